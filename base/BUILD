@@ -1,0 +1,47 @@
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+
+package(default_visibility = ["//:__subpackages__"])
+
+portcap_library(
+    name = "base",
+    srcs = [
+        "clock.cc",
+        "error.cc",
+        "fd.cc",
+        "file.cc",
+        "text.cc",
+        "watchdog.cc",
+    ],
+    hdrs = [
+        "bytes.h",
+        "clock.h",
+        "error.h",
+        "fd.h",
+        "file.h",
+        "names.h",
+        "result.h",
+        "text.h",
+        "watchdog.h",
+    ],
+    deps = ["@fmt"],
+)
+
+portcap_library(
+    name = "json",
+    srcs = ["json.cc"],
+    hdrs = ["json.h"],
+    deps = [
+        ":base",
+        "@json",
+    ],
+)
+
+portcap_library(
+    name = "netlink",
+    srcs = ["netlink.cc"],
+    hdrs = ["netlink.h"],
+    deps = [
+        ":base",
+        "@nl",
+    ],
+)

@@ -1,0 +1,22 @@
+#include "portcap/base/clock.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace portcap {
+
+const Clock& RealClock() {
+  class Steady final : public Clock {
+    TimePoint Now() const override { return std::chrono::steady_clock::now(); }
+  };
+  static const Steady clock;
+  return clock;
+}
+
+int Deadline::RemainingMilliseconds() const {
+  constexpr Duration kLongest = std::chrono::milliseconds(std::numeric_limits<int>::max());
+  const Duration left = std::clamp(timeout_ - Elapsed(), Duration::zero(), kLongest);
+  return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(left).count());
+}
+
+}  // namespace portcap

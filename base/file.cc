@@ -1,0 +1,117 @@
+#include "portcap/base/file.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <memory>
+#include <random>
+
+#include "portcap/base/fd.h"
+#include "portcap/base/text.h"
+
+namespace portcap {
+namespace {
+
+namespace fs = std::filesystem;
+
+Error FileError(std::string_view verb, const fs::path& path, int os_error = errno) {
+  return SystemError(fmt::format("{} {}", verb, path.native()), os_error);
+}
+
+// Unlike canonical(), this also follows a link whose target does not exist yet.
+fs::path FollowLinks(fs::path path) {
+  constexpr int kMostLinks = 40;
+  std::error_code not_a_link;
+  for (int i = 0; i < kMostLinks; ++i) {
+    const fs::path target = fs::read_symlink(path, not_a_link);
+    if (not_a_link) break;
+    path = path.parent_path() / target;
+  }
+  return path;
+}
+
+}  // namespace
+
+Result<std::string> ReadFile(const fs::path& path, std::size_t limit) {
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
+  if (!file) return FileError("read", path);
+  std::string contents;
+  std::array<char, 16384> chunk;
+  while (contents.size() <= limit) {
+    const ssize_t count = TEMP_FAILURE_RETRY(read(file.get(), chunk.data(), chunk.size()));
+    if (count < 0) return FileError("read", path);
+    if (count == 0) return contents;
+    contents.append(chunk.data(), static_cast<std::size_t>(count));
+  }
+  return Error{.code = ErrorCode::kInvalidFile,
+               .cause = fmt::format("{} is larger than {} bytes", path.native(), limit),
+               .remedy = "check that it is the right file"};
+}
+
+Result<void> ReplaceFile(const fs::path& path, std::string_view contents) {
+  struct stat old{};
+  const bool exists = stat(path.c_str(), &old) == 0;
+  if (!exists && errno != ENOENT) return FileError("write", path);
+  if (exists && !S_ISREG(old.st_mode)) {
+    const Fd stream(open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY));
+    if (!stream) return FileError("write", path);
+    return WriteAll(stream.get(), contents, path.native());
+  }
+
+  const fs::path target = FollowLinks(path);
+  const fs::path draft = target.parent_path() / fmt::format(".portcap-{}", std::random_device{}());
+  const Fd file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!file) return FileError("write", path);
+  if (exists) fchmod(file.get(), old.st_mode & ACCESSPERMS);
+  Result<void> written = WriteAll(file.get(), contents, path.native());
+  if (written && (fsync(file.get()) != 0 || rename(draft.c_str(), target.c_str()) != 0)) {
+    written = FileError("write", path);
+  }
+  if (!written) unlink(draft.c_str());
+  return written;
+}
+
+Result<std::vector<std::string>> ListDirectory(const fs::path& path) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> directory(opendir(path.c_str()), closedir);
+  if (!directory) return FileError("list", path);
+  std::vector<std::string> names;
+  while (const dirent* entry = readdir(directory.get())) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  std::ranges::sort(names, NaturalLess);
+  return names;
+}
+
+Result<TemporaryDirectory> TemporaryDirectory::Create() {
+  const char* parent = std::getenv("TMPDIR");
+  return CreateIn(parent != nullptr && *parent != '\0' ? parent : "/tmp");
+}
+
+Result<TemporaryDirectory> TemporaryDirectory::CreateIn(const fs::path& parent) {
+  std::error_code ignored;
+  std::string name = fs::absolute(parent, ignored) / "portcap-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) return FileError("make a directory in", parent);
+  return TemporaryDirectory(name);
+}
+
+TemporaryDirectory::~TemporaryDirectory() {
+  std::error_code ignored;
+  if (!path_.empty()) fs::remove_all(path_, ignored);
+}
+
+Result<void> MakeDirectories(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) return FileError("make the directory", path, error.value());
+  return {};
+}
+
+}  // namespace portcap

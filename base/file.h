@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "portcap/base/result.h"
+
+namespace portcap {
+
+inline constexpr std::size_t kLargestFile = std::size_t{256} << 20;
+
+// The whole file, or an error if it holds more than `limit` bytes.
+Result<std::string> ReadFile(const std::filesystem::path& path, std::size_t limit = kLargestFile);
+
+// Leaves either the old contents or the new, never a part. Follows symbolic links, keeps an
+// existing file's mode, and writes straight through to a device or pipe.
+Result<void> ReplaceFile(const std::filesystem::path& path, std::string_view contents);
+
+// The names in a directory, in natural order.
+Result<std::vector<std::string>> ListDirectory(const std::filesystem::path& path);
+
+// A new private directory, removed with all it holds when this goes.
+class TemporaryDirectory {
+ public:
+  // Inside $TMPDIR, or /tmp.
+  static Result<TemporaryDirectory> Create();
+  static Result<TemporaryDirectory> CreateIn(const std::filesystem::path& parent);
+
+  TemporaryDirectory(TemporaryDirectory&& other) noexcept : path_(std::exchange(other.path_, {})) {}
+  TemporaryDirectory& operator=(TemporaryDirectory&&) = delete;
+  ~TemporaryDirectory();
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  explicit TemporaryDirectory(std::filesystem::path path) : path_(std::move(path)) {}
+
+  std::filesystem::path path_;
+};
+
+// Makes the directory and any parents that it lacks.
+Result<void> MakeDirectories(const std::filesystem::path& path);
+
+}  // namespace portcap

@@ -1,0 +1,101 @@
+#include "portcap/base/netlink.h"
+
+#include <fmt/core.h>
+#include <netlink/attr.h>
+#include <netlink/msg.h>
+#include <netlink/netlink.h>
+
+#include <cerrno>
+
+namespace portcap {
+namespace {
+
+constexpr int kDumpAttempts = 10;
+// The kernel fills a dump's datagrams up to this size, so there is no need to peek at each.
+constexpr std::size_t kLargestDatagram = 32768;
+
+Error NetlinkError(int code) {
+  return {.code = ErrorCode::kUnavailable,
+          .cause = fmt::format("netlink: {}", nl_geterror(code)),
+          .remedy = "check that the kernel, and any sandbox, allow netlink sockets"};
+}
+
+ByteView View(const void* data, int size) {
+  return {static_cast<const std::byte*>(data), static_cast<std::size_t>(size)};
+}
+
+int KeepReply(nl_msg* message, void* replies) {
+  const nlmsghdr* header = nlmsg_hdr(message);
+  const ByteView payload = View(nlmsg_data(header), nlmsg_datalen(header));
+  static_cast<std::vector<Bytes>*>(replies)->emplace_back(payload.begin(), payload.end());
+  return NL_OK;
+}
+
+// Returns a negative libnl code on failure.
+int Send(nl_sock* socket, const Netlink::Request& request) {
+  const std::unique_ptr<nl_msg, void (*)(nl_msg*)> message(
+      nlmsg_alloc_simple(request.type, request.dump ? NLM_F_DUMP : 0), nlmsg_free);
+  if (!message) return -NLE_NOMEM;
+  if (!request.header.empty()) {
+    void* header = nlmsg_reserve(message.get(), request.header.size(), NLMSG_ALIGNTO);
+    if (header == nullptr) return -NLE_NOMEM;
+    std::memcpy(header, request.header.data(), request.header.size());
+  }
+  for (const auto& [type, payload] : request.attributes) {
+    const int code = nla_put(message.get(), type, static_cast<int>(payload.size()), payload.data());
+    if (code < 0) return code;
+  }
+  return nl_send_auto(socket, message.get());
+}
+
+}  // namespace
+
+std::vector<ByteView> Attributes::All(int type) const {
+  std::vector<ByteView> payloads;
+  int left = static_cast<int>(bytes_.size());
+  for (const auto* attribute = reinterpret_cast<const nlattr*>(bytes_.data());
+       nla_ok(attribute, left) != 0; attribute = nla_next(attribute, &left)) {
+    if (nla_type(attribute) != type) continue;
+    payloads.push_back(View(nla_data(attribute), nla_len(attribute)));
+  }
+  return payloads;
+}
+
+std::optional<ByteView> Attributes::Find(int type) const {
+  const nlattr* attribute = nla_find(reinterpret_cast<const nlattr*>(bytes_.data()),
+                                     static_cast<int>(bytes_.size()), type);
+  if (attribute == nullptr) return std::nullopt;
+  return View(nla_data(attribute), nla_len(attribute));
+}
+
+std::optional<std::string> Attributes::Text(int type) const {
+  const std::optional<ByteView> payload = Find(type);
+  return payload ? std::optional(std::string(TextOf(*payload))) : std::nullopt;
+}
+
+Netlink::Netlink(nl_sock* socket) : socket_(socket, nl_socket_free) {}
+
+Result<Netlink> Netlink::Open(int protocol) {
+  Netlink netlink(nl_socket_alloc());
+  nl_sock* socket = netlink.socket_.get();
+  if (socket == nullptr) return NetlinkError(-NLE_NOMEM);
+  nl_socket_disable_auto_ack(socket);
+  nl_socket_disable_msg_peek(socket);
+  nl_socket_set_msg_buf_size(socket, kLargestDatagram);
+  if (const int code = nl_connect(socket, protocol); code < 0) return NetlinkError(code);
+  return netlink;
+}
+
+Result<std::vector<Bytes>> Netlink::Ask(const Request& request) {
+  int code = -NLE_DUMP_INTR;
+  for (int attempt = 0; attempt < kDumpAttempts && code == -NLE_DUMP_INTR; ++attempt) {
+    std::vector<Bytes> replies;
+    nl_socket_modify_cb(socket_.get(), NL_CB_VALID, NL_CB_CUSTOM, KeepReply, &replies);
+    code = Send(socket_.get(), request);
+    if (code >= 0) code = nl_recvmsgs_default(socket_.get());
+    if (code >= 0) return replies;
+  }
+  return NetlinkError(code);
+}
+
+}  // namespace portcap
