@@ -70,6 +70,8 @@ prepare_debian() {
   local remedy="see the messages above; it needs: sudo apt-get install gcc-12 libelf1"
   build siw "$root/siw" "$headers" CONFIG_RDMA_SIW=m ||
     die "siw does not build for Linux $release" "$remedy"
+  build portcap_mixed "$card_source" "$headers" ||
+    die "the mixed card does not build for Linux $release" "$remedy"
 
   sibling unpack_image.sh "$root/boot/vmlinuz-$release" "$out/vmlinuz"
   sibling pack_initramfs.sh "$out" "$work" "$release" "$modules" strip
@@ -103,6 +105,7 @@ prepare_custom() {
   modules=$(realpath "$modules")
   release=$(image_release "$image")
 
+  try_building_card "$modules"
   cat "$image" >"$out/vmlinuz"
   sibling pack_initramfs.sh "$out" "$work" "$release" "$modules" keep
 }
