@@ -92,6 +92,8 @@ try_building_card() {
   local tree=$1/build
   if [[ ! -f $tree/Makefile ]]; then
     echo "portcap_mixed: the modules directory has no build tree; install this kernel's headers"
+  elif ! command -v make >/dev/null; then
+    echo "portcap_mixed: this host lacks make; run: sudo apt-get install make gcc"
   elif ! build portcap_mixed "$card_source" "$tree"; then
     echo "portcap_mixed: it does not build against this kernel's build tree"
   fi >>"$out/missing"
