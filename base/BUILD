@@ -45,3 +45,13 @@ portcap_library(
         "@nl",
     ],
 )
+
+portcap_library(
+    name = "testing",
+    testonly = True,
+    hdrs = ["testing.h"],
+    deps = [
+        ":base",
+        "@gtest",
+    ],
+)

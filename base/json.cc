@@ -1,7 +1,6 @@
 #include "portcap/base/json.h"
 
 #include <fmt/core.h>
-
 #include <nlohmann/json.hpp>
 
 namespace portcap {

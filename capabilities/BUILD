@@ -1,0 +1,74 @@
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+
+package(default_visibility = [
+    "//addr:__pkg__",
+    "//consumer:__pkg__",
+    "//provider:__pkg__",
+    "//tests:__subpackages__",
+    "//tools:__subpackages__",
+])
+
+# The table and its helpers. No I/O.
+portcap_library(
+    name = "capabilities",
+    srcs = [
+        "classify.cc",
+        "identifiers.cc",
+        "link.cc",
+        "port.cc",
+    ],
+    hdrs = [
+        "caps.h",
+        "classify.h",
+        "identifiers.h",
+        "link.h",
+        "port.h",
+    ],
+    deps = ["//base"],
+)
+
+portcap_library(
+    name = "describe",
+    srcs = ["describe.cc"],
+    hdrs = ["describe.h"],
+    deps = [
+        ":capabilities",
+        "//base:json",
+    ],
+)
+
+# Fills the table from nldev and sysfs.
+portcap_library(
+    name = "sources",
+    srcs = [
+        "device_reader.cc",
+        "nldev.cc",
+        "read_links.cc",
+        "read_table.cc",
+        "sysfs.cc",
+        "sysfs_values.cc",
+    ],
+    hdrs = [
+        "device_reader.h",
+        "nldev.h",
+        "read_links.h",
+        "read_table.h",
+        "sysfs.h",
+        "sysfs_values.h",
+    ],
+    deps = [
+        ":capabilities",
+        "//base:netlink",
+    ],
+)
+
+# Apart from the rest, so that a program can do without libibverbs.
+portcap_library(
+    name = "verbs_probe",
+    srcs = ["verbs_probe.cc"],
+    hdrs = ["verbs_probe.h"],
+    deps = [
+        ":sources",
+        "@ibverbs",
+    ],
+)

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "portcap/base/result.h"
+
+namespace portcap {
+
+// A directory of sysfs, live or captured. Errors name files relative to the root.
+class SysfsDirectory {
+ public:
+  SysfsDirectory(std::filesystem::path root, std::filesystem::path relative)
+      : root_(std::move(root)), relative_(std::move(relative)) {}
+
+  SysfsDirectory operator/(std::string_view name) const { return {root_, relative_ / name}; }
+
+  Result<std::vector<std::string>> List() const;
+
+  // The entries that are named by a number, in order.
+  Result<std::vector<int>> ListNumbers() const;
+
+  // Without the white space around it.
+  Result<std::string> Text(std::string_view file) const;
+
+  Result<int> Number(std::string_view file) const;
+
+  // `parse` takes the text and returns an optional.
+  template <typename Parse,
+            typename T = typename std::invoke_result_t<Parse, std::string_view>::value_type>
+  Result<T> Read(std::string_view file, Parse parse) const {
+    const Result<std::string> text = Text(file);
+    if (!text) return text.error();
+    if (std::optional<T> value = parse(*text)) return *std::move(value);
+    return Unexpected(file, *text);
+  }
+
+  // The value of KEY=value in this directory's uevent file.
+  std::optional<std::string> UeventValue(std::string_view key) const;
+
+ private:
+  Error Unexpected(std::string_view file, std::string_view text) const;
+
+  std::filesystem::path root_;
+  std::filesystem::path relative_;
+};
+
+}  // namespace portcap
