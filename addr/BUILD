@@ -1,0 +1,64 @@
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+
+package(default_visibility = [
+    "//consumer:__pkg__",
+    "//tests:__subpackages__",
+    "//tools:__subpackages__",
+])
+
+# A Host, and the pure function from it and a destination to a Path.
+portcap_library(
+    name = "addr",
+    srcs = [
+        "address.cc",
+        "match_port.cc",
+        "resolve.cc",
+        "resolve_ib.cc",
+        "resolve_ip.cc",
+        "routing.cc",
+        "source_address.cc",
+    ],
+    hdrs = [
+        "address.h",
+        "host.h",
+        "match_port.h",
+        "resolve.h",
+        "resolve_family.h",
+        "routing.h",
+        "source_address.h",
+    ],
+    deps = ["//capabilities"],
+)
+
+portcap_library(
+    name = "lookup",
+    srcs = ["lookup.cc"],
+    hdrs = ["lookup.h"],
+    deps = [":addr"],
+)
+
+portcap_library(
+    name = "host_source",
+    srcs = [
+        "host_source.cc",
+        "read_ip_config.cc",
+    ],
+    hdrs = [
+        "host_source.h",
+        "read_ip_config.h",
+    ],
+    deps = [
+        ":addr",
+        "//capabilities:sources",
+    ],
+)
+
+portcap_library(
+    name = "snapshot",
+    srcs = ["snapshot.cc"],
+    hdrs = ["snapshot.h"],
+    deps = [
+        ":addr",
+        "//capabilities:describe",
+    ],
+)

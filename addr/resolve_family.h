@@ -1,0 +1,17 @@
+#pragma once
+
+#include "portcap/addr/resolve.h"
+
+// The two halves of Resolve. Each picks the port and GID, and leaves the pkey's entry and the
+// port's state to it.
+namespace portcap {
+
+Result<Path, NoPath> ResolveIp(const Host& host, const IpAddress& destination,
+                               const std::optional<IpAddress>& source);
+Result<Path, NoPath> ResolveIb(const Host& host, const IbAddress& destination,
+                               const std::optional<IbAddress>& source);
+
+// The reason given for a port that would do, had `winner` not come first.
+std::string LostTo(const Port& winner);
+
+}  // namespace portcap
