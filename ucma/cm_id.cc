@@ -1,0 +1,215 @@
+#include "portcap/ucma/cm_id.h"
+
+#include <endian.h>
+#include <netinet/in.h>
+#include <rdma/rdma_user_cm.h>
+
+#include <cerrno>
+#include <limits>
+
+#include "portcap/base/fd.h"
+
+namespace portcap {
+namespace {
+
+// Events say which id they are for, so the uid carries nothing. But the kernel drops those of 0.
+constexpr std::uint64_t kUid = 1;
+constexpr std::uint32_t kNoDevice = std::numeric_limits<std::uint32_t>::max();
+constexpr std::uint8_t kMostRetries = 7;
+
+// `action` completes "cannot ...".
+template <Plain Command>
+Result<void> Run(Channel& channel, std::string_view action, std::uint32_t number,
+                 const Command& command, std::span<std::byte> reply = {}, ByteView trailer = {}) {
+  const rdma_ucm_cmd_hdr header{
+      .cmd = number, .in = sizeof command, .out = static_cast<std::uint16_t>(reply.size())};
+  Bytes request(sizeof header + sizeof command + trailer.size());
+  auto end = request.begin();
+  for (const ByteView part : {BytesOf(header), BytesOf(command), trailer}) {
+    end = std::ranges::copy(part, end).out;
+  }
+  if (const int os_error = channel.Execute(request, reply)) return SystemError(action, os_error);
+  return {};
+}
+
+std::uint16_t SizeOf(const sockaddr_storage& address) {
+  constexpr std::uint16_t kSizeOfSockaddrIb = 48;
+  if (address.ss_family == AF_INET) return sizeof(sockaddr_in);
+  return address.ss_family == AF_INET6 ? sizeof(sockaddr_in6) : kSizeOfSockaddrIb;
+}
+
+__kernel_sockaddr_storage ToAbi(const sockaddr_storage& address) {
+  return Load<__kernel_sockaddr_storage>(BytesOf(address));
+}
+
+// The CMA refuses a time limit of zero.
+std::uint32_t TimeLimit(const Deadline& deadline) {
+  return static_cast<std::uint32_t>(std::max(deadline.RemainingMilliseconds(), 1));
+}
+
+// The ABI's length field is one byte.
+template <typename Message>
+Result<void> SetPrivateData(Message& message, ByteView data) {
+  if (data.size() > std::numeric_limits<std::uint8_t>::max()) {
+    return SystemError("send more than 255 bytes of private data", EINVAL);
+  }
+  std::ranges::copy(data, WritableBytesOf(message.private_data).begin());
+  message.private_data_len = static_cast<std::uint8_t>(data.size());
+  return {};
+}
+
+Result<rdma_ucm_conn_param> ToAbi(const CmParameters& parameters) {
+  rdma_ucm_conn_param abi{.qp_num = parameters.qp_number,
+                          .responder_resources = parameters.responder_resources,
+                          .initiator_depth = parameters.initiator_depth,
+                          .retry_count = kMostRetries,
+                          .rnr_retry_count = kMostRetries,
+                          .valid = 1};
+  PORTCAP_TRY(SetPrivateData(abi, parameters.private_data));
+  return abi;
+}
+
+CmEvent FromAbi(const rdma_ucm_event_resp& event) {
+  const rdma_ucm_conn_param& peer = event.param.conn;
+  const ByteView data = BytesOf(peer.private_data).first(peer.private_data_len);
+  return {.type = static_cast<CmEventType>(event.event),
+          .id = event.id,
+          .status = static_cast<int>(event.status),
+          .parameters = {.qp_number = peer.qp_num,
+                         .initiator_depth = peer.initiator_depth,
+                         .responder_resources = peer.responder_resources,
+                         .private_data = {data.begin(), data.end()}}};
+}
+
+}  // namespace
+
+Result<std::optional<CmEvent>> AwaitEvent(Channel& channel, const Deadline& deadline) {
+  do {
+    rdma_ucm_event_resp event{};
+    const Result<void> read = Run(channel, "read an rdma_cm event", RDMA_USER_CM_CMD_GET_EVENT,
+                                  rdma_ucm_get_event{}, WritableBytesOf(event));
+    if (read) return FromAbi(event);
+    if (read.error().os_error != EAGAIN) return read.error();
+  } while (PORTCAP_TRY(WaitReadable({channel.ready_fd()}, deadline)));
+  return std::nullopt;
+}
+
+Result<CmId> CmId::Create(std::shared_ptr<Channel> channel) {
+  rdma_ucm_create_id_resp created{};
+  PORTCAP_TRY(Run(*channel, "create an rdma_cm id", RDMA_USER_CM_CMD_CREATE_ID,
+                  rdma_ucm_create_id{.uid = kUid, .ps = RDMA_PS_TCP}, WritableBytesOf(created)));
+  return CmId(std::move(channel), created.id);
+}
+
+CmId CmId::Adopt(std::shared_ptr<Channel> channel, const CmEvent& request) {
+  return {std::move(channel), request.id};
+}
+
+CmId& CmId::operator=(CmId other) noexcept {
+  std::swap(channel_, other.channel_);
+  std::swap(id_, other.id_);
+  return *this;
+}
+
+CmId::~CmId() {
+  if (!channel_) return;
+  rdma_ucm_destroy_id_resp unused{};
+  (void)Run(*channel_, "destroy an rdma_cm id", RDMA_USER_CM_CMD_DESTROY_ID,
+            rdma_ucm_destroy_id{.id = id_}, WritableBytesOf(unused));
+}
+
+Result<void> CmId::MigrateTo(std::shared_ptr<Channel> channel) {
+  rdma_ucm_migrate_resp unused{};
+  PORTCAP_TRY(Run(*channel, "move an id to another channel", RDMA_USER_CM_CMD_MIGRATE_ID,
+                  rdma_ucm_migrate_id{.id = id_, .fd = channel_->handle()},
+                  WritableBytesOf(unused)));
+  channel_ = std::move(channel);
+  return {};
+}
+
+Result<void> CmId::RestrictToFamily() {
+  const int on = 1;
+  const rdma_ucm_set_option command{
+      .id = id_, .level = RDMA_OPTION_ID, .optname = RDMA_OPTION_ID_AFONLY, .optlen = sizeof on};
+  return Run(*channel_, "set an option", RDMA_USER_CM_CMD_SET_OPTION, command, {}, BytesOf(on));
+}
+
+Result<void> CmId::Bind(const sockaddr_storage& address) {
+  return Run(*channel_, "bind", RDMA_USER_CM_CMD_BIND,
+             rdma_ucm_bind{.id = id_, .addr_size = SizeOf(address), .addr = ToAbi(address)});
+}
+
+Result<void> CmId::Listen(int backlog) {
+  return Run(*channel_, "listen", RDMA_USER_CM_CMD_LISTEN,
+             rdma_ucm_listen{.id = id_, .backlog = static_cast<std::uint32_t>(backlog)});
+}
+
+Result<void> CmId::ResolveAddress(const std::optional<sockaddr_storage>& source,
+                                  const sockaddr_storage& destination, const Deadline& deadline) {
+  const rdma_ucm_resolve_addr command{.id = id_,
+                                      .timeout_ms = TimeLimit(deadline),
+                                      .src_size = source ? SizeOf(*source) : std::uint16_t{0},
+                                      .dst_size = SizeOf(destination),
+                                      .src_addr = ToAbi(source.value_or(sockaddr_storage{})),
+                                      .dst_addr = ToAbi(destination)};
+  return Run(*channel_, "resolve the address", RDMA_USER_CM_CMD_RESOLVE_ADDR, command);
+}
+
+Result<void> CmId::ResolveRoute(const Deadline& deadline) {
+  return Run(*channel_, "resolve the route", RDMA_USER_CM_CMD_RESOLVE_ROUTE,
+             rdma_ucm_resolve_route{.id = id_, .timeout_ms = TimeLimit(deadline)});
+}
+
+Result<void> CmId::Connect(const CmParameters& parameters) {
+  const rdma_ucm_conn_param offer = PORTCAP_TRY(ToAbi(parameters));
+  return Run(*channel_, "connect", RDMA_USER_CM_CMD_CONNECT,
+             rdma_ucm_connect{.conn_param = offer, .id = id_});
+}
+
+Result<void> CmId::Accept(const CmParameters& parameters) {
+  const rdma_ucm_conn_param answer = PORTCAP_TRY(ToAbi(parameters));
+  return Run(*channel_, "accept", RDMA_USER_CM_CMD_ACCEPT,
+             rdma_ucm_accept{.uid = kUid, .conn_param = answer, .id = id_});
+}
+
+Result<void> CmId::Disconnect() {
+  return Run(*channel_, "disconnect", RDMA_USER_CM_CMD_DISCONNECT, rdma_ucm_disconnect{.id = id_});
+}
+
+Result<void> CmId::Reject(ByteView private_data) {
+  rdma_ucm_reject command{.id = id_};
+  PORTCAP_TRY(SetPrivateData(command, private_data));
+  return Run(*channel_, "reject", RDMA_USER_CM_CMD_REJECT, command);
+}
+
+Result<void> CmId::Confirm() {
+  return Run(*channel_, "confirm the connection", RDMA_USER_CM_CMD_ACCEPT,
+             rdma_ucm_accept{.id = id_});
+}
+
+Result<CmBinding> CmId::QueryBinding() const { return Query(RDMA_USER_CM_QUERY_ADDR); }
+Result<CmBinding> CmId::QueryGids() const { return Query(RDMA_USER_CM_QUERY_GID); }
+
+Result<CmBinding> CmId::Query(std::uint32_t option) const {
+  rdma_ucm_query_addr_resp reply{.ibdev_index = kNoDevice};
+  PORTCAP_TRY(Run(*channel_, "query an rdma_cm id", RDMA_USER_CM_CMD_QUERY,
+                  rdma_ucm_query{.id = id_, .option = option}, WritableBytesOf(reply)));
+  CmBinding binding{.node_guid = be64toh(reply.node_guid),
+                    .port = reply.port_num,
+                    .source = Load<sockaddr_storage>(BytesOf(reply.src_addr)),
+                    .destination = Load<sockaddr_storage>(BytesOf(reply.dst_addr))};
+  if (reply.port_num != 0 && reply.ibdev_index != kNoDevice) {
+    binding.device_index = static_cast<int>(reply.ibdev_index);
+  }
+  return binding;
+}
+
+Result<ib_uverbs_qp_attr> CmId::QueryQpAttributes(std::uint32_t state) const {
+  ib_uverbs_qp_attr attributes{};
+  PORTCAP_TRY(Run(*channel_, "get the QP's attributes", RDMA_USER_CM_CMD_INIT_QP_ATTR,
+                  rdma_ucm_init_qp_attr{.id = id_, .qp_state = state},
+                  WritableBytesOf(attributes)));
+  return attributes;
+}
+
+}  // namespace portcap

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <rdma/ib_user_verbs.h>
+#include <sys/socket.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "portcap/base/clock.h"
+#include "portcap/ucma/channel.h"
+#include "portcap/ucma/cm_event.h"
+
+namespace portcap {
+
+// The next event for any id on the channel; empty once the deadline passes.
+Result<std::optional<CmEvent>> AwaitEvent(Channel& channel, const Deadline& deadline);
+
+// What an id is attached to.
+struct CmBinding {
+  std::optional<int> device_index;  // Empty before Linux 5.8, or without a device.
+  std::uint64_t node_guid = 0;      // In host byte order.
+  int port = 0;
+  sockaddr_storage source{};
+  sockaddr_storage destination{};
+};
+
+// An owned id in the TCP port space, with one method for each command. A failure keeps the
+// command's errno in `os_error`. Not thread-safe.
+class CmId {
+ public:
+  static Result<CmId> Create(std::shared_ptr<Channel> channel);
+
+  // Owns the id that a request brought. Destroying it unanswered rejects the peer.
+  static CmId Adopt(std::shared_ptr<Channel> channel, const CmEvent& request);
+
+  CmId(CmId&&) noexcept = default;
+  CmId& operator=(CmId other) noexcept;
+  ~CmId();
+
+  Channel& channel() const { return *channel_; }
+  Result<void> MigrateTo(std::shared_ptr<Channel> channel);
+
+  Result<void> RestrictToFamily();
+  Result<void> Bind(const sockaddr_storage& address);
+  Result<void> Listen(int backlog);
+
+  // Each of these is answered by an event.
+  Result<void> ResolveAddress(const std::optional<sockaddr_storage>& source,
+                              const sockaddr_storage& destination, const Deadline& deadline);
+  Result<void> ResolveRoute(const Deadline& deadline);
+  Result<void> Connect(const CmParameters& parameters);
+  Result<void> Accept(const CmParameters& parameters);
+  Result<void> Disconnect();
+
+  Result<void> Reject(ByteView private_data);
+
+  // Answers CONNECT_RESPONSE, once the QP is ready.
+  Result<void> Confirm();
+
+  Result<CmBinding> QueryBinding() const;
+
+  // The same with GIDs and the pkey, as AF_IB addresses.
+  Result<CmBinding> QueryGids() const;
+
+  // What to give ibv_modify_qp to reach an ibv_qp_state.
+  Result<ib_uverbs_qp_attr> QueryQpAttributes(std::uint32_t state) const;
+
+ private:
+  CmId(std::shared_ptr<Channel> channel, std::uint32_t id)
+      : channel_(std::move(channel)), id_(id) {}
+
+  Result<CmBinding> Query(std::uint32_t option) const;
+
+  std::shared_ptr<Channel> channel_;  // Null once moved from.
+  std::uint32_t id_;
+};
+
+}  // namespace portcap

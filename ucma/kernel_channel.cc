@@ -1,0 +1,104 @@
+#include "portcap/ucma/kernel_channel.h"
+
+#include <fcntl.h>
+#include <rdma/rdma_user_cm.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <optional>
+
+#include "portcap/base/fd.h"
+
+namespace portcap {
+namespace {
+
+// Larger than any command, or any option that the kernel takes.
+constexpr std::size_t kLargestRequest = 8192;
+
+std::optional<std::size_t> OffsetOfResponse(std::uint32_t command) {
+  switch (command) {
+    case RDMA_USER_CM_CMD_CREATE_ID:
+      return offsetof(rdma_ucm_create_id, response);
+    case RDMA_USER_CM_CMD_DESTROY_ID:
+    case RDMA_USER_CM_CMD_QUERY_ROUTE:
+    case RDMA_USER_CM_CMD_INIT_QP_ATTR:
+    case RDMA_USER_CM_CMD_GET_EVENT:
+    case RDMA_USER_CM_CMD_JOIN_IP_MCAST:
+    case RDMA_USER_CM_CMD_LEAVE_MCAST:
+    case RDMA_USER_CM_CMD_MIGRATE_ID:
+    case RDMA_USER_CM_CMD_QUERY:
+    case RDMA_USER_CM_CMD_JOIN_MCAST:
+      return 0;
+    default:
+      return std::nullopt;
+  }
+}
+
+void StorePointer(std::span<std::byte> field, const void* pointer) {
+  const std::uint64_t value = reinterpret_cast<std::uintptr_t>(pointer);
+  std::ranges::copy(BytesOf(value), field.begin());
+}
+
+class KernelChannel final : public Channel {
+ public:
+  explicit KernelChannel(Fd fd) : fd_(std::move(fd)) {}
+
+  // The kernel reads and writes whole structs whatever the header's sizes say, so it is given
+  // buffers of our own, with room to spare.
+  int Execute(ByteView request, std::span<std::byte> reply) override {
+    if (request.size() > kLargestRequest) return EINVAL;
+    const auto header = Load<rdma_ucm_cmd_hdr>(request);
+    if (header.out > reply.size()) return EFAULT;
+    std::array<std::byte, kLargestRequest> in{};
+    Bytes out(std::max<std::size_t>(header.out, sizeof(rdma_ucm_event_resp)));
+    std::ranges::copy(request, in.begin());
+    std::copy_n(reply.begin(), header.out, out.begin());  // An older kernel fills in less.
+
+    const std::span<std::byte> body = std::span(in).subspan(sizeof header);
+    if (const std::optional<std::size_t> offset = OffsetOfResponse(header.cmd)) {
+      StorePointer(body.subspan(*offset), out.data());
+    } else if (header.cmd == RDMA_USER_CM_CMD_SET_OPTION) {
+      constexpr std::size_t kValueAt = sizeof header + sizeof(rdma_ucm_set_option);
+      if (kValueAt + Load<rdma_ucm_set_option>(body).optlen > request.size()) return EINVAL;
+      StorePointer(body.subspan(offsetof(rdma_ucm_set_option, optval)), &in[kValueAt]);
+    }
+    if (write(fd_.get(), in.data(), request.size()) < 0) return errno;
+    std::copy_n(out.begin(), header.out, reply.begin());
+    return 0;
+  }
+
+  int ready_fd() const override { return fd_.get(); }
+  std::uint32_t handle() const override { return static_cast<std::uint32_t>(fd_.get()); }
+
+ private:
+  const Fd fd_;
+};
+
+class KernelSource final : public ChannelSource {
+ public:
+  explicit KernelSource(std::filesystem::path node) : node_(std::move(node)) {}
+
+  Result<std::unique_ptr<Channel>> Open() override {
+    Fd fd(open(node_.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK));
+    if (fd) return std::make_unique<KernelChannel>(std::move(fd));
+    const int os_error = errno;
+    Error error = SystemError("open " + node_.native(), os_error);
+    if (os_error == ENOENT) {
+      error.code = ErrorCode::kUnavailable;
+      error.remedy = "run: modprobe rdma_ucm; in a container, pass /dev/infiniband in";
+    }
+    return error;
+  }
+
+ private:
+  const std::filesystem::path node_;
+};
+
+}  // namespace
+
+std::unique_ptr<ChannelSource> KernelChannelSource(std::filesystem::path node) {
+  return std::make_unique<KernelSource>(std::move(node));
+}
+
+}  // namespace portcap
