@@ -1,0 +1,8 @@
+load("//bazel:rules.bzl", "portcap_binary")
+
+portcap_binary(
+    name = "portcap",
+    srcs = ["main.cc"],
+    visibility = ["//visibility:public"],
+    deps = ["//tools/cli:command_line"],
+)

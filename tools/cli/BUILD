@@ -1,0 +1,53 @@
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+
+package(default_visibility = ["//tools:__subpackages__"])
+
+portcap_library(
+    name = "console",
+    srcs = [
+        "console.cc",
+        "table.cc",
+    ],
+    hdrs = [
+        "console.h",
+        "table.h",
+    ],
+    deps = ["//base:json"],
+)
+
+portcap_library(
+    name = "commands",
+    srcs = [
+        "load_host.cc",
+        "path_view.cc",
+        "ping_command.cc",
+        "port_view.cc",
+        "ports_command.cc",
+        "route_command.cc",
+        "snapshot_command.cc",
+    ],
+    hdrs = [
+        "commands.h",
+        "load_host.h",
+        "path_view.h",
+        "port_view.h",
+    ],
+    deps = [
+        ":console",
+        "//addr:snapshot",
+        "//tools/ping",
+    ],
+)
+
+portcap_library(
+    name = "command_line",
+    srcs = ["command_line.cc"],
+    hdrs = [
+        "command_line.h",
+        "help.h",
+    ],
+    deps = [
+        ":commands",
+        "@cli11",
+    ],
+)

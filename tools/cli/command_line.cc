@@ -1,0 +1,163 @@
+#include "portcap/tools/cli/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "portcap/base/text.h"
+#include "portcap/tools/cli/help.h"
+#include "portcap/tools/ping/protocol.h"
+
+namespace portcap::cli {
+namespace {
+
+// An option whose value `parse` turns into an optional. `wanted` completes "... is not".
+template <typename T, typename Parse>
+CLI::Option* AddParsed(CLI::App& app, const std::string& names, const std::string& value_name,
+                       T& target, Parse parse, const std::string& wanted, const std::string& help) {
+  const auto store = [=, &target](const std::string& text) {
+    const auto value = parse(text);
+    if (!value) throw CLI::ValidationError(names, fmt::format("\"{}\" is not {}", text, wanted));
+    target = *value;
+  };
+  return app.add_option_function<std::string>(names, store, help)->type_name(value_name);
+}
+
+CLI::Option* AddText(CLI::App& app, const std::string& names, const std::string& value_name,
+                     std::optional<std::string>& target, const std::string& help) {
+  const auto parse = [](const std::string& text) {
+    return text.empty() ? std::nullopt : std::optional(text);
+  };
+  return AddParsed(app, names, value_name, target, parse, "a value", help);
+}
+
+template <typename T>
+CLI::Option* AddDuration(CLI::App& app, const std::string& names, T& target,
+                         const std::string& help) {
+  return AddParsed(app, names, "TIME", target, ParseDuration, "a time such as 500ms or 5s", help);
+}
+
+template <typename T>
+CLI::Option* AddCount(CLI::App& app, const std::string& names, T& target, std::uint32_t least,
+                      std::uint32_t most, const std::string& help) {
+  const auto parse = [=](const std::string& text) {
+    const auto count = ParseDigits<std::uint32_t>(text, 10);
+    return count >= least && count <= most ? count : std::nullopt;
+  };
+  return AddParsed(app, names, "N", target, parse,
+                   fmt::format("a whole number from {} to {}", least, most), help);
+}
+
+void AddHostOptions(CLI::App& app, HostArguments& host) {
+  CLI::Option* sysroot =
+      AddText(app, "--sysroot", "DIR", host.sysroot, "Read the captured tree DIR/sys");
+  AddText(app, "--snapshot", "FILE", host.snapshot, "Read a snapshot; - is standard input")
+      ->excludes(sysroot);
+  AddDuration(app, "--timeout", host.device_timeout, "Give up on a device after this (5s)");
+}
+
+void AddOptions(CLI::App& app, PortsCommand& command) {
+  app.add_option("name", command.names, "Only this device, port or netdev")
+      ->type_name("DEV[/PORT]");
+  app.add_flag("-v,--verbose", command.verbose, "Show everything, with GIDs and pkeys");
+  AddHostOptions(app, command.host);
+}
+
+void AddOptions(CLI::App& app, RouteCommand& command) {
+  app.add_option("DEST", command.destination, "An IP address, a host name or ib:GID[%PKEY]")
+      ->required()
+      ->type_name("");
+  AddText(app, "--from", "SRC", command.source, "The address to bind to");
+  AddHostOptions(app, command.host);
+}
+
+void AddOptions(CLI::App& app, SnapshotCommand& command) {
+  AddText(app, "-o,--output", "FILE", command.output, "Write this file, whole or not at all");
+  AddHostOptions(app, command.host);
+}
+
+void AddOptions(CLI::App& app, PingCommand& command) {
+  constexpr std::uint32_t kMostRounds = 10'000'000;
+  app.add_option("ADDR:PORT", command.endpoints, "The peer's addresses, or those to listen on")
+      ->required()
+      ->type_name("");
+  CLI::Option* listen = app.add_flag("-l,--listen", command.listen, "Be the server");
+  app.add_flag("--once", command.once, "Serve one client, then exit")->needs(listen);
+  AddCount(app, "-c,--count", command.rounds, 1, kMostRounds, "Rounds (3)")->excludes(listen);
+  AddCount(app, "-s,--size", command.size, 1, ping::kLargestPayload, "Bytes an operation (4096)")
+      ->excludes(listen);
+  AddText(app, "--from", "SRC", command.source, "The address to bind to")->excludes(listen);
+  AddDuration(app, "--timeout", command.timeout, "For connecting, and each operation (10s)");
+}
+
+// Once the subcommand has parsed, `chosen` holds it.
+template <typename T>
+CLI::App& AddCommand(CLI::App& parent, const Help& help, Command& chosen) {
+  CLI::App& app = *parent.add_subcommand(help.name, help.summary)->footer(help.examples);
+  const auto command = std::make_shared<T>();
+  AddOptions(app, *command);
+  app.add_flag("--json")->description("Write the result as JSON");
+  app.callback([command, &chosen] { chosen = *command; });
+  return app;
+}
+
+// The command may follow options, and is `ports` if there is none.
+void PutCommandFirst(const CLI::App& app, std::vector<std::string>& arguments) {
+  constexpr std::string_view kTakeValues[] = {"--sysroot", "--snapshot", "--timeout"};
+  constexpr std::string_view kStandAlone[] = {"-h", "--help", "--version"};
+  if (!arguments.empty() && std::ranges::count(kStandAlone, arguments.front()) > 0) return;
+  auto word = arguments.begin();
+  while (word != arguments.end() && word->starts_with('-')) {
+    const bool takes_value = std::ranges::count(kTakeValues, *word) > 0;
+    word = std::ranges::next(word, takes_value ? 2 : 1, arguments.end());
+  }
+  const auto is_named = [&](const CLI::App* command) { return command->get_name() == *word; };
+  if (word != arguments.end() && !app.get_subcommands(is_named).empty()) {
+    std::rotate(arguments.begin(), word, word + 1);
+  } else {
+    arguments.insert(arguments.begin(), kPortsHelp.name);
+  }
+}
+
+}  // namespace
+
+Result<Exit> Run(const ShowText& command, bool /*json*/) {
+  PORTCAP_TRY(Print(command.text));
+  return Exit::kDone;
+}
+
+Result<Command> ParseCommandLine(std::vector<std::string> arguments) {
+  Command chosen;
+  CLI::App app(kProgramHelp.summary, kProgramHelp.name);
+  app.set_version_flag("--version", kVersion, "Print the version and exit");
+  app.require_subcommand(1);
+  AddCommand<PortsCommand>(app, kPortsHelp, chosen);
+  AddCommand<RouteCommand>(app, kRouteHelp, chosen);
+  AddCommand<PingCommand>(app, kPingHelp, chosen);
+  AddCommand<SnapshotCommand>(app, kSnapshotHelp, chosen);
+  app.footer(kProgramHelp.examples);
+
+  PutCommandFirst(app, arguments);
+  const std::string command_name = arguments.front();
+  std::ranges::reverse(arguments);  // As CLI11 takes them.
+  try {
+    app.parse(arguments);
+  } catch (const CLI::CallForVersion&) {
+    return ShowText{fmt::format("{}\n", kVersion)};
+  } catch (const CLI::CallForHelp&) {
+    return ShowText{app.help()};
+  } catch (const CLI::ParseError& error) {
+    return Error{.code = ErrorCode::kInvalidArgument,
+                 .cause = error.what(),
+                 .remedy = fmt::format("see portcap {} --help", command_name)};
+  }
+  return chosen;
+}
+
+bool WantsJson(const std::vector<std::string>& arguments) {
+  const auto end = std::ranges::find(arguments, "--");
+  return std::find(arguments.begin(), end, "--json") != end;
+}
+
+}  // namespace portcap::cli

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "portcap/base/result.h"
+#include "portcap/tools/cli/commands.h"
+
+namespace portcap::cli {
+
+// --help and --version.
+struct ShowText {
+  std::string text;
+};
+
+Result<Exit> Run(const ShowText& command, bool json);
+
+using Command = std::variant<ShowText, PortsCommand, RouteCommand, SnapshotCommand, PingCommand>;
+
+// `arguments` leaves out the program's name.
+Result<Command> ParseCommandLine(std::vector<std::string> arguments);
+
+// Works on a command line that does not parse, too.
+bool WantsJson(const std::vector<std::string>& arguments);
+
+}  // namespace portcap::cli

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "portcap/base/clock.h"
+#include "portcap/base/result.h"
+#include "portcap/tools/cli/console.h"
+
+// One struct of arguments and one Run for each command. An error that Run returns has not been
+// reported yet.
+namespace portcap::cli {
+
+// Which host a reading command looks at: the live one, unless a file is named.
+struct HostArguments {
+  std::optional<std::string> sysroot;
+  std::optional<std::string> snapshot;
+  std::optional<Duration> device_timeout;
+};
+
+struct PortsCommand {
+  HostArguments host;
+  std::vector<std::string> names;
+  bool verbose = false;
+};
+
+struct RouteCommand {
+  HostArguments host;
+  std::string destination;
+  std::optional<std::string> source;
+};
+
+struct SnapshotCommand {
+  HostArguments host;
+  std::optional<std::string> output;
+};
+
+struct PingCommand {
+  std::vector<std::string> endpoints;
+  bool listen = false;
+  bool once = false;
+  std::optional<std::string> source;
+  std::optional<std::uint32_t> rounds;
+  std::optional<std::uint32_t> size;
+  std::optional<Duration> timeout;
+};
+
+Result<Exit> Run(const PortsCommand& command, bool json);
+Result<Exit> Run(const RouteCommand& command, bool json);
+Result<Exit> Run(const SnapshotCommand& command, bool json);
+Result<Exit> Run(const PingCommand& command, bool json);
+
+}  // namespace portcap::cli

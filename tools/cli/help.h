@@ -1,0 +1,52 @@
+#pragma once
+
+namespace portcap::cli {
+
+inline constexpr const char* kVersion = "portcap 0.1.0";
+
+struct Help {
+  const char* name;
+  const char* summary;
+  const char* examples;
+};
+
+inline constexpr Help kProgramHelp{"portcap",
+                                   "What each RDMA port can do, and which one reaches an address.",
+                                   R"(Examples:
+  portcap                           one row for each port
+  portcap mlx5_0/1 -v               all about one port
+  portcap route 192.0.2.7           the port, GID and pkey that reach an address
+  portcap ping 192.0.2.7:7471       connect, move data and verify it
+  portcap matrix -- ./my_test       run a program on rxe and siw, in guests
+
+Every command takes --json and --help.
+Exit status: 0 done, 1 the answer is no, 2 bad usage or input.)"};
+
+inline constexpr Help kPortsHelp{"ports", "List the ports and what each can do (the default)",
+                                 R"(Examples:
+  portcap ports -v
+  portcap ports mlx5_0/1 --json
+  portcap ports --sysroot ./sosreport
+  portcap ports --snapshot node7.json)"};
+
+inline constexpr Help kRouteHelp{
+    "route", "Say which port, GID and pkey reach an address, and why not the others",
+    R"(It sends nothing. Examples:
+  portcap route 192.0.2.7
+  portcap route 192.0.2.7 --from 192.0.2.12
+  portcap route fe80::2%eth2
+  portcap route ib:fe80::2:c903:f9:bfa1%0x8001
+  portcap route 192.0.2.7 --snapshot node7.json)"};
+
+inline constexpr Help kPingHelp{"ping", "Connect, then verify SEND, RDMA WRITE and RDMA READ",
+                                R"(Examples:
+  portcap ping --listen :7471                  serve on every port
+  portcap ping 192.0.2.7:7471 -c 100
+  portcap ping [2001:db8::7]:7471 node7:7471   use the first address that connects)"};
+
+inline constexpr Help kSnapshotHelp{"snapshot", "Save the ports, addresses and routes as JSON",
+                                    R"(Examples:
+  portcap snapshot -o node7.json
+  ssh node7 portcap snapshot | portcap route 192.0.2.9 --snapshot -)"};
+
+}  // namespace portcap::cli

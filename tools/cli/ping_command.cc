@@ -1,0 +1,141 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <future>
+#include <list>
+
+#include "portcap/addr/lookup.h"
+#include "portcap/base/text.h"
+#include "portcap/tools/cli/commands.h"
+#include "portcap/tools/cli/path_view.h"
+#include "portcap/tools/cli/table.h"
+#include "portcap/tools/ping/ping.h"
+
+namespace portcap::cli {
+namespace {
+
+constexpr std::size_t kMostClients = 64;
+
+struct Timing {
+  std::string name;
+  Duration least, median, most;
+};
+
+std::vector<Timing> Summarize(const ping::ClientReport& report) {
+  const auto summarize = [](const char* name, std::vector<Duration> samples) {
+    std::ranges::sort(samples);
+    return Timing{name, samples.front(), samples[samples.size() / 2], samples.back()};
+  };
+  return {summarize("write", report.write), summarize("send", report.send),
+          summarize("read", report.read)};
+}
+
+double Microseconds(Duration duration) {
+  return std::chrono::duration<double, std::micro>(duration).count();
+}
+
+Result<void> Show(const ping::ClientReport& report, const ping::ClientOptions& options, bool json) {
+  if (json) {
+    return PrintJson([&](Json& document) {
+      document.Derived("peer", report.peer.ToString());
+      DescribePath(document, report.path);
+      document.Derived("rounds", options.rounds);
+      document.Derived("size", options.payload_size);
+      document.Derived("connect_us", Microseconds(report.connect));
+      for (const Timing& timing : Summarize(report)) {
+        document.Member(timing.name + "_us", [&] {
+          document.Derived("min", Microseconds(timing.least));
+          document.Derived("median", Microseconds(timing.median));
+          document.Derived("max", Microseconds(timing.most));
+        });
+      }
+    });
+  }
+  Table table;
+  table.AddHeading({"", "min", "median", "max"});
+  for (const Timing& timing : Summarize(report)) {
+    table.AddRow({timing.name, FormatDuration(timing.least), FormatDuration(timing.median),
+                  FormatDuration(timing.most)});
+  }
+  return Print(fmt::format("{}connected in {}; {} x {} bytes verified by SEND, WRITE and READ\n{}",
+                           RenderPath(report.path), FormatDuration(report.connect), options.rounds,
+                           options.payload_size, table.Render("  ")));
+}
+
+Result<Exit> RunClient(const PingCommand& command, std::span<const Endpoint> candidates,
+                       const Host& host, bool json) {
+  ping::ClientOptions options;
+  options.rounds = command.rounds.value_or(options.rounds);
+  options.payload_size = command.size.value_or(options.payload_size);
+  options.timeout = command.timeout.value_or(options.timeout);
+  if (command.source) options.source = PORTCAP_TRY(LookUpAddress(*command.source, host.links))[0];
+  const ping::ClientReport report =
+      PORTCAP_TRY(ping::RunClient(candidates, options, DefaultEnvironment()));
+  PORTCAP_TRY(Show(report, options, json));
+  return Exit::kDone;
+}
+
+// Prints one line for the client.
+Result<void> ServeOne(Request request, Duration timeout, bool json) {
+  const Path path = request.path();
+  const std::string peer = request.peer().ToString();
+  const std::uint32_t rounds = PORTCAP_TRY(ping::Serve(std::move(request), timeout));
+  if (!json) {
+    return Print(
+        fmt::format("{} by {}: {} rounds verified\n", peer, Printable(path.port.Name()), rounds));
+  }
+  const auto describe = [&](Json& document) {
+    document.Derived("peer", peer);
+    DescribePath(document, path);
+    document.Derived("rounds", rounds);
+  };
+  return PrintJson(describe, JsonLayout::kOneLine);
+}
+
+Result<Exit> RunServer(const PingCommand& command, std::span<const Endpoint> locals, bool json) {
+  const Duration timeout = command.timeout.value_or(kDefaultTimeout);
+  Listener listener = PORTCAP_TRY(Listener::Open(locals));
+  for (const Endpoint& local : listener.endpoints()) Note("listening on " + local.ToString());
+  if (command.once) {
+    PORTCAP_TRY(ServeOne(PORTCAP_TRY(listener.AwaitRequest()), timeout, json));
+    return Exit::kDone;
+  }
+  const auto serve = [=](Request request) {
+    const Result<void> served = ServeOne(std::move(request), timeout, json);
+    if (!served) NoteError(served.error());
+  };
+  std::list<std::future<void>> clients;
+  while (true) {
+    Request request = PORTCAP_TRY(listener.AwaitRequest());
+    clients.remove_if([](const std::future<void>& client) {
+      return client.wait_for(Duration::zero()) == std::future_status::ready;
+    });
+    if (clients.size() < kMostClients) {
+      clients.push_back(std::async(std::launch::async, serve, std::move(request)));
+    } else {
+      Note(fmt::format("refused {}: {} clients are connected", request.peer().ToString(),
+                       kMostClients));
+    }
+  }
+}
+
+}  // namespace
+
+Result<Exit> Run(const PingCommand& command, bool json) {
+  const std::shared_ptr<const Host> host = PORTCAP_TRY(LiveHostSource(nullptr)->Current());
+  std::vector<Endpoint> endpoints;
+  for (const std::string& text : command.endpoints) {
+    if (!command.listen && (text.starts_with(':') || text.ends_with(":0")) &&
+        !text.starts_with("::")) {
+      return Error{.code = ErrorCode::kInvalidArgument,
+                   .cause = fmt::format("\"{}\" does not name a peer", text),
+                   .remedy = "write ADDRESS:PORT, or add --listen to be the server"};
+    }
+    const std::vector<Endpoint> named = PORTCAP_TRY(LookUpEndpoint(text, host->links));
+    endpoints.insert(endpoints.end(), named.begin(), named.end());
+  }
+  return command.listen ? RunServer(command, endpoints, json)
+                        : RunClient(command, endpoints, *host, json);
+}
+
+}  // namespace portcap::cli

@@ -1,0 +1,98 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "portcap/base/text.h"
+#include "portcap/capabilities/describe.h"
+#include "portcap/tools/cli/commands.h"
+#include "portcap/tools/cli/load_host.h"
+#include "portcap/tools/cli/port_view.h"
+
+namespace portcap::cli {
+namespace {
+
+// By device, by port as we or UCX write it, or by netdev.
+bool IsNamed(const Port& port, const std::string& name) {
+  return name == port.device.name || name == port.Name() ||
+         name == fmt::format("{}:{}", port.device.name, port.number) ||
+         std::ranges::count(port.netdevs, name) > 0;
+}
+
+Error NoSuchPort(const PortTable& table, const std::string& name) {
+  constexpr std::size_t kMostNames = 12;
+  std::vector<std::string> names;
+  for (const Port& port : table.ports) names.push_back(port.Name());
+  if (names.size() > kMostNames) {
+    names.resize(kMostNames);
+    names.emplace_back("...");
+  }
+  return {
+      .code = ErrorCode::kInvalidArgument,
+      .cause = fmt::format("\"{}\" is not a command, an RDMA device, a port or its netdev", name),
+      .remedy = "see portcap --help; " +
+                (names.empty() ? "there are no ports" : "the ports are " + Join(names, ", "))};
+}
+
+Result<PortTable> Select(PortTable table, const std::vector<std::string>& names) {
+  if (names.empty()) return table;
+  for (const std::string& name : names) {
+    if (std::ranges::none_of(table.ports, [&](const Port& port) { return IsNamed(port, name); }) &&
+        std::ranges::count(table.unread, name, &UnreadDevice::name) == 0) {
+      return NoSuchPort(table, name);
+    }
+  }
+  std::erase_if(table.ports, [&](const Port& port) {
+    return std::ranges::none_of(names,
+                                [&](const std::string& name) { return IsNamed(port, name); });
+  });
+  std::erase_if(table.unread, [&](const UnreadDevice& device) {
+    return std::ranges::count(names, device.name) == 0;
+  });
+  return table;
+}
+
+// What the one-row table has no room for.
+void NoteTrouble(const PortTable& table) {
+  if (std::ranges::any_of(table.ports, &Port::inferred)) {
+    Note("* inferred from the link layer, because the node type is unknown");
+  }
+  std::string last_device;
+  for (const Port& port : table.ports) {
+    const Device& device = port.device;
+    if (std::exchange(last_device, device.name) == device.name) continue;
+    if (device.timed_out) Note(device.name + " timed out; its firmware may be wedged (see dmesg)");
+    if (device.why_not_open) Note(device.name + " cannot be opened: " + *device.why_not_open);
+  }
+}
+
+void NoteAbsence(const HostArguments& host) {
+  if (host.sysroot || host.snapshot) return Note("No RDMA ports were captured.");
+  Note("No RDMA ports. What to try next:");
+  Note("  a card is fitted:  load its driver, such as: modprobe mlx5_ib");
+  Note("  in a container:    pass the device in, or use the host's network");
+  Note("  no card:           rdma link add rxe0 type rxe netdev NETDEV, or: portcap matrix shell");
+}
+
+}  // namespace
+
+Result<Exit> Run(const PortsCommand& command, bool json) {
+  const Host host = PORTCAP_TRY(LoadHost(command.host));
+  PortTable table = PORTCAP_TRY(Select(host.table, command.names));
+  if (json) {
+    PORTCAP_TRY(PrintJson([&](Json& document) { Describe(document, table); }));
+  } else if (command.verbose) {
+    std::vector<std::string> blocks;
+    for (const Port& port : table.ports) blocks.push_back(RenderPortDetails(port, host.links));
+    PORTCAP_TRY(Print(Join(blocks, "\n")));
+  } else if (!table.ports.empty()) {
+    PORTCAP_TRY(Print(RenderPortTable(table.ports)));
+    NoteTrouble(table);
+  }
+  for (const UnreadDevice& device : table.unread) {
+    Note(fmt::format("{} could not be read: {}", device.name, device.reason));
+  }
+  if (table.ports.empty() && table.unread.empty()) NoteAbsence(command.host);
+  return Exit::kDone;
+}
+
+}  // namespace portcap::cli

@@ -1,0 +1,195 @@
+#include "portcap/tools/lab/process.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <mutex>
+#include <thread>
+
+#include "portcap/base/text.h"
+#include "portcap/tools/lab/interrupt.h"
+
+namespace portcap::lab {
+namespace {
+
+struct Pipe {
+  Fd reader;
+  Fd writer;
+};
+
+Result<Pipe> MakePipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return SystemError("make a pipe", errno);
+  return Pipe{Fd(ends[0]), Fd(ends[1])};
+}
+
+std::vector<std::string> MergedEnvironment(const Variables& added) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string text = *entry;
+    if (!added.contains(text.substr(0, text.find('=')))) entries.push_back(text);
+  }
+  for (const auto& [name, value] : added) entries.push_back(fmt::format("{}={}", name, value));
+  return entries;
+}
+
+std::vector<char*> PointersTo(std::vector<std::string>& strings) {
+  std::vector<char*> pointers(strings.size() + 1);
+  for (std::size_t i = 0; i < strings.size(); ++i) pointers[i] = strings[i].data();
+  return pointers;
+}
+
+}  // namespace
+
+// Drains a pipe in the background, so that the child never blocks on it.
+class Process::Capture {
+ public:
+  Capture(Fd pipe, std::size_t limit) : pipe_(std::move(pipe)), limit_(limit) {
+    fcntl(pipe_.get(), F_SETFL, O_NONBLOCK);
+    thread_ = std::thread([this] {
+      const Deadline never(kForever);
+      while (WaitReadable({stop_.get(), pipe_.get()}, never).value_or({}) == pipe_.get()) {
+        if (!Drain()) return;
+      }
+    });
+  }
+
+  ~Capture() {
+    eventfd_write(stop_.get(), 1);
+    thread_.join();
+  }
+
+  std::string Text() {
+    Drain();
+    const std::scoped_lock lock(mutex_);
+    if (dropped_ == 0) return text_;
+    return fmt::format("{}\n[{} bytes left out]\n{}", text_.substr(0, limit_ / 2), dropped_,
+                       text_.substr(limit_ / 2));
+  }
+
+ private:
+  // One read takes all that a pipe holds. False at its end.
+  bool Drain() {
+    const std::scoped_lock lock(mutex_);
+    std::array<char, 65536> chunk;
+    const ssize_t count = read(pipe_.get(), chunk.data(), chunk.size());
+    if (count <= 0) return count < 0;
+    text_.append(chunk.data(), static_cast<std::size_t>(count));
+    if (text_.size() > limit_) {
+      dropped_ += text_.size() - limit_;
+      text_.erase(limit_ / 2, text_.size() - limit_);
+    }
+    return true;
+  }
+
+  const Fd pipe_;
+  const Fd stop_{eventfd(0, EFD_CLOEXEC)};
+  const std::size_t limit_;
+  std::mutex mutex_;
+  std::string text_;         // Guarded by mutex_.
+  std::size_t dropped_ = 0;  // Guarded by mutex_.
+  std::thread thread_;
+};
+
+Process::Process() = default;
+
+Process::Process(Process&& other) noexcept
+    : pid_(std::exchange(other.pid_, -1)),
+      own_group_(other.own_group_),
+      exit_fd_(std::move(other.exit_fd_)),
+      output_(std::move(other.output_)),
+      errors_(std::move(other.errors_)) {}
+
+Result<Process> Process::Start(const ProcessOptions& options) {
+  std::vector<std::string> arguments = options.argv;
+  std::vector<std::string> variables = MergedEnvironment(options.environment);
+  const std::vector<char*> argv = PointersTo(arguments);
+  const std::vector<char*> envp = PointersTo(variables);
+  Pipe output = PORTCAP_TRY(MakePipe());
+  Pipe errors = PORTCAP_TRY(MakePipe());
+  Pipe failure = PORTCAP_TRY(MakePipe());  // Carries exec's errno; a good exec closes it.
+  const bool separate = options.streams == Streams::kSeparate;
+
+  Process process;
+  process.own_group_ = options.streams != Streams::kInherited;
+  process.pid_ = fork();
+  if (process.pid_ < 0) return SystemError("start a process", errno);
+  if (process.pid_ == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (process.own_group_) {
+      setsid();
+      dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+      dup2(output.writer.get(), STDOUT_FILENO);
+      dup2((separate ? errors : output).writer.get(), STDERR_FILENO);
+    }
+    for (const int fd : options.shared_fds) fcntl(fd, F_SETFD, 0);
+    execvpe(argv[0], argv.data(), envp.data());
+    const int os_error = errno;
+    _exit(write(failure.writer.get(), &os_error, sizeof os_error) < 0 ? 126 : 127);
+  }
+  failure.writer = Fd();
+  if (int os_error = 0;
+      TEMP_FAILURE_RETRY(read(failure.reader.get(), &os_error, sizeof os_error)) > 0) {
+    return SystemError("run " + options.argv.front(), os_error);
+  }
+  process.exit_fd_ = Fd(static_cast<int>(syscall(SYS_pidfd_open, process.pid_, 0)));
+  const auto capture = [&](Pipe& pipe) {
+    return std::make_unique<Capture>(std::move(pipe.reader), options.capture_limit);
+  };
+  if (process.own_group_) process.output_ = capture(output);
+  if (separate) process.errors_ = capture(errors);
+  return process;
+}
+
+// The child is reaped only here, so until now its id cannot have gone to another process.
+Process::~Process() {
+  if (pid_ < 0) return;
+  Signal(SIGKILL);
+  // One that is stuck in the kernel is left behind, lest it take us along.
+  (void)WaitReadable({exit_fd_.get()}, Deadline(std::chrono::seconds(exit_fd_ ? 5 : 0)));
+  waitpid(pid_, nullptr, exit_fd_ ? WNOHANG : 0);
+}
+
+std::optional<int> Process::Wait(const Deadline& deadline) {
+  while (true) {
+    siginfo_t info{};
+    waitid(P_PID, static_cast<id_t>(pid_), &info, WEXITED | WNOHANG | WNOWAIT);
+    if (info.si_pid != 0) return info.si_status + (info.si_code == CLD_EXITED ? 0 : 128);
+    if (deadline.Passed() || Interrupted()) return std::nullopt;
+    // Before Linux 5.3 there is no descriptor to wait on.
+    (void)WaitReadable({exit_fd_.get(), InterruptFd()},
+                       exit_fd_ ? deadline : Deadline(std::chrono::milliseconds(20)));
+  }
+}
+
+void Process::Signal(int number) const { kill(own_group_ ? -pid_ : pid_, number); }
+
+std::string Process::output() const { return output_ ? output_->Text() : ""; }
+std::string Process::errors() const { return errors_ ? errors_->Text() : ""; }
+
+Result<Finished> RunProcess(const ProcessOptions& options, Duration timeout) {
+  Process process = PORTCAP_TRY(Process::Start(options));
+  if (const std::optional<int> status = process.Wait(Deadline(timeout))) {
+    return Finished{*status, process.output(), process.errors()};
+  }
+  if (Interrupted()) return InterruptedError();
+  return Error{.code = ErrorCode::kTimedOut,
+               .cause = fmt::format("`{}` did not end within {}", ShellJoin(options.argv),
+                                    FormatDuration(timeout)),
+               .remedy = "give it longer"};
+}
+
+bool Pause(Duration duration) {
+  (void)WaitReadable({InterruptFd()}, Deadline(duration));
+  return !Interrupted();
+}
+
+}  // namespace portcap::lab

@@ -1,0 +1,24 @@
+load("//bazel:rules.bzl", "portcap_library")
+
+package(default_visibility = [
+    "//tests:__subpackages__",
+    "//tools:__subpackages__",
+])
+
+portcap_library(
+    name = "protocol",
+    hdrs = ["protocol.h"],
+)
+
+portcap_library(
+    name = "ping",
+    srcs = [
+        "client.cc",
+        "server.cc",
+    ],
+    hdrs = ["ping.h"],
+    deps = [
+        ":protocol",
+        "//consumer",
+    ],
+)

@@ -1,0 +1,75 @@
+#include <fmt/core.h>
+
+#include "portcap/tools/ping/ping.h"
+#include "portcap/tools/ping/protocol.h"
+
+namespace portcap::ping {
+namespace {
+
+// Passes over the completions of our own sends. Returns the length.
+Result<std::uint32_t> AwaitMessage(Connection& connection, Duration timeout) {
+  while (true) {
+    const ibv_wc completion = PORTCAP_TRY(connection.AwaitCompletion(timeout));
+    if (completion.opcode == IBV_WC_RECV) return completion.byte_len;
+  }
+}
+
+Result<std::uint32_t> AwaitHello(Connection& connection, const Buffer& control, Duration timeout) {
+  const Result<std::uint32_t> length = AwaitMessage(connection, timeout);
+  const auto hello = Load<Hello>(control.bytes());
+  const std::uint32_t size = be32toh(hello.payload_size);
+  if (length && hello.magic == kMagic && size > 0 && size <= kLargestPayload) return size;
+  return Error{
+      .code = length ? ErrorCode::kWrongResult : length.error().code,
+      .cause = fmt::format("{} connected, but did not greet as `portcap ping` does{}",
+                           connection.peer().ToString(), length ? "" : ": " + length.error().cause),
+      .remedy = "run `portcap ping ADDRESS:PORT` as the client"};
+}
+
+Result<std::uint32_t> ServeRounds(Connection& connection, const Buffer& control, std::uint32_t size,
+                                  Duration timeout) {
+  QueuePair& queue_pair = connection.queue_pair();
+  const Buffer received = PORTCAP_TRY(queue_pair.Allocate(size));
+  const Buffer writable = PORTCAP_TRY(queue_pair.Allocate(size, Access::kWrite));
+  const Buffer readable = PORTCAP_TRY(queue_pair.Allocate(size, Access::kRead));
+  const auto reply = [&](ByteView message) -> Result<void> {
+    std::ranges::copy(message, control.bytes().begin());
+    PORTCAP_TRY(queue_pair.PostReceive(received.Slice()));
+    return queue_pair.PostSend(control.Slice(message.size()));
+  };
+  PORTCAP_TRY(reply(BytesOf(Welcome{.writable_address = htobe64(writable.remote().address),
+                                    .readable_address = htobe64(readable.remote().address),
+                                    .writable_key = htobe32(writable.remote().key),
+                                    .readable_key = htobe32(readable.remote().key)})));
+  bool all_intact = true;
+  std::uint32_t round = 0;
+  Result<std::uint32_t> length = AwaitMessage(connection, timeout);
+  for (; length; length = AwaitMessage(connection, timeout), ++round) {
+    const bool write = IsIntact(writable.bytes(), round, Operation::kWrite);
+    const bool send = *length == size && IsIntact(received.bytes(), round, Operation::kSend);
+    all_intact = all_intact && write && send;
+    Fill(readable.bytes(), round, Operation::kRead);
+    PORTCAP_TRY(reply(BytesOf(Verdict{htobe32(round), htobe16(write), htobe16(send)})));
+  }
+  if (length.error().code != ErrorCode::kDisconnected) return length.error();
+  if (all_intact) return round;
+  return Error{.code = ErrorCode::kWrongResult,
+               .cause = fmt::format("data from {} arrived changed", connection.peer().ToString()),
+               .remedy = "check the error counters of both ports, and their drivers and firmware"};
+}
+
+}  // namespace
+
+Result<std::uint32_t> Serve(Request request, Duration timeout) {
+  std::optional<Buffer> control;
+  const auto prepare = [&](QueuePair& queue_pair) -> Result<void> {
+    control = PORTCAP_TRY(queue_pair.Allocate(sizeof(Welcome)));
+    return queue_pair.PostReceive(control->Slice());
+  };
+  Connection connection =
+      PORTCAP_TRY(std::move(request).Accept({.timeout = timeout, .prepare = prepare}));
+  const std::uint32_t size = PORTCAP_TRY(AwaitHello(connection, *control, timeout));
+  return ServeRounds(connection, *control, size, timeout);
+}
+
+}  // namespace portcap::ping
