@@ -40,6 +40,23 @@ portcap_library(
 )
 
 portcap_library(
+    name = "matrix_command",
+    srcs = [
+        "matrix_command.cc",
+        "matrix_run.cc",
+    ],
+    hdrs = [
+        "matrix_command.h",
+        "matrix_run.h",
+    ],
+    deps = [
+        ":commands",
+        "//tools/matrix",
+        "//tools/matrix:render",
+    ],
+)
+
+portcap_library(
     name = "command_line",
     srcs = ["command_line.cc"],
     hdrs = [
@@ -48,6 +65,7 @@ portcap_library(
     ],
     deps = [
         ":commands",
+        ":matrix_command",
         "@cli11",
     ],
 )

@@ -91,6 +91,84 @@ void AddOptions(CLI::App& app, PingCommand& command) {
   AddDuration(app, "--timeout", command.timeout, "For connecting, and each operation (10s)");
 }
 
+// "a,b" and "a --option b" mean the same.
+CLI::Option* AddList(CLI::App& app, const std::string& name, std::vector<std::string>& target,
+                     const std::string& help) {
+  return app.add_option(name, target, help)
+      ->type_name("LIST")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+}
+
+void AddSelectionOptions(CLI::App& app, MatrixCommand& command) {
+  app.option_defaults()->group("Cells");
+  matrix::Selection& selection = command.selection;
+  CLI::Option* kernel = AddList(app, "--kernel", selection.kernels, "6.1, 6.12");
+  CLI::Option* image =
+      AddText(app, "--kernel-image", "FILE", command.kernel_image, "Your own kernel");
+  CLI::Option* modules =
+      AddText(app, "--kernel-modules", "DIR", command.kernel_modules, "Its lib/modules/RELEASE");
+  image->needs(modules);
+  modules->needs(image);
+  AddList(app, "--device", selection.devices, "rxe, siw, mixed, mixed-ib1, ..., none");
+  AddList(app, "--topology", selection.topologies, "one-host, two-guests");
+  AddList(app, "--family", selection.families, "ipv4, ipv6");
+  AddList(app, "--scenario", selection.scenarios, "Names from `portcap matrix list`");
+  AddParsed(app, "--shard", "I/N", selection.shard, matrix::Shard::Parse, "a share such as 1/4",
+            "Run the I-th of N shares");
+  app.add_flag("--here", command.here, "Use this host's ports, and change nothing")
+      ->excludes(kernel, image);
+  CLI::Option* server =
+      AddText(app, "--server", "CMD", command.server, "Your shell command; it starts first");
+  CLI::Option* client =
+      AddText(app, "--client", "CMD", command.client, "Starts once the server listens");
+  server->needs(client);
+  client->needs(server);
+}
+
+void AddOptions(CLI::App& app, MatrixCommand& command) {
+  AddParsed(app, "ACTION", "", command.action, FromName<MatrixCommand::Action>,
+            "run, list, prepare or shell; put -- before a command of your own",
+            "run (the default), list, prepare or shell");
+  AddSelectionOptions(app, command);
+
+  app.option_defaults()->group("Running");
+  lab::GuestOptions& guest = command.guest;
+  AddCount(app, "-j,--jobs", command.jobs, 1, 256, "Cells at a time (one a core, at most 8)");
+  AddDuration(app, "--timeout", command.timeout, "For each cell (60s)");
+  AddDuration(app, "--boot-timeout", guest.boot_timeout, "For each guest (2m)");
+  AddCount(app, "--memory", guest.memory_mib, 256, 1 << 20, "MiB for each guest (1024)");
+  AddCount(app, "--cpus", guest.cpus, 1, 64, "For each guest (1)");
+  AddParsed(app, "--accel", "NAME", guest.accelerator, FromName<lab::Accelerator>, "tcg or kvm",
+            "tcg (emulation, the default) or kvm");
+  AddText(app, "--cache", "DIR", command.cache, "For prepared kernels (~/.cache/portcap)");
+
+  app.option_defaults()->group("Results");
+  AddText(app, "-o,--output", "FILE", command.output, "Write JSON");
+  AddText(app, "--junit", "FILE", command.junit, "Write JUnit XML");
+  AddText(app, "--html", "FILE", command.html, "Write one page with the grid and the logs");
+  AddText(app, "--differences", "FILE", command.differences,
+          "Write how the transports differ, as Markdown");
+  AddText(app, "--baseline", "FILE", command.baseline, "Show what changed since this JSON result");
+  AddText(app, "--artifacts", "DIR", command.artifacts, "Bring back logs and $PORTCAP_ARTIFACTS");
+}
+
+void AddOptions(CLI::App& /*app*/, LabAgentCommand& /*command*/) {}
+
+void AddOptions(CLI::App& app, LabRoleCommand& command) {
+  app.add_option("scenario", command.scenario)->required();
+  app.add_option("role", command.role)->required();
+}
+
+// What follows "--" in `portcap matrix` is the user's own, and never parsed.
+std::optional<std::vector<std::string>> TakeUsersCommand(std::vector<std::string>& arguments) {
+  const auto mark = std::ranges::find(arguments, "--");
+  if (arguments.front() != kMatrixHelp.name || mark == arguments.end()) return std::nullopt;
+  std::vector<std::string> words(mark + 1, arguments.end());
+  arguments.erase(mark, arguments.end());
+  return words;
+}
+
 // Once the subcommand has parsed, `chosen` holds it.
 template <typename T>
 CLI::App& AddCommand(CLI::App& parent, const Help& help, Command& chosen) {
@@ -136,10 +214,19 @@ Result<Command> ParseCommandLine(std::vector<std::string> arguments) {
   AddCommand<RouteCommand>(app, kRouteHelp, chosen);
   AddCommand<PingCommand>(app, kPingHelp, chosen);
   AddCommand<SnapshotCommand>(app, kSnapshotHelp, chosen);
+  AddCommand<MatrixCommand>(app, kMatrixHelp, chosen);
+  AddCommand<LabAgentCommand>(app, {"lab-agent", "", ""}, chosen).group("");
+  AddCommand<LabRoleCommand>(app, {"lab-role", "", ""}, chosen).group("");
   app.footer(kProgramHelp.examples);
 
   PutCommandFirst(app, arguments);
   const std::string command_name = arguments.front();
+  const std::optional<std::vector<std::string>> users_command = TakeUsersCommand(arguments);
+  const auto misused = [&](std::string cause) {
+    return Error{.code = ErrorCode::kInvalidArgument,
+                 .cause = std::move(cause),
+                 .remedy = fmt::format("see portcap {} --help", command_name)};
+  };
   std::ranges::reverse(arguments);  // As CLI11 takes them.
   try {
     app.parse(arguments);
@@ -148,9 +235,13 @@ Result<Command> ParseCommandLine(std::vector<std::string> arguments) {
   } catch (const CLI::CallForHelp&) {
     return ShowText{app.help()};
   } catch (const CLI::ParseError& error) {
-    return Error{.code = ErrorCode::kInvalidArgument,
-                 .cause = error.what(),
-                 .remedy = fmt::format("see portcap {} --help", command_name)};
+    return misused(error.what());
+  }
+  if (users_command) {
+    auto& matrix = std::get<MatrixCommand>(chosen);
+    if (users_command->empty()) return misused("no command follows --");
+    if (matrix.client) return misused("give either -- CMD, or --server and --client");
+    matrix.command = *users_command;
   }
   return chosen;
 }

@@ -6,6 +6,7 @@
 
 #include "portcap/base/result.h"
 #include "portcap/tools/cli/commands.h"
+#include "portcap/tools/cli/matrix_command.h"
 
 namespace portcap::cli {
 
@@ -16,7 +17,8 @@ struct ShowText {
 
 Result<Exit> Run(const ShowText& command, bool json);
 
-using Command = std::variant<ShowText, PortsCommand, RouteCommand, SnapshotCommand, PingCommand>;
+using Command = std::variant<ShowText, PortsCommand, RouteCommand, SnapshotCommand, PingCommand,
+                             MatrixCommand, LabAgentCommand, LabRoleCommand>;
 
 // `arguments` leaves out the program's name.
 Result<Command> ParseCommandLine(std::vector<std::string> arguments);

@@ -49,4 +49,17 @@ inline constexpr Help kSnapshotHelp{"snapshot", "Save the ports, addresses and r
   portcap snapshot -o node7.json
   ssh node7 portcap snapshot | portcap route 192.0.2.9 --snapshot -)"};
 
+inline constexpr Help kMatrixHelp{
+    "matrix", "Run built-in scenarios, or your program, on real kernels in QEMU guests",
+    R"(Examples:
+  portcap matrix --html report.html            every built-in scenario
+  portcap matrix --kernel 6.12 --device siw --scenario connect,reject
+  portcap matrix -- ./my_test                  your program, on rxe and on siw
+  portcap matrix --server 'rping -s -C 3 -a $PORTCAP_SERVER_ADDRESS' \
+                 --client 'rping -c -C 3 -a $PORTCAP_SERVER_ADDRESS'
+  portcap matrix shell --device mixed          look around in a guest
+
+Your program finds its cell in PORTCAP_DEVICE, PORTCAP_PORT, PORTCAP_GID_INDEX, PORTCAP_NETDEV,
+PORTCAP_ADDRESS, PORTCAP_SERVER_ADDRESS, PORTCAP_CLIENT_ADDRESS and PORTCAP_SERVICE (a free port).)"};
+
 }  // namespace portcap::cli

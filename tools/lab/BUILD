@@ -1,3 +1,4 @@
+load("//bazel:embed.bzl", "embedded_files")
 load("//bazel:rules.bzl", "portcap_library")
 
 package(default_visibility = [
@@ -16,4 +17,48 @@ portcap_library(
         "process.h",
     ],
     deps = ["//base"],
+)
+
+portcap_library(
+    name = "embedded",
+    hdrs = ["embedded.h"],
+)
+
+embedded_files(
+    name = "preparation_files",
+    srcs = glob(
+        ["files/**"],
+        exclude = ["**/.clang-format"],
+    ),
+    function = "PreparationFiles",
+    root = "tools/lab/files",
+)
+
+# Kernels, guests, and the agent that runs programs in them.
+portcap_library(
+    name = "lab",
+    srcs = [
+        "agent.cc",
+        "guest.cc",
+        "kernel.cc",
+        "listeners.cc",
+        "order_link.cc",
+        "terminal_relay.cc",
+    ],
+    hdrs = [
+        "agent.h",
+        "guest.h",
+        "kernel.h",
+        "listeners.h",
+        "machine.h",
+        "order_link.h",
+        "terminal_relay.h",
+    ],
+    deps = [
+        ":preparation_files",
+        ":process",
+        "//addr:host_source",
+        "//base:json",
+        "//capabilities:verbs_probe",
+    ],
 )

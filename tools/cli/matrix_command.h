@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "portcap/tools/cli/console.h"
+#include "portcap/tools/lab/guest.h"
+#include "portcap/tools/matrix/plan.h"
+
+namespace portcap::cli {
+
+struct MatrixCommand {
+  enum class Action { kRun, kList, kPrepare, kShell };
+
+  Action action = Action::kRun;
+  matrix::Selection selection;
+  bool here = false;
+
+  std::vector<std::string> command;
+  std::optional<std::string> server;
+  std::optional<std::string> client;
+
+  std::optional<std::string> kernel_image;
+  std::optional<std::string> kernel_modules;
+  std::optional<std::string> cache;
+  lab::GuestOptions guest;
+  std::optional<std::uint32_t> jobs;
+  std::optional<Duration> timeout;
+
+  std::optional<std::string> output;
+  std::optional<std::string> junit;
+  std::optional<std::string> html;
+  std::optional<std::string> differences;
+  std::optional<std::string> baseline;
+  std::optional<std::string> artifacts;
+};
+
+constexpr auto NamesOf(MatrixCommand::Action) {
+  using enum MatrixCommand::Action;
+  return std::to_array<Named<MatrixCommand::Action>>(
+      {{kRun, "run"}, {kList, "list"}, {kPrepare, "prepare"}, {kShell, "shell"}});
+}
+
+// These two are how portcap runs itself inside a cell. Help does not show them.
+struct LabAgentCommand {};
+
+struct LabRoleCommand {
+  std::string scenario;
+  std::string role;
+};
+
+Result<Exit> Run(const MatrixCommand& command, bool json);
+Result<Exit> Run(const LabAgentCommand& command, bool json);
+Result<Exit> Run(const LabRoleCommand& command, bool json);
+
+}  // namespace portcap::cli

@@ -1,0 +1,154 @@
+#include "portcap/tools/lab/agent.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+
+#include "portcap/addr/host_source.h"
+#include "portcap/addr/resolve.h"
+#include "portcap/base/file.h"
+#include "portcap/base/text.h"
+#include "portcap/capabilities/verbs_probe.h"
+#include "portcap/tools/lab/interrupt.h"
+#include "portcap/tools/lab/listeners.h"
+#include "portcap/tools/lab/order_link.h"
+
+namespace portcap::lab {
+namespace {
+
+constexpr std::size_t kLongestOutput = std::size_t{256} << 10;
+constexpr int kCannotRun = 127;
+
+Result<Process> Start(const Order& order) {
+  return Process::Start(
+      {.argv = order.argv, .environment = order.environment, .capture_limit = kLongestOutput});
+}
+
+Answer Finish(Process& process, Duration timeout) {
+  const std::optional<int> status = process.Wait(Deadline(timeout));
+  if (!status) {
+    process.Signal(SIGTERM);  // A chance to write its last words.
+    process.Wait(Deadline(std::chrono::seconds(1)));
+  }
+  return {status, process.output()};
+}
+
+Answer Run(const Order& order) {
+  Result<Process> process = Start(order);
+  if (!process) return {kCannotRun, process.error().cause + "\n"};
+  return Finish(*process, order.timeout);
+}
+
+// GIDs and port states follow the commands that cause them a moment later.
+Answer AwaitPort(const Order& order) {
+  const std::unique_ptr<HostSource> source = LiveHostSource(MakeVerbsProbe);
+  const IpAddress address = IpAddress::Parse(order.argv.at(1)).value_or(IpAddress{});
+  const auto look = [&]() -> Result<int> {
+    const Path path = PORTCAP_TRY(Resolve(*PORTCAP_TRY(source->Current()), address, address));
+    if (path.port.Name() != order.argv[0]) return Error{.cause = "it is on " + path.port.Name()};
+    if (!IsActive(path.port)) return Error{.cause = "the port is not active"};
+    return path.gid->index;
+  };
+  Result<int> index = Error{};
+  Eventually(Deadline(order.timeout), [&] { return static_cast<bool>(index = look()); });
+  return index ? Answer{0, std::to_string(*index)} : Answer{std::nullopt, index.error().cause};
+}
+
+Result<Fd> OpenAgentPort() {
+  const std::filesystem::path ports = "/sys/class/virtio-ports";
+  Fd port;
+  // The name arrives from the host some time after the driver loads.
+  Eventually(Deadline(std::chrono::seconds(30)), [&] {
+    for (const std::string& name : ListDirectory(ports).value_or({})) {
+      if (Trim(ReadFile(ports / name / "name").value_or("")) != kAgentPortName) continue;
+      port = Fd(open(("/dev/" + name).c_str(), O_RDWR | O_CLOEXEC));
+    }
+    return port || access(ports.c_str(), F_OK) != 0;
+  });
+  if (port) return port;
+  return Error{.code = ErrorCode::kUnavailable,
+               .cause = "this is not a guest of `portcap matrix`",
+               .remedy = "see portcap matrix --help"};
+}
+
+}  // namespace
+
+Agent::Agent() : kernel_log_(open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {
+  lseek(kernel_log_.get(), 0, SEEK_END);
+}
+
+Result<Answer> Agent::Ask(const Order& order) {
+  Answer answer;
+  switch (order.task) {
+    case Task::kRun:
+      answer = Run(order);
+      break;
+    case Task::kStartServer:
+      answer = StartServer(order);
+      break;
+    case Task::kEndServer:
+      answer = EndServer(order);
+      break;
+    case Task::kAwaitPort:
+      answer = AwaitPort(order);
+      break;
+    case Task::kKernelLog:
+      answer = ReadKernelLog();
+      break;
+  }
+  if (Interrupted()) return InterruptedError();
+  return answer;
+}
+
+// Status 0 once it listens, or has ended well.
+Answer Agent::StartServer(const Order& order) {
+  server_.reset();
+  const std::set<std::string> before = CurrentListeners();
+  Result<Process> process = Start(order);
+  if (!process) return {kCannotRun, process.error().cause + "\n"};
+  server_.emplace(*std::move(process));
+  std::optional<int> status;
+  Eventually(Deadline(order.timeout), [&] {
+    status = server_->Wait(Deadline(std::chrono::milliseconds(40)));
+    if (!status && !std::ranges::includes(before, CurrentListeners())) status = 0;
+    return status.has_value();
+  });
+  return {status, ""};
+}
+
+Answer Agent::EndServer(const Order& order) {
+  Answer answer = server_ ? Finish(*server_, order.timeout) : Answer{kCannotRun, ""};
+  server_.reset();
+  return answer;
+}
+
+Answer Agent::ReadKernelLog() const {
+  if (!kernel_log_) return {1, ""};
+  Answer answer{.status = 0};
+  std::array<char, 8192> buffer;
+  while (answer.output.size() < kLongestOutput) {
+    const ssize_t count = read(kernel_log_.get(), buffer.data(), buffer.size());
+    if (count < 0 && errno == EPIPE) continue;  // Some records were overwritten.
+    if (count <= 0) break;
+    // A record is "level,sequence,time,flags;text\n", and perhaps lines of keys.
+    std::string_view record(buffer.data(), static_cast<std::size_t>(count));
+    record.remove_prefix(record.find(';') + 1);
+    answer.output += record.substr(0, record.find('\n') + 1);
+  }
+  return answer;
+}
+
+Result<void> ServeHost() {
+  OrderLink link(PORTCAP_TRY(OpenAgentPort()));
+  Agent agent;
+  PORTCAP_TRY(link.Send(Answer{.status = 0}));  // Says that the guest is up.
+  while (const Result<Order> order = link.ReceiveOrder(Deadline(kForever))) {
+    PORTCAP_TRY(link.Send(PORTCAP_TRY(agent.Ask(*order))));
+  }
+  return {};
+}
+
+}  // namespace portcap::lab

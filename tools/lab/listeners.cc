@@ -1,0 +1,58 @@
+#include "portcap/tools/lab/listeners.h"
+
+#include <fmt/core.h>
+#include <rdma/rdma_netlink.h>
+
+#include "portcap/base/file.h"
+#include "portcap/base/text.h"
+#include "portcap/capabilities/nldev.h"
+
+namespace portcap::lab {
+namespace {
+
+void AddRdmaListeners(std::set<std::string>& listeners) {
+  constexpr std::uint8_t kListenState = 8;
+  Result<Netlink> socket = nldev::Open();
+  if (!socket) return;
+  for (const nldev::DeviceInfo& device : nldev::ListDevices(*socket).value_or({})) {
+    const Netlink::Request request{
+        .type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_RES_CM_ID_GET),
+        .dump = true,
+        .attributes = {{RDMA_NLDEV_ATTR_DEV_INDEX, BytesOf(device.index)}}};
+    for (const Bytes& reply : socket->Ask(request).value_or({})) {
+      const Attributes table = Attributes(reply).Nested(RDMA_NLDEV_ATTR_RES_CM_ID);
+      for (const ByteView entry : table.All(RDMA_NLDEV_ATTR_RES_CM_ID_ENTRY)) {
+        const Attributes id(entry);
+        if (id.Get<std::uint8_t>(RDMA_NLDEV_ATTR_RES_STATE) != kListenState) continue;
+        listeners.insert(fmt::format("rdma {} {}", device.index,
+                                     id.Get<int>(RDMA_NLDEV_ATTR_RES_CM_IDN).value_or(0)));
+      }
+    }
+  }
+}
+
+void AddTcpListeners(std::set<std::string>& listeners) {
+  constexpr std::size_t kStateField = 3;
+  constexpr std::size_t kInodeField = 9;
+  for (const char* file : {"/proc/net/tcp", "/proc/net/tcp6"}) {
+    const std::string table = ReadFile(file).value_or("");
+    for (const std::string_view line : Split(table, '\n')) {
+      std::vector<std::string_view> fields = Split(line, ' ');
+      std::erase(fields, "");
+      if (fields.size() > kInodeField && fields[kStateField] == "0A") {
+        listeners.insert(fmt::format("tcp {} {}", fields[1], fields[kInodeField]));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::set<std::string> CurrentListeners() {
+  std::set<std::string> listeners;
+  AddRdmaListeners(listeners);
+  AddTcpListeners(listeners);
+  return listeners;
+}
+
+}  // namespace portcap::lab

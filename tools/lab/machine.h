@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "portcap/base/clock.h"
+#include "portcap/base/names.h"
+#include "portcap/base/result.h"
+#include "portcap/tools/lab/process.h"
+
+namespace portcap::lab {
+
+enum class Task {
+  kRun,          // Run a program to its end.
+  kStartServer,  // Start one, and answer once it listens or ends. There is one server at a time.
+  kEndServer,    // Wait for the server to end; if it does not in time, end it.
+  kAwaitPort,    // Wait until the address argv[1] leads to the port argv[0]. Answers its GID index.
+  kKernelLog,    // What the kernel has logged since this was last asked.
+};
+
+constexpr auto NamesOf(Task) {
+  using enum Task;
+  return std::to_array<Named<Task>>({{kRun, "run"},
+                                     {kStartServer, "start_server"},
+                                     {kEndServer, "end_server"},
+                                     {kAwaitPort, "await_port"},
+                                     {kKernelLog, "kernel_log"}});
+}
+
+struct Order {
+  Task task = Task::kRun;
+  std::vector<std::string> argv;
+  Variables environment;
+  Duration timeout{};
+};
+
+struct Answer {
+  std::optional<int> status;  // As a shell gives it. Empty if the time ran out.
+  std::string output;
+};
+
+// Somewhere to run programs: this host, or a guest. Not thread-safe.
+class Machine {
+ public:
+  virtual ~Machine() = default;
+
+  // An error means that the machine itself crashed or hung, or that we were interrupted.
+  virtual Result<Answer> Ask(const Order& order) = 0;
+};
+
+}  // namespace portcap::lab

@@ -1,0 +1,55 @@
+load("//bazel:embed.bzl", "embedded_files")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+
+package(default_visibility = [
+    "//tests:__subpackages__",
+    "//tools:__subpackages__",
+])
+
+embedded_files(
+    name = "rig_files",
+    srcs = ["rig.sh"],
+    function = "RigFiles",
+    root = "tools/matrix",
+)
+
+# Plans cells and runs them.
+portcap_library(
+    name = "matrix",
+    srcs = [
+        "catalog.cc",
+        "plan.cc",
+        "result.cc",
+        "run_cell.cc",
+        "runner.cc",
+        "shell.cc",
+        "venue.cc",
+    ],
+    hdrs = [
+        "catalog.h",
+        "plan.h",
+        "result.h",
+        "run_cell.h",
+        "runner.h",
+        "shell.h",
+        "venue.h",
+    ],
+    deps = [
+        ":rig_files",
+        "//tools/lab",
+        "//tools/matrix/scenarios",
+    ],
+)
+
+portcap_library(
+    name = "render",
+    srcs = ["grid.cc"] + glob(["render_*.cc"], exclude = ["*_test.cc"]),
+    hdrs = [
+        "grid.h",
+        "render.h",
+    ],
+    deps = [
+        ":matrix",
+        "//tools/cli:console",
+    ],
+)

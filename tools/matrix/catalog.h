@@ -1,0 +1,86 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "portcap/base/result.h"
+#include "portcap/capabilities/caps.h"
+
+// What the matrix can run, and on what: all of it data.
+namespace portcap::matrix {
+
+struct Stage;
+
+inline constexpr std::string_view kOneHost = "one-host";
+inline constexpr std::string_view kTwoGuests = "two-guests";
+inline constexpr std::string_view kIpv4 = "ipv4";
+inline constexpr std::string_view kIpv6 = "ipv6";
+
+// The port under test: a column of the grid.
+struct Target {
+  std::string name;
+  std::string kind;    // Targets of one kind should behave alike.
+  std::string device;  // Empty for a guest with no device.
+  int port = 1;
+  Protocol protocol = Protocol::kUnknown;
+  bool data_path = true;  // Without one, there is no wire between two guests either.
+  std::vector<std::string> modules;
+};
+
+// What guests offer.
+const std::vector<Target>& GuestTargets();
+
+// What lies between the port and the cell's addresses. rig.sh builds it.
+struct Stack {
+  std::string_view name = "plain";
+  std::string_view netdev;  // The top one. Empty for the port's own.
+  std::string_view module;
+};
+
+// One side of a scenario: a function of ours, a shell command, or nothing.
+struct Role {
+  Result<void> (*function)(const Stage&) = nullptr;
+  std::string command;
+
+  bool empty() const { return function == nullptr && command.empty(); }
+};
+
+struct Needs {
+  bool data_path = false;
+  bool one_host = false;
+  std::optional<Cap> cap;
+  std::optional<Cap> without_cap;
+  std::string_view program;  // From rdmacm-utils.
+};
+
+struct Scenario {
+  std::string name;
+  std::string_view summary;
+  Role server;
+  Role client;
+  Needs needs;
+  Stack stack;
+  bool changes_network = false;
+  bool users_own = false;  // Gets guests to itself, and its server need not end.
+};
+
+const std::vector<Scenario>& BuiltInScenarios();
+
+bool Applies(const Scenario& scenario, const Target& target, std::string_view topology);
+
+// A way in which a kernel or a peer is known to fail a scenario. An empty field matches any.
+struct Deviation {
+  std::string_view scenario;
+  std::string_view device;
+  std::string_view kernel;
+  std::string_view topology;
+  std::string_view symptom;  // Must be in the log, so that another failure is not excused.
+  std::string_view reason;
+};
+
+std::span<const Deviation> KnownDeviations();
+
+}  // namespace portcap::matrix

@@ -1,0 +1,210 @@
+#include "portcap/tools/matrix/run_cell.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "portcap/base/text.h"
+#include "portcap/tools/matrix/scenarios/stage.h"
+
+namespace portcap::matrix {
+namespace {
+
+// How long a server has to end by itself, if it is not expected to.
+constexpr Duration kServerGrace = std::chrono::seconds(3);
+
+std::optional<std::string_view> FindKernelFault(std::string_view log) {
+  constexpr std::string_view kOpenings[] = {"WARNING:",
+                                            "BUG:",
+                                            "kernel BUG",
+                                            "Oops",
+                                            "general protection fault",
+                                            "Kernel panic",
+                                            "UBSAN:",
+                                            "INFO: task",
+                                            "Call Trace:",
+                                            "refcount_t:",
+                                            "unregister_netdevice: waiting"};
+  for (const std::string_view line : Split(log, '\n')) {
+    const auto opens = [&](std::string_view opening) { return line.starts_with(opening); };
+    if (std::ranges::any_of(kOpenings, opens)) return line;
+  }
+  return std::nullopt;
+}
+
+class CellRun {
+ public:
+  CellRun(const Cell& cell, Duration timeout) : cell_(cell), timeout_(timeout) {}
+
+  // An error means that a machine was lost. Other failures go into the result.
+  Result<void> Run(Venue& venue) {
+    const Seats seats = PORTCAP_TRY(venue.Enter(cell_));
+    PORTCAP_TRY(PlayRoles(seats));
+    if (seats.server.machine == seats.client.machine) return CheckKernel("kernel", seats.client);
+    PORTCAP_TRY(CheckKernel("server's kernel", seats.server));
+    return CheckKernel("client's kernel", seats.client);
+  }
+
+  void Fail(const std::string& reason) { reasons_.push_back(reason); }
+
+  void Log(std::string_view title, std::string_view text) {
+    if (text.empty()) return;
+    result_.log += fmt::format("--- {} ---\n{}{}", title, text, text.ends_with('\n') ? "" : "\n");
+  }
+
+  bool kernel_faulted() const { return kernel_faulted_; }
+
+  CellResult Finish() && {
+    result_.at = cell_.at;
+    result_.outcome = reasons_.empty() ? Outcome::kPassed : Outcome::kFailed;
+    result_.reason = Join(reasons_, "; ");
+    return std::move(result_);
+  }
+
+ private:
+  lab::Order OrderFor(lab::Task task, const Role& role, const Seat& seat, Duration timeout) const {
+    std::vector<std::string> argv{"bash", "-c", role.command};
+    if (role.function != nullptr) {
+      argv = {seat.variables.at("PORTCAP"), "lab-role", cell_.scenario.name,
+              seat.variables.at("PORTCAP_ROLE")};
+    }
+    return {task, std::move(argv), seat.variables, std::max(timeout, Duration::zero())};
+  }
+
+  Result<void> PlayRoles(const Seats& seats) {
+    const Scenario& scenario = cell_.scenario;
+    const Deadline deadline(timeout_);
+    const auto left = [&] { return timeout_ - deadline.Elapsed(); };
+    const auto run_client = [&] {
+      return seats.client.machine->Ask(
+          OrderFor(lab::Task::kRun, scenario.client, seats.client, left()));
+    };
+    if (scenario.server.empty()) {
+      Judge(scenario.users_own ? "command" : "client", scenario.client, PORTCAP_TRY(run_client()));
+      return {};
+    }
+
+    lab::Machine& server = *seats.server.machine;
+    const lab::Answer started = PORTCAP_TRY(
+        server.Ask(OrderFor(lab::Task::kStartServer, scenario.server, seats.server, timeout_ / 3)));
+    // Its two sides may meet in some way that we cannot see.
+    if (!started.status)
+      Log("note", "the server was not seen to listen; starting the client anyway");
+    if (started.status.value_or(0) == 0)
+      Judge("client", scenario.client, PORTCAP_TRY(run_client()));
+
+    const bool must_end = reasons_.empty() && !scenario.users_own;
+    lab::Answer ended = PORTCAP_TRY(
+        server.Ask({.task = lab::Task::kEndServer,
+                    .timeout = must_end ? std::max(left(), kServerGrace) : kServerGrace}));
+    ended.output.insert(0, started.output);
+    if (!ended.status && !must_end) {
+      Log("server, stopped", ended.output);
+    } else {
+      Judge("server", scenario.server, ended);
+    }
+    return {};
+  }
+
+  void Judge(std::string_view who, const Role& role, const lab::Answer& answer) {
+    Log(who, answer.output);
+    const std::optional<std::string_view> said =
+        role.function ? ReadMarks(answer.output) : std::nullopt;
+    constexpr int kSignalled = 128;
+    if (!answer.status) {
+      Fail(fmt::format("the {} timed out after {}", who, FormatDuration(timeout_)));
+    } else if (said) {
+      Fail(fmt::format("{}: {}", who, *said));
+    } else if (const char* signal = sigabbrev_np(*answer.status - kSignalled);
+               signal && *answer.status > kSignalled) {
+      Fail(fmt::format("the {} ended with status {} (SIG{})", who, *answer.status, signal));
+    } else if (answer.status != 0) {
+      Fail(fmt::format("the {} ended with status {}", who, *answer.status));
+    }
+  }
+
+  // Keeps a role's observations, and returns its failure.
+  std::optional<std::string_view> ReadMarks(std::string_view output) {
+    std::optional<std::string_view> failure;
+    for (std::string_view line : Split(output, '\n')) {
+      if (line.starts_with(kFailedMark)) failure = line.substr(kFailedMark.size());
+      if (!line.starts_with(kObservedMark)) continue;
+      line.remove_prefix(kObservedMark.size());
+      const std::size_t colon = line.find(':');
+      result_.observed.emplace(line.substr(0, colon), Trim(line.substr(colon + 1)));
+    }
+    return failure;
+  }
+
+  Result<void> CheckKernel(std::string_view title, const Seat& seat) {
+    const lab::Answer log = PORTCAP_TRY(seat.machine->Ask({.task = lab::Task::kKernelLog}));
+    if (log.status != 0) Log("note", "the kernel log may not be read, so it was not checked");
+    Log(title, log.output);
+    if (const std::optional<std::string_view> fault = FindKernelFault(log.output)) {
+      kernel_faulted_ = true;
+      Fail(fmt::format("{}: {}", title, *fault));
+    }
+    return {};
+  }
+
+  const Cell& cell_;
+  const Duration timeout_;
+  CellResult result_;
+  std::vector<std::string> reasons_;
+  bool kernel_faulted_ = false;
+};
+
+bool Excuses(const Deviation& deviation, const CellResult& result) {
+  const auto matches = [](std::string_view wanted, std::string_view name) {
+    return wanted.empty() || wanted == name;
+  };
+  return matches(deviation.scenario, result.at.scenario) &&
+         matches(deviation.device, result.at.device) &&
+         matches(deviation.kernel, result.at.kernel) &&
+         matches(deviation.topology, result.at.topology) &&
+         result.log.find(deviation.symptom) != std::string::npos;
+}
+
+}  // namespace
+
+CellResult RunCell(const Cell& cell, Venue& venue, Duration timeout,
+                   std::span<const Deviation> deviations) {
+  const Deadline stopwatch(kForever);
+  CellRun run(cell, timeout);
+  const Result<void> survived = run.Run(venue);
+  if (!survived) {
+    run.Fail(survived.error().cause);
+    run.Log("remedy", survived.error().remedy);
+    run.Log("console", venue.Console());
+  }
+  const bool excusable = survived && !run.kernel_faulted();
+  CellResult result = std::move(run).Finish();
+  result.seconds =
+      std::round(std::chrono::duration<double>(stopwatch.Elapsed()).count() * 1000) / 1000;
+  for (const Deviation& deviation : deviations) {
+    if (result.outcome != Outcome::kFailed || !excusable || !Excuses(deviation, result)) continue;
+    result.outcome = Outcome::kDeviated;
+    result.reason = deviation.reason;
+  }
+  return result;
+}
+
+int PlayRole(std::string_view scenario, std::string_view role) {
+  const auto play = [&]() -> Result<void> {
+    const auto found = std::ranges::find(BuiltInScenarios(), scenario, &Scenario::name);
+    PORTCAP_TRY(Expect(found != BuiltInScenarios().end(), "the scenario exists"));
+    const auto function = (role == "server" ? found->server : found->client).function;
+    PORTCAP_TRY(Expect(function != nullptr, "the scenario has that role"));
+    return function(PORTCAP_TRY(Stage::FromVariables()));
+  };
+  const Result<void> played = play();
+  if (played) return 0;
+  (void)WriteAll(STDOUT_FILENO, fmt::format("{}{}\n", kFailedMark, Printable(played.error().cause)),
+                 "the log");
+  return 1;
+}
+
+}  // namespace portcap::matrix

@@ -1,0 +1,130 @@
+#include "portcap/tools/matrix/runner.h"
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+#include <thread>
+
+#include "portcap/tools/lab/interrupt.h"
+#include "portcap/tools/matrix/run_cell.h"
+
+namespace portcap::matrix {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool ShareVenue(const Cell& a, const Cell& b) {
+  return a.at.kernel == b.at.kernel && a.at.topology == b.at.topology && !a.scenario.users_own;
+}
+
+// Cells that can use one network in turn.
+std::list<std::span<const Cell>> Batch(std::span<const Cell> cells) {
+  std::list<std::span<const Cell>> batches;
+  while (!cells.empty()) {
+    const auto end = std::find_if(cells.begin() + 1, cells.end(), [&](const Cell& cell) {
+      return !ShareVenue(cell, cells.front()) || cell.at.device != cells.front().at.device ||
+             cell.scenario.changes_network;
+    });
+    batches.emplace_back(cells.begin(), end);
+    cells = {end, cells.end()};
+  }
+  return batches;
+}
+
+// What an earlier run left for this cell goes, lest it pass for this run's.
+Result<void> SaveArtifacts(const fs::path& root, Venue& venue, const CellResult& result) {
+  std::string name = result.at.ToString();
+  std::ranges::replace(name, '/', '_');
+  std::error_code ignored;
+  fs::remove_all(root / name, ignored);
+  PORTCAP_TRY(MakeDirectories(root / name));
+  PORTCAP_TRY(ReplaceFile(root / (name + ".log"), result.log));
+  PORTCAP_TRY(venue.CollectArtifacts(root / name));
+  fs::remove(root / name, ignored);  // Only if it is empty.
+  return {};
+}
+
+class Runner {
+ public:
+  Runner(const std::vector<Cell>& cells, const RunOptions& options)
+      : cells_(cells), options_(options), batches_(Batch(cells)), results_(cells.size()) {}
+
+  Result<std::vector<CellResult>> Run() && {
+    {
+      std::vector<std::jthread> workers(std::min<std::size_t>(options_.jobs, batches_.size()));
+      for (std::jthread& worker : workers) worker = std::jthread(&Runner::Work, this);
+    }
+    if (lab::Interrupted()) return lab::InterruptedError();
+    if (error_) return *error_;
+    return std::move(results_);
+  }
+
+ private:
+  struct Worker {
+    std::unique_ptr<Venue> venue;
+    const Cell* last = nullptr;
+  };
+
+  void Work() {
+    Worker worker;
+    for (auto batch = TakeBatch(worker); !batch.empty(); batch = TakeBatch(worker)) {
+      for (const Cell& cell : batch) {
+        Result<CellResult> result = RunOne(worker, cell);
+        const std::scoped_lock lock(mutex_);
+        if (!result) error_ = result.error();
+        if (error_ || lab::Interrupted()) return;
+        if (options_.on_result) options_.on_result(*result);
+        results_[static_cast<std::size_t>(&cell - cells_.data())] = *std::move(result);
+      }
+    }
+  }
+
+  // Prefers one that needs no boot.
+  std::span<const Cell> TakeBatch(const Worker& worker) {
+    const std::scoped_lock lock(mutex_);
+    if (batches_.empty()) return {};
+    auto batch = std::ranges::find_if(batches_, [&](std::span<const Cell> cells) {
+      return worker.venue && ShareVenue(*worker.last, cells.front());
+    });
+    if (batch == batches_.end()) batch = batches_.begin();
+    const std::span<const Cell> taken = *batch;
+    batches_.erase(batch);
+    return taken;
+  }
+
+  Result<CellResult> RunOne(Worker& worker, const Cell& cell) const {
+    if (cell.skip)
+      return CellResult{.at = cell.at, .outcome = Outcome::kSkipped, .reason = *cell.skip};
+    if (!worker.venue || !ShareVenue(*worker.last, cell)) {
+      worker.venue.reset();
+      worker.venue = PORTCAP_TRY(options_.open_venue(cell));
+    }
+    worker.last = &cell;
+    CellResult result = RunCell(cell, *worker.venue, options_.timeout);
+    if (options_.artifacts && !lab::Interrupted()) {
+      if (const Result<void> saved = SaveArtifacts(*options_.artifacts, *worker.venue, result);
+          !saved) {
+        result.outcome = Outcome::kFailed;
+        result.reason += (result.reason.empty() ? "" : "; ") + saved.error().cause;
+      }
+    }
+    if (result.outcome != Outcome::kPassed) worker.venue.reset();
+    return result;
+  }
+
+  const std::vector<Cell>& cells_;
+  const RunOptions& options_;
+  std::mutex mutex_;
+  std::list<std::span<const Cell>> batches_;  // Guarded by mutex_, like all below.
+  std::vector<CellResult> results_;
+  std::optional<Error> error_;
+};
+
+}  // namespace
+
+Result<std::vector<CellResult>> RunCells(const std::vector<Cell>& cells,
+                                         const RunOptions& options) {
+  return Runner(cells, options).Run();
+}
+
+}  // namespace portcap::matrix

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "portcap/tools/matrix/result.h"
+#include "portcap/tools/matrix/venue.h"
+
+namespace portcap::matrix {
+
+struct RunOptions {
+  std::uint32_t jobs = 1;
+  Duration timeout = std::chrono::seconds(60);     // For each cell.
+  std::optional<std::filesystem::path> artifacts;  // Gets a directory for each cell.
+
+  // For cells of this one's kernel and topology. Called from several threads.
+  std::function<Result<std::unique_ptr<Venue>>(const Cell&)> open_venue;
+
+  // Called for one cell at a time, as each ends.
+  std::function<void(const CellResult&)> on_result;
+};
+
+// The results, in the order of `cells`. Losing a guest fails one cell; an error means that no venue
+// could be opened, or that we were interrupted.
+Result<std::vector<CellResult>> RunCells(const std::vector<Cell>& cells, const RunOptions& options);
+
+}  // namespace portcap::matrix

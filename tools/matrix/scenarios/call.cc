@@ -1,0 +1,76 @@
+#include "portcap/tools/matrix/scenarios/call.h"
+
+#include "portcap/tools/matrix/scenarios/kernel_oracle.h"
+
+namespace portcap::matrix {
+
+Result<Listener> ListenOnAll(const Stage& stage) {
+  const Endpoint all{IpAddress{.family = stage.address.family}, stage.server.port};
+  return Listener::Open(std::span(&all, 1), stage.environment);
+}
+
+template <typename Options, typename Open>
+Result<Call, ConnectError> Call::Make(const Stage& stage, Options options, Open open) {
+  std::optional<Buffer> inbox;
+  if (options.timeout == kDefaultTimeout) options.timeout = kPatience;
+  options.prepare = [&](QueuePair& queue_pair) -> Result<void> {
+    if (!stage.has_data_path()) return {};
+    inbox = PORTCAP_TRY(queue_pair.Allocate(sizeof count_));
+    return queue_pair.PostReceive(inbox->Slice());
+  };
+  Connection connection = PORTCAP_TRY(open(options));
+  PORTCAP_TRY(ExpectKernelAgrees(connection));
+  return Call(std::move(connection), std::move(inbox));
+}
+
+Result<Call, ConnectError> Call::Dial(const Stage& stage, ConnectOptions options) {
+  return Dial(stage, stage.server, std::move(options));
+}
+
+Result<Call, ConnectError> Call::Dial(const Stage& stage, const Endpoint& peer,
+                                      ConnectOptions options) {
+  return Make(stage, std::move(options), [&](const ConnectOptions& completed) {
+    return Connect(std::span(&peer, 1), completed, stage.environment);
+  });
+}
+
+Result<Call, ConnectError> Call::Answer(const Stage& stage, Listener& listener,
+                                        ConnectionOptions options) {
+  Request request = PORTCAP_TRY(listener.AwaitRequest());
+  return Make(stage, std::move(options), [&](const ConnectionOptions& completed) {
+    return std::move(request).Accept(completed);
+  });
+}
+
+Result<void> Call::Say() {
+  if (!inbox_) return {};
+  QueuePair& queue_pair = connection_.queue_pair();
+  const Buffer message = PORTCAP_TRY(queue_pair.Allocate(sizeof count_));
+  std::ranges::copy(BytesOf(++count_), message.bytes().begin());
+  PORTCAP_TRY(queue_pair.PostSend(message.Slice()));
+  for (int i = 0; i < 2; ++i) PORTCAP_TRY(connection_.AwaitCompletion(kPatience));
+  PORTCAP_TRY(ExpectEqual("the echo", Load<std::uint64_t>(inbox_->bytes()), count_));
+  return queue_pair.PostReceive(inbox_->Slice());
+}
+
+// Does not wait for its own send: the client may disconnect before that completes.
+Result<void> Call::Repeat() {
+  if (!inbox_) return {};
+  while (PORTCAP_TRY(connection_.AwaitCompletion(kForever)).opcode != IBV_WC_RECV) {
+  }
+  PORTCAP_TRY(ExpectEqual("the message", Load<std::uint64_t>(inbox_->bytes()), ++count_));
+  PORTCAP_TRY(connection_.queue_pair().PostReceive(inbox_->Slice()));
+  return connection_.queue_pair().PostSend(inbox_->Slice());
+}
+
+Result<void> Call::SayGoodbye() {
+  PORTCAP_TRY(Say());
+  return connection_.Disconnect(kPatience);
+}
+
+Result<void> Call::HearGoodbye() {
+  PORTCAP_TRY(Repeat());
+  return connection_.AwaitDisconnect(kPatience);
+}
+
+}  // namespace portcap::matrix

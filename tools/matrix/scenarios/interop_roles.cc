@@ -1,0 +1,143 @@
+// Our library on one side, and one of rdma-core's programs on the other.
+
+#include <endian.h>
+
+#include <algorithm>
+
+#include "portcap/tools/matrix/scenarios/call.h"
+#include "portcap/tools/matrix/scenarios/roles.h"
+
+namespace portcap::matrix {
+namespace {
+
+// As catalog.cc runs the two programs.
+constexpr int kRounds = 3;
+constexpr std::size_t kMessageSize = 100;
+
+// Every message of rping's. Big endian.
+struct RpingBuffer {
+  std::uint64_t address = 0;
+  std::uint32_t key = 0;
+  std::uint32_t size = 0;
+};
+
+struct Mailbox {
+  std::optional<Buffer> in;
+  std::optional<Buffer> out;
+};
+
+ConnectionOptions WithMailbox(Mailbox& mailbox, std::size_t size, int receives) {
+  const auto prepare = [=, &mailbox](QueuePair& queue_pair) -> Result<void> {
+    mailbox.in = PORTCAP_TRY(queue_pair.Allocate(size));
+    mailbox.out = PORTCAP_TRY(queue_pair.Allocate(size));
+    for (int i = 0; i < receives; ++i) PORTCAP_TRY(queue_pair.PostReceive(mailbox.in->Slice()));
+    return {};
+  };
+  return {.read_depths = {1, 1}, .timeout = kPatience, .prepare = prepare};
+}
+
+Result<Connection> Dial(const Stage& stage, const ConnectionOptions& options) {
+  return PORTCAP_TRY(Connect(std::span(&stage.server, 1), {options}, stage.environment));
+}
+
+Result<Connection> Answer(const Stage& stage, const ConnectionOptions& options) {
+  Listener listener = PORTCAP_TRY(Listener::Open(std::span(&stage.server, 1), stage.environment));
+  return PORTCAP_TRY(PORTCAP_TRY(listener.AwaitRequest()).Accept(options));
+}
+
+Result<ibv_wc> Await(Connection& connection, ibv_wc_opcode opcode) {
+  while (true) {
+    const ibv_wc completion = PORTCAP_TRY(connection.AwaitCompletion(kPatience));
+    if (completion.opcode == opcode) return completion;
+  }
+}
+
+Result<void> Receive(Connection& connection, const Mailbox& mailbox) {
+  const ibv_wc completion = PORTCAP_TRY(Await(connection, IBV_WC_RECV));
+  return ExpectEqual("a message's length", completion.byte_len, mailbox.in->bytes().size());
+}
+
+Result<RemoteAddress> ReceiveBuffer(Connection& connection, const Mailbox& mailbox) {
+  PORTCAP_TRY(Receive(connection, mailbox));
+  const auto buffer = Load<RpingBuffer>(mailbox.in->bytes());
+  PORTCAP_TRY(ExpectEqual("the size of rping's buffer", be32toh(buffer.size), kMessageSize));
+  return RemoteAddress{be64toh(buffer.address), be32toh(buffer.key)};
+}
+
+Result<void> OfferBuffer(Connection& connection, const Mailbox& mailbox, const Buffer& buffer) {
+  const RpingBuffer offer{htobe64(buffer.remote().address), htobe32(buffer.remote().key),
+                          htobe32(kMessageSize)};
+  std::ranges::copy(BytesOf(offer), mailbox.out->bytes().begin());
+  PORTCAP_TRY(connection.queue_pair().PostSend(mailbox.out->Slice()));
+  return Receive(connection, mailbox);
+}
+
+Result<void> SendRounds(Connection& connection, const Mailbox& mailbox) {
+  for (int i = 0; i < kRounds; ++i)
+    PORTCAP_TRY(connection.queue_pair().PostSend(mailbox.out->Slice()));
+  return {};
+}
+
+Result<void> ReceiveRounds(Connection& connection, const Mailbox& mailbox) {
+  for (int i = 0; i < kRounds; ++i) PORTCAP_TRY(Receive(connection, mailbox));
+  return {};
+}
+
+}  // namespace
+
+// In a round, the server reads one of the client's buffers and writes it to another. It follows
+// each step with a message.
+Result<void> ServeRping(const Stage& stage) {
+  Mailbox mailbox;
+  Connection connection =
+      PORTCAP_TRY(Answer(stage, WithMailbox(mailbox, sizeof(RpingBuffer), 2 * kRounds)));
+  QueuePair& queue_pair = connection.queue_pair();
+  const Buffer text = PORTCAP_TRY(queue_pair.AllocateReadSink(kMessageSize));
+  for (int round = 0; round < kRounds; ++round) {
+    PORTCAP_TRY(queue_pair.PostRead(text.Slice(), PORTCAP_TRY(ReceiveBuffer(connection, mailbox))));
+    PORTCAP_TRY(Await(connection, IBV_WC_RDMA_READ));
+    PORTCAP_TRY(Expect(TextOf(text.bytes()).starts_with(fmt::format("rdma-ping-{}: ", round)),
+                       "we read rping's text"));
+    PORTCAP_TRY(queue_pair.PostSend(mailbox.out->Slice()));
+    PORTCAP_TRY(
+        queue_pair.PostWrite(text.Slice(), PORTCAP_TRY(ReceiveBuffer(connection, mailbox))));
+    PORTCAP_TRY(queue_pair.PostSend(mailbox.out->Slice()));
+  }
+  return connection.AwaitDisconnect(kPatience);
+}
+
+Result<void> CallRping(const Stage& stage) {
+  Mailbox mailbox;
+  Connection connection =
+      PORTCAP_TRY(Dial(stage, WithMailbox(mailbox, sizeof(RpingBuffer), 2 * kRounds)));
+  const Buffer text = PORTCAP_TRY(connection.queue_pair().Allocate(kMessageSize, Access::kRead));
+  const Buffer copy = PORTCAP_TRY(connection.queue_pair().Allocate(kMessageSize, Access::kWrite));
+  for (int round = 0; round < kRounds; ++round) {
+    // rping copies up to the first zero.
+    std::ranges::fill(text.bytes().first(kMessageSize - 1), static_cast<std::byte>('a' + round));
+    PORTCAP_TRY(OfferBuffer(connection, mailbox, text));
+    PORTCAP_TRY(OfferBuffer(connection, mailbox, copy));
+    PORTCAP_TRY(
+        Expect(std::ranges::equal(copy.bytes(), text.bytes()), "rping writes back what it read"));
+  }
+  return connection.Disconnect(kPatience);
+}
+
+// The server sends first, the client answers, and the server disconnects. The bytes are arbitrary.
+Result<void> ServeUcmatose(const Stage& stage) {
+  Mailbox mailbox;
+  Connection connection = PORTCAP_TRY(Answer(stage, WithMailbox(mailbox, kMessageSize, kRounds)));
+  PORTCAP_TRY(SendRounds(connection, mailbox));
+  PORTCAP_TRY(ReceiveRounds(connection, mailbox));
+  return connection.Disconnect(kPatience);
+}
+
+Result<void> CallUcmatose(const Stage& stage) {
+  Mailbox mailbox;
+  Connection connection = PORTCAP_TRY(Dial(stage, WithMailbox(mailbox, kMessageSize, kRounds)));
+  PORTCAP_TRY(ReceiveRounds(connection, mailbox));
+  PORTCAP_TRY(SendRounds(connection, mailbox));
+  return connection.AwaitDisconnect(kPatience);
+}
+
+}  // namespace portcap::matrix

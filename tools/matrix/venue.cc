@@ -1,0 +1,203 @@
+#include "portcap/tools/matrix/venue.h"
+
+#include <fmt/core.h>
+
+#include <atomic>
+#include <future>
+#include <random>
+
+#include "portcap/base/text.h"
+#include "portcap/tools/lab/agent.h"
+#include "portcap/tools/lab/embedded.h"
+
+namespace portcap::matrix {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr Duration kRigTimeout = std::chrono::seconds(60);
+const fs::path kRigScript = fs::path(lab::kJobMount) / "rig.sh";
+
+// Below the ephemeral range, and new for each cell because siw's sockets linger. The start is
+// random so that two runs on one host are unlikely to meet.
+std::string NextService() {
+  static std::atomic<unsigned> next = std::random_device{}();
+  return std::to_string(20000 + next++ % 10000);
+}
+
+Result<Seats> Describe(const Cell& cell, const fs::path& artifacts) {
+  const lab::Variables common{{"PORTCAP", PORTCAP_TRY(lab::OwnPath())},
+                              {"PORTCAP_CELL", cell.at.ToString()},
+                              {"PORTCAP_KERNEL", cell.at.kernel},
+                              {"PORTCAP_TOPOLOGY", cell.at.topology},
+                              {"PORTCAP_ARTIFACTS", artifacts}};
+  Seats seats{{.variables = common}, {.variables = common}};
+  if (cell.target.device.empty()) return seats;
+  const std::string service = NextService();
+  for (Seat* seat : {&seats.server, &seats.client}) {
+    const bool server = seat == &seats.server;
+    seat->variables.insert({{"PORTCAP_ROLE", server ? "server" : "client"},
+                            {"PORTCAP_DEVICE", cell.target.device},
+                            {"PORTCAP_PORT", std::to_string(cell.target.port)},
+                            {"PORTCAP_PROTOCOL", std::string(NameOf(cell.target.protocol))},
+                            {"PORTCAP_NETDEV", cell.netdev},
+                            {"PORTCAP_FAMILY", cell.at.family},
+                            {"PORTCAP_ADDRESS", server ? cell.server_address : cell.client_address},
+                            {"PORTCAP_SERVER_ADDRESS", cell.server_address},
+                            {"PORTCAP_CLIENT_ADDRESS", cell.client_address},
+                            {"PORTCAP_SERVICE", service}});
+  }
+  return seats;
+}
+
+Result<std::string> Require(lab::Machine& machine, const lab::Order& order, std::string_view what) {
+  lab::Answer answer = PORTCAP_TRY(machine.Ask(order));
+  if (answer.status == 0) return std::move(answer.output);
+  return Error{
+      .code = ErrorCode::kUnavailable,
+      .cause = fmt::format("{} {}: {}", what, answer.status ? "failed" : "timed out",
+                           Trim(answer.output)),
+      .remedy = "guests use the host's bash, ip and rdma; check that iproute2 is installed"};
+}
+
+// Waits for the port to be ready, which is also how its GID index is learnt.
+Result<void> Settle(Seat& seat) {
+  lab::Variables& variables = seat.variables;
+  const std::string port = variables["PORTCAP_DEVICE"] + "/" + variables["PORTCAP_PORT"];
+  variables["PORTCAP_GID_INDEX"] = PORTCAP_TRY(Require(
+      *seat.machine, {lab::Task::kAwaitPort, {port, variables["PORTCAP_ADDRESS"]}, {}, kRigTimeout},
+      "waiting for " + port));
+  return {};
+}
+
+Result<void> SettleBoth(Seats& seats) {
+  PORTCAP_TRY(Settle(seats.server));
+  if (seats.client.machine != seats.server.machine) return Settle(seats.client);
+  seats.client.variables["PORTCAP_GID_INDEX"] = seats.server.variables["PORTCAP_GID_INDEX"];
+  return {};
+}
+
+// Links stay links, so nothing outside `from` is read on a guest's say-so.
+Result<void> MoveContents(const fs::path& from, const fs::path& into) {
+  std::error_code error;
+  fs::copy(from, into,
+           fs::copy_options::recursive | fs::copy_options::copy_symlinks |
+               fs::copy_options::overwrite_existing,
+           error);
+  if (error) return SystemError("copy artifacts to " + into.native(), error.value());
+  fs::remove_all(from, error);
+  return {};
+}
+
+class Here final : public Venue {
+ public:
+  Result<Seats> Enter(const Cell& cell) override {
+    artifacts_.emplace(PORTCAP_TRY(TemporaryDirectory::Create()));
+    Seats seats = PORTCAP_TRY(Describe(cell, artifacts_->path()));
+    seats.server.machine = seats.client.machine = &agent_;
+    PORTCAP_TRY(SettleBoth(seats));
+    return seats;
+  }
+
+  Result<void> CollectArtifacts(const fs::path& into) override {
+    return artifacts_ ? MoveContents(artifacts_->path(), into) : Result<void>();
+  }
+
+  std::string Console() const override { return ""; }
+
+ private:
+  lab::Agent agent_;
+  std::optional<TemporaryDirectory> artifacts_;
+};
+
+// The first guest is the server's, and the last the client's.
+class Guests final : public Venue {
+ public:
+  explicit Guests(std::vector<std::unique_ptr<lab::Guest>> guests) : guests_(std::move(guests)) {}
+
+  Result<Seats> Enter(const Cell& cell) override {
+    PORTCAP_TRY(Boot());
+    Seats seats = PORTCAP_TRY(Describe(cell, fs::path(lab::kJobMount) / "artifacts"));
+    seats.server.machine = guests_.front().get();
+    seats.client.machine = guests_.back().get();
+    for (const auto& guest : guests_)
+      PORTCAP_TRY(MakeDirectories(guest->job_directory() / "artifacts"));
+    if (cell.target.device.empty()) return seats;
+
+    for (Seat* seat : {&seats.server, &seats.client}) seat->variables["PORTCAP_RIG"] = kRigScript;
+    const std::string network = fmt::format("{} {}", cell.target.name, cell.scenario.stack.name);
+    if (std::exchange(network_, "") != network) PORTCAP_TRY(Build(cell, seats));
+    PORTCAP_TRY(SettleBoth(seats));
+    if (!cell.scenario.changes_network) network_ = network;
+    return seats;
+  }
+
+  Result<void> CollectArtifacts(const fs::path& into) override {
+    for (const auto& guest : guests_) {
+      const fs::path artifacts = guest->job_directory() / "artifacts";
+      if (std::error_code error; fs::is_directory(fs::symlink_status(artifacts, error))) {
+        PORTCAP_TRY(MoveContents(artifacts, into));
+      }
+    }
+    return {};
+  }
+
+  std::string Console() const override {
+    std::string text;
+    for (const auto& guest : guests_) text += guest->Console();
+    std::erase(text, '\r');
+    return text;
+  }
+
+ private:
+  Result<void> Boot() {
+    if (std::exchange(booted_, true)) return {};
+    for (const auto& guest : guests_) {
+      PORTCAP_TRY(ReplaceFile(guest->job_directory() / "rig.sh", lab::RigFiles().front().contents));
+      PORTCAP_TRY(guest->AwaitBoot());
+    }
+    return {};
+  }
+
+  // Both families get an address, so that their cells can share the network.
+  Result<void> Build(const Cell& cell, const Seats& seats) const {
+    const auto build = [&](const Seat& seat, bool second) -> Result<void> {
+      const std::vector<std::string> argv{"bash",
+                                          kRigScript,
+                                          "build",
+                                          std::string(cell.scenario.stack.name),
+                                          GuestAddress(kIpv4, second),
+                                          GuestAddress(kIpv6, second)};
+      PORTCAP_TRY(Require(*seat.machine, {lab::Task::kRun, argv, seat.variables, kRigTimeout},
+                          "building the network"));
+      return {};
+    };
+    if (guests_.size() == 1) return build(seats.server, false);
+    std::future<Result<void>> client = std::async(std::launch::async, build, seats.client, true);
+    PORTCAP_TRY(build(seats.server, false));
+    return client.get();
+  }
+
+  const std::vector<std::unique_ptr<lab::Guest>> guests_;
+  bool booted_ = false;
+  std::string network_;  // What is built and unchanged; empty for nothing.
+};
+
+}  // namespace
+
+std::unique_ptr<Venue> HostVenue() { return std::make_unique<Here>(); }
+
+Result<std::unique_ptr<Venue>> GuestVenue(const lab::Kernel& kernel, std::string_view topology,
+                                          const lab::GuestOptions& options, Fd terminal) {
+  std::vector<std::unique_ptr<lab::Guest>> guests;
+  lab::GuestPlugs client{.terminal = std::move(terminal)};
+  if (topology == kTwoGuests) {
+    lab::GuestPlugs server;
+    std::tie(server.wire, client.wire) = PORTCAP_TRY(lab::MakeSocketPair());
+    guests.push_back(PORTCAP_TRY(lab::Guest::Start(kernel, options, std::move(server))));
+  }
+  guests.push_back(PORTCAP_TRY(lab::Guest::Start(kernel, options, std::move(client))));
+  return std::make_unique<Guests>(std::move(guests));
+}
+
+}  // namespace portcap::matrix

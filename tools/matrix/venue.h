@@ -1,0 +1,45 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "portcap/tools/lab/guest.h"
+#include "portcap/tools/matrix/plan.h"
+
+namespace portcap::matrix {
+
+// Where one role runs, with the variables that describe its cell.
+struct Seat {
+  lab::Machine* machine = nullptr;
+  lab::Variables variables;
+};
+
+// On one host, both are on the same machine.
+struct Seats {
+  Seat server;
+  Seat client;
+};
+
+// The machines on which cells run, one after another. Use it from one thread.
+class Venue {
+ public:
+  virtual ~Venue() = default;
+
+  // Makes the cell's network, or keeps the last cell's if that will do.
+  virtual Result<Seats> Enter(const Cell& cell) = 0;
+
+  // Moves what the cell left in PORTCAP_ARTIFACTS into an existing directory.
+  virtual Result<void> CollectArtifacts(const std::filesystem::path& into) = 0;
+
+  // What guests have printed on their consoles.
+  virtual std::string Console() const = 0;
+};
+
+std::unique_ptr<Venue> HostVenue();
+
+// Boots one guest, or two on a wire. `terminal` goes to the client's.
+Result<std::unique_ptr<Venue>> GuestVenue(const lab::Kernel& kernel, std::string_view topology,
+                                          const lab::GuestOptions& options, Fd terminal = Fd());
+
+}  // namespace portcap::matrix
