@@ -55,3 +55,27 @@ portcap_library(
         "@gtest",
     ],
 )
+
+portcap_test(
+    name = "text_test",
+    srcs = ["text_test.cc"],
+    deps = [":base"],
+)
+
+portcap_test(
+    name = "system_test",
+    srcs = ["system_test.cc"],
+    deps = [
+        ":base",
+        ":testing",
+    ],
+)
+
+portcap_test(
+    name = "json_test",
+    srcs = ["json_test.cc"],
+    deps = [
+        ":json",
+        ":testing",
+    ],
+)

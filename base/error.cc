@@ -13,6 +13,8 @@ std::string_view RemedyFor(int os_error) {
     case ENOENT:
     case ENOTDIR:
     case EISDIR:
+    case ENAMETOOLONG:
+    case ELOOP:
       return "check the path";
     case EACCES:
     case EPERM:

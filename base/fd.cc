@@ -30,8 +30,14 @@ Result<std::optional<int>> WaitReadable(std::initializer_list<int> fds, const De
 Result<void> WriteAll(int fd, std::string_view bytes, std::string_view name) {
   while (!bytes.empty()) {
     const ssize_t written = TEMP_FAILURE_RETRY(write(fd, bytes.data(), bytes.size()));
-    if (written < 0) return SystemError(fmt::format("write {}", name), errno);
-    bytes.remove_prefix(static_cast<std::size_t>(written));
+    if (written >= 0) {
+      bytes.remove_prefix(static_cast<std::size_t>(written));
+    } else if (const int os_error = errno; os_error != EAGAIN) {
+      return SystemError(fmt::format("write {}", name), os_error);
+    } else {  // Whoever shares a standard stream can make it non-blocking.
+      pollfd room{.fd = fd, .events = POLLOUT};
+      poll(&room, 1, -1);
+    }
   }
   return {};
 }

@@ -25,6 +25,9 @@ Error FileError(std::string_view verb, const fs::path& path, int os_error = errn
   return SystemError(fmt::format("{} {}", verb, path.native()), os_error);
 }
 
+// A sysfs file can give EAGAIN without being so, and waiting on it would spin.
+bool IsNonBlocking(int fd) { return (fcntl(fd, F_GETFL) & O_NONBLOCK) != 0; }
+
 // Unlike canonical(), this also follows a link whose target does not exist yet.
 fs::path FollowLinks(fs::path path) {
   constexpr int kMostLinks = 40;
@@ -42,16 +45,25 @@ fs::path FollowLinks(fs::path path) {
 Result<std::string> ReadFile(const fs::path& path, std::size_t limit) {
   const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
   if (!file) return FileError("read", path);
+  return ReadAll(file.get(), path.native(), limit);
+}
+
+Result<std::string> ReadAll(int fd, std::string_view name, std::size_t limit) {
   std::string contents;
   std::array<char, 16384> chunk;
   while (contents.size() <= limit) {
-    const ssize_t count = TEMP_FAILURE_RETRY(read(file.get(), chunk.data(), chunk.size()));
-    if (count < 0) return FileError("read", path);
+    const ssize_t count = TEMP_FAILURE_RETRY(read(fd, chunk.data(), chunk.size()));
     if (count == 0) return contents;
-    contents.append(chunk.data(), static_cast<std::size_t>(count));
+    if (count > 0) {
+      contents.append(chunk.data(), static_cast<std::size_t>(count));
+    } else if (const int os_error = errno; os_error == EAGAIN && IsNonBlocking(fd)) {
+      PORTCAP_TRY(WaitReadable({fd}, Deadline(kForever)));
+    } else {
+      return FileError("read", name, os_error);
+    }
   }
   return Error{.code = ErrorCode::kInvalidFile,
-               .cause = fmt::format("{} is larger than {} bytes", path.native(), limit),
+               .cause = fmt::format("{} is larger than {} bytes", name, limit),
                .remedy = "check that it is the right file"};
 }
 
@@ -64,6 +76,8 @@ Result<void> ReplaceFile(const fs::path& path, std::string_view contents) {
     if (!stream) return FileError("write", path);
     return WriteAll(stream.get(), contents, path.native());
   }
+  // Renaming asks only the directory for permission.
+  if (exists && euidaccess(path.c_str(), W_OK) != 0) return FileError("write", path);
 
   const fs::path target = FollowLinks(path);
   const fs::path draft = target.parent_path() / fmt::format(".portcap-{}", std::random_device{}());
@@ -82,7 +96,11 @@ Result<std::vector<std::string>> ListDirectory(const fs::path& path) {
   const std::unique_ptr<DIR, int (*)(DIR*)> directory(opendir(path.c_str()), closedir);
   if (!directory) return FileError("list", path);
   std::vector<std::string> names;
-  while (const dirent* entry = readdir(directory.get())) {
+  while (true) {
+    errno = 0;
+    const dirent* entry = readdir(directory.get());
+    if (entry == nullptr && errno != 0) return FileError("list", path);
+    if (entry == nullptr) break;
     const std::string_view name = entry->d_name;
     if (name != "." && name != "..") names.emplace_back(name);
   }

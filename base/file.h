@@ -15,8 +15,11 @@ inline constexpr std::size_t kLargestFile = std::size_t{256} << 20;
 // The whole file, or an error if it holds more than `limit` bytes.
 Result<std::string> ReadFile(const std::filesystem::path& path, std::size_t limit = kLargestFile);
 
+// The same, for what is left to read from a descriptor. `name` is for the error.
+Result<std::string> ReadAll(int fd, std::string_view name, std::size_t limit = kLargestFile);
+
 // Leaves either the old contents or the new, never a part. Follows symbolic links, keeps an
-// existing file's mode, and writes straight through to a device or pipe.
+// existing file's mode, refuses a read-only one, and writes straight through to a device or pipe.
 Result<void> ReplaceFile(const std::filesystem::path& path, std::string_view contents);
 
 // The names in a directory, in natural order.

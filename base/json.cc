@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "portcap/base/text.h"
+
 namespace portcap {
 namespace {
 
@@ -109,6 +111,13 @@ class Reader final : public Json {
   std::optional<std::string> refusal_;
 };
 
+// By its byte order mark, or by the zero half of each of its first two characters.
+bool IsUtf16(std::string_view text) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) return true;
+  const auto zero = [&](std::size_t i) { return text[i] == '\0'; };
+  return text.size() >= 4 && zero(0) != zero(1) && zero(0) == zero(2) && zero(1) == zero(3);
+}
+
 }  // namespace
 
 void Json::Header(std::string_view kind, int schema) {
@@ -144,10 +153,12 @@ Result<void> ReadJson(std::string_view text, std::string_view name, std::string_
                  .cause = fmt::format("{}: {}", name, why),
                  .remedy = std::string(remedy)};
   };
-  if (text.empty()) return invalid("the file is empty");
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+  if (Trim(text).empty()) return invalid("the file is empty");
+  if (IsUtf16(text)) {
     return invalid("the file is UTF-16, and must be UTF-8 (iconv -f utf-16 -t utf-8 converts it)");
   }
+  // The parser would take a zero byte for the end.
+  if (text.find('\0') != std::string_view::npos) return invalid("the file is not text");
   Reader::Node root;
   try {
     root = Reader::Node::parse(text);

@@ -32,9 +32,12 @@ std::optional<Character> DecodeUtf8(std::string_view text) {
 }
 
 bool IsControl(char32_t code) {
+  const bool marks_direction = code == 0x61c || code == 0x200e || code == 0x200f;
+  const bool breaks_line = code == 0x2028 || code == 0x2029;
   const bool reorders = (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
   const bool barred_from_xml = code == 0xfffe || code == 0xffff;
-  return code < 0x20 || (code >= 0x7f && code <= 0x9f) || reorders || barred_from_xml;
+  return code < 0x20 || (code >= 0x7f && code <= 0x9f) || marks_direction || breaks_line ||
+         reorders || barred_from_xml;
 }
 
 }  // namespace
@@ -72,6 +75,7 @@ bool NaturalLess(std::string_view a, std::string_view b) {
 std::optional<Duration> ParseDuration(std::string_view text) {
   constexpr std::pair<std::string_view, double> kUnits[] = {
       {"", 1}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}};
+  constexpr double kTick = 1e-9;
   constexpr double kWeek = 7 * 24 * 3600;
   double count = 0;
   const char* end = text.data() + text.size();
@@ -79,7 +83,8 @@ std::optional<Duration> ParseDuration(std::string_view text) {
   if (error != std::errc{}) return std::nullopt;
   for (const auto& [unit, scale] : kUnits) {
     const std::chrono::duration<double> seconds(count * scale);
-    if (unit == std::string_view(stop, end) && seconds.count() > 0 && seconds.count() <= kWeek) {
+    if (unit == std::string_view(stop, end) && seconds.count() >= kTick &&
+        seconds.count() <= kWeek) {
       return std::chrono::round<Duration>(seconds);
     }
   }
