@@ -72,3 +72,35 @@ portcap_library(
         "@ibverbs",
     ],
 )
+
+portcap_library(
+    name = "fake_sysroot",
+    testonly = True,
+    hdrs = ["fake_sysroot.h"],
+    deps = [
+        "//base",
+        "//base:testing",
+    ],
+)
+
+portcap_test(
+    name = "port_test",
+    srcs = ["port_test.cc"],
+    deps = [":capabilities"],
+)
+
+portcap_test(
+    name = "classify_test",
+    srcs = ["classify_test.cc"],
+    deps = [":capabilities"],
+)
+
+portcap_test(
+    name = "read_table_test",
+    srcs = ["read_table_test.cc"],
+    deps = [
+        ":fake_sysroot",
+        ":sources",
+        "//base:testing",
+    ],
+)

@@ -47,24 +47,31 @@ void RefineInfiniBand(Port& port, const Evidence& evidence) {
   SetCap(port, Cap::kGrhRequired, evidence.grh_required, "it takes an open device to tell");
 }
 
-// A netdev gets a GID of every version that its port has, so one typed entry settles both.
+// A netdev gets a GID of every version that its port has, so a table read whole settles both.
 void RefineRoce(Port& port) {
   const auto has = [&](GidType type) {
     return std::ranges::count(port.gids, type, &GidEntry::type) > 0;
   };
-  const bool settled = has(GidType::kRoceV1) || has(GidType::kRoceV2);
+  const bool whole = !port.unknown.contains("gids") && !port.unknown.contains("gid_type");
+  const bool settled = whole && (has(GidType::kRoceV1) || has(GidType::kRoceV2));
   for (const auto& [cap, type] :
        {std::pair(Cap::kRoceV1, GidType::kRoceV1), std::pair(Cap::kRoceV2, GidType::kRoceV2)}) {
-    SetCap(port, cap, settled ? std::optional(has(type)) : std::nullopt,
-           "no GID shows a RoCE version");
+    SetCap(port, cap, settled || has(type) ? std::optional(has(type)) : std::nullopt,
+           "no GID that could be read shows it");
   }
 }
 
-// sysfs calls every GID "IB/RoCE v1" that is not RoCE v2, and gives LIDs to ports that have none.
+// sysfs and configfs say "IB/RoCE v1" of all that is not RoCE v2, and sysfs gives LIDs to ports
+// that have none.
 void CorrectSysfs(Port& port) {
   if (!port.Has(Cap::kEthAh)) {
+    port.configured_gid_type.reset();
+    port.unknown.erase("configured_gid_type");
     for (GidEntry& entry : port.gids) entry.type = DefaultGidType(port);
     port.unknown.erase("gid_type");
+    if (port.protocol == Protocol::kUnknown && !port.gids.empty()) {
+      port.unknown.emplace("gid_type", "it depends on the protocol");
+    }
   }
   if (port.caps.Get(Cap::kTechIb) == false) {
     port.lid = port.sm_lid = std::nullopt;
@@ -89,7 +96,8 @@ void Classify(Port& port, const Evidence& evidence) {
   if (port.protocol == Protocol::kUnknown) {
     port.unknown.emplace("protocol", "neither the node type nor the link layer identifies it");
   } else {
-    port.inferred = !port.device.node_type;
+    // Only its GID table tells a RoCE port from a raw one.
+    port.inferred = !port.device.node_type || (port.Has(Cap::kEthAh) && !evidence.has_gid_table);
   }
   if (port.Has(Cap::kTechIb)) RefineInfiniBand(port, evidence);
   if (port.Has(Cap::kEthAh)) RefineRoce(port);

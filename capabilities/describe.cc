@@ -44,10 +44,10 @@ static void Describe(Json& json, UnreadDevice& device) {
   json.Field("reason", device.reason);
 }
 
-// A table that could not be read is null; one with nothing in it is [].
+// A list that could not be read is null; one with nothing in it is [].
 template <typename Entry>
-static void DescribeSlots(Json& json, const Port& port, const std::string& key,
-                          std::vector<Entry>& entries) {
+static void DescribeList(Json& json, const Port& port, const std::string& key,
+                         std::vector<Entry>& entries) {
   json.Member(key, [&] {
     if (json.Present(!entries.empty() || !port.unknown.contains(key))) Describe(json, entries);
   });
@@ -73,9 +73,9 @@ static void Describe(Json& json, Port& port) {
   json.Field("lid", port.lid);
   json.Field("sm_lid", port.sm_lid);
   json.Field("netdev", port.netdev);
-  json.Field("netdevs", port.netdevs);
-  DescribeSlots(json, port, "gids", port.gids);
-  DescribeSlots(json, port, "pkeys", port.pkeys);
+  DescribeList(json, port, "netdevs", port.netdevs);
+  DescribeList(json, port, "gids", port.gids);
+  DescribeList(json, port, "pkeys", port.pkeys);
   json.Field("configured_gid_type", port.configured_gid_type);
   json.Derived("default_gid_type", DefaultGidType(port));
   json.Derived("private_data", PrivateDataLimitsOf(port));

@@ -27,6 +27,10 @@ void Complete(Port& port, std::string_view key, std::optional<T>& field, Read re
   if (!field) Record(port, key, field, read());
 }
 
+void MarkUnknown(Port& port, std::initializer_list<std::string_view> keys, std::string_view why) {
+  for (const std::string_view key : keys) port.unknown.emplace(key, why);
+}
+
 Error CannotOpen(std::string cause) {
   return {.code = ErrorCode::kUnavailable, .cause = std::move(cause)};
 }
@@ -44,11 +48,55 @@ std::optional<bool> HasIssm(const SysfsDirectory& nodes, const Port& port) {
 }
 
 // Without nldev, an Ethernet port's netdev is the one of its PCI function with its number.
+// Empty if several have it, as a switch's representors do.
 std::optional<std::string> SiblingNetdev(const SysfsDirectory& siblings, const Port& port) {
+  std::vector<std::string> matches;
   for (const std::string& name : siblings.List().value_or({})) {
-    if ((siblings / name).Number("dev_port").value_or(0) + 1 == port.number) return name;
+    const SysfsDirectory netdev = siblings / name;
+    if (netdev.Number("type").value_or(0) == static_cast<int>(ArpType::kInfiniBand)) continue;
+    const int offset = netdev.Number("dev_port").value_or(netdev.Number("dev_id").value_or(0));
+    if (offset == port.number - 1) matches.push_back(name);
+  }
+  return matches.size() == 1 ? std::optional(matches.front()) : std::nullopt;
+}
+
+// For kernels before 5.3, whose nldev cannot say.
+std::optional<std::string> VerbsNodeInSysfs(const DeviceSources& sources) {
+  const SysfsDirectory nodes(sources.root, "sys/class/infiniband_verbs");
+  for (const std::string& name : nodes.List().value_or({})) {
+    if ((nodes / name).Text("ibdev").value_or("") == sources.name) return name;
   }
   return std::nullopt;
+}
+
+void ReadParentDevice(const SysfsDirectory& parent, Port& port) {
+  Device& device = port.device;
+  if (const Result<std::string> uevent = parent.Text("uevent"); !uevent) {
+    // A software device has no parent, but nldev has named its driver.
+    if (!device.driver) port.unknown.emplace("driver", uevent.error().cause);
+    if (!device.driver || uevent.error().os_error != ENOENT) {
+      port.unknown.emplace("pci_address", uevent.error().cause);
+    }
+  }
+  if (!device.driver) device.driver = parent.UeventValue("DRIVER");
+  if (!device.driver) port.unknown.emplace("driver", "its uevent file names none");
+  device.pci_address = parent.UeventValue("PCI_SLOT_NAME");
+
+  const Result<int> node = parent.Number("numa_node");
+  if (node && *node >= 0) device.numa_node = *node;
+  if (!node && (node.error().os_error != ENOENT || port.unknown.contains("pci_address"))) {
+    port.unknown.emplace("numa_node", node.error().cause);
+  }
+}
+
+void RecordMtu(Port& port, const VerbsFacts::PortFacts& facts) {
+  port.mtu = facts.mtu;
+  if (facts.max_mtu && facts.max_mtu < facts.mtu) {  // As siw has it.
+    port.unknown.emplace("max_mtu",
+                         fmt::format("the driver gives {}, below the MTU in use", *facts.max_mtu));
+  } else {
+    port.max_mtu = facts.max_mtu;
+  }
 }
 
 // Some drivers fill the empty slots of an InfiniBand port with its subnet prefix.
@@ -71,10 +119,11 @@ const std::vector<DeviceReader::Stage>& DeviceReader::Stages() {
       {&DeviceReader::ReadNodeType, {"node_type"}},
       {&DeviceReader::ReadLinkLayer, {"link_layer"}},
       {&DeviceReader::ReadPlacement, {"driver", "pci_address", "numa_node"}},
+      {&DeviceReader::ReadDefaultGidType, {"configured_gid_type"}},
       {&DeviceReader::ReadIdentity, {"node_guid", "description", "firmware"}},
       {&DeviceReader::ReadState, {"state", "physical_state", "lid", "sm_lid"}},
-      {&DeviceReader::ReadRate, {"rate_gbps"}},
-      {&DeviceReader::ReadVerbs, {"can_open", "mtu", "read_depth"}},
+      {&DeviceReader::ReadRate, {"rate_gbps", "lanes"}},
+      {&DeviceReader::ReadVerbs, {"can_open", "mtu", "max_mtu", "read_depth"}},
       {&DeviceReader::ReadGids, {"gids"}},
       {&DeviceReader::ReadPkeys, {"pkeys"}}};
   return *stages;
@@ -112,8 +161,9 @@ Result<std::vector<Port>> DeviceReader::Ports(Duration timeout) const {
   for (Draft& draft : PORTCAP_TRY(*published_)) {
     for (const Stage& missed : std::span(Stages()).subspan(stages_done_)) {
       draft.port.device.timed_out = true;
-      for (const std::string_view field : missed.fields)
+      for (const std::string_view field : missed.fields) {
         draft.port.unknown.emplace(field, timed_out);
+      }
     }
     Classify(draft.port, draft.evidence);
     ports.push_back(std::move(draft.port));
@@ -162,21 +212,24 @@ void DeviceReader::ReadPlacement(Draft& draft) {
     if (node) verbs_node_ = *std::move(node);
   }
   if (verbs_node_) port.device.driver = verbs_node_->driver;
-  if (!port.device.driver) port.device.driver = parent.UeventValue("DRIVER");
-  port.device.pci_address = parent.UeventValue("PCI_SLOT_NAME");
-  if (const int node = parent.Number("numa_node").value_or(-1); node >= 0) {
-    port.device.numa_node = node;
-  }
+  ReadParentDevice(parent, port);
 
   if (port.link_layer == LinkLayer::kInfiniBand) {
     draft.evidence.has_issm = HasIssm(parent / "infiniband_mad", port);
-    return;
+  } else if (!sources_.nldev) {
+    port.netdev = SiblingNetdev(parent / "net", port);
   }
-  if (!sources_.nldev) port.netdev = SiblingNetdev(parent / "net", port);
+}
+
+// configfs has the file only once someone has made the device's directory there.
+void DeviceReader::ReadDefaultGidType(Draft& draft) {
+  Port& port = draft.port;
+  if (port.link_layer == LinkLayer::kInfiniBand) return;
   const SysfsDirectory settings = SysfsDirectory(sources_.root, "sys/kernel/config/rdma_cm") /
                                   sources_.name / "ports" / std::to_string(port.number);
-  if (const auto mode = settings.Read("default_roce_mode", ParseRoceType)) {
-    port.configured_gid_type = *mode;
+  const Result<GidType> mode = settings.Read("default_roce_mode", ParseRoceType);
+  if (mode || mode.error().os_error != ENOENT) {
+    Record(port, "configured_gid_type", port.configured_gid_type, mode);
   }
 }
 
@@ -211,29 +264,25 @@ void DeviceReader::ReadState(Draft& draft) {
   Complete(port, "physical_state", port.physical_state,
            [&] { return files.Read("phys_state", ParsePhysicalState); });
   if (port.link_layer == LinkLayer::kEthernet) return;
-  Complete(port, "lid", port.lid, [&] { return files.Number("lid"); });
-  Complete(port, "sm_lid", port.sm_lid, [&] { return files.Number("sm_lid"); });
+  Complete(port, "lid", port.lid, [&] { return files.Read("lid", ParseLid); });
+  Complete(port, "sm_lid", port.sm_lid, [&] { return files.Read("sm_lid", ParseLid); });
 }
 
 void DeviceReader::ReadRate(Draft& draft) {
-  std::optional<Rate> rate;
-  Record(draft.port, "rate_gbps", rate, PortDirectory(draft.port).Read("rate", ParseRate));
-  if (!rate) return;
+  const Result<Rate> rate = PortDirectory(draft.port).Read("rate", ParseRate);
+  if (!rate) return MarkUnknown(draft.port, {"rate_gbps", "lanes"}, rate.error().cause);
   draft.port.rate_gbps = rate->gbps;
   draft.port.lanes = rate->lanes;
 }
 
 // libibverbs says only "no such device", and waits seconds for a node that is missing.
 Result<VerbsFacts> DeviceReader::Open() const {
-  if (socket_ && !verbs_node_) {
-    return CannotOpen("the kernel offers no verbs node for it; is ib_uverbs loaded?");
-  }
-  if (verbs_node_) {
-    const std::string path = "/dev/infiniband/" + verbs_node_->name;
-    if (euidaccess(path.c_str(), R_OK | W_OK) != 0) {
-      return CannotOpen(errno == ENOENT ? path + " is missing"
-                                        : fmt::format("{}: {}", path, ErrnoText(errno)));
-    }
+  const auto node = verbs_node_ ? verbs_node_->name : VerbsNodeInSysfs(sources_);
+  if (!node) return CannotOpen("the kernel offers no verbs node for it; is ib_uverbs loaded?");
+  const std::string path = sources_.root / "dev/infiniband" / *node;
+  if (euidaccess(path.c_str(), R_OK | W_OK) != 0) {
+    return CannotOpen(errno == ENOENT ? path + " is missing"
+                                      : fmt::format("{}: {}", path, ErrnoText(errno)));
   }
   return sources_.verbs(sources_.name);
 }
@@ -241,29 +290,23 @@ Result<VerbsFacts> DeviceReader::Open() const {
 void DeviceReader::ReadVerbs(Draft& draft) {
   Port& port = draft.port;
   if (!sources_.verbs) {
-    for (const char* field : {"can_open", "mtu", "read_depth"}) {
-      port.unknown.emplace(field, sources_.why_no_verbs);
-    }
-    return;
+    return MarkUnknown(port, {"can_open", "mtu", "max_mtu", "read_depth"}, sources_.why_no_verbs);
   }
   if (!verbs_facts_) verbs_facts_ = Open();
   const Result<VerbsFacts>& facts = *verbs_facts_;
   port.device.can_open = static_cast<bool>(facts);
   if (!facts) {
     port.device.why_not_open = facts.error().cause;
-    for (const char* field : {"mtu", "read_depth"}) {
-      port.unknown.emplace(field, "it takes an open device to tell");
-    }
-    return;
+    return MarkUnknown(port, {"mtu", "max_mtu", "read_depth"}, "it takes an open device to tell");
   }
   port.device.read_depth = facts->read_depth;
   if (const auto found = facts->ports.find(port.number); found != facts->ports.end()) {
-    port.mtu = found->second.mtu;
-    port.max_mtu = found->second.max_mtu;
+    RecordMtu(port, found->second);
     draft.evidence.grh_required = found->second.grh_required;
     draft.gid_slots = found->second.gid_slots;
   }
   if (!port.mtu) port.unknown.emplace("mtu", "the driver did not give one");
+  if (!port.max_mtu) port.unknown.emplace("max_mtu", "the driver did not give one");
 }
 
 void DeviceReader::ReadGids(Draft& draft) {
@@ -279,8 +322,9 @@ void DeviceReader::ReadGids(Draft& draft) {
   }
   for (const int index : *draft.gid_slots) {
     const std::string slot = std::to_string(index);
-    std::optional<Gid> gid;
-    Record(port, "gids", gid, (files / "gids").Read(slot, Gid::Parse));
+    const Result<Gid> gid = (files / "gids").Read(slot, Gid::Parse);
+    // EINVAL is how some kernels say that a slot is empty.
+    if (!gid && gid.error().os_error != EINVAL) port.unknown.emplace("gids", gid.error().cause);
     if (!gid || IsEmptySlot(*gid, port.link_layer)) continue;
     GidEntry& entry = port.gids.emplace_back(GidEntry{.index = index, .gid = *gid});
     if (port.link_layer == LinkLayer::kInfiniBand) continue;

@@ -51,6 +51,7 @@ class DeviceReader {
   void ReadLinkLayer(Draft& draft);
   void ReadIdentity(Draft& draft);
   void ReadPlacement(Draft& draft);
+  void ReadDefaultGidType(Draft& draft);
   void ReadState(Draft& draft);
   void ReadRate(Draft& draft);
   void ReadVerbs(Draft& draft);

@@ -19,6 +19,13 @@ bool RunsOn(const Link& link, const Port& port) {
   return gid && link.kind != "bond" && std::ranges::count(port.gids, *gid, &GidEntry::gid) > 0;
 }
 
+// The GID table is shared by all namespaces, so it may name a netdev that is not here, or whose
+// name a container's veth has too. The kernel would name a veth that did carry the port.
+bool IsHere(const std::string& netdev, const Port& port, std::span<const Link> links) {
+  const Link* link = FindLink(links, netdev);
+  return link == nullptr ? links.empty() : port.netdev || link->kind != "veth";
+}
+
 bool IsStackedOn(const Link& upper, const Link& lower) {
   return upper.parent == lower.index || (lower.master == upper.index && !upper.vrf_table);
 }
@@ -55,8 +62,7 @@ void AttachNetdevs(Port& port, std::span<const Link> links) {
     }
   }
   for (const GidEntry& entry : port.gids) {
-    // The table is shared by all namespaces, so it may name a netdev that is not here.
-    if (entry.netdev && (links.empty() || FindLink(links, *entry.netdev))) add(*entry.netdev);
+    if (entry.netdev && IsHere(*entry.netdev, port, links)) add(*entry.netdev);
   }
   for (std::size_t i = 0; i < names.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows.
     const Link* lower = FindLink(links, names[i]);

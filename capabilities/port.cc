@@ -40,7 +40,7 @@ std::optional<GidType> DefaultGidType(const Port& port) {
   if (port.Has(Cap::kIwCm)) return GidType::kIwarp;
   if (port.configured_gid_type) return port.configured_gid_type;
   if (port.Has(Cap::kRoceV2)) return GidType::kRoceV2;
-  if (port.Has(Cap::kRoceV1)) return GidType::kRoceV1;
+  if (port.Has(Cap::kRoceV1) && port.caps.Get(Cap::kRoceV2) == false) return GidType::kRoceV1;
   return std::nullopt;
 }
 

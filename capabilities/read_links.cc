@@ -64,7 +64,8 @@ Link ReadLink(const SysfsDirectory& directory, const std::string& name) {
             .name = name,
             .kind = directory.UeventValue("DEVTYPE").value_or(""),
             .arp_type = FromNumber<ArpType>(number("type")),
-            .up = (number("flags") & IFF_UP) != 0,
+            // Down only on evidence, for that is what gets reported.
+            .up = (directory.Number("flags").value_or(IFF_UP) & IFF_UP) != 0,
             .mtu = number("mtu"),
             .address = address("address"),
             .broadcast = address("broadcast")};

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <memory>
 
+#include "portcap/base/file.h"
 #include "portcap/base/text.h"
 #include "portcap/base/watchdog.h"
 #include "portcap/capabilities/device_reader.h"
@@ -18,6 +19,16 @@ Result<std::vector<std::string>> ListSysfsDevices(const std::filesystem::path& r
   Result<std::vector<std::string>> names = SysfsDirectory(root, "sys/class/infiniband").List();
   if (!names && names.error().os_error == ENOENT) return std::vector<std::string>();
   return names;
+}
+
+// Having found no netdev is not the same as there being none.
+void ExplainMissingNetdevs(Port& port, std::span<const Link> links) {
+  if (!port.netdevs.empty()) return;
+  if (links.empty()) {
+    port.unknown.emplace("netdevs", "no network interfaces could be read");
+  } else if (port.unknown.contains("gids")) {
+    port.unknown.emplace("netdevs", "it takes the GIDs to find them");
+  }
 }
 
 PortTable ReadDevices(std::vector<DeviceSources> devices, std::span<const Link> links,
@@ -40,6 +51,7 @@ PortTable ReadDevices(std::vector<DeviceSources> devices, std::span<const Link> 
     }
     for (Port& port : *ports) {
       AttachNetdevs(port, links);
+      ExplainMissingNetdevs(port, links);
       table.ports.push_back(std::move(port));
     }
   }
@@ -77,6 +89,8 @@ Result<PortTable> ReadSysrootTable(const std::filesystem::path& root, std::span<
                  .cause = fmt::format("{} is not a sysroot: {}", root.native(), error.cause),
                  .remedy = "name a readable directory that holds sys/class/infiniband"};
   };
+  // What copying sys/class/infiniband from a host without RDMA leaves.
+  if (const auto all = ListDirectory(root); all && all->empty()) return PortTable();
   if (const auto top = SysfsDirectory(root, "sys").List(); !top) return unusable(top.error());
   const Result<std::vector<std::string>> names = ListSysfsDevices(root);
   if (!names) return unusable(names.error());

@@ -27,6 +27,11 @@ std::optional<GidType> ParseRoceType(std::string_view text) {
   return std::nullopt;
 }
 
+std::optional<int> ParseLid(std::string_view text) {
+  const std::optional<int> lid = ParseNumber<int>(text);
+  return lid >= 0 ? lid : std::nullopt;
+}
+
 std::optional<Rate> ParseRate(std::string_view text) {
   constexpr std::string_view kUnit = " Gb/sec";
   Rate rate;

@@ -25,6 +25,9 @@ std::optional<LinkLayer> ParseLinkLayer(std::string_view text);
 // "IB/RoCE v1" or "RoCE v2". The first is also what ports that are not RoCE say.
 std::optional<GidType> ParseRoceType(std::string_view text);
 
+// "0x3a4"
+std::optional<int> ParseLid(std::string_view text);
+
 struct Rate {
   double gbps = 0;
   std::optional<std::string> lanes;

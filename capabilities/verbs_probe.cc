@@ -41,6 +41,12 @@ void FindGidSlots(ibv_context* context, std::size_t capacity, VerbsFacts& facts)
   }
 }
 
+Error CallFailed(const std::string& function, int os_error) {
+  Error error = SystemError(function, os_error);
+  error.cause = function + ": " + ErrnoText(os_error);
+  return error;
+}
+
 Result<VerbsFacts> Probe(ibv_device* device) {
   if (device == nullptr) {
     return Error{.code = ErrorCode::kUnavailable,
@@ -48,10 +54,10 @@ Result<VerbsFacts> Probe(ibv_device* device) {
   }
   const std::unique_ptr<ibv_context, int (*)(ibv_context*)> context(ibv_open_device(device),
                                                                     ibv_close_device);
-  if (!context) return SystemError("open it", errno);
+  if (const int error = errno; !context) return CallFailed("ibv_open_device", error);
   ibv_device_attr limits{};
   if (const int error = ibv_query_device(context.get(), &limits)) {
-    return SystemError("query it", error);
+    return CallFailed("ibv_query_device", error);
   }
   VerbsFacts facts{.read_depth = {.outgoing = limits.max_qp_init_rd_atom,
                                   .incoming = limits.max_qp_rd_atom,
