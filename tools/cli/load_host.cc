@@ -1,5 +1,7 @@
 #include "portcap/tools/cli/load_host.h"
 
+#include <unistd.h>
+
 #include "portcap/addr/host_source.h"
 #include "portcap/addr/snapshot.h"
 #include "portcap/base/file.h"
@@ -8,7 +10,8 @@
 namespace portcap::cli {
 
 Result<std::string> ReadInput(const std::string& name) {
-  Result<std::string> text = ReadFile(name == "-" ? "/dev/stdin" : name);
+  // /dev/stdin cannot be opened when it is a socket, as under ssh, or another user's pipe.
+  Result<std::string> text = name == "-" ? ReadAll(STDIN_FILENO, "standard input") : ReadFile(name);
   if (text) return text;
   Error error = text.error();
   error.code = ErrorCode::kInvalidFile;

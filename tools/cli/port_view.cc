@@ -40,7 +40,7 @@ std::string CapsText(const Port& port, std::span<const Cap> caps) {
 }
 
 std::string FirstNetdev(const Port& port) {
-  if (port.netdevs.empty()) return "-";
+  if (port.netdevs.empty()) return Show(port, "netdevs", port.netdev);
   const std::size_t more = port.netdevs.size() - 1;
   return port.netdevs.front() + (more > 0 ? fmt::format(" +{}", more) : "");
 }
@@ -49,11 +49,11 @@ std::string NetdevsText(const Port& port, std::span<const Link> links) {
   std::vector<std::string> names;
   for (const std::string& name : port.netdevs) {
     const Link* link = FindLink(links, name);
-    names.push_back(link == nullptr
+    names.push_back(link == nullptr || link->mtu == 0
                         ? name
                         : fmt::format("{} ({}MTU {})", name, link->up ? "" : "down, ", link->mtu));
   }
-  return names.empty() ? "-" : Join(names, ", ");
+  return names.empty() ? FirstNetdev(port) : Join(names, ", ");
 }
 
 void AddLinkRows(Table& table, const Port& port) {
@@ -77,8 +77,9 @@ void AddLinkRows(Table& table, const Port& port) {
 }
 
 void AddConnectionRows(Table& table, const Port& port) {
-  if (const std::optional<ArpType> type = ArpTypeOf(port))
+  if (const std::optional<ArpType> type = ArpTypeOf(port)) {
     table.AddRow({"ARP type", NameOf(*type)});
+  }
   if (const auto limits = PrivateDataLimitsOf(port)) {
     table.AddRow(
         {"private data", fmt::format("{} bytes in a request, {} in an accept, {} in a reject",
@@ -106,17 +107,19 @@ void AddDeviceRows(Table& table, const Device& device) {
   if (device.node_guid) add("node GUID", device.node_guid->ToString());
   add("PCI address", device.pci_address);
   if (device.numa_node) add("NUMA node", std::to_string(*device.numa_node));
-  if (device.can_open)
+  if (device.can_open) {
     add("can open", *device.can_open ? "yes" : "no: " + device.why_not_open.value_or("?"));
+  }
 }
 
 void AddSlotRows(Table& table, const Port& port) {
   std::size_t width = 0;
   for (const GidEntry& entry : port.gids) width = std::max(width, entry.gid.ToString().size());
   for (const GidEntry& entry : port.gids) {
+    const bool untyped = !entry.type && !port.unknown.contains("gid_type");  // As on EFA.
     table.AddRow({fmt::format("GID {}", entry.index),
-                  fmt::format("{:{}}  {}  {}", entry.gid.ToString(), width, TitleOf(entry.type),
-                              entry.netdev.value_or(""))});
+                  fmt::format("{:{}}  {}  {}", entry.gid.ToString(), width,
+                              untyped ? "-" : TitleOf(entry.type), entry.netdev.value_or(""))});
   }
   for (const PkeyEntry& entry : port.pkeys) {
     table.AddRow({fmt::format("pkey {}", entry.index),

@@ -18,6 +18,12 @@ bool IsNamed(const Port& port, const std::string& name) {
          std::ranges::count(port.netdevs, name) > 0;
 }
 
+// Its ports are not known, so any of them counts.
+bool IsNamed(const UnreadDevice& device, const std::string& name) {
+  return name == device.name || name.starts_with(device.name + "/") ||
+         name.starts_with(device.name + ":");
+}
+
 Error NoSuchPort(const PortTable& table, const std::string& name) {
   constexpr std::size_t kMostNames = 12;
   std::vector<std::string> names;
@@ -36,25 +42,23 @@ Error NoSuchPort(const PortTable& table, const std::string& name) {
 Result<PortTable> Select(PortTable table, const std::vector<std::string>& names) {
   if (names.empty()) return table;
   for (const std::string& name : names) {
-    if (std::ranges::none_of(table.ports, [&](const Port& port) { return IsNamed(port, name); }) &&
-        std::ranges::count(table.unread, name, &UnreadDevice::name) == 0) {
+    const auto named = [&](const auto& entry) { return IsNamed(entry, name); };
+    if (std::ranges::none_of(table.ports, named) && std::ranges::none_of(table.unread, named)) {
       return NoSuchPort(table, name);
     }
   }
-  std::erase_if(table.ports, [&](const Port& port) {
-    return std::ranges::none_of(names,
-                                [&](const std::string& name) { return IsNamed(port, name); });
-  });
-  std::erase_if(table.unread, [&](const UnreadDevice& device) {
-    return std::ranges::count(names, device.name) == 0;
-  });
+  const auto unwanted = [&](const auto& entry) {
+    return std::ranges::none_of(names, [&](const auto& name) { return IsNamed(entry, name); });
+  };
+  std::erase_if(table.ports, unwanted);
+  std::erase_if(table.unread, unwanted);
   return table;
 }
 
 // What the one-row table has no room for.
 void NoteTrouble(const PortTable& table) {
   if (std::ranges::any_of(table.ports, &Port::inferred)) {
-    Note("* inferred from the link layer, because the node type is unknown");
+    Note("* inferred from the link layer; -v says what could not be read");
   }
   std::string last_device;
   for (const Port& port : table.ports) {
@@ -66,8 +70,8 @@ void NoteTrouble(const PortTable& table) {
 }
 
 void NoteAbsence(const HostArguments& host) {
-  if (host.sysroot || host.snapshot) return Note("No RDMA ports were captured.");
-  Note("No RDMA ports. What to try next:");
+  Note(host.sysroot || host.snapshot ? "No RDMA ports were captured. What to try on that host:"
+                                     : "No RDMA ports. What to try next:");
   Note("  a card is fitted:  load its driver, such as: modprobe mlx5_ib");
   Note("  in a container:    pass the device in, or use the host's network");
   Note("  no card:           rdma link add rxe0 type rxe netdev NETDEV, or: portcap matrix shell");
