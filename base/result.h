@@ -31,7 +31,10 @@ class [[nodiscard]] Result {
   T* operator->() { return &**this; }
   const T* operator->() const { return &**this; }
 
-  T value_or(T fallback) const { return *this ? **this : std::move(fallback); }
+  T value_or(T fallback) const {
+    if (*this) return **this;
+    return fallback;
+  }
   const E& error() const { return std::get<1>(state_); }
 
  private:

@@ -27,6 +27,11 @@ T Must(Result<T, E> result) {
   return *std::move(result);
 }
 
+template <typename E>
+void Must(const Result<void, E>& result) {
+  if (!result) throw std::runtime_error(testing::PrintToString(result));
+}
+
 // An error of this code that has `words` in its cause, and offers a remedy.
 MATCHER_P2(FailsWith, code, words, "") {
   return !arg && arg.error().code == code && arg.error().cause.find(words) != std::string::npos &&

@@ -78,8 +78,9 @@ std::optional<Duration> ParseDuration(std::string_view text) {
   constexpr double kTick = 1e-9;
   constexpr double kWeek = 7 * 24 * 3600;
   double count = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, count, std::chars_format::fixed);
+  const char* begin = text.data();
+  const char* end = begin + text.size();
+  const auto [stop, error] = std::from_chars(begin, end, count, std::chars_format::fixed);
   if (error != std::errc{}) return std::nullopt;
   for (const auto& [unit, scale] : kUnits) {
     const std::chrono::duration<double> seconds(count * scale);

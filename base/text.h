@@ -26,8 +26,9 @@ bool NaturalLess(std::string_view a, std::string_view b);
 template <std::integral T>
 std::optional<T> ParseDigits(std::string_view text, int base) {
   T value{};
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value, base);
+  const char* begin = text.data();
+  const char* end = begin + text.size();
+  const auto [stop, error] = std::from_chars(begin, end, value, base);
   if (error != std::errc{} || stop != end) return std::nullopt;
   return value;
 }

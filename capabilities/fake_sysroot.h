@@ -19,18 +19,18 @@ class FakeSysroot {
 
   const std::filesystem::path& root() const { return directory_.path(); }
 
-  void Write(const std::string& path, std::string_view line) {
+  void Write(const std::string& path, std::string_view line) const {
     std::ofstream(Remove(path)) << line << '\n';
   }
-  void MakeDirectory(const std::string& path) { Must(MakeDirectories(Remove(path))); }
-  void MakeLink(const std::string& path, const std::string& target) {
+  void MakeDirectory(const std::string& path) const { Must(MakeDirectories(Remove(path))); }
+  void MakeLink(const std::string& path, const std::string& target) const {
     std::filesystem::create_symlink(target, Remove(path));
   }
   // Reading it blocks for good, as reading from wedged firmware does.
-  void MakeFifo(const std::string& path) { ASSERT_EQ(mkfifo(Remove(path).c_str(), 0600), 0); }
+  void MakeFifo(const std::string& path) const { ASSERT_EQ(mkfifo(Remove(path).c_str(), 0600), 0); }
 
   // Returns the full path, whose parent exists.
-  std::filesystem::path Remove(const std::string& path) {
+  std::filesystem::path Remove(const std::string& path) const {
     std::filesystem::path full = (root() / "sys/class/infiniband" / path).lexically_normal();
     std::filesystem::remove_all(full);
     Must(MakeDirectories(full.parent_path()));
@@ -38,7 +38,7 @@ class FakeSysroot {
   }
 
   // An active port of a PCI card, with one GID and one pkey. `link_layer` is as sysfs spells it.
-  void AddPort(const std::string& device, int number, const std::string& link_layer) {
+  void AddPort(const std::string& device, int number, const std::string& link_layer) const {
     Write(device + "/node_type", "1: CA");
     Write(device + "/node_guid", "0002:c903:0000:0010");
     Write(device + "/node_desc", "a card");

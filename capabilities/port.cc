@@ -18,8 +18,8 @@ std::vector<const Port*> InRegistrationOrder(const PortTable& table) {
   std::vector<const Port*> ports;
   ports.reserve(table.ports.size());
   for (const Port& port : table.ports) ports.push_back(&port);
-  std::ranges::stable_sort(ports, {}, [](const Port* port) {
-    return port->device.index.value_or(std::numeric_limits<int>::max());
+  std::ranges::sort(ports, {}, [](const Port* port) {
+    return std::pair(port->device.index.value_or(std::numeric_limits<int>::max()), port);
   });
   return ports;
 }

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <tuple>
 
 #include "portcap/base/watchdog.h"
 #include "portcap/capabilities/sysfs.h"
@@ -111,7 +112,7 @@ std::vector<Link> ReadSysrootLinks(const std::filesystem::path& root, Duration t
     // bonding_masters is a file.
     if (finished[i] && (net / names[i]).List()) links.push_back((*read)[i]);
   }
-  std::ranges::stable_sort(links, {}, &Link::index);
+  std::ranges::sort(links, {}, [](const Link& link) { return std::tie(link.index, link.name); });
   return links;
 }
 

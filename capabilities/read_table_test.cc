@@ -28,12 +28,13 @@ class ReadTableTest : public testing::Test, protected FakeSysroot {
   }
   Port First() const { return Table().ports.at(0); }
 
-  void AddNetdev(const std::string& name, int index, std::string_view type = "1") {
+  void AddNetdev(const std::string& name, int index, std::string_view type = "1") const {
     Write("../net/" + name + "/ifindex", std::to_string(index));
     Write("../net/" + name + "/type", type);
   }
 
-  void AddRoceGid(int index, std::string_view gid, std::string_view type, std::string_view netdev) {
+  void AddRoceGid(int index, std::string_view gid, std::string_view type,
+                  std::string_view netdev) const {
     const std::string slot = std::to_string(index);
     Write("a/ports/1/gids/" + slot, gid);
     Write("a/ports/1/gid_attrs/types/" + slot, type);
@@ -48,7 +49,7 @@ class ReadTableTest : public testing::Test, protected FakeSysroot {
     return Must(reader.Ports(kForever)).at(0);
   }
 
-  void AddVerbsNode() {
+  void AddVerbsNode() const {
     Write("../infiniband_verbs/uverbs3/ibdev", "a");
     Write("../../../dev/infiniband/uverbs3", "");
   }

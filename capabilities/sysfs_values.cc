@@ -35,8 +35,9 @@ std::optional<int> ParseLid(std::string_view text) {
 std::optional<Rate> ParseRate(std::string_view text) {
   constexpr std::string_view kUnit = " Gb/sec";
   Rate rate;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, rate.gbps, std::chars_format::fixed);
+  const char* begin = text.data();
+  const char* end = begin + text.size();
+  const auto [stop, error] = std::from_chars(begin, end, rate.gbps, std::chars_format::fixed);
   std::string_view rest(stop, end);
   if (error != std::errc{} || !std::isfinite(rate.gbps) || rate.gbps < 0) return std::nullopt;
   if (!rest.starts_with(kUnit)) return std::nullopt;

@@ -1,4 +1,16 @@
-load("//bazel:rules.bzl", "portcap_test")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+
+portcap_library(
+    name = "run_portcap",
+    testonly = True,
+    hdrs = ["run_portcap.h"],
+    deps = [
+        "//base",
+        "//base:testing",
+        "//tools/lab:process",
+        "@json",
+    ],
+)
 
 # Runs the real program. PORTCAP_SYSFS_TREES, if set, names a directory of captured trees.
 portcap_test(
@@ -6,17 +18,14 @@ portcap_test(
     srcs = [
         "commands_test.cc",
         "ports_test.cc",
-        "run_portcap.h",
     ],
     data = [
         "snapshot_v1.json",
         "//tools:portcap",
     ],
     deps = [
+        ":run_portcap",
         "//base",
-        "//base:testing",
         "//capabilities:fake_sysroot",
-        "//tools/lab:process",
-        "@json",
     ],
 )

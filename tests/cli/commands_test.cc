@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "portcap/base/file.h"
-#include "tests/cli/run_portcap.h"
+#include "portcap/tests/cli/run_portcap.h"
 
 namespace portcap {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "portcap/capabilities/fake_sysroot.h"
-#include "tests/cli/run_portcap.h"
+#include "portcap/tests/cli/run_portcap.h"
 
 namespace portcap {
 namespace {

@@ -27,6 +27,7 @@ bool IsNamed(const UnreadDevice& device, const std::string& name) {
 Error NoSuchPort(const PortTable& table, const std::string& name) {
   constexpr std::size_t kMostNames = 12;
   std::vector<std::string> names;
+  names.reserve(table.ports.size());
   for (const Port& port : table.ports) names.push_back(port.Name());
   if (names.size() > kMostNames) {
     names.resize(kMostNames);
@@ -86,6 +87,7 @@ Result<Exit> Run(const PortsCommand& command, bool json) {
     PORTCAP_TRY(PrintJson([&](Json& document) { Describe(document, table); }));
   } else if (command.verbose) {
     std::vector<std::string> blocks;
+    blocks.reserve(table.ports.size());
     for (const Port& port : table.ports) blocks.push_back(RenderPortDetails(port, host.links));
     PORTCAP_TRY(Print(Join(blocks, "\n")));
   } else if (!table.ports.empty()) {
