@@ -62,3 +62,24 @@ portcap_library(
         "//capabilities:describe",
     ],
 )
+
+portcap_library(
+    name = "test_host",
+    testonly = True,
+    hdrs = ["test_host.h"],
+    deps = [":addr"],
+)
+
+[portcap_test(
+    name = name + "_test",
+    srcs = [name + "_test.cc"],
+    deps = [
+        library,
+        ":test_host",
+        "//base:testing",
+    ],
+) for name, library in [
+    ("address", ":lookup"),
+    ("resolve", ":lookup"),
+    ("snapshot", ":snapshot"),
+]]

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "portcap/base/bytes.h"
+
 namespace portcap {
 namespace {
 
@@ -42,12 +44,20 @@ const Link* BeneathVlans(const Host& host, const Link* link) {
   return link;
 }
 
-// The one GID is not an address. Only its netdev counts, and a VLAN counts as its real device.
-PortMatch MatchIwarp(const Host& host, const Port& port, const Link& link) {
+// The one GID is a MAC address. Newer kernels tie it to a netdev and compare that, a VLAN counting
+// as its real device. Older ones, such as 6.1, take any link with that MAC address.
+bool ServesIwarp(const Host& host, const Port& port, const GidEntry& entry, const Link& link) {
+  if (!entry.netdev && link.address.bytes.size() == 6) {
+    return entry.gid == Load<Gid>(std::as_bytes(std::span(link.address.bytes)));
+  }
   const Link* own = port.netdev ? FindLink(host.links, *port.netdev) : nullptr;
-  if (own == &link || BeneathVlans(host, &link) == own || BeneathVlans(host, own) == &link) {
-    if (own != nullptr && !port.gids.empty())
-      return {.gid = port.gids.data(), .carries_link = true};
+  return own != nullptr &&
+         (own == &link || BeneathVlans(host, &link) == own || BeneathVlans(host, own) == &link);
+}
+
+PortMatch MatchIwarp(const Host& host, const Port& port, const Link& link) {
+  if (!port.gids.empty() && ServesIwarp(host, port, port.gids.front(), link)) {
+    return {.gid = &port.gids.front(), .carries_link = true};
   }
   if (!Carries(port, link)) return Elsewhere(port, link);
   if (port.gids.empty()) return {.reason = "it has no GID", .carries_link = true};

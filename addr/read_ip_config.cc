@@ -83,13 +83,15 @@ std::optional<Route> ParseRoute(const rtmsg& header, const Attributes& attribute
 }
 
 bool SelectsOtherTraffic(const fib_rule_hdr& header, const Attributes& attributes) {
-  constexpr int kDscp = 25;  // FRA_DSCP, newer than the oldest headers that we build with.
+  // FRA_DSCP and FRA_FLOWLABEL are newer than the oldest headers that we build with.
+  constexpr int kDscp = 25;
+  constexpr int kFlowLabel = 26;
   const auto value = [&](int type) { return attributes.Get<std::uint64_t>(type).value_or(0); };
   const auto users = attributes.Get<fib_rule_uid_range>(FRA_UID_RANGE);
-  return header.tos != 0 || value(kDscp) != 0 || (value(FRA_FWMARK) & value(FRA_FWMASK)) != 0 ||
-         value(FRA_TUN_ID) != 0 || value(FRA_IP_PROTO) != 0 || value(FRA_SPORT_RANGE) != 0 ||
-         value(FRA_DPORT_RANGE) != 0 || (users && users->start != 0) ||
-         attributes.Text(FRA_IIFNAME).value_or("lo") != "lo";
+  return header.tos != 0 || value(kDscp) != 0 || value(kFlowLabel) != 0 ||
+         (value(FRA_FWMARK) & value(FRA_FWMASK)) != 0 || value(FRA_TUN_ID) != 0 ||
+         value(FRA_IP_PROTO) != 0 || value(FRA_SPORT_RANGE) != 0 || value(FRA_DPORT_RANGE) != 0 ||
+         (users && users->start != 0) || attributes.Text(FRA_IIFNAME).value_or("lo") != "lo";
 }
 
 std::optional<Rule> ParseRule(const fib_rule_hdr& header, const Attributes& attributes) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 #include <tuple>
 
 #include "portcap/addr/source_address.h"
@@ -23,14 +24,22 @@ std::string_view IpCommand(const Flow& flow) {
 
 bool Refuses(const Route& route) { return route.type >= RouteType::kBlackhole; }
 
-// IPv6 takes the link of a source address as no more than a preference.
-bool MustUseBoundLink(const Flow& flow) {
-  return flow.bound_link != nullptr && !flow.bound_link->vrf_table &&
-         (flow.destination.family == Family::kInet || flow.destination.IsLinkLocal());
+bool IsIpv4(const Flow& flow) { return flow.destination.family == Family::kInet; }
+
+bool IsLoopback(const Link& link) { return link.index == 1 && !link.arp_type; }
+
+// Being bound to a VRF picks its table, and none of its links.
+const Link* OutputLink(const Flow& flow) {
+  return flow.bound_link != nullptr && !flow.bound_link->vrf_table ? flow.bound_link : nullptr;
 }
 
-const NextHop* HopOnBoundLink(const Route& route, const Flow& flow) {
-  if (flow.bound_link == nullptr) return nullptr;
+// IPv6 takes the link of a source address as no more than a preference.
+bool MustUseOutputLink(const Flow& flow) {
+  return OutputLink(flow) != nullptr && (IsIpv4(flow) || flow.destination.IsLinkLocal());
+}
+
+const NextHop* HopOnOutputLink(const Route& route, const Flow& flow) {
+  if (OutputLink(flow) == nullptr) return nullptr;
   const auto hop = std::ranges::find(route.hops, flow.bound_link->index, &NextHop::link);
   return hop == route.hops.end() ? nullptr : &*hop;
 }
@@ -39,36 +48,56 @@ bool Selects(const std::optional<Prefix>& from, const Flow& flow) {
   if (!from || from->length == 0) return true;
   if (flow.source) return from->Contains(*flow.source);
   // IPv4 matches a source that is not chosen yet as 0.0.0.0.
-  return flow.destination.family == Family::kInet && from->Contains(IpAddress{});
+  return IsIpv4(flow) && from->Contains(IpAddress{});
 }
 
 bool Serves(const Route& route, const Flow& flow) {
-  if (!route.to.Contains(flow.destination) || !Selects(route.from, flow)) return false;
-  if (Refuses(route) && flow.destination.family == Family::kInet) return true;
-  if (MustUseBoundLink(flow)) return HopOnBoundLink(route, flow) != nullptr;
+  if (!Selects(route.from, flow)) return false;
+  if (Refuses(route) && IsIpv4(flow)) return true;
+  if (MustUseOutputLink(flow)) return HopOnOutputLink(route, flow) != nullptr;
   return Refuses(route) || !route.hops.empty();
 }
 
+// The search starts at the longest prefix, but passes over one that has routes for other sources,
+// even if it also has a route for all.
+int LongestPrefixSearched(const std::vector<const Route*>& covering, const Flow& flow) {
+  int longest = 0;
+  for (const Route* route : covering) {
+    const auto by_source = [&](const Route* other) {
+      return other->from && other->to == route->to;
+    };
+    if (route->from ? Selects(route->from, flow) : std::ranges::none_of(covering, by_source)) {
+      longest = std::max(longest, route->to.length);
+    }
+  }
+  return longest;
+}
+
 const Route* BestInTable(const Host& host, std::uint32_t table, const Flow& flow) {
-  const auto rank = [&](const Route& route) {
-    const bool on_bound_link =
-        flow.destination.family == Family::kInet6 && HopOnBoundLink(route, flow) != nullptr;
-    return std::tuple(route.to.length, route.from ? route.from->length : 0,
-                      -std::int64_t{route.metric}, on_bound_link, route.preference);
-  };
-  const Route* best = nullptr;
+  std::vector<const Route*> covering;
   for (const Route& route : host.ip->routes) {
-    if (route.table != table || !Serves(route, flow)) continue;
-    if (best == nullptr || rank(route) > rank(*best)) best = &route;
+    if (route.table == table && route.to.Contains(flow.destination)) covering.push_back(&route);
+  }
+  const auto rank = [&](const Route& route) {
+    return std::tuple(route.to.length, route.from ? route.from->length : 0,
+                      -std::int64_t{route.metric}, route.preference,
+                      !IsIpv4(flow) && HopOnOutputLink(route, flow) != nullptr);
+  };
+  const int longest = LongestPrefixSearched(covering, flow);
+  const Route* best = nullptr;
+  for (const Route* route : covering) {
+    if (route->to.length > longest || !Serves(*route, flow)) continue;
+    if (best == nullptr || rank(*route) > rank(*best)) best = route;
   }
   return best;
 }
 
 bool Matches(const Host& host, const Rule& rule, const Flow& flow) {
+  const Link* output = OutputLink(flow);
   const bool matches =
       !rule.other_traffic && Selects(rule.from, flow) &&
       (!rule.to || rule.to->Contains(flow.destination)) &&
-      (!rule.output_link || (flow.bound_link && rule.output_link == flow.bound_link->name)) &&
+      (!rule.output_link || (output != nullptr && rule.output_link == output->name)) &&
       (!rule.vrf || VrfOf(host, flow.bound_link) != nullptr);
   return matches != rule.inverted;
 }
@@ -78,11 +107,16 @@ const Route* LookUp(const Host& host, const Rule& rule, const Flow& flow) {
   const Link* vrf = rule.vrf ? VrfOf(host, flow.bound_link) : nullptr;
   const Route* route = BestInTable(host, vrf != nullptr ? *vrf->vrf_table : rule.target, flow);
   if (route == nullptr || route->type == RouteType::kThrow) return nullptr;
-  const bool suppressible = !Refuses(*route) || flow.destination.family == Family::kInet6;
-  return suppressible && route->to.length <= rule.suppress_prefix_length ? nullptr : route;
+  return !Refuses(*route) && route->to.length <= rule.suppress_prefix_length ? nullptr : route;
 }
 
-Result<const Route*> FindRoute(const Host& host, const Flow& flow) {
+Error NoMatchingRoute(const Flow& flow) {
+  return NoRoute(flow, "",
+                 fmt::format("check the address, or add a route: {} route add {} dev NETDEV",
+                             IpCommand(flow), flow.destination.ToString()));
+}
+
+Result<const Route*> FollowRules(const Host& host, const Flow& flow) {
   const std::vector<Rule>& rules = host.ip->rules;
   std::uint32_t resume_at = 0;
   for (const Rule& rule : rules) {
@@ -103,77 +137,131 @@ Result<const Route*> FindRoute(const Host& host, const Flow& flow) {
           fmt::format("review it: {} route show table {}", IpCommand(flow), route->table));
     }
   }
-  return NoRoute(flow, "",
-                 fmt::format("check the address, or add a route: {} route add {} dev NETDEV",
-                             IpCommand(flow), flow.destination.ToString()));
+  return NoMatchingRoute(flow);
 }
 
-Result<Egress> Follow(const Host& host, const Route& route, const Flow& flow) {
+Result<const Route*> FindRoute(const Host& host, const Flow& flow) {
+  const Link* vrf = VrfOf(host, flow.bound_link);
+  if (vrf == nullptr || !flow.destination.IsLinkLocal()) return FollowRules(host, flow);
+  // In a VRF, no rule applies to a link-local destination.
+  const Route* route = vrf == flow.bound_link ? nullptr : BestInTable(host, *vrf->vrf_table, flow);
+  if (route == nullptr || Refuses(*route)) return NoMatchingRoute(flow);
+  return route;
+}
+
+// IPv4 moves between default routes of one metric as their gateways answer or fall silent.
+std::vector<const Route*> WithStandbys(const Host& host, const Route& route, const Flow& flow) {
+  const auto takes_turns = [&](const Route& other) {
+    return other.to == route.to && other.table == route.table && other.metric == route.metric &&
+           other.scope == route.scope && other.type == RouteType::kUnicast && !other.hops.empty() &&
+           other.hops.front().gateway;
+  };
+  std::vector<const Route*> routes{&route};
+  if (!IsIpv4(flow) || OutputLink(flow) != nullptr || route.to.length > 0) return routes;
+  if (route.hops.size() > 1 || !takes_turns(route)) return routes;
+  for (const Route& other : host.ip->routes) {
+    if (&other != &route && takes_turns(other)) routes.push_back(&other);
+  }
+  return routes;
+}
+
+std::optional<IpAddress> SourceFor(const Host& host, const Route& route, const NextHop& hop,
+                                   const Link& link, const Flow& flow) {
+  if (flow.source) return flow.source;
+  if (route.preferred_source) return route.preferred_source;
+  if (!IsIpv4(flow)) return ChooseIpv6Source(host, &link, flow.destination);
+  if (route.type == RouteType::kLocal) return flow.destination;
+  return ChooseIpv4Source(host, link, hop.gateway, route.scope);
+}
+
+std::vector<Result<Egress>> Follow(const Host& host, const Route& route, const NextHop& hop,
+                                   const Flow& flow) {
   if (route.type == RouteType::kBroadcast || route.type == RouteType::kMulticast) {
-    return NoRoute(flow, fmt::format(": it is a {} address", NameOf(route.type)),
-                   "name one host's address");
+    return {NoRoute(flow, fmt::format(": it is a {} address", NameOf(route.type)),
+                    "name one host's address")};
   }
-  const NextHop* pinned = HopOnBoundLink(route, flow);
-  const NextHop& hop = pinned != nullptr ? *pinned : route.hops.front();
-  Egress egress{.link = FindLink(host.links, hop.link),
-                .source = flow.source ? flow.source : route.preferred_source,
-                .gateway = hop.gateway};
-  if (egress.link == nullptr) {
-    return NoRoute(flow, fmt::format(": its route names link {}, which is gone", hop.link),
-                   "read the host again");
+  const Link* link = FindLink(host.links, hop.link);
+  if (link == nullptr) {
+    return {NoRoute(flow, fmt::format(": its route names link {}, which is gone", hop.link),
+                    "read the host again")};
   }
-  if (route.type != RouteType::kUnicast) {
-    const Link* owner = FindOwner(host, flow.destination.WithScope(hop.link));
-    if (owner != nullptr) egress.link = owner;
-    if (!egress.source) egress.source = flow.destination;
+  const std::optional<IpAddress> source = SourceFor(host, route, hop, *link, flow);
+  if (!source && !IsIpv4(flow)) {
+    return {NoRoute(flow, fmt::format(": {} has no IPv6 address to send from", link->name),
+                    "run: ip address add ADDRESS/PREFIX dev " + ShellQuote(link->name))};
   }
-  if (!egress.source && flow.destination.family == Family::kInet) {
-    egress.source = ChooseIpv4Source(host, *egress.link, hop.gateway, route.scope);
-  } else if (!egress.source) {
-    egress.source = ChooseIpv6Source(host, egress.link, flow.destination);
+  if (route.type == RouteType::kUnicast && !IsLoopback(*link)) {
+    return {Egress{link, source, hop.gateway}};
   }
-  for (const NextHop& other : route.hops) {
-    const Link* link = FindLink(host.links, other.link);
-    if (pinned == nullptr && link != nullptr && other.link != hop.link) {
-      egress.equal_choices.push_back(link);
-    }
+  // What is for this host goes through the VRF's own device, or else through loopback, for which
+  // rdma_cm puts the link that holds the address.
+  const Link* vrf = flow.destination.IsLinkLocal() ? nullptr : VrfOf(host, link);
+  if (vrf != nullptr) return {Egress{vrf, source}};
+  std::vector<Result<Egress>> egresses;
+  for (const Link* owner : FindOwners(host, flow.destination.WithScope(0))) {
+    egresses.emplace_back(Egress{flow.bound_link != nullptr ? flow.bound_link : owner, source});
   }
-  return egress;
+  if (!egresses.empty()) return egresses;
+  return {Error{.code = ErrorCode::kNoRdmaPort,
+                .cause = fmt::format("{} is routed to this host, but no link holds it",
+                                     flow.destination.ToString()),
+                .remedy = fmt::format("review the route: {} route show table {}", IpCommand(flow),
+                                      route.table)}};
 }
 
 }  // namespace
 
-Result<Egress> FindEgress(const Host& host, Flow flow) {
-  if (MustUseBoundLink(flow) && !flow.bound_link->up) {
-    return NoRoute(flow, fmt::format(": {} is down", flow.bound_link->name),
-                   fmt::format("run: ip link set {} up", ShellQuote(flow.bound_link->name)));
+std::vector<Result<Egress>> FindEgresses(const Host& host, Flow flow) {
+  const Link* bound = flow.bound_link;
+  if (bound != nullptr && !bound->up && (IsIpv4(flow) || flow.destination.IsLinkLocal())) {
+    return {NoRoute(flow, fmt::format(": {} is down", bound->name),
+                    fmt::format("run: ip link set {} up", ShellQuote(bound->name)))};
   }
-  Result<const Route*> route = FindRoute(host, flow);
-  if (!route && !flow.source && flow.destination.family == Family::kInet6) {
+  Result<const Route*> found = FindRoute(host, flow);
+  if (!found && !flow.source && !IsIpv4(flow)) {
     // IPv6 picks a source anyway and looks again, which lets rules on the source match.
     flow.source = ChooseIpv6Source(host, nullptr, flow.destination);
-    if (flow.source) route = FindRoute(host, flow);
+    if (flow.source) found = FindRoute(host, flow);
   }
-  if (route) return Follow(host, **route, flow);
-  if (flow.destination.family == Family::kInet && MustUseBoundLink(flow) &&
-      VrfOf(host, flow.bound_link) == nullptr) {
-    return Egress{.link = flow.bound_link, .source = flow.source, .assumed_neighbour = true};
+  if (!found && IsIpv4(flow) && bound != nullptr && VrfOf(host, bound) == nullptr) {
+    return {Egress{.link = bound, .source = flow.source, .assumed_neighbour = true}};
   }
-  return route.error();
+  if (!found) return {found.error()};
+
+  std::vector<Result<Egress>> egresses;
+  for (const Route* route : WithStandbys(host, **found, flow)) {
+    const NextHop* pinned = HopOnOutputLink(*route, flow);
+    for (const NextHop& hop : route->hops) {
+      if (pinned != nullptr && &hop != pinned) continue;
+      std::ranges::move(Follow(host, *route, hop, flow), std::back_inserter(egresses));
+    }
+  }
+  return egresses;
 }
 
-const Link* FindOwner(const Host& host, const IpAddress& address) {
-  const LocalAddress* owner = nullptr;
+std::vector<const Link*> FindOwners(const Host& host, const IpAddress& address) {
+  const bool ipv4 = address.family == Family::kInet;
+  std::vector<const Link*> owners;
+  std::int64_t best = 0;
   for (const LocalAddress& local : host.ip->addresses) {
     if (local.tentative || local.prefix.address != address.WithScope(0)) continue;
-    if (address.scope != 0 && address.scope != local.link) continue;
+    const Link* link = FindLink(host.links, local.link);
+    if (link == nullptr || (address.scope != 0 && address.scope != local.link)) continue;
     // Of several holders, IPv4 finds the latest and IPv6 the first link.
-    const bool better =
-        owner == nullptr ||
-        (address.family == Family::kInet ? local.added >= owner->added : local.link < owner->link);
-    if (better) owner = &local;
+    const std::int64_t rank = ipv4 ? std::int64_t{local.added} : -std::int64_t{local.link};
+    if (owners.empty() || rank > best) {
+      owners = {link};
+      best = rank;
+    } else if (rank == best && std::ranges::count(owners, link) == 0) {
+      owners.insert(owners.begin(), link);
+    }
   }
-  return owner == nullptr ? nullptr : FindLink(host.links, owner->link);
+  if (!owners.empty() || !ipv4) return owners;
+  // A local route makes a whole range the host's own.
+  const Route* route = BestInTable(host, kLocalTable, {.destination = address});
+  if (route == nullptr || route->type != RouteType::kLocal) return {};
+  const Link* link = FindLink(host.links, route->hops.front().link);
+  return link != nullptr ? std::vector{link} : owners;
 }
 
 }  // namespace portcap

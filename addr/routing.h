@@ -19,13 +19,15 @@ struct Egress {
   const Link* link = nullptr;  // For the host's own address, the link that holds it.
   std::optional<IpAddress> source;
   std::optional<IpAddress> gateway;
-  bool assumed_neighbour = false;          // No route matched, so the bound link is tried as it is.
-  std::vector<const Link*> equal_choices;  // Other links of a multipath route.
+  bool assumed_neighbour = false;  // No route matched, so the bound link is tried as it is.
 };
 
-Result<Egress> FindEgress(const Host& host, Flow flow);
+// Never empty. There are several where the kernel's pick rests on what a Host does not hold: the
+// multipath hash, or which default gateway answers.
+std::vector<Result<Egress>> FindEgresses(const Host& host, Flow flow);
 
-// The link that binding to this address ties an id to. Null if the address is not the host's.
-const Link* FindOwner(const Host& host, const IpAddress& address);
+// The link that binding to this address ties an id to; none if the address is not the host's.
+// There are several if links were given one IPv4 address within the same clock tick.
+std::vector<const Link*> FindOwners(const Host& host, const IpAddress& address);
 
 }  // namespace portcap
