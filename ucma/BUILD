@@ -24,3 +24,20 @@ portcap_library(
     hdrs = ["kernel_channel.h"],
     deps = [":ucma"],
 )
+
+portcap_library(
+    name = "scripted_channel",
+    testonly = True,
+    hdrs = ["scripted_channel.h"],
+    deps = [":ucma"],
+)
+
+portcap_test(
+    name = "cm_id_test",
+    srcs = ["cm_id_test.cc"],
+    deps = [
+        ":kernel_channel",
+        ":scripted_channel",
+        "//base:testing",
+    ],
+)

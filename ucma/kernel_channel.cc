@@ -84,7 +84,7 @@ class KernelSource final : public ChannelSource {
     if (fd) return std::make_unique<KernelChannel>(std::move(fd));
     const int os_error = errno;
     Error error = SystemError("open " + node_.native(), os_error);
-    if (os_error == ENOENT) {
+    if (os_error == ENOENT || os_error == ENODEV || os_error == ENXIO) {
       error.code = ErrorCode::kUnavailable;
       error.remedy = "run: modprobe rdma_ucm; in a container, pass /dev/infiniband in";
     }
