@@ -29,3 +29,14 @@ portcap_library(
         "//ucma:kernel_channel",
     ],
 )
+
+portcap_test(
+    name = "connect_test",
+    srcs = ["connect_test.cc"],
+    deps = [
+        ":consumer",
+        "//addr:test_host",
+        "//base:testing",
+        "//ucma:scripted_channel",
+    ],
+)

@@ -1,6 +1,7 @@
 #include "portcap/consumer/connect.h"
 
-#include <algorithm>
+#include <fmt/core.h>
+
 #include <vector>
 
 #include "portcap/addr/lookup.h"
@@ -13,6 +14,11 @@ namespace {
 Result<Connection, ConnectError> Attempt(const Host& host, const Endpoint& peer,
                                          const ConnectOptions& options,
                                          const Environment& environment) {
+  if (peer.port == 0) {
+    return Error{.code = ErrorCode::kInvalidArgument,
+                 .cause = fmt::format("{} names no port to connect to", peer.ToString()),
+                 .remedy = "give the number that the listener was given"};
+  }
   // The table says why there is no path; the kernel would give a bare errno.
   Path path = PORTCAP_TRY(Resolve(host, peer.address, options.source));
   if (path.obstacle) return *path.obstacle;
@@ -22,6 +28,13 @@ Result<Connection, ConnectError> Attempt(const Host& host, const Endpoint& peer,
       .Connect(host, options.source, options);
 }
 
+// How much a failure says about the peer. An address of the wrong family says nothing.
+int Progress(const Error& error) {
+  if (error.code == ErrorCode::kRejected) return 3;
+  if (error.code == ErrorCode::kNoListener) return 2;
+  return error.code == ErrorCode::kInvalidArgument ? 0 : 1;
+}
+
 Result<Connection, ConnectError> ConnectFrom(const Host& host, std::span<const Endpoint> candidates,
                                              const ConnectOptions& options,
                                              const Environment& environment) {
@@ -29,17 +42,12 @@ Result<Connection, ConnectError> ConnectFrom(const Host& host, std::span<const E
                         .cause = "there is no address to connect to",
                         .remedy = "give at least one"}};
   std::vector<std::string> causes;
-  bool peer_answered = false;
   for (const Endpoint& candidate : candidates) {
     Result<Connection, ConnectError> connection = Attempt(host, candidate, options, environment);
     if (connection) return connection;
     const ConnectError& error = connection.error();
     causes.push_back(candidate.ToString() + ": " + error.cause);
-    // The code and remedy are the first candidate's, unless a later one got as far as the peer.
-    const bool answered =
-        error.code == ErrorCode::kRejected || error.code == ErrorCode::kNoListener;
-    if (causes.size() == 1 || (answered && !peer_answered)) failure = error;
-    peer_answered |= answered;
+    if (causes.size() == 1 || Progress(error) > Progress(failure)) failure = error;
   }
   if (causes.size() > 1) failure.cause = Join(causes, "; ");
   return failure;

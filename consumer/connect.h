@@ -14,7 +14,11 @@ struct ConnectOptions : ConnectionOptions {
 };
 
 // Tries the addresses of one peer in turn, each for options.timeout, and keeps the first that
-// connects. If all fail, the error gives each one's cause.
+// connects. If all fail, the error gives each one's cause, and the code of the one that got
+// furthest.
+//
+// Linux cannot call off an iWARP attempt. One that times out is left to a thread, which holds its
+// queue pair until the kernel gives up too.
 Result<Connection, ConnectError> Connect(std::span<const Endpoint> candidates,
                                          const ConnectOptions& options = {},
                                          const Environment& environment = DefaultEnvironment());

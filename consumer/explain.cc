@@ -8,6 +8,7 @@ namespace portcap {
 namespace {
 
 // The InfiniBand CM's reasons for a reject.
+constexpr int kGaveUp = 4;
 constexpr int kInvalidServiceId = 8;
 constexpr int kStaleConnection = 10;
 constexpr int kInvalidGid = 12;
@@ -18,6 +19,20 @@ Error NoListener(const Endpoint& peer) {
           fmt::format("{} answered, but nothing listens on RDMA port {}", ToString(peer.address),
                       peer.port),
           "start the server there, or check the port; `rdma resource show cm_id` lists listeners"};
+}
+
+std::string AskRoute(const Endpoint& peer) {
+  return "run: portcap route " + ToString(peer.address);
+}
+
+Error NoPort(const Endpoint& peer) {
+  return {ErrorCode::kNoRdmaPort, "no local RDMA port owns the route to " + ToString(peer.address),
+          AskRoute(peer)};
+}
+
+Error Removed(const Port& port) {
+  return {ErrorCode::kDeviceRemoved, port.device.name + " was removed",
+          "destroy what uses it, and connect over another port"};
 }
 
 Error Unanswered(const Port& port, const Endpoint& peer) {
@@ -40,6 +55,7 @@ Error ExplainReject(const CmEvent& event, const Endpoint& peer) {
     return {ErrorCode::kRejected, name + " refused the connection",
             "look in the peer's log, and check that it listens on that very address"};
   }
+  if (event.status == kGaveUp) return Withdrawn(peer);
   if (event.status == kStaleConnection) {
     return {ErrorCode::kRejected, name + " still remembers an old connection from this QP",
             "try again"};
@@ -56,16 +72,13 @@ Error Explain(const CmEvent& event, const Port& port, const Endpoint& peer) {
   const std::string address = ToString(peer.address);
   switch (event.type) {
     case CmEventType::kAddrError:
-      if (event.status == -ENODEV) {
-        return {ErrorCode::kNoRdmaPort, "no local RDMA port owns the route to " + address,
-                "run: portcap route " + address};
-      }
+      if (event.status == -ENODEV) return NoPort(peer);
       return {ErrorCode::kUnreachable, address + " does not answer ARP or neighbour discovery",
               "check the address, and that the peer and the link are up"};
     case CmEventType::kRouteError:
       return {ErrorCode::kUnreachable, fmt::format("{} got no path to {}", port.Name(), address),
               port.Has(Cap::kIbSa) ? "check the subnet manager and the partition, then try again"
-                                   : "run: portcap route " + address};
+                                   : AskRoute(peer)};
     case CmEventType::kRejected:
       return ExplainReject(event, peer);
     case CmEventType::kUnreachable:
@@ -74,8 +87,7 @@ Error Explain(const CmEvent& event, const Port& port, const Endpoint& peer) {
       return {ErrorCode::kDisconnected, fmt::format("the connection to {} ended", peer.ToString()),
               "connect again"};
     case CmEventType::kDeviceRemoval:
-      return {ErrorCode::kDeviceRemoved, port.device.name + " was removed",
-              "destroy what uses it, and connect over another port"};
+      return Removed(port);
     default:
       return {ErrorCode::kUnreachable, fmt::format("the handshake with {} failed", peer.ToString()),
               "look in the kernel log on both hosts"};
@@ -83,6 +95,11 @@ Error Explain(const CmEvent& event, const Port& port, const Endpoint& peer) {
 }
 
 }  // namespace
+
+Error Withdrawn(const Endpoint& peer) {
+  return {ErrorCode::kDisconnected, peer.ToString() + " gave up before the handshake was over",
+          "answer requests sooner, or give the peer a longer time limit"};
+}
 
 Error ExplainEvent(const CmEvent& event, const Port& port, const Endpoint& peer) {
   Error error = Explain(event, port, peer);
@@ -99,6 +116,14 @@ Error ExplainCommand(const Error& error, const Port& port, const Endpoint& peer)
     explained = NoListener(peer);
   } else if (error.os_error == ETIMEDOUT || error.os_error == EHOSTUNREACH) {
     explained = Unanswered(port, peer);
+  } else if (error.os_error == ENETUNREACH) {
+    explained = {ErrorCode::kNoRoute, "no route to " + ToString(peer.address), AskRoute(peer)};
+  } else if (error.os_error == ENODEV) {
+    explained = NoPort(peer);
+  } else if (error.os_error == ENXIO) {
+    explained = Removed(port);
+  } else if (error.os_error == ECONNRESET || error.os_error == EPIPE) {
+    explained = Withdrawn(peer);
   } else if (error.os_error == EAGAIN && port.Has(Cap::kIbSa)) {
     explained = {ErrorCode::kPortDown, port.Name() + " knows of no subnet manager",
                  "start one on the fabric, such as opensm"};

@@ -16,6 +16,9 @@ Error ExplainEvent(const CmEvent& event, const Port& port, const Endpoint& peer)
 // event.
 Error ExplainCommand(const Error& error, const Port& port, const Endpoint& peer);
 
+// The peer left in the middle of a handshake.
+Error Withdrawn(const Endpoint& peer);
+
 Error ExplainCompletion(const ibv_wc& completion, const Endpoint& peer);
 
 }  // namespace portcap

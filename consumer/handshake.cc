@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "portcap/base/text.h"
+#include "portcap/base/watchdog.h"
 #include "portcap/consumer/explain.h"
 
 namespace portcap {
@@ -20,33 +21,63 @@ bool IsBound(const Port& port, const CmBinding& binding) {
   return port.device.node_guid == Guid{binding.node_guid};
 }
 
+ibv_ah_attr FromAbi(const ib_uverbs_ah_attr& abi) {
+  return {.grh = {.dgid = Load<ibv_gid>(BytesOf(abi.grh.dgid)),
+                  .flow_label = abi.grh.flow_label,
+                  .sgid_index = abi.grh.sgid_index,
+                  .hop_limit = abi.grh.hop_limit,
+                  .traffic_class = abi.grh.traffic_class},
+          .dlid = abi.dlid,
+          .sl = abi.sl,
+          .src_path_bits = abi.src_path_bits,
+          .static_rate = abi.static_rate,
+          .is_global = abi.is_global,
+          .port_num = abi.port_num};
+}
+
 ibv_qp_attr FromAbi(const ib_uverbs_qp_attr& abi) {
-  const ib_uverbs_ah_attr& address = abi.ah_attr;
   return {.qp_state = static_cast<ibv_qp_state>(abi.qp_state),
           .path_mtu = static_cast<ibv_mtu>(abi.path_mtu),
+          .path_mig_state = static_cast<ibv_mig_state>(abi.path_mig_state),
           .rq_psn = abi.rq_psn,
           .sq_psn = abi.sq_psn,
           .dest_qp_num = abi.dest_qp_num,
           .qp_access_flags = abi.qp_access_flags,
-          .ah_attr = {.grh = {.dgid = Load<ibv_gid>(BytesOf(address.grh.dgid)),
-                              .flow_label = address.grh.flow_label,
-                              .sgid_index = address.grh.sgid_index,
-                              .hop_limit = address.grh.hop_limit,
-                              .traffic_class = address.grh.traffic_class},
-                      .dlid = address.dlid,
-                      .sl = address.sl,
-                      .src_path_bits = address.src_path_bits,
-                      .static_rate = address.static_rate,
-                      .is_global = address.is_global,
-                      .port_num = address.port_num},
+          .ah_attr = FromAbi(abi.ah_attr),
+          .alt_ah_attr = FromAbi(abi.alt_ah_attr),
           .pkey_index = abi.pkey_index,
+          .alt_pkey_index = abi.alt_pkey_index,
           .max_rd_atomic = abi.max_rd_atomic,
           .max_dest_rd_atomic = abi.max_dest_rd_atomic,
           .min_rnr_timer = abi.min_rnr_timer,
           .port_num = abi.port_num,
           .timeout = abi.timeout,
           .retry_cnt = abi.retry_cnt,
-          .rnr_retry = abi.rnr_retry};
+          .rnr_retry = abi.rnr_retry,
+          .alt_port_num = abi.alt_port_num,
+          .alt_timeout = abi.alt_timeout};
+}
+
+// A request over RoCE or InfiniBand brings its link-local addresses without their link.
+Address WithLink(const Host& host, const Port& port, const Address& address) {
+  const auto* ip = std::get_if<IpAddress>(&address);
+  if (ip == nullptr || !ip->IsLinkLocal() || ip->scope != 0 || !host.ip) return address;
+  for (const LocalAddress& local : host.ip->addresses) {
+    const Link* link = FindLink(host.links, local.link);
+    if (local.prefix.address != *ip || link == nullptr) continue;
+    if (std::ranges::count(port.netdevs, link->name) > 0) return ip->WithScope(link->index);
+  }
+  return address;
+}
+
+// `silence` is the event by which the CM would have said so.
+Error TimedOut(CmEventType silence, const Port& port, const Endpoint& peer,
+               const Deadline& deadline) {
+  Error error = ExplainEvent({.type = silence}, port, peer);
+  error.code = ErrorCode::kTimedOut;
+  error.cause += fmt::format(" (waited {})", FormatDuration(deadline.Elapsed()));
+  error.os_error = ETIMEDOUT;
+  return error;
 }
 
 ReadDepths Lower(ReadDepths depths, ReadDepths ceiling) {
@@ -77,7 +108,7 @@ Result<Path> PathOf(const Host& host, const CmBinding& binding) {
   Host narrowed = host;
   narrowed.table = {.ports = {*port}};
   Path path =
-      portcap::Resolve(narrowed, peer->address, local->address)
+      portcap::Resolve(narrowed, peer->address, WithLink(host, *port, local->address))
           .value_or({.port = *port, .source = local->address, .destination = peer->address});
   path.rejected.clear();
   return path;
@@ -115,9 +146,9 @@ Result<Connection, ConnectError> Handshake::Connect(const Host& host,
   // The InfiniBand CM hands us the reply and waits for a confirmation; iWARP's does it all.
   const bool confirm = connection_.path_.port.Has(Cap::kIbCm);
   const CmEvent reply =
-      PORTCAP_TRY(Await(connection_.id_.Connect(offer),
-                        confirm ? CmEventType::kConnectResponse : CmEventType::kEstablished,
-                        CmEventType::kUnreachable));
+      PORTCAP_TRY(confirm ? Await(connection_.id_.Connect(offer), CmEventType::kConnectResponse,
+                                  CmEventType::kUnreachable)
+                          : RequestOverTcp(offer));
   connection_.private_data_ = reply.parameters.private_data;
   connection_.read_depths_ = Lower(connection_.read_depths_, DepthsIn(reply.parameters, !confirm));
   if (confirm) {
@@ -130,11 +161,27 @@ Result<Connection, ConnectError> Handshake::Connect(const Host& host,
 Result<Connection, ConnectError> Handshake::Accept(const CmParameters& request,
                                                    const ConnectionOptions& options) && {
   connection_.private_data_ = request.private_data;
-  const CmParameters answer = PORTCAP_TRY(Prepare(options, DepthsIn(request)));
-  if (connection_.path_.port.Has(Cap::kIbCm)) PORTCAP_TRY(MakeQpReady());
-  PORTCAP_TRY(
-      Await(connection_.id_.Accept(answer), CmEventType::kEstablished, CmEventType::kUnreachable));
+  const Result<CmParameters> answer = Prepare(options, DepthsIn(request));
+  Result<void> ready = answer ? Result<void>() : answer.error();
+  if (ready && connection_.path_.port.Has(Cap::kIbCm)) ready = MakeQpReady();
+  if (!ready) return ExplainAccept(ready.error());
+  const Result<void> sent = connection_.id_.Accept(*answer);
+  if (!sent) {
+    const Error error = ExplainCommand(sent.error(), connection_.path_.port, connection_.peer_);
+    // Its parameters have been checked, so only the id's state can be invalid.
+    const bool stale = error.os_error == EINVAL && connection_.path_.port.Has(Cap::kIbCm);
+    return stale ? Withdrawn(connection_.peer_) : error;
+  }
+  PORTCAP_TRY(Await(sent, CmEventType::kEstablished, CmEventType::kUnreachable));
   return std::move(connection_);
+}
+
+// An id gets no events until it is accepted, but has no QP attributes once its peer is gone.
+Error Handshake::ExplainAccept(const Error& error) const {
+  const Result<ib_uverbs_qp_attr> probe = connection_.id_.QueryQpAttributes(IBV_QPS_INIT);
+  if (probe) return error;
+  if (probe.error().os_error == EINVAL) return Withdrawn(connection_.peer_);
+  return ExplainCommand(probe.error(), connection_.path_.port, connection_.peer_);
 }
 
 Result<void, ConnectError> Handshake::Resolve(const Host& host,
@@ -155,6 +202,31 @@ Result<void, ConnectError> Handshake::Resolve(const Host& host,
   PORTCAP_TRY(
       Await(id.ResolveRoute(deadline_), CmEventType::kRouteResolved, CmEventType::kRouteError));
   return {};
+}
+
+// siw's connect blocks for as long as TCP keeps trying, and neither an iWARP id nor its QP can be
+// destroyed while a request is unanswered. So both happen on a thread that can be left behind.
+Result<CmEvent, ConnectError> Handshake::RequestOverTcp(const CmParameters& offer) {
+  struct Attempt {
+    std::optional<Handshake> handshake;
+    std::optional<Result<CmEvent, ConnectError>> reply;
+  };
+  const Port port = connection_.path_.port;
+  const Endpoint peer = connection_.peer_;
+  const auto attempt = std::make_shared<Attempt>();
+  attempt->handshake.emplace(Handshake(std::move(connection_), deadline_, provider_));
+  const auto request = [attempt, offer] {
+    Handshake& handshake = *attempt->handshake;
+    attempt->reply = handshake.Await(handshake.connection_.id_.Connect(offer),
+                                     CmEventType::kEstablished, CmEventType::kUnreachable);
+    if (!*attempt->reply) attempt->handshake.reset();
+  };
+  if (!RunWithWatchdog({request},
+                       std::chrono::milliseconds(deadline_.RemainingMilliseconds()))[0]) {
+    return TimedOut(CmEventType::kUnreachable, port, peer, deadline_);
+  }
+  if (attempt->handshake) connection_ = std::move(attempt->handshake->connection_);
+  return *attempt->reply;
 }
 
 Result<CmParameters> Handshake::Prepare(const ConnectionOptions& options, ReadDepths ceiling) {
@@ -179,7 +251,11 @@ Result<void> Handshake::MoveQp(ibv_qp_state state) {
   const ReadDepths& depths = connection_.read_depths_;
   // Before a handshake the CM grants no access; giving it now saves a second move to INIT.
   attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
-  if (depths.incoming > 0) attributes.qp_access_flags |= IBV_ACCESS_REMOTE_READ;
+  if (depths.incoming > 0) {
+    attributes.qp_access_flags |= IBV_ACCESS_REMOTE_READ;
+    if (connection_.path_.port.Has(Cap::kIbCm))
+      attributes.qp_access_flags |= IBV_ACCESS_REMOTE_ATOMIC;
+  }
   attributes.max_rd_atomic = static_cast<std::uint8_t>(depths.outgoing);
   attributes.max_dest_rd_atomic = static_cast<std::uint8_t>(depths.incoming);
   return connection_.queue_pair_->Modify(attributes, static_cast<int>(abi.qp_attr_mask));
@@ -203,11 +279,7 @@ Result<CmEvent, ConnectError> Handshake::Await(const Result<void>& command, CmEv
   // The CM's time limit and ours end together, so it must not matter which is first.
   const bool timed_out = !event || event->status == -ETIMEDOUT;
   if (!timed_out) return ConnectError{ExplainEvent(*event, port, connection_.peer_), event};
-  Error error = ExplainEvent({.type = silence}, port, connection_.peer_);
-  error.code = ErrorCode::kTimedOut;
-  error.cause += fmt::format(" (waited {})", FormatDuration(deadline_.Elapsed()));
-  error.os_error = ETIMEDOUT;
-  return ConnectError{std::move(error), event};
+  return ConnectError{TimedOut(silence, port, connection_.peer_, deadline_), event};
 }
 
 }  // namespace portcap

@@ -24,10 +24,15 @@ class Handshake {
                                           const ConnectionOptions& options) &&;
 
  private:
+  Handshake(Connection connection, const Deadline& deadline, const Provider& provider)
+      : connection_(std::move(connection)), deadline_(deadline), provider_(provider) {}
+
   Result<void, ConnectError> Resolve(const Host& host, const std::optional<Address>& source);
   Result<CmParameters> Prepare(const ConnectionOptions& options, ReadDepths ceiling);
+  Result<CmEvent, ConnectError> RequestOverTcp(const CmParameters& offer);
   Result<void> MoveQp(ibv_qp_state state);
   Result<void> MakeQpReady();
+  Error ExplainAccept(const Error& error) const;
 
   // Waits for the event that answers a command. If none comes, `silence` explains that.
   Result<CmEvent, ConnectError> Await(const Result<void>& command, CmEventType success,

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "portcap/addr/lookup.h"
@@ -49,7 +50,7 @@ Error ExplainListen(Error error, const Endpoint& local, HostSource& source) {
   }
 }
 
-// The kernel would take it, and then no request could ever arrive.
+// The kernel would take a loopback address, and then no request could ever arrive.
 Result<void> CheckListenable(const Endpoint& local) {
   const auto* ip = std::get_if<IpAddress>(&local.address);
   if (ip != nullptr && ip->IsLoopback()) {
@@ -57,6 +58,11 @@ Result<void> CheckListenable(const Endpoint& local) {
         .code = ErrorCode::kNoRdmaPort,
         .cause = fmt::format("rdma_cm cannot connect to {}, a loopback address", ip->ToString()),
         .remedy = fmt::format("listen on :{}, or on an RDMA port's address", local.port)};
+  }
+  if (ip != nullptr && ip->IsLinkLocal() && ip->scope == 0) {
+    return Error{.code = ErrorCode::kInvalidArgument,
+                 .cause = fmt::format("{} is link-local, but names no link", ip->ToString()),
+                 .remedy = fmt::format("write it as [{}%NETDEV]:{}", ip->ToString(), local.port)};
   }
   return {};
 }
@@ -83,6 +89,18 @@ Result<Listener> Listener::Open(std::string_view local, const Environment& envir
 }
 
 Result<Listener> Listener::Open(std::span<const Endpoint> locals, const Environment& environment) {
+  // The number that the first address is given may be taken for another, or in TCP, which siw
+  // needs.
+  const int tries = std::ranges::count(locals, 0, &Endpoint::port) == std::ssize(locals) ? 16 : 1;
+  for (int i = 1;; ++i) {
+    Result<Listener> listener = OpenOnce(locals, environment);
+    if (listener || listener.error().code != ErrorCode::kAddressInUse || i == tries)
+      return listener;
+  }
+}
+
+Result<Listener> Listener::OpenOnce(std::span<const Endpoint> locals,
+                                    const Environment& environment) {
   Listener listener(environment);
   listener.channel_ = PORTCAP_TRY(environment.channels->Open());
   Error failure{.code = ErrorCode::kInvalidArgument,
@@ -118,7 +136,14 @@ Result<void> Listener::Add(Endpoint local) {
 Result<Request> Listener::AwaitRequest(Duration timeout) {
   const Deadline deadline(timeout, *environment_.clock);
   while (const std::optional<CmEvent> event = PORTCAP_TRY(AwaitEvent(*channel_, deadline))) {
-    if (event->type == CmEventType::kConnectRequest) return TakeRequest(*event);
+    if (event->type == CmEventType::kConnectRequest) {
+      Result<Request> request = TakeRequest(*event);
+      if (request) return request;
+      Error error = request.error();
+      error.code = ErrorCode::kRejected;
+      error.cause = "a request had to be refused: " + error.cause;
+      return error;
+    }
     if (event->type == CmEventType::kDeviceRemoval) {
       return Error{.code = ErrorCode::kDeviceRemoved,
                    .cause = "a device that the listener was bound to was removed",

@@ -52,11 +52,15 @@ class Listener {
   // With the port numbers that were given out.
   const std::vector<Endpoint>& endpoints() const { return endpoints_; }
 
+  // kRejected means that one request could not be taken, for want of a descriptor say. After that,
+  // as after kTimedOut, the listener still works.
   Result<Request> AwaitRequest(Duration timeout = kForever);
 
  private:
   explicit Listener(Environment environment) : environment_(std::move(environment)) {}
 
+  static Result<Listener> OpenOnce(std::span<const Endpoint> locals,
+                                   const Environment& environment);
   Result<void> Add(Endpoint local);
   Result<Request> TakeRequest(const CmEvent& event);
 

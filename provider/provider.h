@@ -24,6 +24,7 @@ struct Provider {
 
   template <typename Interface>
   const Interface* Query() const {
+    if (query_interface == nullptr) return nullptr;
     return static_cast<const Interface*>(query_interface(self, &Interface::kGuid));
   }
 };

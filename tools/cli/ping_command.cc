@@ -62,15 +62,28 @@ Result<void> Show(const ping::ClientReport& report, const ping::ClientOptions& o
                            options.payload_size, table.Render("  ")));
 }
 
+// A name may have addresses of both families.
+Result<Address> ChooseSource(std::string_view text, std::span<const Endpoint> candidates,
+                             const Host& host) {
+  const std::vector<Address> sources = PORTCAP_TRY(LookUpAddress(text, host.links));
+  for (const Endpoint& candidate : candidates) {
+    const auto source = std::ranges::find(sources, FamilyOf(candidate.address), FamilyOf);
+    if (source != sources.end()) return *source;
+  }
+  return sources.front();
+}
+
 Result<Exit> RunClient(const PingCommand& command, std::span<const Endpoint> candidates,
                        const Host& host, bool json) {
   ping::ClientOptions options;
   options.rounds = command.rounds.value_or(options.rounds);
   options.payload_size = command.size.value_or(options.payload_size);
   options.timeout = command.timeout.value_or(options.timeout);
-  if (command.source) options.source = PORTCAP_TRY(LookUpAddress(*command.source, host.links))[0];
-  const ping::ClientReport report =
-      PORTCAP_TRY(ping::RunClient(candidates, options, DefaultEnvironment()));
+  if (command.source) options.source = PORTCAP_TRY(ChooseSource(*command.source, candidates, host));
+  // With the table already read, the time to connect is the connection's alone.
+  Environment environment = DefaultEnvironment();
+  environment.host = FixedHostSource(host);
+  const ping::ClientReport report = PORTCAP_TRY(ping::RunClient(candidates, options, environment));
   PORTCAP_TRY(Show(report, options, json));
   return Exit::kDone;
 }
@@ -106,14 +119,19 @@ Result<Exit> RunServer(const PingCommand& command, std::span<const Endpoint> loc
   };
   std::list<std::future<void>> clients;
   while (true) {
-    Request request = PORTCAP_TRY(listener.AwaitRequest());
+    Result<Request> request = listener.AwaitRequest();
+    if (!request) {
+      if (request.error().code != ErrorCode::kRejected) return request.error();
+      NoteError(request.error());
+      continue;
+    }
     clients.remove_if([](const std::future<void>& client) {
       return client.wait_for(Duration::zero()) == std::future_status::ready;
     });
     if (clients.size() < kMostClients) {
-      clients.push_back(std::async(std::launch::async, serve, std::move(request)));
+      clients.push_back(std::async(std::launch::async, serve, *std::move(request)));
     } else {
-      Note(fmt::format("refused {}: {} clients are connected", request.peer().ToString(),
+      Note(fmt::format("refused {}: {} clients are connected", request->peer().ToString(),
                        kMostClients));
     }
   }
@@ -122,7 +140,7 @@ Result<Exit> RunServer(const PingCommand& command, std::span<const Endpoint> loc
 }  // namespace
 
 Result<Exit> Run(const PingCommand& command, bool json) {
-  const std::shared_ptr<const Host> host = PORTCAP_TRY(LiveHostSource(nullptr)->Current());
+  const std::shared_ptr<const Host> host = PORTCAP_TRY(DefaultEnvironment().host->Current());
   std::vector<Endpoint> endpoints;
   for (const std::string& text : command.endpoints) {
     if (!command.listen && (text.starts_with(':') || text.ends_with(":0")) &&
