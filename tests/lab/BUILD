@@ -1,0 +1,36 @@
+load("//bazel:rules.bzl", "portcap_binary", "portcap_test")
+
+package(default_visibility = ["//tools:__subpackages__"])
+
+# Runs as root in a fresh lab guest, with PORTCAP naming the portcap binary.
+portcap_test(
+    name = "lab_test",
+    size = "medium",
+    srcs = [
+        "consumer_test.cc",
+        "fixture.cc",
+        "fixture.h",
+        "ping_test.cc",
+        "random_route_test.cc",
+        "route_test.cc",
+    ],
+    data = [":rdmacm_peer"],
+    tags = ["manual"],
+    deps = [
+        "//base:json",
+        "//base:testing",
+        "//consumer",
+        "//tools/lab:process",
+    ],
+)
+
+portcap_binary(
+    name = "rdmacm_peer",
+    testonly = True,
+    srcs = ["rdmacm_peer.cc"],
+    deps = [
+        "//tools/ping:protocol",
+        "@ibverbs",
+        "@rdmacm",
+    ],
+)

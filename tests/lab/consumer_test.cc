@@ -1,0 +1,209 @@
+// Connect and Listener on the kernel's CMA.
+
+#include <algorithm>
+#include <future>
+
+#include "fixture.h"
+#include "portcap/base/file.h"
+
+namespace portcap::lab {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::HasSubstr;
+
+std::future<Result<Connection, ConnectError>> Call(const Listener& listener,
+                                                   const ConnectOptions& options = {}) {
+  return std::async(std::launch::async,
+                    [peers = listener.endpoints(), options] { return Connect(peers, options); });
+}
+
+std::size_t OpenDescriptors() { return Must(ListDirectory("/proc/self/fd")).size(); }
+
+// Every id, and every verbs object that a process holds.
+std::string KernelObjects() {
+  return Shell(
+      "for kind in cm_id qp cq mr pd; do echo resource show $kind; done | rdma -b - | grep ' "
+      "pid ' || :");
+}
+
+// An attempt that was left behind ends when the kernel's does.
+void ExpectNothingLeft(std::size_t descriptors) {
+  Eventually(Deadline(kPatience), [&] { return OpenDescriptors() == descriptors; });
+  EXPECT_EQ(OpenDescriptors(), descriptors);
+  EXPECT_EQ(KernelObjects(), "");
+}
+
+// Gives out a set number of channels.
+struct RationedChannels : ChannelSource {
+  int left = 0;
+
+  Result<std::unique_ptr<Channel>> Open() override {
+    if (left == 0) return SystemError("open a channel", EMFILE);
+    --left;
+    return DefaultEnvironment().channels->Open();
+  }
+};
+
+class ConsumerTest : public DeviceTest {};
+
+TEST_P(ConsumerTest, AnswersEachRequestAsTheListenerChooses) {
+  const std::size_t descriptors = OpenDescriptors();
+  {
+    const auto channels = std::make_shared<RationedChannels>();
+    channels->left = 1;
+    Environment environment = DefaultEnvironment();
+    environment.channels = channels;
+    Listener listener = Must(Listener::Open("192.0.2.1:0", environment));
+    EXPECT_THAT(listener.AwaitRequest(1ms), FailsWith(ErrorCode::kTimedOut, "no request"));
+
+    auto call = Call(listener);
+    EXPECT_THAT(listener.AwaitRequest(kPatience), FailsWith(ErrorCode::kRejected, "open files"));
+    EXPECT_THAT(call.get(), FailsWith(ErrorCode::kRejected, "refused"));
+    channels->left = 4;
+
+    call = Call(listener, {{.private_data = ToBytes("may I")}});
+    Request request = Must(listener.AwaitRequest(kPatience));
+    EXPECT_EQ(TextOf(request.private_data()), "may I");
+    EXPECT_EQ(request.path().port.Name(), port());
+    Must(std::move(request).Reject(ToBytes("not now")));
+    const Result<Connection, ConnectError> rejected = call.get();
+    ASSERT_THAT(rejected, FailsWith(ErrorCode::kRejected, "refused"));
+    EXPECT_EQ(TextOf(rejected.error().event.value().parameters.private_data), "not now");
+
+    call = Call(listener);
+    Must(listener.AwaitRequest(kPatience));  // Dropped unanswered.
+    EXPECT_THAT(call.get(), FailsWith(ErrorCode::kRejected, "refused"));
+
+    call = Call(listener);
+    const auto refuse = [](QueuePair&) -> Result<void> { return SystemError("prepare", ENOMEM); };
+    EXPECT_THAT(Must(listener.AwaitRequest(kPatience)).Accept({.prepare = refuse}),
+                FailsWith(ErrorCode::kSystem, "prepare"));
+    EXPECT_THAT(call.get(), FailsWith(ErrorCode::kRejected, "refused"));
+
+    call = Call(listener);
+    request = Must(listener.AwaitRequest(kPatience));
+    {
+      const Listener gone = std::move(listener);
+    }
+    const Connection server = Must(std::move(request).Accept({.private_data = ToBytes("yes")}));
+    EXPECT_EQ(TextOf(Must(call.get()).private_data()), "yes");
+  }
+  ExpectNothingLeft(descriptors);
+}
+
+TEST_P(ConsumerTest, KeepsToItsTimeLimits) {
+  const std::size_t descriptors = OpenDescriptors();
+  // Left to itself, the kernel would wait 10 s for siw's reply, and here 7 s for TCP's.
+  constexpr Duration kLongest = 4s;
+  Shell(
+      "echo 2 >/proc/sys/net/ipv4/tcp_syn_retries; cd /proc/sys/net/ipv4; [ ! -e "
+      "tcp_syn_linear_timeouts ] || echo 0 >tcp_syn_linear_timeouts");
+  const Deadline silent(kLongest);
+  EXPECT_THAT(Connect("192.0.2.2:7471", {{.timeout = 500ms}}),
+              FailsWith(ErrorCode::kTimedOut, "does not answer"));
+  EXPECT_FALSE(silent.Passed());
+  {
+    Listener listener = Must(Listener::Open("192.0.2.1:0"));
+    const Deadline ignored(kLongest);
+    auto call = Call(listener, {{.timeout = 1500ms}});
+    Request request = Must(listener.AwaitRequest(kPatience));
+    EXPECT_THAT(call.get(), FailsWith(ErrorCode::kTimedOut, "does not answer"));
+    EXPECT_FALSE(ignored.Passed());
+
+    // Only the InfiniBand CM can take a request back. On iWARP it is answered, and then ended.
+    Result<Connection, ConnectError> late = std::move(request).Accept();
+    if (late) {
+      EXPECT_TRUE(OnIwarp());
+      EXPECT_TRUE(late->AwaitDisconnect());
+    } else {
+      EXPECT_THAT(late, FailsWith(ErrorCode::kDisconnected, "gave up"));
+    }
+
+    Ends ends = ConnectToSelf(AddressOf("192.0.2.1"));
+    EXPECT_THAT(ends.client.AwaitCompletion(1ms), FailsWith(ErrorCode::kTimedOut, "no completion"));
+    EXPECT_THAT(ends.client.AwaitDisconnect(1ms), FailsWith(ErrorCode::kTimedOut, "no disconnect"));
+  }
+  ExpectNothingLeft(descriptors);
+}
+
+TEST_P(ConsumerTest, DeliversWhatCameBeforeADisconnect) {
+  constexpr std::uint64_t kMessages = 5;
+  std::vector<Buffer> slots;
+  const auto prepare = [&](QueuePair& queue_pair) -> Result<void> {
+    for (std::uint64_t tag = 0; tag <= kMessages; ++tag) {
+      slots.push_back(Must(queue_pair.Allocate(1)));
+      Must(queue_pair.PostReceive(slots.back().Slice(), tag));
+    }
+    return {};
+  };
+  Ends ends = ConnectToSelf(AddressOf("2001:db8::1"), {.prepare = prepare});
+  const Buffer message = Must(ends.client.queue_pair().Allocate(1));
+  for (std::uint64_t i = 0; i < kMessages; ++i) {
+    message.bytes()[0] = static_cast<std::byte>('a' + i);
+    Must(ends.client.queue_pair().PostSend(message.Slice()));
+    Must(ends.client.AwaitCompletion());
+  }
+  auto leaving = std::async(std::launch::async, [&] { return ends.client.Disconnect(); });
+  EXPECT_TRUE(ends.server.AwaitDisconnect());
+  EXPECT_TRUE(leaving.get());
+  for (std::uint64_t i = 0; i < kMessages; ++i) {
+    EXPECT_EQ(Must(ends.server.AwaitCompletion()).wr_id, i);
+    EXPECT_EQ(slots[i].bytes()[0], static_cast<std::byte>('a' + i));
+  }
+  for (int i = 0; i < 2; ++i) {  // The receive that is left over, then nothing.
+    EXPECT_THAT(ends.server.AwaitCompletion(), FailsWith(ErrorCode::kDisconnected, "ended"));
+  }
+  EXPECT_TRUE(ends.server.Disconnect());
+}
+
+TEST_P(ConsumerTest, ObjectsMayGoInAnyOrder) {
+  const std::size_t descriptors = OpenDescriptors();
+  std::string order = "bcs";  // A buffer with a receive posted, the client, and the server.
+  do {
+    SCOPED_TRACE(order);
+    Ends ends = ConnectToSelf(AddressOf("192.0.2.1"));
+    std::optional<Connection> client = std::move(ends.client);
+    std::optional<Connection> server = std::move(ends.server);
+    std::optional<Buffer> buffer = Must(server->queue_pair().Allocate(64));
+    Must(server->queue_pair().PostReceive(buffer->Slice()));
+    if (order == "bcs") {
+      EXPECT_THAT(KernelObjects(), HasSubstr("192.0.2.1")) << "leaks would not show";
+    }
+    for (const char object : order) {
+      if (object == 'b') {
+        buffer.reset();
+        continue;
+      }
+      (object == 'c' ? client : server).reset();
+      if (std::optional<Connection>& other = object == 'c' ? server : client)
+        Must(other->AwaitDisconnect());
+    }
+  } while (std::ranges::next_permutation(order).found);
+  ExpectNothingLeft(descriptors);
+}
+
+TEST_P(ConsumerTest, TriesEachCandidateOnThePortThatWasGivenOut) {
+  Listener listener = Must(Listener::Open(":0"));
+  ASSERT_EQ(listener.endpoints().size(), 2);
+  const std::uint16_t number = listener.endpoints()[0].port;
+  EXPECT_NE(number, 0);
+  EXPECT_EQ(listener.endpoints()[1].port, number);
+
+  std::vector<Endpoint> candidates{{AddressOf("198.51.100.1"), number},
+                                   {AddressOf("192.0.2.1"), 7}};
+  const Result<Connection, ConnectError> failed = Connect(candidates);
+  EXPECT_THAT(failed, FailsWith(ErrorCode::kNoListener, "no route to 198.51.100.1; 192.0.2.1:7: "));
+
+  candidates.push_back({AddressOf("2001:db8::1"), number});
+  auto call = std::async(std::launch::async, [&] { return Connect(candidates); });
+  const Connection server = Must(Must(listener.AwaitRequest(kPatience)).Accept());
+  EXPECT_EQ(Must(call.get()).peer(), candidates.back());
+  EXPECT_EQ(ToString(server.peer().address), "2001:db8::1");
+}
+
+INSTANTIATE_TEST_SUITE_P(, ConsumerTest, testing::Values("rxe", "siw"),
+                         [](const auto& row) { return row.param; });
+
+}  // namespace
+}  // namespace portcap::lab
