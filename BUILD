@@ -1,4 +1,4 @@
 exports_files([
     ".clang-tidy",
-    "LICENSE",
+    "docs/matrix.md",
 ])

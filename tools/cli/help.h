@@ -50,7 +50,7 @@ inline constexpr Help kSnapshotHelp{"snapshot", "Save the ports, addresses and r
   ssh node7 portcap snapshot | portcap route 192.0.2.9 --snapshot -)"};
 
 inline constexpr Help kMatrixHelp{
-    "matrix", "Run built-in scenarios, or your program, on real kernels in QEMU guests",
+    "matrix", "Run built-in scenarios, or your program, on real kernels in guests",
     R"(Examples:
   portcap matrix --html report.html            every built-in scenario
   portcap matrix --kernel 6.12 --device siw --scenario connect,reject

@@ -53,3 +53,23 @@ portcap_library(
         "//tools/cli:console",
     ],
 )
+
+portcap_test(
+    name = "matrix_test",
+    srcs = ["matrix_test.cc"],
+    data = ["//:docs/matrix.md"],
+    deps = [
+        ":matrix",
+        "//base:testing",
+    ],
+)
+
+portcap_test(
+    name = "render_test",
+    srcs = ["render_test.cc"],
+    data = ["result_v1.json"],
+    deps = [
+        ":render",
+        "//base:testing",
+    ],
+)

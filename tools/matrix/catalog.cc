@@ -98,6 +98,12 @@ const std::vector<Scenario>& BuiltInScenarios() {
        {ServeUcmatose},
        Ucmatose("-s"),
        kUcmatose},
+      {.name = "cable-pull",
+       .summary = "The carrier goes and comes back, and connecting works again",
+       .server = {ServeTwoCalls},
+       .client = {PullCable},
+       .needs = kEthernet,
+       .changes_network = true},
       {.name = "link-flap",
        .summary = "The link goes down, connecting fails at once, and works again when it is up",
        .server = {ServeTwoCalls},
@@ -123,7 +129,7 @@ const std::vector<Scenario>& BuiltInScenarios() {
        .summary = "The port is on a bond, and a connection outlives its failover",
        .server = {ServeAcrossFailover},
        .client = {FailOverBond},
-       .needs = kEthernet,
+       .needs = {.data_path = true, .without_cap = Cap::kTechIb},
        .stack = {"bond", "bond0", "bonding"},
        .changes_network = true},
       {.name = "bond-members",
@@ -163,6 +169,31 @@ bool Applies(const Scenario& scenario, const Target& target, std::string_view to
          (!needs.without_cap || !caps.Has(*needs.without_cap));
 }
 
-std::span<const Deviation> KnownDeviations() { return {}; }
+std::span<const Deviation> KnownDeviations() {
+  constexpr std::string_view kServerSendsFirst =
+      "ucmatose's server sends first, which iWARP forbids: siw drops the connection whenever that "
+      "data arrives together with the MPA reply";
+  static constexpr Deviation kDeviations[] = {
+      {.scenario = "ucmatose-server",
+       .device = "siw",
+       .symptom = "CONNECT_ERROR",
+       .reason = kServerSendsFirst},
+      {.scenario = "ucmatose-client",
+       .device = "siw",
+       .symptom = "CONNECT_ERROR",
+       .reason = kServerSendsFirst},
+      {.scenario = "link-flap",
+       .device = "rxe",
+       .kernel = "6.12",
+       .symptom = "Connecting once the link is up again: fails",
+       .reason = "rxe puts QP1 in the error state when its netdev is set down and never resets it, "
+                 "so the device cannot connect until it is made again"},
+      {.scenario = "bond-failover",
+       .device = "rxe",
+       .symptom = "the old connection is lost",
+       .reason = "Linux deletes a bond's GIDs at failover and adds them anew, and rxe cannot send "
+                 "from the entry that a live QP still holds"}};
+  return kDeviations;
+}
 
 }  // namespace portcap::matrix

@@ -2,7 +2,8 @@
 # Builds and changes the network of one cell, inside a guest. The cell is in PORTCAP_* variables.
 #
 #   rig.sh build STACK IPV4 IPV6   from nothing, or over the last cell's
-#   rig.sh link down|up
+#   rig.sh link down|up            as an administrator would
+#   rig.sh cable down|up
 #   rig.sh address delete|add
 #   rig.sh failover                pull the cable of the bond's active member
 #   rig.sh remove                  the RDMA device
@@ -54,7 +55,8 @@ add_links() {
     vlan) printf '%s\n' "link set lab0 up" "link add link lab0 name $PORTCAP_NETDEV type vlan id 100" ;;
     bond*)
       add_cable lab1
-      echo "link add bond0 type bond mode active-backup miimon 50"
+      # A MAC of its own: on 6.1, siw is lost if its netdev's changes.
+      echo "link add bond0 address 02:00:00:00:00:0${ipv4##*.} type bond mode active-backup miimon 50"
       ;;
     *) echo "link set lab0 up" ;;
   esac
@@ -75,11 +77,13 @@ add_devices() {
   [[ $stack != pkey-* ]] || ip link add link ib0 name "$PORTCAP_NETDEV" type ipoib pkey "0x${PORTCAP_NETDEV#ib0.}"
 }
 
-# IPoIB has a carrier once it has joined its partition's broadcast group.
-await_carrier() {
-  local carrier
-  [[ $stack != pkey-absent ]] || return 0
-  until read -r carrier <"/sys/class/net/$PORTCAP_NETDEV/carrier" && ((carrier)); do sleep 0.05; done
+# A link passes packets only some time after its carrier comes, and IPoIB has none until it has
+# joined its partition's broadcast group.
+await_up() {
+  local link state
+  for link; do
+    until read -r state <"/sys/class/net/$link/operstate" && [[ $state == up ]]; do sleep 0.05; done
+  done
 }
 
 first_build() {
@@ -93,7 +97,7 @@ first_build() {
 }
 
 build() {
-  stack=$1
+  stack=$1 ipv4=$2 ipv6=$3
   [[ -e /run/portcap/rigged ]] || first_build
   remove_devices
   { remove_links && add_links; } | ip -batch -
@@ -102,18 +106,20 @@ build() {
   [[ $stack != bond* ]] || printf 'link set %s master bond0\n' lab0 lab1 | ip -batch -
   ip -batch - <<END
 link set $PORTCAP_NETDEV up
-address add $2/24 dev $PORTCAP_NETDEV
-address add $3/64 dev $PORTCAP_NETDEV nodad
+address add $ipv4/24 dev $PORTCAP_NETDEV
+address add $ipv6/64 dev $PORTCAP_NETDEV nodad
 END
-  await_carrier
+  [[ $stack == pkey-absent ]] || await_up "$PORTCAP_NETDEV" switch-lab0
 }
 
+# set_link NAME down|up: NAME is either end of the cable.
 set_link() {
   if on_infiniband; then
-    echo "${1/up/active}" >/sys/module/portcap_mixed/parameters/ib_state
+    echo "${2/up/active}" >/sys/module/portcap_mixed/parameters/ib_state
   else
-    ip link set "$PORTCAP_NETDEV" "$1"
+    ip link set "$1" "$2"
   fi
+  [[ $2 == down ]] || await_up "$PORTCAP_NETDEV" switch-lab0
 }
 
 change_address() {
@@ -133,7 +139,8 @@ fail_over() {
 
 case $1 in
   build) build "${@:2}" ;;
-  link) set_link "$2" ;;
+  link) set_link "$PORTCAP_NETDEV" "$2" ;;
+  cable) set_link switch-lab0 "$2" ;;
   address) change_address "$2" ;;
   failover) fail_over ;;
   remove) remove_devices ;;

@@ -12,7 +12,6 @@ Result<Listener> ListenOnAll(const Stage& stage) {
 template <typename Options, typename Open>
 Result<Call, ConnectError> Call::Make(const Stage& stage, Options options, Open open) {
   std::optional<Buffer> inbox;
-  if (options.timeout == kDefaultTimeout) options.timeout = kPatience;
   options.prepare = [&](QueuePair& queue_pair) -> Result<void> {
     if (!stage.has_data_path()) return {};
     inbox = PORTCAP_TRY(queue_pair.Allocate(sizeof count_));

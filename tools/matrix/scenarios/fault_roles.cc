@@ -11,12 +11,13 @@ namespace {
 
 // Waits for the cell's port, or null if it is gone, to satisfy `condition`.
 template <typename Condition>
-Result<void> AwaitPort(const Stage& stage, std::string_view claim, Condition condition) {
+Result<void> AwaitPort(const Stage& stage, std::string_view claim, Condition condition,
+                       Duration timeout = kPatience) {
   const auto holds = [&] {
     const Result<std::shared_ptr<const Host>> host = stage.ReadHost();
     return host && condition(FindPort((*host)->table, stage.port.Name()));
   };
-  return Expect(lab::Eventually(Deadline(kPatience), holds), claim);
+  return Expect(lab::Eventually(Deadline(timeout), holds), claim);
 }
 
 // From the table, at once, and not by a time-out.
@@ -61,6 +62,19 @@ Result<void> ServeTwoCalls(const Stage& stage) {
   return PORTCAP_TRY(Call::Answer(stage, listener)).HearGoodbye();
 }
 
+Result<void> PullCable(const Stage& stage) {
+  const Call call = PORTCAP_TRY(DialAndSay(stage));
+  PORTCAP_TRY(stage.Rig("cable", "down"));
+  // A driver that ignores the carrier gives nothing to wait for.
+  const auto is_down = [](const Port* port) { return port && port->state == PortState::kDown; };
+  const Duration wait = stage.port.Has(Cap::kIwCm) ? std::chrono::seconds(1) : kPatience;
+  const Result<void> noticed = AwaitPort(stage, "the port goes down", is_down, wait);
+  Observe("Port state without a carrier", noticed ? "down" : "active");
+  if (!stage.port.Has(Cap::kIwCm)) PORTCAP_TRY(noticed);
+  PORTCAP_TRY(stage.Rig("cable", "up"));
+  return CallAgain(stage, stage.port.Name());
+}
+
 Result<void> FlapLink(const Stage& stage) {
   Call call = PORTCAP_TRY(DialAndSay(stage));
   PORTCAP_TRY(stage.Rig("link", "down"));
@@ -69,7 +83,9 @@ Result<void> FlapLink(const Stage& stage) {
   PORTCAP_TRY(ExpectNoWay(stage));
   ObserveQuiet("Link down under an idle connection", call);
   PORTCAP_TRY(stage.Rig("link", "up"));
-  return CallAgain(stage, stage.port.Name());
+  Result<void> recovered = CallAgain(stage, stage.port.Name());
+  Observe("Connecting once the link is up again", recovered ? "works" : "fails");
+  return recovered;
 }
 
 Result<void> RemoveAddress(const Stage& stage) {
@@ -119,16 +135,20 @@ Result<void> RemoveDevice(const Stage& stage) {
 Result<void> ServeAcrossFailover(const Stage& stage) {
   Listener listener = PORTCAP_TRY(ListenOnAll(stage));
   Call before = PORTCAP_TRY(Call::Answer(stage, listener));
-  for (int i = 0; i < 2; ++i) PORTCAP_TRY(before.Repeat());
-  return PORTCAP_TRY(Call::Answer(stage, listener)).HearGoodbye();
+  PORTCAP_TRY(before.Repeat());
+  PORTCAP_TRY(PORTCAP_TRY(Call::Answer(stage, listener)).HearGoodbye());
+  return before.HearGoodbye();
 }
 
 Result<void> FailOverBond(const Stage& stage) {
   Call call = PORTCAP_TRY(DialAndSay(stage));
   PORTCAP_TRY(stage.Rig("failover"));
-  PORTCAP_TRY(stage.AwaitRoute(stage.port.Name()));
-  PORTCAP_TRY(call.Say());
-  return CallAgain(stage, stage.port.Name());
+  PORTCAP_TRY(CallAgain(stage, stage.port.Name()));
+  const Result<void> survived = call.SayGoodbye();
+  Observe("Bond failover under a connection", survived ? "it goes on" : "its next request fails");
+  if (survived) return {};
+  return Error{.code = ErrorCode::kWrongResult,
+               .cause = "the old connection is lost: " + survived.error().cause};
 }
 
 Result<void> FailOverToOtherDevice(const Stage& stage) {

@@ -32,6 +32,7 @@ Result<void> SendPrivateData(const Stage& stage);
 
 // fault_roles.cc
 Result<void> ServeTwoCalls(const Stage& stage);
+Result<void> PullCable(const Stage& stage);
 Result<void> FlapLink(const Stage& stage);
 Result<void> RemoveAddress(const Stage& stage);
 Result<void> ServeUntilRemoved(const Stage& stage);
