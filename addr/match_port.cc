@@ -61,6 +61,12 @@ PortMatch MatchIwarp(const Host& host, const Port& port, const Link& link) {
   }
   if (!Carries(port, link)) return Elsewhere(port, link);
   if (port.gids.empty()) return {.reason = "it has no GID", .carries_link = true};
+  if (!port.gids.front().netdev) {
+    return {.reason = fmt::format("this kernel matches iWARP by MAC address, and {} does not have "
+                                  "the one that the device was made with",
+                                  link.name),
+            .carries_link = true};
+  }
   return {.reason = fmt::format("iWARP serves only {} and its VLANs, not {}",
                                 port.netdev.value_or("its own netdev"), link.name),
           .carries_link = true};

@@ -108,6 +108,8 @@ Error NoGid(const Host& host, const Port& port, const Link& link, const IpAddres
     error.remedy =
         fmt::format("give {} an {} address of its own: ip address add ADDRESS/PREFIX dev {}",
                     link.name, TitleOf(source.family), ShellQuote(link.name));
+  } else if (port.Has(Cap::kIwCm) && port.netdev == link.name) {
+    error.remedy = "restore the MAC address, or remove the device and add it again";
   } else if (port.Has(Cap::kIwCm)) {
     error.remedy = fmt::format("put the address on {}, or on a VLAN of it",
                                port.netdev.value_or("the port's own netdev"));

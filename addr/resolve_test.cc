@@ -231,6 +231,9 @@ TEST(ResolveTest, IwarpGoesByNetdevOrOnOlderKernelsByMac) {
                        {"ib:200:0:1::", "", {"siw0/1: AF_IB addresses do not apply"}}});
   host.table.ports[0].gids[0].netdev.reset();
   ExpectAnswers(host, {{"203.0.113.2", "", {"siw0/1 GID 0"}}});
+  host.table.ports[0].gids[0].gid = Ip("200:0:2::").ToGid();
+  host.table.ports.resize(1);
+  ExpectAnswers(host, {{"192.0.2.2", "", {"no_gid", "matches iWARP by MAC address"}}});
 }
 
 TestHost Partitioned() {

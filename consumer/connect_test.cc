@@ -188,6 +188,16 @@ TEST_F(ConnectTest, ReportsTheCandidateThatGotFurthest) {
   EXPECT_THAT(Connect(peers, options, environment), FailsWith(kNoListener, "status 8"));
 }
 
+TEST_F(ConnectTest, LooksForANeighbourASecondAtATime) {
+  script.events.push_back({.event = static_cast<std::uint32_t>(Event::kAddrError),
+                           .status = static_cast<std::uint32_t>(-ETIMEDOUT)});
+  Stage(0, Event::kConnectResponse);
+  Must(Connect("192.0.2.2:1", {}, environment));
+  const auto lookups = script.Asked<rdma_ucm_resolve_addr>(RDMA_USER_CM_CMD_RESOLVE_ADDR);
+  ASSERT_EQ(lookups.size(), 2);
+  EXPECT_LE(lookups[0].timeout_ms, 1000);
+}
+
 TEST_F(ConnectTest, NeedsAProviderWithTheBaseVerbs) {
   for (const Provider provider :
        {Provider{},

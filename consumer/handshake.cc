@@ -184,13 +184,27 @@ Error Handshake::ExplainAccept(const Error& error) const {
   return ExplainCommand(probe.error(), connection_.path_.port, connection_.peer_);
 }
 
+// The kernel misses a neighbour that answers while the lookup is being queued, and looks again only
+// when its time is up. So it is given a second at a time.
+Result<void, ConnectError> Handshake::ResolveAddress(const std::optional<Address>& source) {
+  std::optional<sockaddr_storage> from;
+  if (source) from = Endpoint{*source}.ToSockaddr();
+  while (true) {
+    const Deadline slice(
+        std::chrono::milliseconds(std::min(deadline_.RemainingMilliseconds(), 1000)));
+    const Result<CmEvent, ConnectError> resolved =
+        Await(connection_.id_.ResolveAddress(from, connection_.peer_.ToSockaddr(), slice),
+              CmEventType::kAddrResolved, CmEventType::kAddrError);
+    if (resolved) return {};
+    const ConnectError& error = resolved.error();
+    if (error.code != ErrorCode::kTimedOut || deadline_.Passed()) return error;
+  }
+}
+
 Result<void, ConnectError> Handshake::Resolve(const Host& host,
                                               const std::optional<Address>& source) {
   CmId& id = connection_.id_;
-  std::optional<sockaddr_storage> from;
-  if (source) from = Endpoint{*source}.ToSockaddr();
-  PORTCAP_TRY(Await(id.ResolveAddress(from, connection_.peer_.ToSockaddr(), deadline_),
-                    CmEventType::kAddrResolved, CmEventType::kAddrError));
+  PORTCAP_TRY(ResolveAddress(source));
 
   // The kernel has the last word: the route may be multipath, or have changed since we read it.
   const CmBinding binding = PORTCAP_TRY(id.QueryBinding());

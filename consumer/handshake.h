@@ -27,6 +27,7 @@ class Handshake {
   Handshake(Connection connection, const Deadline& deadline, const Provider& provider)
       : connection_(std::move(connection)), deadline_(deadline), provider_(provider) {}
 
+  Result<void, ConnectError> ResolveAddress(const std::optional<Address>& source);
   Result<void, ConnectError> Resolve(const Host& host, const std::optional<Address>& source);
   Result<CmParameters> Prepare(const ConnectionOptions& options, ReadDepths ceiling);
   Result<CmEvent, ConnectError> RequestOverTcp(const CmParameters& offer);

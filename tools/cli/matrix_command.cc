@@ -9,7 +9,7 @@
 #include "portcap/tools/cli/matrix_run.h"
 #include "portcap/tools/lab/agent.h"
 #include "portcap/tools/lab/interrupt.h"
-#include "portcap/tools/matrix/run_cell.h"
+#include "portcap/tools/matrix/play_role.h"
 #include "portcap/tools/matrix/shell.h"
 
 namespace portcap::cli {

@@ -19,6 +19,7 @@ portcap_library(
     srcs = [
         "catalog.cc",
         "plan.cc",
+        "play_role.cc",
         "result.cc",
         "run_cell.cc",
         "runner.cc",
@@ -28,6 +29,7 @@ portcap_library(
     hdrs = [
         "catalog.h",
         "plan.h",
+        "play_role.h",
         "result.h",
         "run_cell.h",
         "runner.h",
@@ -43,9 +45,16 @@ portcap_library(
 
 portcap_library(
     name = "render",
-    srcs = ["grid.cc"] + glob(["render_*.cc"], exclude = ["*_test.cc"]),
+    srcs = [
+        "grid.cc",
+        "render_differences.cc",
+        "render_html.cc",
+        "render_junit.cc",
+        "render_terminal.cc",
+    ],
     hdrs = [
         "grid.h",
+        "markup.h",
         "render.h",
     ],
     deps = [

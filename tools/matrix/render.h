@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
 #include "portcap/tools/matrix/result.h"
 
@@ -18,8 +17,5 @@ std::string RenderHtml(const Report& report);
 
 // A Markdown table of what the cells observed, with a column for each kind of port.
 std::string RenderDifferences(const Report& report);
-
-// For the text or a quoted attribute of XML or HTML.
-std::string EscapeMarkup(std::string_view text);
 
 }  // namespace portcap::matrix

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "portcap/tools/matrix/grid.h"
+#include "portcap/tools/matrix/markup.h"
 #include "portcap/tools/matrix/render.h"
 
 namespace portcap::matrix {
@@ -14,10 +15,10 @@ constexpr std::string_view kHead = R"(<!DOCTYPE html>
 <title>portcap matrix</title>
 <style>
 :root { color-scheme: light dark; font: 14px/1.5 system-ui, sans-serif }
-body { max-width: 80em; margin: 2em auto; padding: 0 1em }
+body { max-width: 96em; margin: 2em auto; padding: 0 1em }
 .grid { overflow-x: auto }
 table { border-collapse: collapse }
-th, td { padding: .2em .6em; border-bottom: 1px solid #8884; text-align: left; white-space: nowrap }
+th, td { padding: .2em .4em; border-bottom: 1px solid #8884; text-align: left; white-space: nowrap }
 th small { display: block; font-weight: normal }
 .passed, .failed, .skipped, .deviated {
   padding: .05em .4em; border-radius: .3em; color: #fff; font-size: 90%; text-decoration: none }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "portcap/base/text.h"
+#include "portcap/tools/matrix/markup.h"
 #include "portcap/tools/matrix/render.h"
 
 namespace portcap::matrix {
@@ -30,15 +30,6 @@ std::string RenderCase(const CellResult& cell) {
 }
 
 }  // namespace
-
-std::string EscapeMarkup(std::string_view text) {
-  std::string escaped;
-  for (const char c : Printable(text, "\t\n")) {
-    const bool special = std::string_view("&<>\"'").find(c) != std::string_view::npos;
-    escaped += special ? fmt::format("&#{};", int{c}) : std::string(1, c);
-  }
-  return escaped;
-}
 
 std::string RenderJunit(const Report& report) {
   const std::string totals = fmt::format(

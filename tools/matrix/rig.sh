@@ -93,6 +93,9 @@ first_build() {
   # Each program would otherwise load a dozen providers for hardware that is not here.
   find /etc/libibverbs.d -name '*.driver' ! -name rxe.driver ! -name siw.driver -delete || true
   $MODPROBE ib_umad || true
+  # siw sends its MPA reply just before it starts to receive, and strands a message that comes in
+  # between. On a wire without delay, a guest that the host has descheduled loses that race.
+  [[ $PORTCAP_TOPOLOGY != two-guests ]] || tc qdisc add dev eth0 root netem delay 3ms || true
   : >/run/portcap/rigged
 }
 

@@ -1,7 +1,6 @@
 #include "portcap/tools/matrix/run_cell.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -190,21 +189,6 @@ CellResult RunCell(const Cell& cell, Venue& venue, Duration timeout,
     result.reason = deviation.reason;
   }
   return result;
-}
-
-int PlayRole(std::string_view scenario, std::string_view role) {
-  const auto play = [&]() -> Result<void> {
-    const auto found = std::ranges::find(BuiltInScenarios(), scenario, &Scenario::name);
-    PORTCAP_TRY(Expect(found != BuiltInScenarios().end(), "the scenario exists"));
-    const auto function = (role == "server" ? found->server : found->client).function;
-    PORTCAP_TRY(Expect(function != nullptr, "the scenario has that role"));
-    return function(PORTCAP_TRY(Stage::FromVariables()));
-  };
-  const Result<void> played = play();
-  if (played) return 0;
-  (void)WriteAll(STDOUT_FILENO, fmt::format("{}{}\n", kFailedMark, Printable(played.error().cause)),
-                 "the log");
-  return 1;
 }
 
 }  // namespace portcap::matrix

@@ -10,7 +10,4 @@ namespace portcap::matrix {
 CellResult RunCell(const Cell& cell, Venue& venue, Duration timeout,
                    std::span<const Deviation> deviations = KnownDeviations());
 
-// Inside a cell: plays one side of a built-in scenario. Returns the exit status.
-int PlayRole(std::string_view scenario, std::string_view role);
-
 }  // namespace portcap::matrix
