@@ -177,7 +177,7 @@ TEST_F(MatrixTest, HereUsesTheMachinesOwnPortsAndChangesNothing) {
          {"--artifacts", Scratch("out"), "--timeout", "4m"});
   const json report =
       json::parse(Must(ReadFile(Scratch("out") / "6.12_siw_one-host_ipv4_command/here.json")));
-  EXPECT_GE(report["passed"], 13);
+  EXPECT_EQ(report["passed"].get<int>() + report["deviated"].get<int>(), 15);
   for (const json& cell : report["cells"]) {
     EXPECT_EQ(cell["device"], "siw0/1");
     EXPECT_THAT(cell["scenario"], Not(testing::AnyOf("link-flap", "device-removed", "vlan")));

@@ -12,6 +12,7 @@ Target Mixed(std::string name, int port, Protocol protocol) {
           .port = port,
           .protocol = protocol,
           .data_path = false,
+          .driver = "portcap_mixed",
           .modules = {"portcap_mixed", "ib_ipoib", "veth"}};
 }
 
@@ -29,8 +30,8 @@ Role Ucmatose(std::string_view side) {
 
 const std::vector<Target>& GuestTargets() {
   static const std::vector<Target> targets{
-      {"rxe", "rxe", "rxe0", 1, Protocol::kRoce, true, {"rdma_rxe", "veth"}},
-      {"siw", "siw", "siw0", 1, Protocol::kIwarp, true, {"siw", "veth"}},
+      {"rxe", "rxe", "rxe0", 1, Protocol::kRoce, true, "rxe", {"rdma_rxe", "veth"}},
+      {"siw", "siw", "siw0", 1, Protocol::kIwarp, true, "siw", {"siw", "veth"}},
       Mixed("mixed-ib", 1, Protocol::kInfiniBand),
       Mixed("mixed-roce", 2, Protocol::kRoce),
       Mixed("mixed-roce", 1, Protocol::kRoce),
@@ -175,21 +176,21 @@ std::span<const Deviation> KnownDeviations() {
       "data arrives together with the MPA reply";
   static constexpr Deviation kDeviations[] = {
       {.scenario = "ucmatose-server",
-       .device = "siw",
+       .driver = "siw",
        .symptom = "CONNECT_ERROR",
        .reason = kServerSendsFirst},
       {.scenario = "ucmatose-client",
-       .device = "siw",
+       .driver = "siw",
        .symptom = "CONNECT_ERROR",
        .reason = kServerSendsFirst},
       {.scenario = "link-flap",
-       .device = "rxe",
+       .driver = "rxe",
        .kernel = "6.12",
        .symptom = "Connecting once the link is up again: fails",
        .reason = "rxe puts QP1 in the error state when its netdev is set down and never resets it, "
                  "so the device cannot connect until it is made again"},
       {.scenario = "bond-failover",
-       .device = "rxe",
+       .driver = "rxe",
        .symptom = "the old connection is lost",
        .reason = "Linux deletes a bond's GIDs at failover and adds them anew, and rxe cannot send "
                  "from the entry that a live QP still holds"}};

@@ -27,6 +27,7 @@ struct Target {
   int port = 1;
   Protocol protocol = Protocol::kUnknown;
   bool data_path = true;  // Without one, there is no wire between two guests either.
+  std::string driver;
   std::vector<std::string> modules;
 };
 
@@ -74,7 +75,7 @@ bool Applies(const Scenario& scenario, const Target& target, std::string_view to
 // A way in which a kernel or a peer is known to fail a scenario. An empty field matches any.
 struct Deviation {
   std::string_view scenario;
-  std::string_view device;
+  std::string_view driver;
   std::string_view kernel;
   std::string_view topology;
   std::string_view symptom;  // Must be in the log, so that another failure is not excused.

@@ -93,6 +93,7 @@ class LocalVenue final : public Venue, lab::Machine {
 
 Cell CellOf(std::optional<std::string> server, std::string client) {
   return {.at = {"6.12", "rxe", "one-host", "ipv4", "command"},
+          .target = {.driver = "rxe"},
           .scenario = UsersScenario(std::move(server), std::move(client))};
 }
 
@@ -142,7 +143,7 @@ TEST(RunCellTest, ADeviationExcusesOnlyItsOwnSymptomInItsOwnCells) {
     return RunCell(CellOf({}, client), venue, std::chrono::seconds(20), std::span(&deviation, 1))
         .outcome;
   };
-  const Deviation known{.device = "rxe", .symptom = "quirk", .reason = "because"};
+  const Deviation known{.driver = "rxe", .symptom = "quirk", .reason = "because"};
   EXPECT_EQ(outcome(known, "echo quirk; false"), Outcome::kDeviated);
   EXPECT_EQ(outcome(known, "echo quirk"), Outcome::kPassed);
   EXPECT_EQ(outcome(known, "echo other; false"), Outcome::kFailed);

@@ -170,7 +170,7 @@ Result<std::vector<Cell>> PlanHere(const Selection& selection, const Host& host)
   for (const Port& port : host.table.ports) {
     if (!HasConnectionManager(port)) continue;
     axes.targets.push_back({port.Name(), port.Name(), port.device.name, port.number, port.protocol,
-                            port.device.can_open == true});
+                            port.device.can_open == true, port.device.driver.value_or("")});
   }
   if (axes.targets.empty()) {
     return Error{.code = ErrorCode::kNoRdmaPort,

@@ -156,13 +156,12 @@ class CellRun {
   bool kernel_faulted_ = false;
 };
 
-bool Excuses(const Deviation& deviation, const CellResult& result) {
+bool Excuses(const Deviation& deviation, const Target& target, const CellResult& result) {
   const auto matches = [](std::string_view wanted, std::string_view name) {
     return wanted.empty() || wanted == name;
   };
   return matches(deviation.scenario, result.at.scenario) &&
-         matches(deviation.device, result.at.device) &&
-         matches(deviation.kernel, result.at.kernel) &&
+         matches(deviation.driver, target.driver) && matches(deviation.kernel, result.at.kernel) &&
          matches(deviation.topology, result.at.topology) &&
          result.log.find(deviation.symptom) != std::string::npos;
 }
@@ -184,7 +183,9 @@ CellResult RunCell(const Cell& cell, Venue& venue, Duration timeout,
   result.seconds =
       std::round(std::chrono::duration<double>(stopwatch.Elapsed()).count() * 1000) / 1000;
   for (const Deviation& deviation : deviations) {
-    if (result.outcome != Outcome::kFailed || !excusable || !Excuses(deviation, result)) continue;
+    if (result.outcome != Outcome::kFailed || !excusable ||
+        !Excuses(deviation, cell.target, result))
+      continue;
     result.outcome = Outcome::kDeviated;
     result.reason = deviation.reason;
   }
