@@ -56,6 +56,14 @@ Error RefusedOnRoce(const Path& path, const GidEntry* infiniband_gid) {
           .remedy = std::move(remedy)};
 }
 
+Error NoPort(const IbAddress& destination, const std::optional<IbAddress>& source) {
+  return {.code = source ? ErrorCode::kAddressNotLocal : ErrorCode::kNoRdmaPort,
+          .cause = source ? fmt::format("no port has the GID {}", source->gid.ToString())
+                          : fmt::format("no active port is in the subnet and partition of {}",
+                                        destination.ToString()),
+          .remedy = "compare it with the GIDs and pkeys that `portcap ports -v` lists"};
+}
+
 }  // namespace
 
 Result<Path, NoPath> ResolveIb(const Host& host, const IbAddress& destination,
@@ -83,15 +91,7 @@ Result<Path, NoPath> ResolveIb(const Host& host, const IbAddress& destination,
                           source ? "not the source GID" : "not the first GID in that subnet"});
     }
   }
-  if (!path) {
-    return NoPath{
-        {.code = source ? ErrorCode::kAddressNotLocal : ErrorCode::kNoRdmaPort,
-         .cause = source ? fmt::format("no port has the GID {}", source->gid.ToString())
-                         : fmt::format("no active port is in the subnet and partition of {}",
-                                       destination.ToString()),
-         .remedy = "compare it with the GIDs and pkeys that `portcap ports -v` lists"},
-        std::move(rejected)};
-  }
+  if (!path) return NoPath{NoPort(destination, source), std::move(rejected)};
   path->rejected = std::move(rejected);
   if (!path->port.Has(Cap::kTechIb)) path->obstacle = RefusedOnRoce(*path, infiniband_gid);
   return *std::move(path);

@@ -108,8 +108,7 @@ TEST_F(FileTest, ListsInNaturalOrder) {
 TEST_F(FileTest, ATemporaryDirectoryGoesWithItsLastOwner) {
   std::optional<TemporaryDirectory> first = Must(TemporaryDirectory::CreateIn(At("")));
   Must(MakeDirectories(first->path() / "a/b"));
-  std::optional<TemporaryDirectory> second = std::move(first);
-  first.reset();
+  std::optional<TemporaryDirectory> second = std::exchange(first, std::nullopt);
   EXPECT_TRUE(fs::exists(second->path() / "a/b"));
   second.reset();
   EXPECT_THAT(Names(), IsEmpty());

@@ -23,14 +23,11 @@ Result<ibv_wc> Connection::AwaitCompletion(Duration timeout) {
   const int cm_fd = id_.channel().ready_fd();
   while (true) {
     const Result<std::optional<ibv_wc>> polled = queue_pair_->PollOrArm();
-    if (polled && *polled && (*polled)->status == IBV_WC_SUCCESS) return **polled;
-    if (!polled || *polled) {
-      // A queued CM event says more than the failure that it caused.
-      while (!ended_ && PORTCAP_TRY(HandleEvent(Deadline({}, *clock_)))) {
-      }
-      const bool flushed = !polled || (*polled)->status == IBV_WC_WR_FLUSH_ERR;
-      if (ended_ && flushed) return *ended_;
-      return polled ? ExplainCompletion(**polled, peer_) : polled.error();
+    if (!polled) return Blame(polled.error(), /*consequence=*/true);
+    if (const std::optional<ibv_wc>& completion = *polled) {
+      if (completion->status == IBV_WC_SUCCESS) return *completion;
+      return Blame(ExplainCompletion(*completion, peer_),
+                   completion->status == IBV_WC_WR_FLUSH_ERR);
     }
     if (ended_) return *ended_;
 
@@ -43,6 +40,12 @@ Result<ibv_wc> Connection::AwaitCompletion(Duration timeout) {
       PORTCAP_TRY(queue_pair_->ConsumeEvent());
     }
   }
+}
+
+Error Connection::Blame(const Error& failure, bool consequence) {
+  while (!ended_ && HandleEvent(Deadline({}, *clock_)).value_or(false)) {
+  }
+  return ended_ && consequence ? *ended_ : failure;
 }
 
 Result<void> Connection::AwaitDisconnect(Duration timeout) {

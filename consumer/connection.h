@@ -72,6 +72,9 @@ class Connection {
   Result<bool> HandleEvent(const Deadline& deadline);
   Result<void> ShutDown();
 
+  // For a failure that may be a mere consequence, a queued CM event says more than it does.
+  Error Blame(const Error& failure, bool consequence);
+
   CmId id_;
   std::unique_ptr<QueuePair> queue_pair_;
   const Clock* clock_;

@@ -12,7 +12,7 @@ readonly LAB_PACKAGES=(
   rdmacm-utils
 )
 readonly TEST_PACKAGES=(
-  clang-format-19 clang-tidy-19 git libgmock-dev libgtest-dev libxml2-utils shellcheck
+  clang-format-19 clang-tidy-19 libgmock-dev libgtest-dev libxml2-utils shellcheck
 )
 
 # Installs those of the named packages that are missing.

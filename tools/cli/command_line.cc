@@ -19,7 +19,8 @@ CLI::Option* AddParsed(CLI::App& app, const std::string& names, const std::strin
   const auto store = [=, &target](const std::string& text) {
     const auto value = parse(text);
     if (!value) throw CLI::ValidationError(names, fmt::format("\"{}\" is not {}", text, wanted));
-    target = *value;
+    const auto& parsed = *value;
+    target = parsed;
   };
   return app.add_option_function<std::string>(names, store, help)->type_name(value_name);
 }

@@ -111,7 +111,8 @@ Result<void> Fill(const fs::path& entry, std::string_view series) {
     const fs::path made =
         PORTCAP_TRY(RunPreparation(scratch.path(), {"debian", std::string(series)}));
     for (const char* name : {"vmlinuz", "initramfs", "release", "missing"}) {
-      fsync(Fd(open((made / name).c_str(), O_RDONLY | O_CLOEXEC)).get());
+      const Fd file(open((made / name).c_str(), O_RDONLY | O_CLOEXEC));
+      if (!file || fsync(file.get()) != 0) return SystemError("write " + entry.native(), errno);
     }
     if (rename(made.c_str(), entry.c_str()) != 0)
       return SystemError("make " + entry.native(), errno);

@@ -80,6 +80,7 @@ class Process::Capture {
   bool Drain() {
     const std::scoped_lock lock(mutex_);
     std::array<char, 65536> chunk;
+    // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): the pipe is non-blocking.
     const ssize_t count = read(pipe_.get(), chunk.data(), chunk.size());
     if (count <= 0) return count < 0;
     text_.append(chunk.data(), static_cast<std::size_t>(count));
@@ -103,7 +104,6 @@ Process::Process() = default;
 
 Process::Process(Process&& other) noexcept
     : pid_(std::exchange(other.pid_, -1)),
-      own_group_(other.own_group_),
       exit_fd_(std::move(other.exit_fd_)),
       output_(std::move(other.output_)),
       errors_(std::move(other.errors_)) {}
@@ -116,20 +116,19 @@ Result<Process> Process::Start(const ProcessOptions& options) {
   Pipe output = PORTCAP_TRY(MakePipe());
   Pipe errors = PORTCAP_TRY(MakePipe());
   Pipe failure = PORTCAP_TRY(MakePipe());  // Carries exec's errno; a good exec closes it.
+  const Fd nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  if (!nothing) return SystemError("open /dev/null", errno);
   const bool separate = options.streams == Streams::kSeparate;
 
   Process process;
-  process.own_group_ = options.streams != Streams::kInherited;
   process.pid_ = fork();
   if (process.pid_ < 0) return SystemError("start a process", errno);
   if (process.pid_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (process.own_group_) {
-      setsid();
-      dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-      dup2(output.writer.get(), STDOUT_FILENO);
-      dup2((separate ? errors : output).writer.get(), STDERR_FILENO);
-    }
+    setsid();
+    dup2(nothing.get(), STDIN_FILENO);
+    dup2(output.writer.get(), STDOUT_FILENO);
+    dup2((separate ? errors : output).writer.get(), STDERR_FILENO);
     for (const int fd : options.shared_fds) fcntl(fd, F_SETFD, 0);
     execvpe(argv[0], argv.data(), envp.data());
     const int os_error = errno;
@@ -144,7 +143,7 @@ Result<Process> Process::Start(const ProcessOptions& options) {
   const auto capture = [&](Pipe& pipe) {
     return std::make_unique<Capture>(std::move(pipe.reader), options.capture_limit);
   };
-  if (process.own_group_) process.output_ = capture(output);
+  process.output_ = capture(output);
   if (separate) process.errors_ = capture(errors);
   return process;
 }
@@ -170,9 +169,9 @@ std::optional<int> Process::Wait(const Deadline& deadline) {
   }
 }
 
-void Process::Signal(int number) const { kill(own_group_ ? -pid_ : pid_, number); }
+void Process::Signal(int number) const { kill(-pid_, number); }
 
-std::string Process::output() const { return output_ ? output_->Text() : ""; }
+std::string Process::output() const { return output_->Text(); }
 std::string Process::errors() const { return errors_ ? errors_->Text() : ""; }
 
 Result<Finished> RunProcess(const ProcessOptions& options, Duration timeout) {

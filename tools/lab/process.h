@@ -16,11 +16,8 @@ namespace portcap::lab {
 
 using Variables = std::map<std::string, std::string>;
 
-enum class Streams {
-  kMerged,     // stdout and stderr are captured together; stdin is empty.
-  kSeparate,   // The same, but apart.
-  kInherited,  // Ours, and with them our terminal.
-};
+// How stdout and stderr are captured. stdin is always empty.
+enum class Streams { kMerged, kSeparate };
 
 struct ProcessOptions {
   std::vector<std::string> argv;
@@ -56,7 +53,6 @@ class Process {
   Process();
 
   pid_t pid_ = -1;
-  bool own_group_ = false;
   Fd exit_fd_;
   std::unique_ptr<Capture> output_;
   std::unique_ptr<Capture> errors_;

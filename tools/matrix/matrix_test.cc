@@ -91,10 +91,10 @@ class LocalVenue final : public Venue, lab::Machine {
   lab::Agent agent_;
 };
 
-Cell CellOf(std::optional<std::string> server, std::string client) {
+Cell CellOf(const std::optional<std::string>& server, std::string client) {
   return {.at = {"6.12", "rxe", "one-host", "ipv4", "command"},
           .target = {.driver = "rxe"},
-          .scenario = UsersScenario(std::move(server), std::move(client))};
+          .scenario = UsersScenario(server, std::move(client))};
 }
 
 TEST(RunCellTest, JudgesBothSidesAndTheKernel) {

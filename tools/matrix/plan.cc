@@ -120,7 +120,7 @@ std::optional<Shard> Shard::Parse(std::string_view text) {
   return shard.number >= 1 && shard.number <= shard.count ? std::optional(shard) : std::nullopt;
 }
 
-Scenario UsersScenario(std::optional<std::string> server, std::string client) {
+Scenario UsersScenario(const std::optional<std::string>& server, std::string client) {
   return {.name = "command",
           .server = {.command = server.value_or("")},
           .client = {.command = std::move(client)},

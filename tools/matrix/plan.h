@@ -42,7 +42,7 @@ struct Cell {
 };
 
 // Shell commands. Without a server, the client runs alone on one host.
-Scenario UsersScenario(std::optional<std::string> server, std::string client);
+Scenario UsersScenario(const std::optional<std::string>& server, std::string client);
 
 // The cells that apply, in an order that lets neighbours share a guest and its network.
 Result<std::vector<Cell>> PlanInGuests(const Selection& selection);
