@@ -1,9 +1,12 @@
 load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 package(default_visibility = [
+    "//cma:__subpackages__",
     "//consumer:__pkg__",
+    "//fabric:__subpackages__",
     "//tests:__subpackages__",
     "//tools:__subpackages__",
+    "//ucma:__pkg__",
 ])
 
 # A Host, and the pure function from it and a destination to a Path.

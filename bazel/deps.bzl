@@ -10,3 +10,4 @@ def system_libraries():
     pkg_config(name = "json", modules = ["nlohmann_json"])
     pkg_config(name = "nl", modules = ["libnl-3.0"])
     pkg_config(name = "rdmacm", modules = ["librdmacm"])
+    pkg_config(name = "toml", modules = ["tomlplusplus"])

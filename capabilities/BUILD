@@ -2,10 +2,13 @@ load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 package(default_visibility = [
     "//addr:__pkg__",
+    "//cma:__subpackages__",
     "//consumer:__pkg__",
+    "//fabric:__subpackages__",
     "//provider:__pkg__",
     "//tests:__subpackages__",
     "//tools:__subpackages__",
+    "//ucma:__pkg__",
 ])
 
 # The table and its helpers. No I/O.

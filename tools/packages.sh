@@ -4,7 +4,7 @@
 
 readonly BUILD_PACKAGES=(
   bazel-bootstrap g++ pkg-config ibverbs-providers libcli11-dev libfmt-dev libibverbs-dev
-  libnl-3-dev librdmacm-dev nlohmann-json3-dev
+  libnl-3-dev librdmacm-dev libtomlplusplus-dev nlohmann-json3-dev
 )
 # To prepare guests, and for the host's programs that run in them.
 readonly LAB_PACKAGES=(
@@ -12,7 +12,7 @@ readonly LAB_PACKAGES=(
   rdmacm-utils
 )
 readonly TEST_PACKAGES=(
-  clang-format-19 clang-tidy-19 libgmock-dev libgtest-dev libxml2-utils shellcheck
+  clang-format-19 clang-tidy-19 libgmock-dev libgtest-dev libxml2-utils shellcheck tshark
 )
 
 # Installs those of the named packages that are missing.

@@ -2,6 +2,7 @@ load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 package(default_visibility = [
     "//consumer:__pkg__",
+    "//fabric:__subpackages__",
     "//tests:__subpackages__",
     "//tools:__subpackages__",
 ])

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "portcap/base/result.h"
+
+namespace portcap::cma::iwarp {
+
+// How many RDMA READs one side may have in flight.
+struct ReadDepths {
+  int outgoing = 0;  // ORD, or the initiator depth.
+  int incoming = 0;  // IRD, or the responder resources.
+
+  bool operator==(const ReadDepths&) const = default;
+};
+
+// A QP as the CM sees it. Its number is not reused while this lives, even if its owner destroys it.
+class HeldQp {
+ public:
+  virtual ~HeldQp() = default;
+
+  // Moves it to RTS. `on_stop` runs if its owner then closes, fails or destroys it.
+  virtual Result<void> Start(ReadDepths depths, std::function<void()> on_stop) = 0;
+
+  // The connection is over.
+  virtual void Close() = 0;
+};
+
+// Null if the device has no such QP.
+using QpHook = std::function<std::unique_ptr<HeldQp>(std::uint32_t number)>;
+
+}  // namespace portcap::cma::iwarp

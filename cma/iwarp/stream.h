@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+
+#include "portcap/base/bytes.h"
+
+namespace portcap::cma::iwarp {
+
+// One end of a TCP connection. Destroying it closes the connection, after what was written.
+class Stream {
+ public:
+  // These run only from the timeline, and may destroy the stream.
+  struct Reader {
+    std::function<void(ByteView)> on_data;     // Cut anywhere, and never empty.
+    std::function<void(int os_error)> on_end;  // 0 if the peer closed it.
+  };
+
+  virtual ~Stream() = default;
+
+  // Must be called before the timeline next moves.
+  virtual void Read(Reader reader) = 0;
+  virtual void Write(ByteView bytes) = 0;
+};
+
+}  // namespace portcap::cma::iwarp

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "portcap/addr/host.h"
+#include "portcap/base/clock.h"
+#include "portcap/cma/settings.h"
+
+// A software fabric, as data. docs/fabric.md gives the file that holds one.
+namespace portcap::fabric {
+
+// What befalls each packet, by chance from 0 to 1. A stream hides all of it but the time.
+struct Faults {
+  double drop = 0;
+  double duplicate = 0;
+  double reorder = 0;  // It is held back, so that later ones overtake it.
+  Duration delay{};    // Up to this much is added to each, which keeps its place.
+
+  bool operator==(const Faults&) const = default;
+};
+
+// An InfiniBand subnet with its manager, or an Ethernet segment.
+struct Wire {
+  std::string name;
+  std::vector<IpAddress> routers;  // Gateways, which reach every other wire that has one.
+  Faults faults;
+
+  bool operator==(const Wire&) const = default;
+};
+
+struct HostDescription {
+  Host host;  // With a name, an IP configuration, and an index for each device.
+  std::map<std::string, std::string> wires;  // By port name. Other ports reach only themselves.
+  cma::Settings settings;
+
+  bool operator==(const HostDescription&) const = default;
+};
+
+// Something done to a host.
+struct Change {
+  enum class Kind { kPortDown, kPortUp, kRemoveDevice, kRestoreDevice };
+
+  Kind kind = Kind::kPortDown;
+  std::string host;
+  std::string target;  // The name of the port or the device.
+
+  bool operator==(const Change&) const = default;
+};
+
+struct TimedChange {
+  Duration at{};  // From the fabric's start.
+  Change change;
+
+  bool operator==(const TimedChange&) const = default;
+};
+
+struct Description {
+  std::vector<HostDescription> hosts;
+  std::vector<Wire> wires;
+  std::vector<TimedChange> changes;
+  std::uint64_t seed = 0;  // Of all that is left to chance.
+
+  bool operator==(const Description&) const = default;
+};
+
+}  // namespace portcap::fabric

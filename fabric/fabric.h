@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "portcap/addr/host_source.h"
+#include "portcap/fabric/description.h"
+#include "portcap/fabric/qp_table.h"
+#include "portcap/fabric/tap.h"
+#include "portcap/ucma/channel.h"
+
+namespace portcap::fabric {
+
+// An owned QP of the fabric. Thread-safe.
+class Qp {
+ public:
+  virtual ~Qp() = default;
+  virtual std::uint32_t number() const = 0;
+  virtual QpState state() const = 0;
+  virtual Result<void> MoveTo(QpState state) = 0;
+};
+
+// Hosts joined by wires, in one process. Thread-safe. All that it hands out may outlive it.
+class Fabric {
+ public:
+  enum class Pace {
+    kRealTime,  // A thread of its own keeps up with the real clock.
+    kStepped,   // Time moves only in Advance and Settle, so a seed always gives the same run.
+  };
+
+  static Result<Fabric> Start(Description description, Pace pace, std::shared_ptr<Tap> tap = {});
+
+  // Each source of channels stands for one process on that host.
+  Result<std::shared_ptr<ChannelSource>> ChannelsOf(std::string_view host, bool privileged = false);
+  Result<std::shared_ptr<HostSource>> SourceOf(std::string_view host);
+  Result<std::unique_ptr<Qp>> CreateQp(std::string_view host, std::string_view port);
+
+  Result<void> Apply(const Change& change);
+  Result<void> SetFaults(std::string_view wire, const Faults& faults);
+
+  // For a stepped fabric. Packets take no time unless a fault adds some, so Advance({}) delivers
+  // all that is on its way, and the answers to it.
+  void Advance(Duration span);
+  bool Step();    // To the next thing that waits for time. False if there is none.
+  void Settle();  // Until there is none.
+  Duration now() const;
+
+  // What all hosts still hold, for finding leaks.
+  struct Census {
+    std::size_t ids = 0;
+    std::size_t port_numbers = 0;
+    std::size_t handshakes = 0;
+    std::size_t streams = 0;
+    std::size_t qps = 0;
+    std::size_t timers = 0;
+
+    bool operator==(const Census&) const = default;
+  };
+  Census TakeCensus() const;
+};
+
+}  // namespace portcap::fabric
