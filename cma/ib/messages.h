@@ -8,6 +8,7 @@
 #include "portcap/base/bytes.h"
 #include "portcap/base/result.h"
 #include "portcap/capabilities/identifiers.h"
+#include "portcap/cma/ib/status.h"
 
 // The InfiniBand CM's messages, in host byte order and in the sender's words: "local" is the
 // sender. Private data may be short when sent, and has its full size when received.
@@ -15,23 +16,14 @@ namespace portcap::cma::ib {
 
 using Mad = std::array<std::byte, 256>;
 
-enum class Transport : std::uint8_t { kRc, kUc, kRd, kXrc };
+// The most that a REJ, an APR or a SIDR_REP can add to its status. info.h gives it meaning.
+inline constexpr std::size_t kAdditionalInfoSize = 72;
+
+// The low two bits are the REQ's transport service type, and the rest its extended type.
+enum class Transport : std::uint8_t { kRc, kUc, kRd, kXrc = 0b1'11 };
 
 // Which message an MRA or a REJ answers.
 enum class Answered : std::uint8_t { kReq, kRep, kOther };
-
-enum class RejectReason : std::uint16_t {
-  kTimeout = 4,
-  kInvalidServiceId = 8,
-  kStaleConnection = 10,
-  kInvalidGid = 12,
-  kConsumerDefined = 28,
-  kVendorOptionNotSupported = 35,
-};
-
-enum class SidrStatus : std::uint8_t { kSuccess, kUnsupported, kReject };
-
-enum class AprStatus : std::uint8_t { kSuccess };
 
 // Enhanced connection establishment: options that two devices of one vendor agree on.
 struct Ece {
@@ -127,6 +119,7 @@ struct Rep {
   // The agent fills these in.
   Guid ca_guid;
   std::uint8_t target_ack_delay = 0;
+  std::uint32_t ee_context = 0;  // On the wire, an XRC target's QP number is here.
 
   bool operator==(const Rep&) const = default;
 };
@@ -203,16 +196,19 @@ struct SidrRep {
   bool operator==(const SidrRep&) const = default;
 };
 
+using Body = std::variant<Req, Mra, Rej, Rep, Rtu, Dreq, Drep, Lap, Apr, SidrReq, SidrRep>;
+
 struct Message {
   std::uint64_t transaction = 0;
   std::uint32_t local_id = 0;   // In both SIDR messages, the request's id.
   std::uint32_t remote_id = 0;  // Not in a REQ or the SIDR messages.
-  std::variant<Req, Mra, Rej, Rep, Rtu, Dreq, Drep, Lap, Apr, SidrReq, SidrRep> body;
+  Body body;
 
   bool operator==(const Message&) const = default;
 };
 
-// Fails with EINVAL if private data or additional information is too long.
+// Fails with EINVAL if private data or additional information is too long. A number that is too
+// wide for its field loses its high bits, as on Linux.
 Result<Mad> Encode(const Message& message);
 
 // Takes any bytes.
