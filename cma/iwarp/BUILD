@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "portcap_library")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 package(default_visibility = [
     "//cma:__pkg__",
@@ -9,4 +9,52 @@ package(default_visibility = [
 portcap_library(
     name = "settings",
     hdrs = ["settings.h"],
+)
+
+portcap_library(
+    name = "hooks",
+    hdrs = [
+        "qp_hook.h",
+        "stream.h",
+    ],
+    deps = ["//base"],
+)
+
+portcap_library(
+    name = "octets",
+    hdrs = ["octets.h"],
+    deps = ["//base"],
+)
+
+portcap_library(
+    name = "mpa",
+    srcs = [
+        "fpdu.cc",
+        "mpa.cc",
+    ],
+    hdrs = [
+        "fpdu.h",
+        "mpa.h",
+    ],
+    deps = [
+        ":hooks",
+        ":octets",
+        ":settings",
+    ],
+)
+
+portcap_library(
+    name = "iwarp",
+    srcs = [
+        "connection.cc",
+        "negotiation.cc",
+    ],
+    hdrs = [
+        "connection.h",
+        "negotiation.h",
+    ],
+    deps = [
+        ":mpa",
+        "//cma:timeline",
+    ],
 )

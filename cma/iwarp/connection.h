@@ -1,9 +1,14 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <memory>
 
+#include "portcap/cma/iwarp/fpdu.h"
+#include "portcap/cma/iwarp/mpa.h"
+#include "portcap/cma/iwarp/negotiation.h"
 #include "portcap/cma/iwarp/qp_hook.h"
 #include "portcap/cma/iwarp/settings.h"
 #include "portcap/cma/iwarp/stream.h"
@@ -11,7 +16,8 @@
 
 namespace portcap::cma::iwarp {
 
-inline constexpr int kDeepestRead = 128;
+inline constexpr Duration kRequestTimeout = std::chrono::seconds(5);
+inline constexpr Duration kReplyTimeout = std::chrono::seconds(10);  // And for the RTR message.
 
 // What one side brings to the handshake.
 struct Offer {
@@ -30,7 +36,7 @@ struct Event {
   };
 
   Type type = Type::kClosed;
-  int os_error = 0;
+  int os_error = 0;   // Why, in kNoRequest and kFailed. A reject is ECONNRESET.
   ReadDepths depths;  // This side's: in a request, those that would match the peer's.
   Bytes private_data;
 };
@@ -44,6 +50,8 @@ class Connection {
   using Dial = std::function<Result<std::unique_ptr<Stream>>()>;
 
   Connection(Timeline& timeline, QpHook find_qp, Settings settings, Handler handler);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
   ~Connection();
 
   void SetHandler(Handler handler);
@@ -51,11 +59,63 @@ class Connection {
   // Dials once the offer has passed its checks, and fails as `dial` does.
   Result<void> Connect(const Offer& offer, const Dial& dial);
 
+  // Only on a new connection.
   void AwaitRequest(std::unique_ptr<Stream> stream);
+
+  // Both fail with ECONNRESET if the peer has gone. An accept that names no QP leaves the request
+  // open; one that fails otherwise closes the stream.
   Result<void> Accept(const Offer& offer);
   Result<void> Reject(ByteView private_data);
 
+  // Takes effect when a handshake under way has ended, and does nothing if there is no connection.
   Result<void> Disconnect();
+
+ private:
+  enum class State {
+    kIdle,
+    kAwaitingReply,
+    kAwaitingRequest,
+    kRequested,
+    kAbandoned,  // Requested, by a peer that has since gone.
+    kAwaitingRtr,
+    kEstablished,
+  };
+
+  void Open(std::unique_ptr<Stream> stream, State state, Duration patience);
+  void OnData(ByteView bytes);
+  void ReadRequest();
+  void ReadReply();
+  void ReadFpdus();
+  void OnFpdu(FpduKind kind);
+
+  Result<void> CheckRequested() const;
+  Result<void> ClaimRequest();  // It can be answered once, whether or not that succeeds.
+  Result<void> Answer(const Offer& offer, std::unique_ptr<HeldQp> qp);
+  Result<void> StartQp(HeldQp& qp);
+  void Await(State state, Duration patience);
+  void Establish(Bytes private_data = {});
+
+  void Drain();
+  void Abort(Objection objection, Bytes private_data = {});
+  void End(int os_error, Bytes private_data = {});  // With the event that the state calls for.
+  void HangUp();                                    // With none.
+  void Report(Event event);
+
+  Timeline& timeline_;
+  QpHook find_qp_;
+  Settings settings_;
+  Handler handler_;
+
+  State state_ = State::kIdle;
+  bool disconnect_wanted_ = false;
+  Frame request_;  // Sent or received.
+  Terms terms_;    // Until a reply comes, those wanted.
+
+  std::unique_ptr<HeldQp> qp_;
+  std::unique_ptr<Stream> stream_;
+  Bytes unread_;
+  Timer patience_;
+  std::deque<Timer> reports_;
 };
 
 }  // namespace portcap::cma::iwarp

@@ -21,11 +21,15 @@ class HeldQp {
  public:
   virtual ~HeldQp() = default;
 
-  // Moves it to RTS. `on_stop` runs if its owner then closes, fails or destroys it.
+  // Moves it to RTS. `on_stop` runs if its owner then closes, fails or destroys it, inside the
+  // owner's call, and may destroy this.
   virtual Result<void> Start(ReadDepths depths, std::function<void()> on_stop) = 0;
 
-  // The connection is over.
+  // The connection is over, or never came about: moves it to the error state.
   virtual void Close() = 0;
+
+  // This side ends the connection in good order: moves it to closing, if it has such a state.
+  virtual void Drain() { Close(); }
 };
 
 // Null if the device has no such QP.
