@@ -20,3 +20,19 @@ def embedded_files(name, srcs, function, root, **kwargs):
         } >$@""" % (function, root),
     )
     portcap_library(name = name, srcs = [name + ".cc"], deps = ["//tools/lab:embedded"], **kwargs)
+
+def embedded_text(name, src, constant):
+    """Makes the header `name`.h, in which the string_view `constant` holds the file `src`."""
+    native.genrule(
+        name = name + "_header",
+        srcs = [src],
+        outs = [name + ".h"],
+        cmd = """{
+            echo '#pragma once'
+            echo '#include <string_view>'
+            printf 'inline constexpr std::string_view %s = R"portcap-file('
+            cat $<
+            echo ')portcap-file";'
+        } >$@""" % constant,
+    )
+    portcap_library(name = name, hdrs = [name + ".h"])

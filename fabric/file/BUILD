@@ -1,0 +1,70 @@
+load("//bazel:embed.bzl", "embedded_text")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+
+embedded_text(
+    name = "builtin_text",
+    src = "builtin.toml",
+    constant = "kBuiltinText",
+)
+
+# TOML as a tree that knows its lines, and the values that its leaves hold.
+portcap_library(
+    name = "node",
+    srcs = [
+        "node.cc",
+        "toml.cc",
+        "values.cc",
+    ],
+    hdrs = [
+        "node.h",
+        "toml.h",
+        "values.h",
+    ],
+    deps = [
+        "//addr",
+        "@toml",
+    ],
+)
+
+portcap_library(
+    name = "hosts",
+    srcs = [
+        "host_builder.cc",
+        "read_host.cc",
+        "read_network.cc",
+        "read_port.cc",
+        "snapshot_host.cc",
+        "wiring.cc",
+    ],
+    hdrs = [
+        "host_builder.h",
+        "read_host.h",
+        "read_network.h",
+        "read_port.h",
+        "snapshot_host.h",
+        "wiring.h",
+    ],
+    deps = [
+        ":node",
+        "//addr:snapshot",
+        "//fabric:description",
+    ],
+)
+
+portcap_library(
+    name = "file",
+    srcs = ["file.cc"],
+    hdrs = ["file.h"],
+    visibility = [
+        "//cma:__subpackages__",
+        "//fabric:__subpackages__",
+        "//tests:__subpackages__",
+        "//tools:__subpackages__",
+        "//ucma:__pkg__",
+    ],
+    deps = [
+        ":builtin_text",
+        ":hosts",
+        "//fabric:description",
+    ],
+)

@@ -1,0 +1,128 @@
+#include "portcap/fabric/file/file.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "portcap/base/file.h"
+#include "portcap/base/text.h"
+#include "portcap/fabric/file/builtin_text.h"
+#include "portcap/fabric/file/read_host.h"
+#include "portcap/fabric/file/toml.h"
+#include "portcap/fabric/file/values.h"
+#include "portcap/fabric/file/wiring.h"
+
+namespace portcap::fabric {
+namespace file {
+namespace {
+
+constexpr std::string_view kBuiltinName = "builtin";
+constexpr std::int64_t kFormat = 1;
+constexpr std::int64_t kLargestInteger = std::numeric_limits<std::int64_t>::max();
+constexpr std::size_t kLargestFabricFile = std::size_t{16} << 20;
+constexpr std::size_t kMostChanges = 100'000;
+constexpr std::size_t kMostQuirks = 256;
+
+// Before all else, since a newer format may have other keys.
+Result<void> CheckFormat(const Node& root) {
+  const Node* format = root.Find("format");
+  if (format == nullptr) {
+    return root.Refuse("this file does not say its format",
+                       fmt::format("if it is a fabric file, start it with: format = {}", kFormat));
+  }
+  const Result<std::int64_t> number = AsIntegerIn(*format, 1, kLargestInteger);
+  if (!number) return format->IsNot(fmt::format("format = {}", kFormat));
+  if (*number <= kFormat) return {};
+  return format->Refuse(
+      fmt::format("this file has format {}, and this portcap reads up to {}", *number, kFormat),
+      "use a newer portcap");
+}
+
+Result<cma::Quirks> ReadQuirks(const Node& root) {
+  cma::Quirks quirks;
+  for (const Node& name : PORTCAP_TRY(root.Items("quirks_off", kMostQuirks))) {
+    quirks.Set(PORTCAP_TRY(AsOneOf<cma::Quirk>()(name)), false);
+  }
+  return quirks;
+}
+
+Result<Change::Kind> AsAction(const Node& node) {
+  using enum Change::Kind;
+  constexpr std::array kKinds{kPortDown, kPortUp, kRemoveDevice, kRestoreDevice};
+  constexpr std::string_view kNames[] = {"port_down", "port_up", "remove_device", "restore_device"};
+  return kKinds.at(PORTCAP_TRY(AsPositionIn(node, kNames)));
+}
+
+Result<TimedChange> ReadChange(const Node& node, const Description& description) {
+  PORTCAP_TRY(node.Allow("a change", {"at", "host", "action", "target"}));
+  const Duration at = PORTCAP_TRY(node.Need("at", AsTime));
+  Change change{.kind = PORTCAP_TRY(node.Need("action", AsAction))};
+  change.host = PORTCAP_TRY(node.Need("host", AsText));
+  const Result<const HostDescription*> found = FindHost(description, change.host);
+  if (!found) return node.At("host").Refuse(found.error().cause, found.error().remedy);
+
+  const bool of_port =
+      change.kind == Change::Kind::kPortDown || change.kind == Change::Kind::kPortUp;
+  change.target = PORTCAP_TRY(node.Need("target", [&](const Node& target) {
+    return (of_port ? AsPortOf : AsDeviceOf)((*found)->host, target);
+  }));
+  return TimedChange{at, std::move(change)};
+}
+
+Result<Description> ReadFabric(const Node& root) {
+  PORTCAP_TRY(CheckFormat(root));
+  PORTCAP_TRY(root.Allow("a fabric", {"format", "seed", "quirks_off", "wire", "host", "change"}));
+  Description description;
+  PORTCAP_TRY(root.Read("seed", description.seed, AsInteger<std::uint64_t>(0, kLargestInteger)));
+  const cma::Quirks quirks = PORTCAP_TRY(ReadQuirks(root));
+
+  Wiring wiring = PORTCAP_TRY(Wiring::Read(root));
+  description.hosts = PORTCAP_TRY(ReadHosts(root, wiring));
+  description.wires = wiring.Wires();
+  for (HostDescription& host : description.hosts) host.settings.quirks = quirks;
+
+  PORTCAP_TRY(root.ReadList("change", kMostChanges, description.changes,
+                            [&](const Node& node) { return ReadChange(node, description); }));
+  std::ranges::stable_sort(description.changes, {}, &TimedChange::at);
+  return description;
+}
+
+}  // namespace
+}  // namespace file
+
+Result<Description> ParseFabric(std::string_view text, std::string_view name) {
+  if (text.size() > file::kLargestFabricFile) {
+    return Error{.code = ErrorCode::kInvalidFile,
+                 .cause = fmt::format("{} is larger than {} bytes", Printable(name),
+                                      file::kLargestFabricFile),
+                 .remedy = "check that it is the right file"};
+  }
+  return file::ReadFabric(PORTCAP_TRY(file::ParseToml(text, name)));
+}
+
+Result<Description> LoadFabric(std::string_view file_or_builtin) {
+  if (file_or_builtin == file::kBuiltinName) return BuiltinFabric();
+  const Result<std::string> text = ReadFile(file_or_builtin, file::kLargestFabricFile);
+  if (text) return ParseFabric(*text, file_or_builtin);
+  return Error{.code = ErrorCode::kInvalidFile,
+               .cause = Printable(text.error().cause),
+               .remedy = fmt::format("name a fabric file, or {}", file::kBuiltinName),
+               .os_error = text.error().os_error};
+}
+
+Description BuiltinFabric() { return *ParseFabric(kBuiltinText, file::kBuiltinName); }
+
+Result<const HostDescription*> FindHost(const Description& description, std::string_view name) {
+  for (const HostDescription& described : description.hosts) {
+    if (described.host.name == name) return &described;
+  }
+  std::vector<std::string> names;
+  names.reserve(description.hosts.size());
+  for (const HostDescription& described : description.hosts) names.push_back(*described.host.name);
+  return Error{.code = ErrorCode::kInvalidArgument,
+               .cause = "the fabric has no host named " + file::Quote(name),
+               .remedy = "use " + file::ListOf(std::move(names), "or")};
+}
+
+}  // namespace portcap::fabric
