@@ -58,3 +58,26 @@ portcap_library(
         "//cma:timeline",
     ],
 )
+
+portcap_library(
+    name = "test_link",
+    testonly = True,
+    hdrs = ["test_link.h"],
+    deps = [
+        ":hooks",
+        "//cma:timeline",
+    ],
+)
+
+portcap_test(
+    name = "iwarp_test",
+    srcs = [
+        "connection_test.cc",
+        "mpa_test.cc",
+    ],
+    deps = [
+        ":iwarp",
+        ":test_link",
+        "//base:testing",
+    ],
+)

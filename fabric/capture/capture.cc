@@ -1,0 +1,113 @@
+#include "portcap/fabric/capture/capture.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "portcap/base/file.h"
+#include "portcap/cma/iwarp/octets.h"
+
+namespace portcap::fabric {
+namespace {
+
+using capture::TcpHeader;
+using octets::AppendLittle;
+
+enum class Block : std::uint32_t { kSection = 0x0a0d0d0a, kInterface = 1, kPacket = 6 };
+
+void AppendBlock(Bytes& file, Block type, Bytes body) {
+  constexpr std::size_t kFramingSize = 12;
+  body.resize(octets::PaddedToWords(body.size()));
+  AppendLittle<4>(file, static_cast<std::uint32_t>(type));
+  AppendLittle<4>(file, kFramingSize + body.size());
+  octets::Append(file, body);
+  AppendLittle<4>(file, kFramingSize + body.size());
+}
+
+Gid GidOf(const Address& address) {
+  const auto* ip = std::get_if<IpAddress>(&address);
+  return ip != nullptr ? ip->ToGid() : std::get<IbAddress>(address).gid;
+}
+
+}  // namespace
+
+Capture::Capture() {
+  Bytes body;
+  AppendLittle<4>(body, 0x1a2b3c4d);  // Shows the byte order.
+  AppendLittle<4>(body, 1);           // Version 1.0.
+  AppendLittle<8>(body, -1);          // The length is not given.
+  AppendBlock(file_, Block::kSection, std::move(body));
+  InterfaceFor(capture::LinkType::kEthernet);  // libpcap refuses a file that has none.
+}
+
+void Capture::OnDatagram(Duration at, const cma::ib::Datagram& datagram) {
+  const std::scoped_lock lock(mutex_);
+  Add(at, capture::MadPacket(datagram));
+}
+
+void Capture::OnSegment(Duration at, const Segment& segment) {
+  const std::scoped_lock lock(mutex_);
+  const Socket from{GidOf(segment.from.address), segment.from.port};
+  const Socket to{GidOf(segment.to.address), segment.to.port};
+  switch (segment.kind) {
+    case Segment::Kind::kOpen:
+      return AddTcp(at, from, to, TcpHeader::kSyn);
+    case Segment::Kind::kOpened:
+      AddTcp(at, from, to, TcpHeader::kSyn | TcpHeader::kAck);
+      return AddTcp(at, to, from, TcpHeader::kAck);
+    case Segment::Kind::kData:
+      return AddTcp(at, from, to, TcpHeader::kPush | TcpHeader::kAck, segment.data);
+    case Segment::Kind::kClose:
+      return AddTcp(at, from, to, TcpHeader::kFin | TcpHeader::kAck);
+    case Segment::Kind::kReset:
+      return AddTcp(at, from, to, TcpHeader::kRst | TcpHeader::kAck);
+  }
+}
+
+Result<void> Capture::Save(const std::filesystem::path& path) const {
+  const std::scoped_lock lock(mutex_);
+  return ReplaceFile(path, {reinterpret_cast<const char*>(file_.data()), file_.size()});
+}
+
+void Capture::AddTcp(Duration at, const Socket& from, const Socket& to, unsigned flags,
+                     ByteView data) {
+  const auto has = [flags](unsigned flag) { return (flags & flag) != 0; };
+  std::uint32_t& next = next_sequence_[{from, to}];
+  // Where ports are used again, a new start tells the new connection from the old.
+  if (has(TcpHeader::kSyn)) next = static_cast<std::uint32_t>(file_.size());
+
+  const TcpHeader header{.source_port = from.second,
+                         .destination_port = to.second,
+                         .sequence = next,
+                         .acknowledged = has(TcpHeader::kAck) ? next_sequence_[{to, from}] : 0,
+                         .flags = flags};
+  Add(at, capture::TcpPacket(from.first, to.first, header, data));
+  next += has(TcpHeader::kSyn | TcpHeader::kFin) ? 1 : static_cast<std::uint32_t>(data.size());
+}
+
+void Capture::Add(Duration at, const capture::Packet& packet) {
+  const auto microseconds = std::chrono::duration_cast<std::chrono::microseconds>(at).count();
+  Bytes body;
+  AppendLittle<4>(body, InterfaceFor(packet.link));
+  AppendLittle<4>(body, microseconds >> 32);
+  AppendLittle<4>(body, microseconds);
+  AppendLittle<4>(body, packet.bytes.size());  // As captured.
+  AppendLittle<4>(body, packet.bytes.size());  // As sent.
+  octets::Append(body, packet.bytes);
+  AppendBlock(file_, Block::kPacket, std::move(body));
+}
+
+// InfiniBand's is added only when needed, since tcpdump cannot read a file that has two kinds.
+std::size_t Capture::InterfaceFor(capture::LinkType link) {
+  const auto index =
+      static_cast<std::size_t>(std::ranges::find(interfaces_, link) - interfaces_.begin());
+  if (index == interfaces_.size()) {
+    interfaces_.push_back(link);
+    Bytes body;
+    AppendLittle<4>(body, static_cast<unsigned>(link));
+    AppendLittle<4>(body, 0);  // Packets are not cut short.
+    AppendBlock(file_, Block::kInterface, std::move(body));
+  }
+  return index;
+}
+
+}  // namespace portcap::fabric
