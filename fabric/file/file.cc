@@ -59,7 +59,7 @@ Result<TimedChange> ReadChange(const Node& node, const Description& description)
   const Duration at = PORTCAP_TRY(node.Need("at", AsTime));
   Change change{.kind = PORTCAP_TRY(node.Need("action", AsAction))};
   change.host = PORTCAP_TRY(node.Need("host", AsText));
-  const Result<const HostDescription*> found = FindHost(description, change.host);
+  const Result<const HostDescription*> found = HostNamed(description, change.host);
   if (!found) return node.At("host").Refuse(found.error().cause, found.error().remedy);
 
   const bool of_port =
@@ -113,7 +113,7 @@ Result<Description> LoadFabric(std::string_view file_or_builtin) {
 
 Description BuiltinFabric() { return *ParseFabric(kBuiltinText, file::kBuiltinName); }
 
-Result<const HostDescription*> FindHost(const Description& description, std::string_view name) {
+Result<const HostDescription*> HostNamed(const Description& description, std::string_view name) {
   for (const HostDescription& described : description.hosts) {
     if (described.host.name == name) return &described;
   }

@@ -18,6 +18,6 @@ Result<Description> LoadFabric(std::string_view file_or_builtin);
 Description BuiltinFabric();
 
 // Never null. The error lists the hosts that there are.
-Result<const HostDescription*> FindHost(const Description& description, std::string_view name);
+Result<const HostDescription*> HostNamed(const Description& description, std::string_view name);
 
 }  // namespace portcap::fabric

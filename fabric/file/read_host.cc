@@ -79,11 +79,21 @@ Result<HostDescription> ReadDescribedHost(const Node& node, HostBuilder builder,
   return described;
 }
 
+Result<cma::iwarp::RtrKinds> AsRtrKinds(const Node& node) {
+  PORTCAP_TRY(node.Allow("rtr", {"send", "write", "read"}));
+  cma::iwarp::RtrKinds kinds = cma::iwarp::Settings{}.rtr_kinds;
+  PORTCAP_TRY(node.Read("send", kinds.send, AsFlag));
+  PORTCAP_TRY(node.Read("write", kinds.write, AsFlag));
+  PORTCAP_TRY(node.Read("read", kinds.read, AsFlag));
+  return kinds;
+}
+
 Result<cma::iwarp::Settings> AsMpa(const Node& node) {
-  PORTCAP_TRY(node.Allow("mpa", {"revision", "peer_to_peer", "crc", "private_data_limit"}));
+  PORTCAP_TRY(node.Allow("mpa", {"revision", "peer_to_peer", "rtr", "crc", "private_data_limit"}));
   cma::iwarp::Settings mpa;
   PORTCAP_TRY(node.Read("revision", mpa.revision, AsInteger(1, 2)));
   PORTCAP_TRY(node.Read("peer_to_peer", mpa.peer_to_peer, AsFlag));
+  PORTCAP_TRY(node.Read("rtr", mpa.rtr_kinds, AsRtrKinds));
   PORTCAP_TRY(node.Read("crc", mpa.crc, AsFlag));
   PORTCAP_TRY(node.Read("private_data_limit", mpa.private_data_limit,
                         AsInteger<std::size_t>(4, kMpaPrivateDataLimit)));

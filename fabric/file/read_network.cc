@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "portcap/base/text.h"
 #include "portcap/fabric/file/values.h"
 
 namespace portcap::fabric::file {
@@ -29,6 +30,13 @@ Result<Pkey> ReadChildPkey(const Node& child) {
   if (pkey.partition() == 0)
     return child.At("pkey").IsNot("a partition other than 0, such as 0x8001");
   return pkey;
+}
+
+// A Link has no field for the id, so the fabric takes it from the name.
+Result<void> CheckVlanName(const Node& vlan, std::string_view name, int id) {
+  if (ParseDigits<int>(name.substr(name.find_last_not_of("0123456789") + 1), 10) == id) return {};
+  return vlan.At("name").IsNot(
+      fmt::format(R"(a name that ends in the VLAN's id, such as "vlan{}")", id));
 }
 
 Result<Prefix> ReadDestination(const Node& node, const std::optional<IpAddress>& gateway) {
@@ -163,6 +171,7 @@ Result<int> NetworkReader::ReadEthernet(const Node& node, const std::string& nam
       return vlan.Refuse(fmt::format("{} already has VLAN {}", name, id), "give it once");
     }
     std::string upper = PORTCAP_TRY(NewName(vlan, "name", fmt::format("{}.{}", name, id)));
+    PORTCAP_TRY(CheckVlanName(vlan, upper, id));
     PORTCAP_TRY(ReadAddresses(vlan, builder_.AddVlan(std::move(upper), link), segment));
   }
   return mtu;

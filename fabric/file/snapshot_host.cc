@@ -54,8 +54,6 @@ Result<void> Plug(HostDescription& described, Port& port, Segment& segment, cons
                         "leave it out of wires");
   }
   PORTCAP_TRY(segment.Plug(port, where));
-  port.unknown.erase("lid");
-  port.unknown.erase("sm_lid");
   described.wires[port.Name()] = segment.wire().name;
   return ClaimAddresses(described.host, port, segment, where);
 }
@@ -81,7 +79,10 @@ Result<HostDescription> ReadSnapshotHost(const Node& node, const std::string& na
   HostDescription described{.host = PORTCAP_TRY(node.Need("snapshot", AsSnapshot))};
   Host& host = described.host;
   host.name = name;
-  for (Port& port : host.table.ports) CompleteMtu(host, port);
+  for (Port& port : host.table.ports) {
+    CompleteMtu(host, port);
+    PORTCAP_TRY(Segment(Wire{}).Plug(port, node));  // Even a port on no wire needs a LID.
+  }
 
   if (const Node* map = node.Find("wires")) {
     PORTCAP_TRY(PlugAsMapped(described, *map, wiring));

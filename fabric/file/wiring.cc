@@ -30,14 +30,16 @@ Result<Wire> ReadWire(const Node& node) {
 }  // namespace
 
 Result<void> Segment::Plug(Port& port, const Node& where) {
+  const LinkLayer link_layer =
+      port.Has(Cap::kTechIb) ? LinkLayer::kInfiniBand : LinkLayer::kEthernet;
   if (link_layer_ == LinkLayer::kUnknown) {
-    link_layer_ = port.link_layer;
+    link_layer_ = link_layer;
     first_port_line_ = where.line;
   }
-  if (port.link_layer != link_layer_) {
+  if (link_layer != link_layer_) {
     return where.Refuse(
         fmt::format("{} is an {} port, but wire {} has an {} port (line {})", port.Name(),
-                    NameOf(port.link_layer), wire_.name, NameOf(link_layer_), first_port_line_),
+                    NameOf(link_layer), wire_.name, NameOf(link_layer_), first_port_line_),
         "put InfiniBand and Ethernet ports on separate wires");
   }
   if (link_layer_ != LinkLayer::kInfiniBand) return {};
@@ -47,6 +49,8 @@ Result<void> Segment::Plug(Port& port, const Node& where) {
   }
   port.lid = ++last_lid_;
   port.sm_lid = kManagerLid;
+  port.unknown.erase("lid");
+  port.unknown.erase("sm_lid");
   return {};
 }
 
@@ -95,8 +99,8 @@ Result<Segment*> Wiring::Named(const Node& name) {
 }
 
 Segment* Wiring::DefaultFor(const Port& port) {
-  const bool infiniband = port.link_layer == LinkLayer::kInfiniBand;
-  return Add({.name = std::string(infiniband ? "ib" : NameOf(port.protocol))});
+  if (port.Has(Cap::kTechIb)) return Add({.name = "ib"});
+  return Add({.name = port.Has(Cap::kIwCm) ? "iwarp" : "roce"});
 }
 
 Segment* Wiring::Add(Wire wire) {
