@@ -29,9 +29,22 @@ portcap_library(
 
 portcap_library(
     name = "ib",
+    srcs = [
+        "agent.cc",
+        "connection.cc",
+        "id.cc",
+        "listeners.cc",
+        "qp_attributes.cc",
+        "receive.cc",
+        "route.cc",
+    ],
     hdrs = [
         "agent.h",
+        "connection.h",
+        "listeners.h",
+        "route.h",
         "state.h",
+        "station.h",
     ],
     deps = [
         ":messages",

@@ -1,0 +1,152 @@
+#include "portcap/cma/ib/connection.h"
+
+#include <fmt/format.h>
+
+#include <cerrno>
+
+#include "portcap/cma/ib/station.h"
+#include "portcap/cma/refusal.h"
+
+namespace portcap::cma::ib {
+namespace {
+
+void GiveUp(Connection& connection) {
+  const TimedOut failure = connection.question->failure;
+  if (failure == TimedOut::kDreq) {
+    connection.EnterTimewait();
+  } else if (failure == TimedOut::kLap) {
+    connection.EndLap(/*accepted=*/false);
+  } else {
+    connection.EnterIdle();
+  }
+  connection.Tell(failure);
+}
+
+void AwaitAnswer(Connection& connection) {
+  const Duration timeout = connection.question->patience.timeout;
+  connection.timer = connection.station.timeline.After(timeout, [&connection] {
+    if (connection.question->patience.retries <= 0) return GiveUp(connection);
+    --connection.question->patience.retries;
+    connection.Send(connection.question->mad);
+    AwaitAnswer(connection);
+  });
+}
+
+// From here on, a request with the same ids counts as a new one.
+void ForgetPeer(Connection& connection) {
+  Station& station = connection.station;
+  if (const auto guid = std::exchange(connection.claimed, std::nullopt)) {
+    station.by_peer_id.erase({*guid, connection.remote_id});
+    station.by_peer_qp.erase({*guid, connection.terms.remote_qp});
+  }
+  if (const auto key = std::exchange(connection.lookup, std::nullopt)) station.lookups.erase(*key);
+}
+
+void Close(Connection& connection, State next) {
+  connection.StopAsking();
+  ForgetPeer(connection);
+  connection.last_private_data = {};
+  connection.state = next;
+}
+
+}  // namespace
+
+Answered Connection::Unanswered() const {
+  if (OwesRep()) return Answered::kReq;
+  return OwesRtu() ? Answered::kRep : Answered::kOther;
+}
+
+Error Connection::Cannot(std::string_view action) const {
+  std::string cause = fmt::format("cannot {} in state {}", action, NameOf(state));
+  if (In(State::kEstablished)) cause += fmt::format(" and LAP state {}", NameOf(lap_state));
+  return Refusal(EINVAL, cause);
+}
+
+Route Connection::Alternate() const {
+  if (proposed) return *proposed;
+  if (alternate) return *alternate;
+  // Linux adds the peer's delay even to a path that is not there, and the sum overflows.
+  return {.ack_timeout = terms.connector ? kLongestTimeCode : std::uint8_t{0}};
+}
+
+Message Connection::Opening(Body body) const {
+  const std::uint64_t own = std::uint64_t{station.transaction_prefix} << 32 | local_id;
+  return {own, local_id, remote_id, std::move(body)};
+}
+
+Message Connection::Following(Body body) const {
+  return {transaction, local_id, remote_id, std::move(body)};
+}
+
+Mra Connection::LastMra() const { return {service_timeout, last_private_data, Unanswered()}; }
+
+void Connection::Send(const Mad& mad) const {
+  if (route.exists()) station.Send(route.path, mad);
+}
+
+Result<void> Connection::Send(const Message& message) const {
+  Send(PORTCAP_TRY(Encode(message)));
+  return {};
+}
+
+void Connection::Ask(const Mad& mad, TimedOut failure) {
+  question = std::make_unique<Question>(Question{mad, patience, failure});
+  Send(mad);
+  AwaitAnswer(*this);
+}
+
+void Connection::WaitLonger(Duration timeout) {
+  question->patience.timeout = timeout;
+  AwaitAnswer(*this);
+}
+
+void Connection::StopAsking() {
+  question.reset();
+  timer = {};
+}
+
+void Connection::Claim(Guid guid, std::uint32_t id, std::uint32_t qp_number) {
+  claimed = guid;
+  remote_id = id;
+  terms.remote_qp = qp_number;
+  station.by_peer_id[{guid, id}] = this;
+  station.by_peer_qp[{guid, qp_number}] = this;
+}
+
+void Connection::StartOver(Route new_route, Patience new_patience) {
+  route = std::move(new_route);
+  patience = new_patience;
+  remote_id = 0;
+  lap_state = LapState::kUnused;
+  terms = {};
+  alternate.reset();
+  proposed.reset();
+}
+
+void Connection::EndLap(bool accepted) {
+  StopAsking();
+  if (accepted) alternate = std::move(proposed);
+  proposed.reset();
+  lap_state = LapState::kIdle;
+}
+
+void Connection::EnterIdle() { Close(*this, State::kIdle); }
+
+void Connection::EnterTimewait() {
+  Close(*this, State::kTimewait);
+  timer = station.timeline.After(TimeOf(route.ack_timeout), [this] {
+    if (owner == nullptr) {
+      station.connections.erase(std::uint32_t{local_id});
+      return;
+    }
+    EnterIdle();
+    Tell(TimewaitExit{});
+  });
+}
+
+void Connection::Tell(const Event& event) const {
+  // A share of its own keeps the handler alive if it replaces itself or destroys the id.
+  if (const std::shared_ptr<Handler> running = handler) (*running)(event);
+}
+
+}  // namespace portcap::cma::ib
