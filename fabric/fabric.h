@@ -5,12 +5,15 @@
 #include <string_view>
 
 #include "portcap/addr/host_source.h"
+#include "portcap/fabric/census.h"
 #include "portcap/fabric/description.h"
 #include "portcap/fabric/qp_table.h"
 #include "portcap/fabric/tap.h"
 #include "portcap/ucma/channel.h"
 
 namespace portcap::fabric {
+
+class Runtime;
 
 // An owned QP of the fabric. Thread-safe.
 class Qp {
@@ -21,7 +24,8 @@ class Qp {
   virtual Result<void> MoveTo(QpState state) = 0;
 };
 
-// Hosts joined by wires, in one process. Thread-safe. All that it hands out may outlive it.
+// Hosts joined by wires, in one process. Thread-safe. All that it hands out may outlive it, and
+// keeps it running. The tap is called with the fabric locked, so it must not call back.
 class Fabric {
  public:
   enum class Pace {
@@ -40,24 +44,19 @@ class Fabric {
   Result<void> SetFaults(std::string_view wire, const Faults& faults);
 
   // For a stepped fabric. Packets take no time unless a fault adds some, so Advance({}) delivers
-  // all that is on its way, and the answers to it.
+  // all that is on its way, and the answers to it. In real time, these skip ahead.
   void Advance(Duration span);
-  bool Step();    // To the next thing that waits for time. False if there is none.
-  void Settle();  // Until there is none.
+  bool Step(Duration within = kForever);  // To the next thing that waits. False if there is none.
+  void Settle();                          // Until there is none.
   Duration now() const;
 
-  // What all hosts still hold, for finding leaks.
-  struct Census {
-    std::size_t ids = 0;
-    std::size_t port_numbers = 0;
-    std::size_t handshakes = 0;
-    std::size_t streams = 0;
-    std::size_t qps = 0;
-    std::size_t timers = 0;
-
-    bool operator==(const Census&) const = default;
-  };
+  using Census = fabric::Census;
   Census TakeCensus() const;
+
+ private:
+  explicit Fabric(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {}
+
+  std::shared_ptr<Runtime> runtime_;
 };
 
 }  // namespace portcap::fabric

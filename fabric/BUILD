@@ -1,0 +1,97 @@
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+
+package(default_visibility = [
+    "//fabric:__subpackages__",
+    "//tests:__subpackages__",
+    "//tools:__subpackages__",
+])
+
+portcap_library(
+    name = "description",
+    hdrs = ["description.h"],
+    deps = [
+        "//addr",
+        "//cma:settings",
+    ],
+)
+
+portcap_library(
+    name = "tap",
+    hdrs = ["tap.h"],
+    deps = [
+        "//addr",
+        "//cma/ib",
+    ],
+)
+
+# Who reaches whom, and what befalls a packet on its way. It knows of no connection manager.
+portcap_library(
+    name = "wiring",
+    srcs = [
+        "host_state.cc",
+        "lossy_wire.cc",
+        "streams.cc",
+        "subnet_admin.cc",
+        "topology.cc",
+        "validate.cc",
+    ],
+    hdrs = [
+        "chance.h",
+        "host_state.h",
+        "lossy_wire.h",
+        "streams.h",
+        "subnet_admin.h",
+        "topology.h",
+        "validate.h",
+    ],
+    deps = [
+        ":description",
+        ":tap",
+        "//cma:network",
+    ],
+)
+
+portcap_library(
+    name = "fabric",
+    srcs = [
+        "core.cc",
+        "fabric.cc",
+        "handles.cc",
+        "runtime.cc",
+    ],
+    hdrs = [
+        "census.h",
+        "core.h",
+        "fabric.h",
+        "handles.h",
+        "runtime.h",
+    ],
+    linkopts = ["-pthread"],
+    deps = [
+        ":qp_table",
+        ":wiring",
+        "//addr:host_source",
+        "//cma",
+        "//ucma",
+        "//ucma:server",
+    ],
+)
+
+portcap_library(
+    name = "qp_table",
+    srcs = ["qp_table.cc"],
+    hdrs = ["qp_table.h"],
+    deps = [
+        "//cma:timeline",
+        "//cma/iwarp:hooks",
+    ],
+)
+
+portcap_test(
+    name = "qp_table_test",
+    srcs = ["qp_table_test.cc"],
+    deps = [
+        ":qp_table",
+        "//base:testing",
+    ],
+)

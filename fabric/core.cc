@@ -1,0 +1,193 @@
+#include "portcap/fabric/core.h"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <map>
+
+#include "portcap/cma/refusal.h"
+#include "portcap/fabric/subnet_admin.h"
+#include "portcap/fabric/validate.h"
+
+namespace portcap::fabric {
+namespace {
+
+using cma::ib::Datagram;
+using cma::ib::PathRecord;
+using cma::iwarp::Stream;
+
+class NoTap final : public Tap {
+  void OnDatagram(Duration, const Datagram&) override {}
+  void OnSegment(Duration, const Segment&) override {}
+};
+
+}  // namespace
+
+// One host, and the network as its connection manager sees it.
+class Core::Node final : public cma::Network {
+ public:
+  Node(Core& core, std::size_t place, const HostDescription& described)
+      : core_(core),
+        place_(place),
+        state_(described.host),
+        manager_(core.timeline_, *this, state_.Show(), described.settings, core.seeds_.Next()),
+        server_(manager_) {}
+
+  cma::Manager& manager() { return manager_; }
+  ucma::Server& server() { return server_; }
+
+  // A table outlives its device's removal, so the device that returns reuses no number.
+  QpTable& QpsOf(const Port& port) { return qps_[port.device.name]; }
+
+  // As on Linux, the ids of a device that is being removed can still send their last message.
+  void Apply(const Change& change) {
+    state_.Apply(change);
+    for (const Port& port : state_.ports()) {
+      if (!state_.IsPresent(port)) core_.streams_.Reset(StationOf(port));
+    }
+    manager_.SetHost(state_.Show());
+    for (const Port& port : state_.ports()) {
+      core_.topology_.SetState(place_, port, state_.IsPresent(port));
+    }
+  }
+
+  void AddTo(Census& census) const {
+    const cma::Manager::Census own = manager_.TakeCensus();
+    census.ids += own.ids;
+    census.port_numbers += own.port_numbers;
+    census.handshakes += own.handshakes;
+    for (const auto& [device, table] : qps_) census.qps += table.size();
+  }
+
+  std::optional<HardwareAddress> FindNeighbour(const Link& link,
+                                               const IpAddress& next_hop) override {
+    return core_.topology_.FindNeighbour(place_, link, next_hop);
+  }
+
+  Result<PathRecord> FindPath(const Port& port, const PathRecord& wanted) override {
+    return AnswerPathQuery(core_.topology_, StationOf(port), wanted);
+  }
+
+  Result<cma::Group> FindGroup(const Port& port, const cma::Group& wanted) override {
+    return AnswerJoin(StationOf(port), wanted);
+  }
+
+  void Send(const Port& port, const Datagram& datagram) override {
+    core_.Send(StationOf(port), datagram);
+  }
+
+  Result<std::unique_ptr<Stream>> Dial(const Port& port, const Endpoint& local,
+                                       const Endpoint& remote) override {
+    return core_.Dial(StationOf(port), local, remote);
+  }
+
+  std::unique_ptr<cma::iwarp::HeldQp> HoldQp(const Port& port, std::uint32_t number) override {
+    return QpsOf(port).Hold(number);
+  }
+
+ private:
+  const Station& StationOf(const Port& port) const {
+    return core_.topology_.StationOf(place_, port);
+  }
+
+  Core& core_;
+  const std::size_t place_;
+  HostState state_;
+  std::map<std::string, QpTable> qps_;  // By device name.
+  cma::Manager manager_;
+  ucma::Server server_;
+};
+
+Core::Core(Description description, std::shared_ptr<Tap> tap)
+    : description_(std::move(description)),
+      tap_(tap ? std::move(tap) : std::make_shared<NoTap>()),
+      seeds_(description_.seed),
+      topology_(description_),
+      wires_(description_.wires, seeds_.Next()),
+      streams_(timeline_, wires_, *tap_) {
+  for (const HostDescription& host : description_.hosts) {
+    nodes_.push_back(std::make_unique<Node>(*this, nodes_.size(), host));
+  }
+  for (const TimedChange& timed : description_.changes) {
+    timeline_.Post(timed.at, [this, &timed] { (void)Apply(timed.change); });  // Known to be valid.
+  }
+}
+
+Core::~Core() = default;
+
+ucma::Server& Core::ServerOf(std::size_t host) { return nodes_[host]->server(); }
+
+const std::shared_ptr<const Host>& Core::HostNow(std::size_t host) const {
+  return nodes_[host]->manager().host();
+}
+
+Result<Core::PortQps> Core::QpsOf(std::size_t host, std::string_view port_name) {
+  const Host& described = description_.hosts[host].host;
+  const Port& port = *PORTCAP_TRY(RequirePort(described, port_name));
+  if (!topology_.StationOf(host, port).present) {
+    return Error{ErrorCode::kDeviceRemoved,
+                 fmt::format("{} of host {} has been removed", port.device.name, *described.name),
+                 "restore the device, or use another", ENODEV};
+  }
+  return PortQps{&nodes_[host]->QpsOf(port), port.Has(Cap::kIwCm)};
+}
+
+Result<void> Core::Apply(const Change& change) {
+  PORTCAP_TRY(Validate(description_, change));
+  nodes_[*PlaceOfHost(description_, change.host)]->Apply(change);
+  return {};
+}
+
+Result<void> Core::SetFaults(std::string_view wire, const Faults& faults) {
+  const std::size_t place = PORTCAP_TRY(PlaceOfWire(description_, wire));
+  PORTCAP_TRY(Validate(wire, faults));
+  wires_.SetFaults(place, faults);
+  return {};
+}
+
+Census Core::TakeCensus() const {
+  Census census{.streams = streams_.size(), .timers = timeline_.pending()};
+  for (const auto& node : nodes_) node->AddTo(census);
+  return census;
+}
+
+void Core::Send(const Station& from, const Datagram& datagram) {
+  if (!from.Works()) return;
+  const Duration now = timeline_.now();
+  tap_->OnDatagram(now, datagram);
+  const std::optional<Arrival> arrival = topology_.Follow(from, datagram.path);
+  if (!arrival) return;
+  const Station& to = *arrival->station;
+  for (const Duration at : wires_.Carry(from, to, now)) {
+    timeline_.Post(at - now, [this, &to, arrived = Datagram{arrival->path, datagram.mad}] {
+      if (to.Works()) nodes_[to.host]->manager().Receive(to.name, arrived);
+    });
+  }
+}
+
+Result<std::unique_ptr<Stream>> Core::Dial(const Station& from, const Endpoint& local,
+                                           const Endpoint& remote) {
+  const auto* source = std::get_if<IpAddress>(&local.address);
+  const auto* destination = std::get_if<IpAddress>(&remote.address);
+  if (source == nullptr || destination == nullptr) {
+    return cma::Refusal(EAFNOSUPPORT, "iWARP connects only between IP addresses");
+  }
+  const std::optional<IpArrival> arrival = topology_.Follow(from, *source, *destination);
+  if (!arrival) return streams_.Open({&from, local}, {nullptr, remote}, {});
+  const Station* to = arrival->station;
+
+  // Each host numbers its own links.
+  const Endpoint called{destination->WithScope(arrival->link), remote.port};
+  const Endpoint caller{source->WithScope(arrival->link), local.port};
+  cma::Manager& callee = nodes_[to->host]->manager();
+  if (!to->present || !callee.Listens(to->name, called)) {
+    streams_.Refuse(local, remote);
+    return cma::Refusal(ECONNREFUSED, "nobody listens on " + remote.ToString());
+  }
+  return streams_.Open({&from, local}, {to, remote},
+                       [&callee, to, called, caller](std::unique_ptr<Stream> stream) {
+                         callee.Answer(to->name, called, caller, std::move(stream));
+                       });
+}
+
+}  // namespace portcap::fabric

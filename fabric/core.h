@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "portcap/cma/manager.h"
+#include "portcap/fabric/census.h"
+#include "portcap/fabric/host_state.h"
+#include "portcap/fabric/qp_table.h"
+#include "portcap/fabric/streams.h"
+#include "portcap/ucma/server.h"
+
+namespace portcap::fabric {
+
+// A whole fabric on one timeline. It does no I/O and is not thread-safe. Nothing that it hands out
+// may outlive it.
+class Core {
+ public:
+  // The description is valid. The tap may be null.
+  Core(Description description, std::shared_ptr<Tap> tap);
+  Core(const Core&) = delete;
+  Core& operator=(const Core&) = delete;
+  ~Core();
+
+  cma::Timeline& timeline() { return timeline_; }
+  const Description& description() const { return description_; }
+
+  // A host is known by its place in the description.
+  ucma::Server& ServerOf(std::size_t host);
+  const std::shared_ptr<const Host>& HostNow(std::size_t host) const;
+
+  // Those of the port's device. Fails if the port is unknown, or its device has been removed.
+  struct PortQps {
+    QpTable* table = nullptr;
+    bool iwarp = false;
+  };
+  Result<PortQps> QpsOf(std::size_t host, std::string_view port);
+
+  // A new process.
+  ucma::Client AddClient(bool privileged) { return {++clients_, privileged}; }
+
+  Result<void> Apply(const Change& change);
+  Result<void> SetFaults(std::string_view wire, const Faults& faults);
+
+  Census TakeCensus() const;
+
+ private:
+  class Node;
+
+  void Send(const Station& from, const cma::ib::Datagram& datagram);
+  Result<std::unique_ptr<cma::iwarp::Stream>> Dial(const Station& from, const Endpoint& local,
+                                                   const Endpoint& remote);
+
+  const Description description_;
+  const std::shared_ptr<Tap> tap_;
+  Chance seeds_;
+  cma::Timeline timeline_;
+  Topology topology_;
+  LossyWires wires_;
+  Streams streams_;
+  std::vector<std::unique_ptr<Node>> nodes_;
+  std::uint64_t clients_ = 0;
+};
+
+}  // namespace portcap::fabric

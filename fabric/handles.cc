@@ -1,0 +1,149 @@
+#include "portcap/fabric/handles.h"
+
+#include <sys/eventfd.h>
+
+#include <cerrno>
+
+#include "portcap/base/fd.h"
+
+namespace portcap::fabric {
+namespace {
+
+// A flag that poll(2) can wait for. It makes no system call until its descriptor is asked for.
+class ReadyFlag {
+ public:
+  void Set(bool ready) {
+    if (std::exchange(ready_, ready) == ready || !fd_) return;
+    // Neither can fail, as the count only moves between 0 and 1.
+    eventfd_t count = 1;
+    ready ? eventfd_write(fd_.get(), count) : eventfd_read(fd_.get(), &count);
+  }
+
+  Result<int> Descriptor() {
+    if (!fd_) fd_ = Fd(eventfd(ready_ ? 1 : 0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (!fd_) return SystemError("make a channel's descriptor", errno);
+    return fd_.get();
+  }
+
+ private:
+  bool ready_ = false;
+  Fd fd_;
+};
+
+class FabricChannel final : public Channel {
+ public:
+  FabricChannel(std::shared_ptr<Runtime> runtime, std::size_t host, ucma::Client client)
+      : runtime_(std::move(runtime)) {
+    const Runtime::Turn core = runtime_->TakeTurn();
+    session_ = core->ServerOf(host).Open(client, [this](bool ready) { ready_.Set(ready); });
+    handle_ = session_->handle();
+  }
+
+  ~FabricChannel() override {
+    const Runtime::Turn turn = runtime_->TakeTurn();
+    session_.reset();
+  }
+
+  int Execute(ByteView request, std::span<std::byte> reply) override {
+    const Runtime::Turn turn = runtime_->TakeTurn();
+    const Result<void> done = session_->Execute(request, reply);
+    return done ? 0 : done.error().os_error;
+  }
+
+  int ready_fd() const override { return Descriptor().value_or(-1); }
+  std::uint32_t handle() const override { return handle_; }
+
+  Result<int> Descriptor() const {
+    const Runtime::Turn turn = runtime_->TakeTurn();
+    return ready_.Descriptor();
+  }
+
+ private:
+  const std::shared_ptr<Runtime> runtime_;
+  std::uint32_t handle_ = 0;
+  mutable ReadyFlag ready_;  // Used only in a turn, like the session.
+  std::unique_ptr<ucma::Session> session_;
+};
+
+class FabricChannelSource final : public ChannelSource {
+ public:
+  FabricChannelSource(std::shared_ptr<Runtime> runtime, std::size_t host, bool privileged)
+      : runtime_(std::move(runtime)),
+        host_(host),
+        client_(runtime_->TakeTurn()->AddClient(privileged)) {}
+
+  Result<std::unique_ptr<Channel>> Open() override {
+    auto channel = std::make_unique<FabricChannel>(runtime_, host_, client_);
+    // In real time it will be polled, and only here can a lack of descriptors be reported.
+    if (runtime_->real_time()) PORTCAP_TRY(channel->Descriptor());
+    return channel;
+  }
+
+ private:
+  const std::shared_ptr<Runtime> runtime_;
+  const std::size_t host_;
+  const ucma::Client client_;
+};
+
+class FabricHostSource final : public HostSource {
+ public:
+  FabricHostSource(std::shared_ptr<Runtime> runtime, std::size_t host)
+      : runtime_(std::move(runtime)), host_(host) {}
+
+  Result<std::shared_ptr<const Host>> Current() override {
+    return runtime_->TakeTurn()->HostNow(host_);
+  }
+
+ private:
+  const std::shared_ptr<Runtime> runtime_;
+  const std::size_t host_;
+};
+
+class FabricQp final : public Qp {
+ public:
+  FabricQp(std::shared_ptr<Runtime> runtime, QpTable& table, std::uint32_t number)
+      : runtime_(std::move(runtime)), table_(table), number_(number) {}
+
+  ~FabricQp() override {
+    const Runtime::Turn turn = runtime_->TakeTurn();
+    table_.Destroy(number_);
+  }
+
+  std::uint32_t number() const override { return number_; }
+
+  QpState state() const override {
+    const Runtime::Turn turn = runtime_->TakeTurn();
+    return *table_.StateOf(number_);
+  }
+
+  Result<void> MoveTo(QpState state) override {
+    const Runtime::Turn turn = runtime_->TakeTurn();
+    return table_.Move(number_, state);
+  }
+
+ private:
+  const std::shared_ptr<Runtime> runtime_;
+  QpTable& table_;  // Used only in a turn.
+  const std::uint32_t number_;
+};
+
+}  // namespace
+
+std::shared_ptr<ChannelSource> MakeChannelSource(std::shared_ptr<Runtime> runtime, std::size_t host,
+                                                 bool privileged) {
+  return std::make_shared<FabricChannelSource>(std::move(runtime), host, privileged);
+}
+
+std::shared_ptr<HostSource> MakeHostSource(std::shared_ptr<Runtime> runtime, std::size_t host) {
+  return std::make_shared<FabricHostSource>(std::move(runtime), host);
+}
+
+Result<std::unique_ptr<Qp>> MakeQp(std::shared_ptr<Runtime> runtime, std::size_t host,
+                                   std::string_view port) {
+  const Runtime::Turn core = runtime->TakeTurn();
+  const Core::PortQps qps = PORTCAP_TRY(core->QpsOf(host, port));
+  const std::uint32_t number = PORTCAP_TRY(qps.table->Create(qps.iwarp));
+  return std::make_unique<FabricQp>(std::move(runtime), *qps.table, number);
+}
+
+}  // namespace portcap::fabric

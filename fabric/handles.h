@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+
+#include "portcap/fabric/fabric.h"
+#include "portcap/fabric/runtime.h"
+
+// Thread-safe faces of a host's parts. Each keeps the runtime alive. A host is known by its place
+// in the description.
+namespace portcap::fabric {
+
+std::shared_ptr<ChannelSource> MakeChannelSource(std::shared_ptr<Runtime> runtime, std::size_t host,
+                                                 bool privileged);
+
+std::shared_ptr<HostSource> MakeHostSource(std::shared_ptr<Runtime> runtime, std::size_t host);
+
+Result<std::unique_ptr<Qp>> MakeQp(std::shared_ptr<Runtime> runtime, std::size_t host,
+                                   std::string_view port);
+
+}  // namespace portcap::fabric

@@ -1,0 +1,66 @@
+#include "portcap/fabric/lossy_wire.h"
+
+#include <algorithm>
+
+namespace portcap::fabric {
+namespace {
+
+constexpr Duration kLeastHoldBack = std::chrono::milliseconds(1);
+constexpr Duration kHoldBackSpread = std::chrono::milliseconds(10);
+
+double Either(double a, double b) { return 1 - (1 - a) * (1 - b); }
+
+}  // namespace
+
+LossyWires::LossyWires(const std::vector<Wire>& wires, std::uint64_t seed) : chance_(seed) {
+  for (const Wire& wire : wires) faults_.push_back(wire.faults);
+}
+
+Faults LossyWires::Between(const Station& from, const Station& to) const {
+  // Two InfiniBand ports of one host still talk through the switch.
+  const bool inside = from.port->Has(Cap::kTechIb) ? &from == &to : from.host == to.host;
+  if (inside) return {};
+  const Faults& near = faults_[from.wire];
+  if (from.wire == to.wire) return near;
+  const Faults& far = faults_[to.wire];
+  return {.drop = Either(near.drop, far.drop),
+          .duplicate = Either(near.duplicate, far.duplicate),
+          .reorder = Either(near.reorder, far.reorder),
+          .delay = near.delay + far.delay};
+}
+
+// Long enough to be overtaken by packets that are merely delayed.
+Duration LossyWires::HoldBack(const Faults& faults) {
+  if (!chance_.Happens(faults.reorder)) return {};
+  return kLeastHoldBack + chance_.UpTo(kHoldBackSpread + 2 * faults.delay);
+}
+
+std::vector<Duration> LossyWires::Carry(const Station& from, const Station& to, Duration now) {
+  const Faults faults = Between(from, to);
+  if (chance_.Happens(faults.drop)) return {};
+  std::vector<Duration> arrivals(chance_.Happens(faults.duplicate) ? 2 : 1);
+  Duration& last = last_arrival_[{&from, &to}];
+  for (Duration& arrival : arrivals) {
+    last = std::max(last, now + chance_.UpTo(faults.delay));
+    arrival = last + HoldBack(faults);
+  }
+  return arrivals;
+}
+
+std::size_t LossyWires::Cut(const Station& from, const Station& to, std::size_t size) {
+  constexpr double kChanceOfCut = 0.6;
+  if (Between(from, to) == Faults{} || !chance_.Happens(kChanceOfCut)) return size;
+  return 1 + chance_.Below(size);
+}
+
+Duration LossyWires::Delay(const Station& from, const Station& to) {
+  const Faults faults = Between(from, to);
+  const Duration delay = chance_.UpTo(faults.delay);
+  return delay + HoldBack(faults);
+}
+
+bool LossyWires::Loses(const Station& from, const Station& to) {
+  return chance_.Happens(Between(from, to).drop);
+}
+
+}  // namespace portcap::fabric

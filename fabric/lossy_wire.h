@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "portcap/fabric/chance.h"
+#include "portcap/fabric/description.h"
+#include "portcap/fabric/topology.h"
+
+namespace portcap::fabric {
+
+// Decides, from a seed, what befalls each packet between two ports that reach each other. One that
+// is routed meets the faults of both wires; one that never leaves its host meets none.
+class LossyWires {
+ public:
+  LossyWires(const std::vector<Wire>& wires, std::uint64_t seed);
+
+  void SetFaults(std::size_t wire, const Faults& faults) { faults_[wire] = faults; }
+
+  // When each copy of a datagram that is sent `now` arrives. There may be none, or two.
+  std::vector<Duration> Carry(const Station& from, const Station& to, Duration now);
+
+  // For a stream, which keeps its own order and sends again what is lost.
+  std::size_t Cut(const Station& from, const Station& to, std::size_t size);  // From 1 to `size`.
+  Duration Delay(const Station& from, const Station& to);
+  bool Loses(const Station& from, const Station& to);
+
+ private:
+  Faults Between(const Station& from, const Station& to) const;
+  Duration HoldBack(const Faults& faults);
+
+  std::vector<Faults> faults_;
+  Chance chance_;
+  std::map<std::pair<const Station*, const Station*>, Duration> last_arrival_;
+};
+
+}  // namespace portcap::fabric

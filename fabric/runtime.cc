@@ -1,0 +1,82 @@
+#include "portcap/fabric/runtime.h"
+
+#include <pthread.h>
+
+#include <csignal>
+#include <system_error>
+
+namespace portcap::fabric {
+namespace {
+
+// A thread that is started meanwhile takes none of the program's signals.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+Runtime::Turn::Turn(Runtime& runtime) : runtime_(runtime), lock_(runtime.mutex_) {
+  if (runtime_.real_time_) runtime_.CatchUp();
+}
+
+Runtime::Turn::~Turn() {
+  if (!runtime_.real_time_) return;
+  runtime_.CatchUp();
+  if (runtime_.NextDue() < runtime_.sleeps_until_) runtime_.wake_.notify_one();
+}
+
+Runtime::~Runtime() {
+  if (!thread_.joinable()) return;
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_one();
+  thread_.join();
+}
+
+Result<void> Runtime::KeepRealTime() {
+  real_time_ = true;
+  caught_up_ = RealClock().Now();
+  const SignalsBlocked blocked;
+  try {
+    thread_ = std::thread(&Runtime::Run, this);
+  } catch (const std::system_error& failure) {
+    Error error = SystemError("start the fabric's thread", failure.code().value());
+    error.remedy = "raise the limit on processes (ulimit -u)";
+    return error;
+  }
+  return {};
+}
+
+void Runtime::Run() {
+  std::unique_lock lock(mutex_);
+  while (!stopping_) {
+    CatchUp();
+    sleeps_until_ = NextDue();
+    wake_.wait_until(lock, sleeps_until_);
+  }
+}
+
+void Runtime::CatchUp() {
+  const TimePoint now = RealClock().Now();
+  core_.timeline().Advance(now - std::exchange(caught_up_, now));
+}
+
+TimePoint Runtime::NextDue() {
+  const Duration wait = core_.timeline().UntilNext().value_or(kForever);
+  return caught_up_ + std::min(wait, TimePoint::max() - caught_up_);
+}
+
+}  // namespace portcap::fabric

@@ -1,0 +1,199 @@
+#include "portcap/fabric/streams.h"
+
+#include <algorithm>
+#include <cerrno>
+
+namespace portcap::fabric {
+namespace {
+
+using Kind = Segment::Kind;
+
+// Linux's least and greatest retransmission time-outs, and its tcp_retries2: 924.6 s in all.
+constexpr Duration kFirstRetry = std::chrono::milliseconds(200);
+constexpr Duration kLongestRetry = std::chrono::seconds(120);
+constexpr int kMostTries = 16;
+
+constexpr std::size_t kLargestSegment = 1460;
+
+// Something on its way to one end.
+struct Piece {
+  Kind kind = Kind::kData;
+  Duration due{};
+  Bytes data;
+};
+
+}  // namespace
+
+class Streams::Connection : public std::enable_shared_from_this<Connection> {
+ public:
+  struct Side {
+    Party party;
+    bool held = true;  // By its owner, or for one that has yet to be given it.
+    bool ended = false;
+    Stream::Reader reader;
+    std::list<Piece> inbound;
+    int tries = 0;  // Of the first piece.
+    cma::Timer timer;
+  };
+
+  Connection(Streams& streams, const Party& caller, const Party& callee, Answer answer)
+      : streams_(streams),
+        caller_{.party = caller},
+        callee_{.party = callee, .held = callee.station != nullptr},
+        answer_(std::move(answer)) {}
+
+  // Returns the caller's side.
+  Side& Open() {
+    place_ = streams_.connections_.insert(streams_.connections_.end(), shared_from_this());
+    Send(caller_, Kind::kOpen);
+    if (callee_.held) Show(callee_, Kind::kOpened);
+    return caller_;
+  }
+
+  void Write(Side& from, ByteView bytes) {
+    const Station* to = PeerOf(from).party.station;
+    while (!bytes.empty() && to != nullptr && !failed_) {
+      const std::size_t most = std::min(bytes.size(), kLargestSegment);
+      const std::size_t size = streams_.wires_.Cut(*from.party.station, *to, most);
+      Send(from, Kind::kData, bytes.first(size));
+      bytes = bytes.subspan(size);
+    }
+  }
+
+  void Close(Side& side) {
+    if (callee_.party.station != nullptr && !failed_) Send(side, Kind::kClose);
+    Release(side);
+  }
+
+  void Reset(const Station& station) {
+    for (Side* side : {&caller_, &callee_}) {
+      if (side->party.station != &station || failed_) continue;
+      Show(*side, Kind::kReset);
+      Fail(ECONNRESET);
+    }
+  }
+
+ private:
+  Side& PeerOf(const Side& side) { return &side == &caller_ ? callee_ : caller_; }
+  static bool Hears(const Side& side) { return side.held && !side.ended; }
+
+  void Show(const Side& from, Kind kind, ByteView data = {}) {
+    streams_.tap_.OnSegment(streams_.timeline_.now(),
+                            {kind, from.party.endpoint, PeerOf(from).party.endpoint, data});
+  }
+
+  void Send(const Side& from, Kind kind, ByteView data = {}) {
+    Show(from, kind, data);
+    Side& to = PeerOf(from);
+    if (!Hears(to)) return;
+    const Duration delay = streams_.wires_.Delay(*from.party.station, *to.party.station);
+    to.inbound.push_back({kind, streams_.timeline_.now() + delay, {data.begin(), data.end()}});
+    if (to.inbound.size() == 1) AwaitFirst(to);
+  }
+
+  void AwaitFirst(Side& to) {
+    to.tries = 0;
+    if (!to.inbound.empty()) TryAfter(to.inbound.front().due - streams_.timeline_.now(), to);
+  }
+
+  void TryAfter(Duration delay, Side& to) {
+    to.timer = streams_.timeline_.After(delay, [this, &to] {
+      const auto alive = shared_from_this();  // A reader may let go of the last end.
+      Try(to);
+    });
+  }
+
+  void Try(Side& to) {
+    if (to.tries == kMostTries) return Fail(ETIMEDOUT);
+    const Station& sender = *PeerOf(to).party.station;
+    const Station& receiver = *to.party.station;
+    if (!sender.Works() || !receiver.Works() || streams_.wires_.Loses(sender, receiver)) {
+      return TryAfter(std::min(kFirstRetry * (1 << to.tries++), kLongestRetry), to);
+    }
+    const Piece piece = std::move(to.inbound.front());
+    to.inbound.pop_front();
+    AwaitFirst(to);
+    Deliver(to, piece);
+  }
+
+  void Deliver(Side& to, const Piece& piece);
+
+  // The reader is copied, since it may destroy the end that it belongs to.
+  static void Finish(Side& side, int os_error) {
+    side.ended = true;
+    if (const auto on_end = side.reader.on_end) on_end(os_error);
+  }
+
+  // What was on its way is lost.
+  void Fail(int os_error) {
+    failed_ = true;
+    for (Side* side : {&caller_, &callee_}) {
+      side->inbound.clear();
+      if (!Hears(*side)) continue;
+      side->timer = streams_.timeline_.After({}, [this, side, os_error] {
+        const auto alive = shared_from_this();
+        Finish(*side, os_error);
+      });
+    }
+    if (callee_.held && answer_) Release(callee_);
+  }
+
+  void Release(Side& side) {
+    side.held = false;
+    side.reader = {};
+    side.inbound.clear();
+    side.timer = {};
+    if (!PeerOf(side).held) streams_.connections_.erase(place_);
+  }
+
+  Streams& streams_;
+  std::list<std::shared_ptr<Connection>>::iterator place_;
+  Side caller_;
+  Side callee_;
+  Answer answer_;  // Empty once called.
+  bool failed_ = false;
+};
+
+class Streams::End final : public Stream {
+ public:
+  End(std::shared_ptr<Connection> connection, Connection::Side& side)
+      : connection_(std::move(connection)), side_(side) {}
+  End(const End&) = delete;
+  End& operator=(const End&) = delete;
+  ~End() override { connection_->Close(side_); }
+
+  void Read(Reader reader) override { side_.reader = std::move(reader); }
+  void Write(ByteView bytes) override { connection_->Write(side_, bytes); }
+
+ private:
+  std::shared_ptr<Connection> connection_;
+  Connection::Side& side_;
+};
+
+void Streams::Connection::Deliver(Side& to, const Piece& piece) {
+  if (piece.kind == Kind::kOpen) {
+    std::exchange(answer_, nullptr)(std::make_unique<End>(shared_from_this(), to));
+  } else if (piece.kind == Kind::kClose) {
+    Finish(to, 0);
+  } else if (const auto on_data = to.reader.on_data) {
+    on_data(piece.data);
+  }
+}
+
+std::unique_ptr<Streams::Stream> Streams::Open(const Party& caller, const Party& callee,
+                                               Answer answer) {
+  const auto connection = std::make_shared<Connection>(*this, caller, callee, std::move(answer));
+  return std::make_unique<End>(connection, connection->Open());
+}
+
+void Streams::Refuse(const Endpoint& caller, const Endpoint& callee) {
+  tap_.OnSegment(timeline_.now(), {Kind::kOpen, caller, callee});
+  tap_.OnSegment(timeline_.now(), {Kind::kReset, callee, caller});
+}
+
+void Streams::Reset(const Station& station) {
+  // A copy, since a connection may leave the list.
+  for (const auto& connection : std::list(connections_)) connection->Reset(station);
+}
+
+}  // namespace portcap::fabric

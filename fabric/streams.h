@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+
+#include "portcap/cma/iwarp/stream.h"
+#include "portcap/cma/timeline.h"
+#include "portcap/fabric/lossy_wire.h"
+#include "portcap/fabric/tap.h"
+
+namespace portcap::fabric {
+
+// The fabric's TCP connections. What cannot pass is sent again on Linux's schedule, and after a
+// quarter of an hour both ends fail with ETIMEDOUT. No end may outlive this.
+class Streams {
+ public:
+  using Stream = cma::iwarp::Stream;
+  using Answer = std::function<void(std::unique_ptr<Stream>)>;
+
+  struct Party {
+    const Station* station = nullptr;
+    Endpoint endpoint;
+  };
+
+  Streams(cma::Timeline& timeline, LossyWires& wires, Tap& tap)
+      : timeline_(timeline), wires_(wires), tap_(tap) {}
+  Streams(const Streams&) = delete;
+  Streams& operator=(const Streams&) = delete;
+
+  // Returns the caller's end. The timeline gives `answer` the other, unless the stream fails first.
+  // A callee without a station was not reached, and stays silent.
+  std::unique_ptr<Stream> Open(const Party& caller, const Party& callee, Answer answer);
+
+  // Shows the tap a call on which nobody listens.
+  void Refuse(const Endpoint& caller, const Endpoint& callee);
+
+  // Fails every stream of this port with ECONNRESET, at both ends.
+  void Reset(const Station& station);
+
+  // Those of which an end is still held.
+  std::size_t size() const { return connections_.size(); }
+
+ private:
+  class Connection;
+  class End;
+
+  cma::Timeline& timeline_;
+  LossyWires& wires_;
+  Tap& tap_;
+  std::list<std::shared_ptr<Connection>> connections_;
+};
+
+}  // namespace portcap::fabric

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <tuple>
+
+#include "portcap/cma/ib/path_record.h"
+#include "portcap/fabric/description.h"
+
+namespace portcap::fabric {
+
+// A port, in its place in the fabric.
+struct Station {
+  std::size_t host = 0;  // Its place in the description.
+  std::size_t wire = 0;  // Likewise. A port without one has a wire to itself, beyond that list.
+  std::string name;
+  const Port* port = nullptr;  // As described, so its state is not to be asked.
+  bool carrier = false;
+  bool present = true;  // Its device has not been removed.
+
+  bool Works() const { return carrier && present; }
+};
+
+// Where a packet ends up.
+struct Arrival {
+  const Station* station = nullptr;
+  cma::ib::PathRecord path;  // As seen from there.
+};
+
+struct IpArrival {
+  const Station* station = nullptr;  // Its device may have been removed, which leaves the netdev.
+  int link = 0;
+};
+
+// Answers "can this get from here to there?" as things stand, and moves nothing. Addresses never
+// change, so they are indexed once.
+class Topology {
+ public:
+  // The description is valid, and outlives this.
+  explicit Topology(const Description& description);
+  Topology(const Topology&) = delete;
+  Topology& operator=(const Topology&) = delete;
+
+  // The port is one of that host's.
+  const Station& StationOf(std::size_t host, const Port& port) const;
+  void SetState(std::size_t host, const Port& port, bool present);
+
+  // A packet of the InfiniBand transport: by LID on InfiniBand, and by GID on RoCE.
+  std::optional<Arrival> Follow(const Station& from, const cma::ib::PathRecord& path) const;
+
+  // An IP packet. Of several ports on the netdev that it reaches, one with iWARP is preferred.
+  std::optional<IpArrival> Follow(const Station& from, const IpAddress& source,
+                        const IpAddress& destination) const;
+
+  std::optional<HardwareAddress> FindNeighbour(std::size_t host, const Link& link,
+                                               const IpAddress& address) const;
+
+  // The working InfiniBand port that has this GID in the same subnet. Null if there is none.
+  const Station* FindInSubnet(const Station& from, const Gid& gid) const;
+
+ private:
+  // A netdev of a port.
+  struct Interface {
+    const Station* station = nullptr;
+    const Link* link = nullptr;  // Null if the host does not list it.
+    int lane = 0;                // Its VLAN, or its IPoIB partition.
+
+    bool HasCarrier() const;
+    bool Meets(const Interface& other) const;
+  };
+
+  // Later is nearer.
+  enum class Nearness { kUnreached, kRouted, kOnLink, kSameHost, kSameInterface };
+
+  void Index(const Station& station);
+  const Host& HostOf(const Station& station) const { return description_.hosts[station.host].host; }
+  Interface InterfaceOf(const Station& station, const std::optional<std::string>& netdev) const;
+
+  std::optional<Arrival> FollowLid(const Station& from, const cma::ib::PathRecord& path) const;
+  std::optional<Arrival> FollowGid(const Station& from, const cma::ib::PathRecord& path) const;
+  Nearness Measure(const Interface& from, const Interface& to, const IpAddress& source,
+                   const IpAddress& destination) const;
+  bool UsesRouter(const Interface& from, const IpAddress& source,
+                  const IpAddress& destination) const;
+  std::span<const IpAddress> RoutersOf(const Station& station) const;
+  bool IsRouter(const Station& beside, const IpAddress& address) const;
+
+  const Description& description_;
+  std::map<std::tuple<std::size_t, std::string, int>, Station> stations_;  // Host, device, number.
+  std::map<std::pair<std::size_t, int>, const Station*> by_lid_;           // Wire and LID.
+  std::multimap<Gid, std::pair<const GidEntry*, Interface>> by_gid_;
+  std::multimap<Gid, Interface> by_address_;                       // As RoCE maps it.
+  std::multimap<std::pair<std::size_t, int>, Interface> by_link_;  // Host and link index.
+};
+
+}  // namespace portcap::fabric
