@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <iterator>
 #include <tuple>
 
@@ -12,10 +13,22 @@
 namespace portcap {
 namespace {
 
-Error NoRoute(const Flow& flow, std::string_view detail, std::string remedy) {
+Error NoRoute(const Flow& flow, std::string_view detail, std::string remedy,
+              int os_error = ENETUNREACH) {
   return {.code = ErrorCode::kNoRoute,
           .cause = fmt::format("no route to {}{}", flow.destination.ToString(), detail),
-          .remedy = std::move(remedy)};
+          .remedy = std::move(remedy),
+          .os_error = os_error};
+}
+
+int ErrnoOf(RuleAction action) {
+  if (action == RuleAction::kBlackhole) return EINVAL;
+  return action == RuleAction::kProhibit ? EACCES : ENETUNREACH;
+}
+
+int ErrnoOf(RouteType type) {
+  if (type == RouteType::kBlackhole) return EINVAL;
+  return type == RouteType::kProhibit ? EACCES : EHOSTUNREACH;
 }
 
 std::string_view IpCommand(const Flow& flow) {
@@ -129,12 +142,14 @@ Result<const Route*> FollowRules(const Host& host, const Flow& flow) {
       if (std::ranges::any_of(rules, is_target)) resume_at = rule.target;
     } else if (rule.action != RuleAction::kLookup) {
       return NoRoute(flow, fmt::format(": rule {} says {}", rule.priority, NameOf(rule.action)),
-                     fmt::format("review the rules: {} rule show", IpCommand(flow)));
+                     fmt::format("review the rules: {} rule show", IpCommand(flow)),
+                     ErrnoOf(rule.action));
     } else if (const Route* route = LookUp(host, rule, flow)) {
       if (!Refuses(*route)) return route;
       return NoRoute(
           flow, fmt::format(": {} is marked {}", route->to.ToString(), NameOf(route->type)),
-          fmt::format("review it: {} route show table {}", IpCommand(flow), route->table));
+          fmt::format("review it: {} route show table {}", IpCommand(flow), route->table),
+          ErrnoOf(route->type));
     }
   }
   return NoMatchingRoute(flow);
@@ -188,7 +203,8 @@ std::vector<Result<Egress>> Follow(const Host& host, const Route& route, const N
   const std::optional<IpAddress> source = SourceFor(host, route, hop, *link, flow);
   if (!source && !IsIpv4(flow)) {
     return {NoRoute(flow, fmt::format(": {} has no IPv6 address to send from", link->name),
-                    "run: ip address add ADDRESS/PREFIX dev " + ShellQuote(link->name))};
+                    "run: ip address add ADDRESS/PREFIX dev " + ShellQuote(link->name),
+                    EADDRNOTAVAIL)};
   }
   if (route.type == RouteType::kUnicast && !IsLoopback(*link)) {
     return {Egress{link, source, hop.gateway}};
@@ -196,17 +212,19 @@ std::vector<Result<Egress>> Follow(const Host& host, const Route& route, const N
   // What is for this host goes through the VRF's own device, or else through loopback, for which
   // rdma_cm puts the link that holds the address.
   const Link* vrf = flow.destination.IsLinkLocal() ? nullptr : VrfOf(host, link);
-  if (vrf != nullptr) return {Egress{vrf, source}};
+  if (vrf != nullptr) return {Egress{.link = vrf, .source = source, .local = true}};
   std::vector<Result<Egress>> egresses;
   for (const Link* owner : FindOwners(host, flow.destination.WithScope(0))) {
-    egresses.emplace_back(Egress{flow.bound_link != nullptr ? flow.bound_link : owner, source});
+    const Link* holder = flow.bound_link != nullptr ? flow.bound_link : owner;
+    egresses.emplace_back(Egress{.link = holder, .source = source, .local = true});
   }
   if (!egresses.empty()) return egresses;
   return {Error{.code = ErrorCode::kNoRdmaPort,
                 .cause = fmt::format("{} is routed to this host, but no link holds it",
                                      flow.destination.ToString()),
                 .remedy = fmt::format("review the route: {} route show table {}", IpCommand(flow),
-                                      route.table)}};
+                                      route.table),
+                .os_error = ENODEV}};
 }
 
 }  // namespace

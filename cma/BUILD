@@ -32,3 +32,60 @@ portcap_library(
         "//cma/iwarp:settings",
     ],
 )
+
+portcap_library(
+    name = "event_type",
+    hdrs = ["event_type.h"],
+    deps = ["//base"],
+)
+
+portcap_library(
+    name = "network",
+    hdrs = ["network.h"],
+    deps = [
+        "//addr",
+        "//cma/ib",
+        "//cma/iwarp:hooks",
+    ],
+)
+
+# Start at manager.h and id.h.
+portcap_library(
+    name = "cma",
+    srcs = [
+        "attach.cc",
+        "handshake.cc",
+        "ib_handshake.cc",
+        "id.cc",
+        "id_resolve.cc",
+        "ip_header.cc",
+        "iwarp_handshake.cc",
+        "manager.cc",
+        "multicast.cc",
+        "port_numbers.cc",
+        "reception.cc",
+        "route.cc",
+        "socket_address.cc",
+    ],
+    hdrs = [
+        "addressing.h",
+        "attach.h",
+        "event.h",
+        "handshake.h",
+        "id.h",
+        "ip_header.h",
+        "manager.h",
+        "multicast.h",
+        "port_numbers.h",
+        "reception.h",
+        "route.h",
+        "site.h",
+        "socket_address.h",
+    ],
+    deps = [
+        ":event_type",
+        ":network",
+        ":settings",
+        "//cma/iwarp",
+    ],
+)

@@ -1,24 +1,33 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
 
-#include "portcap/addr/host.h"
-#include "portcap/cma/network.h"
-#include "portcap/cma/settings.h"
-#include "portcap/cma/timeline.h"
+#include "portcap/cma/id.h"
+#include "portcap/cma/reception.h"
+#include "portcap/cma/site.h"
 
 namespace portcap::cma {
 
-// One host's connection manager.
+// One host's connection manager: what Linux's rdma_cm does, with each choice made from the flags of
+// the port in hand. It does no I/O and is not thread-safe.
 class Manager {
  public:
+  // The host's IP configuration must be known.
   Manager(Timeline& timeline, Network& network, std::shared_ptr<const Host> host, Settings settings,
           std::uint64_t seed);
+  Manager(const Manager&) = delete;
+  Manager& operator=(const Manager&) = delete;
 
-  const std::shared_ptr<const Host>& host() const;
+  const std::shared_ptr<const Host>& host() const { return site_.host; }
+  const Quirks& quirks() const { return site_.settings.quirks; }
 
-  // Ids on a device that has gone are told so. A device is known by its index.
+  // Tells the ids whose device has gone, or whose bond has taken another hardware address. A device
+  // that has a new index is a new device.
   void SetHost(std::shared_ptr<const Host> host);
+
+  // Only the IB port space leaves the QP type open. The others ignore `qp_type`.
+  std::unique_ptr<Id> CreateId(PortSpace space, QpType qp_type);
 
   // From the network. `port` is a name in the table; one that has gone is ignored.
   void Receive(std::string_view port, const ib::Datagram& datagram);
@@ -33,6 +42,14 @@ class Manager {
     std::size_t handshakes = 0;
   };
   Census TakeCensus() const;
+
+ private:
+  std::unique_ptr<Station> Open(const Port& port);
+  void Close(const Station& station);
+  void ReportFailovers(const Host& before);
+
+  Site site_;
+  Reception reception_{site_};
 };
 
 }  // namespace portcap::cma

@@ -13,6 +13,7 @@ enum class Quirk {
   kNoLoopbackAddress,
   kNoIpv6MulticastOnRoce,
   kZeroPkeyOnRoce,
+  kNoDualStackOnIwarp,
   kIwarpRefusalFailsCall,
   kIwarpSwappedDepths,
 };
@@ -23,6 +24,7 @@ constexpr auto NamesOf(Quirk) {
                                       {kNoLoopbackAddress, "no_loopback_address"},
                                       {kNoIpv6MulticastOnRoce, "no_ipv6_multicast_on_roce"},
                                       {kZeroPkeyOnRoce, "zero_pkey_on_roce"},
+                                      {kNoDualStackOnIwarp, "no_dual_stack_on_iwarp"},
                                       {kIwarpRefusalFailsCall, "iwarp_refusal_fails_call"},
                                       {kIwarpSwappedDepths, "iwarp_swapped_depths"}});
 }

@@ -7,9 +7,9 @@
 namespace portcap {
 
 const Environment& DefaultEnvironment() {
-  static const Environment environment{.host = LiveHostSource(MakeVerbsProbe),
-                                       .channels = KernelChannelSource(),
-                                       .provider = IbverbsProvider()};
+  static const std::shared_ptr<HostSource> host = LiveHostSource(MakeVerbsProbe);
+  static const Environment environment{
+      .host = host, .channels = KernelChannelSource(host), .provider = IbverbsProvider()};
   return environment;
 }
 

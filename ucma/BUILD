@@ -10,20 +10,49 @@ package(default_visibility = [
 # The interface, and typed commands over it.
 portcap_library(
     name = "ucma",
-    srcs = ["cm_id.cc"],
+    srcs = [
+        "cm_id.cc",
+        "port_query.cc",
+    ],
     hdrs = [
         "channel.h",
         "cm_event.h",
         "cm_id.h",
+        "port_query.h",
     ],
-    deps = ["//base"],
+    deps = [
+        "//capabilities",
+        "//cma:event_type",
+    ],
+)
+
+# The same commands, answered by our own connection manager.
+portcap_library(
+    name = "server",
+    srcs = [
+        "abi.cc",
+        "commands.cc",
+        "server.cc",
+    ],
+    hdrs = [
+        "abi.h",
+        "server.h",
+        "slots.h",
+    ],
+    deps = [
+        ":ucma",
+        "//cma",
+    ],
 )
 
 portcap_library(
     name = "kernel_channel",
     srcs = ["kernel_channel.cc"],
     hdrs = ["kernel_channel.h"],
-    deps = [":ucma"],
+    deps = [
+        ":ucma",
+        "//addr:host_source",
+    ],
 )
 
 portcap_library(

@@ -125,14 +125,15 @@ TEST_F(CmIdTest, ReadsEventsAndBindings) {
 }
 
 TEST(KernelChannelTest, SaysWhatToLoadWhenTheNodeIsMissing) {
-  const auto channel = KernelChannelSource("/nonexistent/rdma_cm")->Open();
+  const auto channel = KernelChannelSource(FixedHostSource({}), "/nonexistent/rdma_cm")->Open();
   ASSERT_THAT(channel, FailsWith(ErrorCode::kUnavailable, "/nonexistent/rdma_cm"));
   EXPECT_THAT(channel.error().remedy, testing::HasSubstr("modprobe rdma_ucm"));
 }
 
 // /dev/null takes any write, so each refusal is the channel's own.
 TEST(KernelChannelTest, NeverPointsTheKernelBeyondABuffer) {
-  const std::unique_ptr<Channel> channel = Must(KernelChannelSource("/dev/null")->Open());
+  const std::unique_ptr<Channel> channel =
+      Must(KernelChannelSource(FixedHostSource({}), "/dev/null")->Open());
   struct {
     rdma_ucm_cmd_hdr header{.cmd = RDMA_USER_CM_CMD_SET_OPTION};
     rdma_ucm_set_option command{.optlen = 8};

@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "portcap/base/fd.h"
+#include "portcap/ucma/port_query.h"
 
 namespace portcap {
 namespace {
@@ -42,7 +43,8 @@ void StorePointer(std::span<std::byte> field, const void* pointer) {
 
 class KernelChannel final : public Channel {
  public:
-  explicit KernelChannel(Fd fd) : fd_(std::move(fd)) {}
+  KernelChannel(Fd fd, std::shared_ptr<HostSource> host)
+      : fd_(std::move(fd)), host_(std::move(host)) {}
 
   // The kernel reads and writes whole structs whatever the header's sizes say, so it is given
   // buffers of our own, with room to spare.
@@ -50,6 +52,7 @@ class KernelChannel final : public Channel {
     if (request.size() > kLargestRequest) return EINVAL;
     const auto header = Load<rdma_ucm_cmd_hdr>(request);
     if (header.out > reply.size()) return EFAULT;
+    if (header.cmd == kQueryPortCommand) return QueryPort(request, reply.first(header.out));
     std::array<std::byte, kLargestRequest> in{};
     Bytes out(std::max<std::size_t>(header.out, sizeof(rdma_ucm_event_resp)));
     std::ranges::copy(request, in.begin());
@@ -72,16 +75,25 @@ class KernelChannel final : public Channel {
   std::uint32_t handle() const override { return static_cast<std::uint32_t>(fd_.get()); }
 
  private:
+  int QueryPort(ByteView request, std::span<std::byte> reply) const {
+    const Result<std::shared_ptr<const Host>> host = host_->Current();
+    if (!host) return EIO;
+    const Result<void> answered = AnswerPortQuery((*host)->table, request, reply);
+    return answered ? 0 : answered.error().os_error;
+  }
+
   const Fd fd_;
+  const std::shared_ptr<HostSource> host_;
 };
 
 class KernelSource final : public ChannelSource {
  public:
-  explicit KernelSource(std::filesystem::path node) : node_(std::move(node)) {}
+  KernelSource(std::shared_ptr<HostSource> host, std::filesystem::path node)
+      : host_(std::move(host)), node_(std::move(node)) {}
 
   Result<std::unique_ptr<Channel>> Open() override {
     Fd fd(open(node_.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK));
-    if (fd) return std::make_unique<KernelChannel>(std::move(fd));
+    if (fd) return std::make_unique<KernelChannel>(std::move(fd), host_);
     const int os_error = errno;
     Error error = SystemError("open " + node_.native(), os_error);
     if (os_error == ENOENT || os_error == ENODEV || os_error == ENXIO) {
@@ -92,13 +104,15 @@ class KernelSource final : public ChannelSource {
   }
 
  private:
+  const std::shared_ptr<HostSource> host_;
   const std::filesystem::path node_;
 };
 
 }  // namespace
 
-std::unique_ptr<ChannelSource> KernelChannelSource(std::filesystem::path node) {
-  return std::make_unique<KernelSource>(std::move(node));
+std::unique_ptr<ChannelSource> KernelChannelSource(std::shared_ptr<HostSource> host,
+                                                   std::filesystem::path node) {
+  return std::make_unique<KernelSource>(std::move(host), std::move(node));
 }
 
 }  // namespace portcap

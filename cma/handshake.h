@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "portcap/cma/addressing.h"
+#include "portcap/cma/event.h"
+#include "portcap/cma/ib/agent.h"
+#include "portcap/cma/iwarp/connection.h"
+#include "portcap/cma/site.h"
+
+namespace portcap::cma {
+
+// What an id's owner saw happen to its QP.
+enum class Notice { kDataArrived, kPathMigrated, kOther };
+
+// One exchange with a peer, in rdma_cm's terms, whichever CM carries it. Destroying it ends the
+// exchange as that CM does.
+class Handshake {
+ public:
+  // What a handshake is lent by its id. All of it outlives the handshake.
+  struct Context {
+    Site& site;
+    Addressing& ends;
+    const Handler& report;
+    std::uint32_t first_psn;  // Of the packets that this side receives.
+  };
+
+  virtual ~Handshake() = default;
+
+  virtual Result<void> Accept(const Parameters& parameters) = 0;
+  virtual Result<void> Confirm() = 0;
+  virtual Result<void> Reject(ib::RejectReason reason, ByteView private_data) = 0;
+  virtual Result<void> Disconnect() = 0;
+  virtual Result<void> Notify(Notice notice) = 0;
+  virtual Result<ib_uverbs_qp_attr> QpAttributes(std::uint32_t state) = 0;
+};
+
+// What can be said of a QP before any handshake.
+Result<ib_uverbs_qp_attr> InitialQpAttributes(const Site& site, Addressing& ends);
+
+// Each pair starts a handshake from this side, and takes up one that a peer started.
+
+// A connection or a datagram service's lookup, by the id's QP type. With `ib_cm`.
+Result<std::unique_ptr<Handshake>> ConnectOverIb(Handshake::Context context,
+                                                 const Parameters& parameters);
+std::unique_ptr<Handshake> AnswerOverIb(Handshake::Context context,
+                                        std::unique_ptr<ib::Id> request);
+
+// With `iw_cm`.
+Result<std::unique_ptr<Handshake>> ConnectOverIwarp(Handshake::Context context,
+                                                    const Parameters& parameters);
+std::unique_ptr<Handshake> AnswerOverIwarp(Handshake::Context context,
+                                           std::unique_ptr<iwarp::Connection> request);
+
+// Of the iWARP CM's events, in rdma_cm's terms.
+Parameters ParametersOf(const iwarp::Event& event);
+
+// An idle one, without a handler. Must not outlive the station.
+std::unique_ptr<iwarp::Connection> NewIwarpConnection(Site& site, const Station& station);
+
+}  // namespace portcap::cma

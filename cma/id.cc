@@ -1,0 +1,167 @@
+// An id's life, its options, and the calls that it passes to its handshake.
+
+#include "portcap/cma/id.h"
+
+#include <fmt/core.h>
+#include <infiniband/verbs.h>
+
+#include <cerrno>
+
+#include "portcap/cma/multicast.h"
+#include "portcap/cma/reception.h"
+#include "portcap/cma/refusal.h"
+
+namespace portcap::cma {
+
+// Not in the anonymous namespace, where NameOf would not look.
+static constexpr auto NamesOf(Id::State) {
+  using enum Id::State;
+  return std::to_array<Named<Id::State>>({{kIdle, "unbound"},
+                                          {kBound, "bound"},
+                                          {kResolvingAddress, "resolving an address"},
+                                          {kAddressResolved, "resolved to an address"},
+                                          {kResolvingRoute, "resolving a route"},
+                                          {kRouteResolved, "resolved to a route"},
+                                          {kListening, "listening"},
+                                          {kConnecting, "connecting"},
+                                          {kRemoved, "without its device"}});
+}
+
+Id::Id(Site& site, Addressing ends)
+    : site_(site),
+      serial_(site.ids_made++),
+      first_psn_(site.random() & 0xffffff),
+      ends_(std::move(ends)) {
+  site_.ids.emplace(serial_, this);
+}
+
+Id::~Id() {
+  Release();
+  site_.ids.erase(serial_);
+}
+
+void Id::Release() {
+  if (on_request_) {
+    auto entry = site_.listeners.lower_bound(ends_.source.port());
+    while (entry->second != this) ++entry;
+    site_.listeners.erase(entry);
+    on_request_ = nullptr;
+  }
+  pending_ = {};
+  handshake_.reset();
+  lease_.reset();
+  ends_.station = nullptr;
+}
+
+Result<void> Id::Expect(State state) const {
+  if (state_ == state) return {};
+  return Refusal(EINVAL, fmt::format("the id is {}, and this call is for one that is {}",
+                                     NameOf(state_), NameOf(state)));
+}
+
+void Id::Enter(State state, CmEventType type, int status) {
+  state_ = state;
+  handler_({.type = type, .status = status});
+}
+
+Result<void> Id::SetAckTimeout(std::uint8_t timeout) {
+  if (ends_.qp_type != QpType::kRc && ends_.qp_type != QpType::kXrcSend) {
+    return Refusal(EINVAL, "only RC and sending XRC QPs have an ACK time-out");
+  }
+  traffic_.ack_timeout = timeout;
+  return {};
+}
+
+Result<void> Id::SetReuseAddress(bool reuse) {
+  if (!reuse || state_ == State::kListening) PORTCAP_TRY(Expect(State::kIdle));
+  ends_.reuse_address = reuse;
+  return {};
+}
+
+Result<void> Id::SetOneFamily(bool one_family) {
+  if (state_ != State::kIdle) PORTCAP_TRY(Expect(State::kBound));
+  ends_.one_family = one_family;
+  one_family_chosen_ = true;
+  return {};
+}
+
+Result<void> Id::Listen(std::uint32_t backlog, RequestHandler on_request) {
+  room_ = backlog;
+  if (state_ == State::kIdle) PORTCAP_TRY(Bind(SocketAddress::Any(Family::kInet)));
+  PORTCAP_TRY(Expect(State::kBound));
+  if (ends_.reuse_address) PORTCAP_TRY(lease_->CheckExclusive());
+  ends_.reuse_address = false;
+  PORTCAP_TRY(CheckTcpPortFree(site_, ends_));
+
+  const std::uint16_t number = ends_.source.port();
+  site_.listeners.emplace_hint(site_.listeners.lower_bound(number), number, this);
+  on_request_ = std::move(on_request);
+  state_ = State::kListening;
+  return {};
+}
+
+Result<void> Id::Connect(const Parameters& parameters) {
+  PORTCAP_TRY(Expect(State::kRouteResolved));
+  const auto connect = port()->Has(Cap::kIbCm) ? ConnectOverIb : ConnectOverIwarp;
+  handshake_ = PORTCAP_TRY(connect(LendToHandshake(), parameters));
+  state_ = State::kConnecting;
+  return {};
+}
+
+Result<Handshake*> Id::CurrentHandshake() const {
+  PORTCAP_TRY(Expect(State::kConnecting));
+  return handshake_.get();
+}
+
+Result<void> Id::RejectOnFailure(Result<void> outcome) {
+  if (!outcome) std::ignore = Reject(ib::RejectReason::kConsumerDefined, {});
+  return outcome;
+}
+
+Result<void> Id::Accept(const Parameters& parameters) {
+  return RejectOnFailure(PORTCAP_TRY(CurrentHandshake())->Accept(parameters));
+}
+
+Result<void> Id::Confirm() { return RejectOnFailure(PORTCAP_TRY(CurrentHandshake())->Confirm()); }
+
+Result<void> Id::Reject(ib::RejectReason reason, ByteView private_data) {
+  return PORTCAP_TRY(CurrentHandshake())->Reject(reason, private_data);
+}
+
+// Here and in Notify, Linux lets a listener pass where its CM has nothing to do.
+Result<void> Id::Disconnect() {
+  if (state_ == State::kListening && port() != nullptr && port()->Has(Cap::kIbCm)) return {};
+  return PORTCAP_TRY(CurrentHandshake())->Disconnect();
+}
+
+Result<void> Id::Notify(Notice notice) {
+  if (state_ == State::kListening && port() != nullptr && !port()->Has(Cap::kIbCm)) return {};
+  return PORTCAP_TRY(CurrentHandshake())->Notify(notice);
+}
+
+Result<ib_uverbs_qp_attr> Id::QpAttributes(std::uint32_t state) {
+  if (port() == nullptr) return Refusal(EINVAL, "the id is on no port yet");
+  const bool ib_cm = port()->Has(Cap::kIbCm);
+  if (state_ == State::kListening && !(ib_cm && ends_.qp_type == QpType::kUd)) {
+    return Refusal(EINVAL, "a listener has no QP");
+  }
+  ib_uverbs_qp_attr attributes =
+      PORTCAP_TRY(handshake_ ? handshake_->QpAttributes(state) : InitialQpAttributes(site_, ends_));
+  attributes.qp_state = state;
+  if (ib_cm && state == IBV_QPS_RTR) attributes.rq_psn = first_psn_;
+  if ((attributes.qp_attr_mask & IBV_QP_TIMEOUT) != 0) {
+    attributes.timeout = traffic_.ack_timeout.value_or(attributes.timeout);
+  }
+  return attributes;
+}
+
+Result<Timer> Id::Join(const SocketAddress& group, Handler on_answer) {
+  if (state_ != State::kBound) PORTCAP_TRY(Expect(State::kAddressResolved));
+  if (port() == nullptr || ends_.qp_type != QpType::kUd) {
+    return Refusal(EINVAL, "only a datagram id that is on a port can join a group");
+  }
+  return site_.timeline.After(
+      {}, std::bind_front(std::move(on_answer), PORTCAP_TRY(JoinGroup(site_, ends_, group))));
+}
+
+}  // namespace portcap::cma

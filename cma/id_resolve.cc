@@ -1,0 +1,157 @@
+// An id's way from unbound to a resolved route.
+
+#include <cerrno>
+
+#include "portcap/cma/attach.h"
+#include "portcap/cma/id.h"
+#include "portcap/cma/refusal.h"
+
+namespace portcap::cma {
+namespace {
+
+// A silent neighbour is asked three times, a second apart, and once more when time is up.
+Duration NextProbe(Duration waited, Duration timeout) {
+  constexpr Duration kInterval = std::chrono::seconds(1);
+  return waited < 2 * kInterval ? std::min(waited + kInterval, timeout) : timeout;
+}
+
+// The wildcard that stands in for a source that was not given.
+SocketAddress SourceFor(const SocketAddress& destination) {
+  SocketAddress source = SocketAddress::Any(destination.family());
+  if (destination.Is(Family::kInet6)) source.SetScope(destination.scope());
+  if (destination.Is(Family::kIb)) source.SetPkey(destination.ib().pkey);
+  return source;
+}
+
+bool IsLinkLocal(const SocketAddress& address) {
+  return address.Is(Family::kInet6) && address.ip().IsLinkLocal();
+}
+
+}  // namespace
+
+Result<void> Id::Bind(const SocketAddress& source) { return BindFor(source, ends_.destination); }
+
+// The destination counts, since ids with different ones may share an ephemeral port number.
+Result<void> Id::BindFor(const SocketAddress& source, const SocketAddress& destination) {
+  PORTCAP_TRY(Expect(State::kIdle));
+  if (IsLinkLocal(source)) {
+    if (source.scope() == 0) return Refusal(EINVAL, "a link-local address needs a scope");
+    ends_.link = source.ip().scope;
+  }
+  ends_.source = source;
+  if (!source.IsUnspecific()) {
+    PORTCAP_TRY(LocateSource(*site_.host, ends_));
+    PORTCAP_TRY(AttachBySource(site_, ends_));
+  }
+  if (!one_family_chosen_ && !source.Is(Family::kIb)) ends_.one_family = source.Is(Family::kInet);
+  ends_.destination = destination.As(source.family());
+
+  auto lease = site_.numbers.Take(ends_, privileged_);
+  if (!lease) {
+    ends_.station = nullptr;
+    return lease.error();
+  }
+  lease_ = *std::move(lease);
+  state_ = State::kBound;
+  return {};
+}
+
+Result<void> Id::ResolveAddress(const std::optional<SocketAddress>& source,
+                                SocketAddress destination, Duration timeout) {
+  if (state_ == State::kBound) {
+    ends_.destination = destination;
+  } else {
+    PORTCAP_TRY(Expect(State::kIdle));
+    if (!source && IsLinkLocal(destination)) ends_.link = destination.ip().scope;
+    PORTCAP_TRY(BindFor(source.value_or(SourceFor(destination)), destination));
+  }
+  if (!ends_.source.Is(destination.family())) {
+    return Refusal(EINVAL, "the source and the destination are of different families");
+  }
+  PORTCAP_TRY(StartResolving(timeout));
+  state_ = State::kResolvingAddress;
+  return {};
+}
+
+Result<void> Id::StartResolving(Duration timeout) {
+  SocketAddress& destination = ends_.destination;
+  const bool ip = !destination.Is(Family::kIb);
+  if (ip && destination.IsUnspecific() && !site_.Has(Quirk::kNoLoopbackAddress)) {
+    const auto own = port() ? ends_.source.ip() : FirstOwnAddress(site_, destination.family());
+    if (!own) return Refusal(ENODEV, "no active RDMA port has an address of that family");
+    ends_.source.SetIp(*own);
+    destination.SetIp(*own);
+  }
+
+  if (destination.IsUnspecific()) {
+    if (port() == nullptr) PORTCAP_TRY(AttachToAny(site_, ends_));
+    ends_.remote_gid = ends_.local_gid;
+  } else if (!ip) {
+    if (port() == nullptr) PORTCAP_TRY(AttachByDestination(site_, ends_));
+    ends_.remote_gid = destination.ib().gid;
+  } else {
+    const FirstHop hop = PORTCAP_TRY(FindFirstHop(*site_.host, ends_));
+    pending_ = site_.timeline.After({}, [=, this] { AwaitNeighbour(hop, {}, timeout); });
+    return {};
+  }
+  pending_ = site_.timeline.After(
+      {}, [this] { Enter(State::kAddressResolved, CmEventType::kAddrResolved); });
+  return {};
+}
+
+void Id::AwaitNeighbour(const FirstHop& hop, Duration waited, Duration timeout) {
+  std::optional<Gid> gid = hop.gid;
+  if (const Link* link = FindLink(site_.host->links, ends_.link); link != nullptr && !gid) {
+    if (const auto answer = site_.network.FindNeighbour(*link, hop.neighbour)) gid = GidOf(*answer);
+  }
+  if (gid) {
+    ends_.remote_gid = *gid;
+    FinishResolving(hop.source);
+  } else if (waited >= timeout) {
+    Enter(State::kBound, CmEventType::kAddrError, -ETIMEDOUT);
+  } else {
+    const Duration next = NextProbe(waited, timeout);
+    pending_ =
+        site_.timeline.After(next - waited, [=, this] { AwaitNeighbour(hop, next, timeout); });
+  }
+}
+
+void Id::FinishResolving(const IpAddress& source) {
+  const SocketAddress bound = ends_.source;
+  ends_.source.SetIp(source);
+  const Result<void> attached = port() != nullptr ? Result<void>() : AttachBySource(site_, ends_);
+  if (attached) return Enter(State::kAddressResolved, CmEventType::kAddrResolved);
+  ends_.source = bound;
+  Enter(State::kBound, CmEventType::kAddrError, -attached.error().os_error);
+}
+
+Result<void> Id::ResolveRoute(Duration timeout) {
+  if (timeout <= Duration::zero()) return Refusal(EINVAL, "the time limit is zero");
+  PORTCAP_TRY(Expect(State::kAddressResolved));
+
+  int failure = 0;
+  if (port()->Has(Cap::kIbSa)) {
+    if (port()->sm_lid.value_or(0) == 0) return Refusal(EAGAIN, "the port has no subnet manager");
+    const Result<Route> route = AskForRoute(site_.network, ends_, traffic_);
+    if (route) ends_.route = *route;
+    failure = route ? 0 : route.error().os_error;
+  } else if (port()->Has(Cap::kEthAh)) {
+    ends_.route = PORTCAP_TRY(BuildRoute(*site_.host, ends_, traffic_));
+  }
+
+  state_ = State::kResolvingRoute;
+  pending_ = site_.timeline.After(failure == ETIMEDOUT ? timeout : Duration{}, [this, failure] {
+    if (failure != 0) return Enter(State::kAddressResolved, CmEventType::kRouteError, -failure);
+    Enter(State::kRouteResolved, CmEventType::kRouteResolved);
+  });
+  return {};
+}
+
+Result<void> Id::SetRoute(const Route& route) {
+  PORTCAP_TRY(Expect(State::kAddressResolved));
+  ends_.route = PORTCAP_TRY(AdoptRoute(*site_.host, ends_, route));
+  state_ = State::kRouteResolved;
+  return {};
+}
+
+}  // namespace portcap::cma

@@ -1,0 +1,123 @@
+// rdma_cm over the iWARP CM.
+
+#include <infiniband/verbs.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "portcap/cma/handshake.h"
+#include "portcap/cma/refusal.h"
+
+namespace portcap::cma {
+namespace {
+
+iwarp::Offer OfferOf(const Parameters& own) {
+  return {.qp_number = own.qp_number,
+          .depths = {.outgoing = own.initiator_depth, .incoming = own.responder_resources},
+          .private_data = own.private_data};
+}
+
+CmEventType FailureOf(int os_error) {
+  if (os_error == ECONNRESET || os_error == ECONNREFUSED) return CmEventType::kRejected;
+  return os_error == ETIMEDOUT ? CmEventType::kUnreachable : CmEventType::kConnectError;
+}
+
+class IwarpHandshake final : public Handshake {
+ public:
+  IwarpHandshake(Context context, std::unique_ptr<iwarp::Connection> connection)
+      : context_(context), connection_(std::move(connection)) {
+    connection_->SetHandler(
+        [this](const iwarp::Event& event) { context_.report(Translate(event)); });
+  }
+
+  Result<void> Start(const Parameters& own) {
+    const Addressing& ends = context_.ends;
+    Site& site = context_.site;
+    Result<void> started = connection_->Connect(OfferOf(own), [&] {
+      return site.network.Dial(ends.station->port, ends.source.endpoint(),
+                               ends.destination.endpoint());
+    });
+    const bool refused = !started && started.error().os_error == ECONNREFUSED;
+    if (!refused || site.Has(Quirk::kIwarpRefusalFailsCall)) return started;
+    refusal_ = site.timeline.After(
+        {}, [this] { context_.report({.type = CmEventType::kRejected, .status = -ECONNREFUSED}); });
+    return {};
+  }
+
+  Result<void> Accept(const Parameters& own) override { return connection_->Accept(OfferOf(own)); }
+
+  Result<void> Confirm() override { return Refusal(EINVAL, "iWARP has no reply to confirm"); }
+
+  Result<void> Reject(ib::RejectReason, ByteView data) override {
+    return connection_->Reject(data);
+  }
+
+  Result<void> Disconnect() override { return connection_->Disconnect(); }
+
+  Result<void> Notify(Notice) override { return {}; }
+
+  // The CM moves the QP to RTS itself.
+  Result<ib_uverbs_qp_attr> QpAttributes(std::uint32_t state) override {
+    ib_uverbs_qp_attr attributes{
+        .qp_attr_mask = IBV_QP_PORT,
+        .port_num = static_cast<std::uint8_t>(context_.ends.station->port.number)};
+    if (state == IBV_QPS_INIT || state == IBV_QPS_RTR) {
+      attributes.qp_attr_mask |= IBV_QP_STATE | IBV_QP_ACCESS_FLAGS;
+      attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+    } else if (state != IBV_QPS_RTS) {
+      return Refusal(EINVAL, "the CM has attributes only for INIT, RTR and RTS");
+    }
+    return attributes;
+  }
+
+ private:
+  Event Translate(const iwarp::Event& heard) const {
+    Event event{.type = CmEventType::kDisconnected,
+                .status = -heard.os_error,
+                .peer = {.private_data = heard.private_data}};
+    if (heard.type == iwarp::Event::Type::kFailed) event.type = FailureOf(heard.os_error);
+    if (heard.type == iwarp::Event::Type::kEstablished) {
+      event.type = CmEventType::kEstablished;
+      event.peer = ParametersOf(heard);
+      if (context_.site.Has(Quirk::kIwarpSwappedDepths)) {
+        std::swap(event.peer.initiator_depth, event.peer.responder_resources);
+      }
+    }
+    return event;
+  }
+
+  const Context context_;
+  const std::unique_ptr<iwarp::Connection> connection_;
+  Timer refusal_;
+};
+
+}  // namespace
+
+Parameters ParametersOf(const iwarp::Event& event) {
+  return {.responder_resources = static_cast<std::uint8_t>(event.depths.incoming),
+          .initiator_depth = static_cast<std::uint8_t>(event.depths.outgoing),
+          .private_data = event.private_data};
+}
+
+std::unique_ptr<iwarp::Connection> NewIwarpConnection(Site& site, const Station& station) {
+  const auto hold = [&site, &station](std::uint32_t number) {
+    return site.network.HoldQp(station.port, number);
+  };
+  return std::make_unique<iwarp::Connection>(site.timeline, hold, station.settings.mpa,
+                                             iwarp::Connection::Handler());
+}
+
+Result<std::unique_ptr<Handshake>> ConnectOverIwarp(Handshake::Context context,
+                                                    const Parameters& parameters) {
+  auto handshake = std::make_unique<IwarpHandshake>(
+      context, NewIwarpConnection(context.site, *context.ends.station));
+  PORTCAP_TRY(handshake->Start(parameters));
+  return handshake;
+}
+
+std::unique_ptr<Handshake> AnswerOverIwarp(Handshake::Context context,
+                                           std::unique_ptr<iwarp::Connection> request) {
+  return std::make_unique<IwarpHandshake>(context, std::move(request));
+}
+
+}  // namespace portcap::cma

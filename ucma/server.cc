@@ -1,0 +1,149 @@
+// Who owns which id, and the queues of events.
+
+#include "portcap/ucma/server.h"
+
+#include <cerrno>
+
+#include "portcap/cma/refusal.h"
+#include "portcap/ucma/abi.h"
+
+namespace portcap::ucma {
+namespace {
+
+bool IsRequest(const rdma_ucm_event_resp& event) {
+  return event.event == static_cast<std::uint32_t>(CmEventType::kConnectRequest);
+}
+
+}  // namespace
+
+using cma::Refusal;
+
+std::unique_ptr<Session> Server::Open(Client client, std::function<void(bool)> on_ready) {
+  return std::make_unique<Session>(*this, client, std::move(on_ready));
+}
+
+Session::Session(Server& server, Client client, std::function<void(bool)> on_ready)
+    : server_(server),
+      client_(client),
+      handle_(++server.sessions_opened_),
+      on_ready_(std::move(on_ready)) {
+  server_.sessions_.emplace(handle_, this);
+}
+
+Session::~Session() {
+  while (!numbers_.empty()) Destroy(*server_.entries_.Find(*numbers_.begin()));
+  server_.sessions_.erase(handle_);
+}
+
+Result<Session::Entry*> Session::FindAny(std::uint32_t number) const {
+  Entry* entry = server_.entries_.Find(number);
+  if (entry == nullptr) return Refusal(ENOENT, "there is no such id");
+  if (entry->session != this) return Refusal(EINVAL, "the id belongs to another channel");
+  return entry;
+}
+
+Result<Session::Entry*> Session::Find(std::uint32_t number) const {
+  Entry* entry = PORTCAP_TRY(FindAny(number));
+  if (entry->id->state() == cma::Id::State::kRemoved) {
+    return Refusal(ENXIO, "the id's device has been removed");
+  }
+  return entry;
+}
+
+Session::Entry& Session::Add(std::unique_ptr<cma::Id> id, std::uint64_t uid) {
+  Entry& entry = server_.entries_.Add({.session = this, .uid = uid, .id = std::move(id)});
+  entry.id->SetHandler([&entry](const cma::Event& event) { OnEvent(entry, event); });
+  if (client_.privileged) entry.id->AllowLowPorts();
+  numbers_.insert(entry.number);
+  return entry;
+}
+
+void Session::Destroy(Entry& entry) {
+  while (!entry.groups.empty()) Leave(*server_.memberships_.Find(*entry.groups.begin()));
+  // Nobody has learnt of the ids that unread requests brought, so nobody else would destroy them.
+  for (const Queued& unread : Withdraw(entry)) {
+    Entry* brought = IsRequest(unread.event) ? server_.entries_.Find(unread.event.id) : nullptr;
+    if (brought != nullptr && brought->listener == &entry) brought->session->Destroy(*brought);
+  }
+  numbers_.erase(entry.number);
+  server_.entries_.Remove(entry);
+}
+
+void Session::TakeOver(Entry& entry) {
+  std::list<Queued> unread = entry.session->Withdraw(entry);
+  entry.session->numbers_.erase(entry.number);
+  entry.session = this;
+  entry.events_queued = unread.size();
+  numbers_.insert(entry.number);
+  queue_.splice(queue_.end(), unread);
+  UpdateReadiness();
+}
+
+void Session::Leave(Membership& membership) {
+  Withdraw(*membership.member, &membership);
+  membership.member->groups.erase(membership.number);
+  server_.memberships_.Remove(membership);
+}
+
+void Session::OnEvent(Entry& entry, const cma::Event& event) {
+  if (entry.uid != 0) entry.session->Queue(entry, nullptr, entry.number, event);
+}
+
+void Session::OnRequest(Entry& listener, std::unique_ptr<cma::Id> id, const cma::Event& event) {
+  Entry& brought = listener.session->Add(std::move(id), 0);
+  brought.listener = &listener;
+  listener.session->Queue(listener, nullptr, brought.number, event);
+}
+
+void Session::OnJoin(Membership& membership, const cma::Event& event) {
+  Entry& member = *membership.member;
+  if (member.uid == 0 || member.id->state() == cma::Id::State::kRemoved) return;
+  member.session->Queue(member, &membership, membership.number, event);
+}
+
+void Session::Queue(Entry& entry, Membership* membership, std::uint32_t number,
+                    const cma::Event& event) {
+  Queued& queued =
+      queue_.emplace_back(Queued{&entry, membership, ToAbi(event, entry.id->ends().qp_type)});
+  queued.event.uid = membership != nullptr ? membership->uid : entry.uid;
+  queued.event.id = number;
+  ++entry.events_queued;
+  UpdateReadiness();
+}
+
+Result<rdma_ucm_event_resp> Session::NextEvent() {
+  if (queue_.empty()) return Refusal(EAGAIN, "there is no event");
+  const auto [entry, membership, event] = queue_.front();
+  queue_.pop_front();
+  UpdateReadiness();
+
+  --entry->events_queued;
+  ++entry->events_read;
+  if (membership != nullptr) ++membership->events_read;
+  if (IsRequest(event)) {
+    entry->id->MakeRoom();
+    Entry* brought = server_.entries_.Find(event.id);
+    if (brought != nullptr && brought->listener == entry) brought->listener = nullptr;
+  }
+  return event;
+}
+
+std::list<Session::Queued> Session::Withdraw(Entry& entry, const Membership* membership) {
+  std::list<Queued> taken;
+  for (auto next = queue_.begin(); next != queue_.end() && entry.events_queued > 0;) {
+    const auto queued = next++;
+    if (queued->entry != &entry || (membership && queued->membership != membership)) continue;
+    taken.splice(taken.end(), queue_, queued);
+    --entry.events_queued;
+  }
+  UpdateReadiness();
+  return taken;
+}
+
+void Session::UpdateReadiness() {
+  if (ready_ == !queue_.empty()) return;
+  ready_ = !ready_;
+  if (on_ready_) on_ready_(ready_);
+}
+
+}  // namespace portcap::ucma
