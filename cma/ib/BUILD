@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "portcap_library")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 package(default_visibility = [
     "//cma:__subpackages__",
@@ -44,10 +44,32 @@ portcap_library(
         "listeners.h",
         "route.h",
         "state.h",
-        "station.h",
+        "switchboard.h",
     ],
     deps = [
         ":messages",
         "//cma:timeline",
     ],
+)
+
+portcap_library(
+    name = "two_agents",
+    testonly = True,
+    hdrs = ["two_agents.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":ib",
+        "//base:testing",
+    ],
+)
+
+portcap_test(
+    name = "ib_test",
+    srcs = [
+        "agent_test.cc",
+        "messages_test.cc",
+        "paths_test.cc",
+        "transitions_test.cc",
+    ],
+    deps = [":two_agents"],
 )

@@ -1,6 +1,6 @@
 #include "portcap/cma/ib/agent.h"
 
-#include "portcap/cma/ib/station.h"
+#include "portcap/cma/ib/switchboard.h"
 
 namespace portcap::cma::ib {
 namespace {
@@ -13,19 +13,19 @@ std::uint64_t Scatter(std::uint64_t value) {
 
 }  // namespace
 
-std::pair<std::unique_ptr<Id>, Connection&> Station::Create() {
+std::pair<std::unique_ptr<Id>, Connection&> Switchboard::Create() {
   // In a message, id 0 stands for one that is not known.
   do {
     ++last_id;
   } while (last_id == 0 || connections.contains(last_id));
   Connection& connection =
-      connections.emplace(last_id, Connection{.station = *this, .local_id = last_id}).first->second;
+      connections.emplace(last_id, Connection{.board = *this, .local_id = last_id}).first->second;
   std::unique_ptr<Id> id(new Id(connection));
   connection.owner = id.get();
   return {std::move(id), connection};
 }
 
-void Station::Send(PathRecord path, const Mad& mad) const {
+void Switchboard::Send(PathRecord path, const Mad& mad) const {
   const PkeyEntry* entry = FindPkey(port, path.pkey);
   if (entry == nullptr) return;
   path.pkey = entry->pkey;
@@ -35,23 +35,23 @@ void Station::Send(PathRecord path, const Mad& mad) const {
 
 Agent::Agent(Timeline& timeline, Port port, std::function<void(const Datagram&)> send,
              Options options)
-    : station_(new Station{timeline, std::move(port), std::move(send), options}) {
-  const std::uint64_t place = Scatter(station_->guid().value) + station_->port.number;
+    : board_(new Switchboard{timeline, std::move(port), std::move(send), options}) {
+  const std::uint64_t place = Scatter(board_->guid().value) + board_->port.number;
   const std::uint64_t start = Scatter(Scatter(options.seed) ^ place);
-  station_->transaction_prefix = static_cast<std::uint32_t>(start >> 32);
-  station_->last_id = static_cast<std::uint32_t>(start);
+  board_->transaction_prefix = static_cast<std::uint32_t>(start >> 32);
+  board_->last_id = static_cast<std::uint32_t>(start);
 }
 
 Agent::~Agent() = default;
 
-void Agent::SetPort(Port port) { station_->port = std::move(port); }
+void Agent::SetPort(Port port) { board_->port = std::move(port); }
 
 std::unique_ptr<Id> Agent::CreateId(Handler handler) {
-  std::unique_ptr<Id> id = station_->Create().first;
+  std::unique_ptr<Id> id = board_->Create().first;
   id->SetHandler(std::move(handler));
   return id;
 }
 
-std::size_t Agent::id_count() const { return station_->connections.size(); }
+std::size_t Agent::id_count() const { return board_->connections.size(); }
 
 }  // namespace portcap::cma::ib

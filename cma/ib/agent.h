@@ -30,7 +30,7 @@ using Handler = std::function<void(const Event&)>;
 
 class Id;
 struct Connection;
-struct Station;
+struct Switchboard;
 
 // What a listener hears.
 struct Request {
@@ -95,7 +95,7 @@ class Id {
   Result<ib_uverbs_qp_attr> QpAttributes(std::uint32_t qp_state) const;
 
  private:
-  friend struct Station;
+  friend struct Switchboard;
   explicit Id(Connection& connection) : connection_(connection) {}
 
   Connection& connection_;
@@ -134,7 +134,7 @@ class Agent {
   std::size_t id_count() const;
 
  private:
-  std::unique_ptr<Station> station_;
+  std::unique_ptr<Switchboard> board_;
 };
 
 }  // namespace portcap::cma::ib

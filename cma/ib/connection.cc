@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "portcap/cma/ib/station.h"
+#include "portcap/cma/ib/switchboard.h"
 #include "portcap/cma/refusal.h"
 
 namespace portcap::cma::ib {
@@ -24,7 +24,7 @@ void GiveUp(Connection& connection) {
 
 void AwaitAnswer(Connection& connection) {
   const Duration timeout = connection.question->patience.timeout;
-  connection.timer = connection.station.timeline.After(timeout, [&connection] {
+  connection.timer = connection.board.timeline.After(timeout, [&connection] {
     if (connection.question->patience.retries <= 0) return GiveUp(connection);
     --connection.question->patience.retries;
     connection.Send(connection.question->mad);
@@ -34,12 +34,12 @@ void AwaitAnswer(Connection& connection) {
 
 // From here on, a request with the same ids counts as a new one.
 void ForgetPeer(Connection& connection) {
-  Station& station = connection.station;
+  Switchboard& board = connection.board;
   if (const auto guid = std::exchange(connection.claimed, std::nullopt)) {
-    station.by_peer_id.erase({*guid, connection.remote_id});
-    station.by_peer_qp.erase({*guid, connection.terms.remote_qp});
+    board.by_peer_id.erase({*guid, connection.remote_id});
+    board.by_peer_qp.erase({*guid, connection.terms.remote_qp});
   }
-  if (const auto key = std::exchange(connection.lookup, std::nullopt)) station.lookups.erase(*key);
+  if (const auto key = std::exchange(connection.lookup, std::nullopt)) board.lookups.erase(*key);
 }
 
 void Close(Connection& connection, State next) {
@@ -70,7 +70,7 @@ Route Connection::Alternate() const {
 }
 
 Message Connection::Opening(Body body) const {
-  const std::uint64_t own = std::uint64_t{station.transaction_prefix} << 32 | local_id;
+  const std::uint64_t own = std::uint64_t{board.transaction_prefix} << 32 | local_id;
   return {own, local_id, remote_id, std::move(body)};
 }
 
@@ -81,7 +81,7 @@ Message Connection::Following(Body body) const {
 Mra Connection::LastMra() const { return {service_timeout, last_private_data, Unanswered()}; }
 
 void Connection::Send(const Mad& mad) const {
-  if (route.exists()) station.Send(route.path, mad);
+  if (route.exists()) board.Send(route.path, mad);
 }
 
 Result<void> Connection::Send(const Message& message) const {
@@ -109,8 +109,8 @@ void Connection::Claim(Guid guid, std::uint32_t id, std::uint32_t qp_number) {
   claimed = guid;
   remote_id = id;
   terms.remote_qp = qp_number;
-  station.by_peer_id[{guid, id}] = this;
-  station.by_peer_qp[{guid, qp_number}] = this;
+  board.by_peer_id[{guid, id}] = this;
+  board.by_peer_qp[{guid, qp_number}] = this;
 }
 
 void Connection::StartOver(Route new_route, Patience new_patience) {
@@ -134,9 +134,9 @@ void Connection::EnterIdle() { Close(*this, State::kIdle); }
 
 void Connection::EnterTimewait() {
   Close(*this, State::kTimewait);
-  timer = station.timeline.After(TimeOf(route.ack_timeout), [this] {
+  timer = board.timeline.After(TimeOf(route.ack_timeout), [this] {
     if (owner == nullptr) {
-      station.connections.erase(std::uint32_t{local_id});
+      board.connections.erase(std::uint32_t{local_id});
       return;
     }
     EnterIdle();

@@ -101,7 +101,7 @@ struct Connection {
   // The connection may be gone afterwards.
   void Tell(const Event& event) const;
 
-  Station& station;
+  Switchboard& board;
   const std::uint32_t local_id;
   std::uint32_t remote_id = 0;
   Id* owner = nullptr;  // Null once destroyed.
@@ -111,7 +111,7 @@ struct Connection {
   LapState lap_state = LapState::kUnused;
   Services services;  // A listener's, or the one that a SIDR_REQ asked for.
   std::uint64_t transaction = 0;
-  std::optional<Guid> claimed;  // The peer's device, while the station finds this by it.
+  std::optional<Guid> claimed;  // The peer's device, while the switchboard finds this by it.
   std::optional<LookupKey> lookup;
   Terms terms;
 

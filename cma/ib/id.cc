@@ -4,7 +4,7 @@
 
 #include "portcap/cma/ib/agent.h"
 #include "portcap/cma/ib/info.h"
-#include "portcap/cma/ib/station.h"
+#include "portcap/cma/ib/switchboard.h"
 #include "portcap/cma/refusal.h"
 
 namespace portcap::cma::ib {
@@ -28,14 +28,14 @@ Result<void> CheckReq(const Req& req, const PathRecord& path,
   return {};
 }
 
-Req CompleteReq(Req req, const Station& station, const PathRecord& path,
+Req CompleteReq(Req req, const Switchboard& board, const PathRecord& path,
                 const std::optional<PathRecord>& alternate) {
-  req.ca_guid = station.guid();
+  req.ca_guid = board.guid();
   req.pkey = path.pkey;
   req.mtu = path.mtu;
-  req.primary = ToWire(path, station.options.ack_delay);
+  req.primary = ToWire(path, board.options.ack_delay);
   req.alternate.reset();
-  if (alternate) req.alternate = ToWire(*alternate, station.options.ack_delay);
+  if (alternate) req.alternate = ToWire(*alternate, board.options.ack_delay);
   if (req.transport == Transport::kXrc) {
     // An XRC initiator only sends.
     req.responder_resources = req.retry_count = req.rnr_retry_count = 0;
@@ -45,8 +45,8 @@ Req CompleteReq(Req req, const Station& station, const PathRecord& path,
 }
 
 Rep CompleteRep(Rep rep, const Connection& connection) {
-  rep.ca_guid = connection.station.guid();
-  rep.target_ack_delay = connection.station.options.ack_delay;
+  rep.ca_guid = connection.board.guid();
+  rep.target_ack_delay = connection.board.options.ack_delay;
   rep.ee_context = 0;
   if (connection.terms.xrc_target()) {
     // An XRC target only receives.
@@ -62,7 +62,7 @@ Rep CompleteRep(Rep rep, const Connection& connection) {
 // a path that leads nowhere.
 void TakeLeave(Id& id, Connection& connection) {
   if (connection.AwaitsRep()) {
-    const Bytes guid = *EncodeInfo(InfoKind::kCaGuid, connection.station.guid());
+    const Bytes guid = *EncodeInfo(InfoKind::kCaGuid, connection.board.guid());
     (void)id.SendRej({.reason = RejectReason::kTimeout, .additional_info = guid});
   } else if (connection.OwesRep() || connection.AwaitsRtu() || connection.OwesRtu()) {
     (void)id.SendRej({.reason = RejectReason::kConsumerDefined});
@@ -80,14 +80,14 @@ void TakeLeave(Id& id, Connection& connection) {
 }  // namespace
 
 Id::~Id() {
-  Station& station = connection_.station;
+  Switchboard& board = connection_.board;
   const auto handler = std::move(connection_.handler);  // Freed last: it may own other ids.
   TakeLeave(*this, connection_);
   connection_.owner = nullptr;
   if (connection_.In(State::kTimewait)) return;
-  if (connection_.In(State::kListen)) station.listeners.Remove(connection_.services);
+  if (connection_.In(State::kListen)) board.listeners.Remove(connection_.services);
   connection_.EnterIdle();
-  station.connections.erase(std::uint32_t{connection_.local_id});
+  board.connections.erase(std::uint32_t{connection_.local_id});
 }
 
 State Id::state() const { return connection_.state; }
@@ -103,7 +103,7 @@ Result<std::uint64_t> Id::Listen(std::uint64_t service_id, std::uint64_t mask,
   if (!connection_.In(State::kIdle)) return connection_.Cannot("listen");
   if (!heard) return Refusal(EINVAL, "a listener needs a handler for its requests");
   connection_.services =
-      PORTCAP_TRY(connection_.station.listeners.Add({service_id, mask}, std::move(heard)));
+      PORTCAP_TRY(connection_.board.listeners.Add({service_id, mask}, std::move(heard)));
   connection_.state = State::kListen;
   return connection_.services.id;
 }
@@ -112,7 +112,7 @@ Result<void> Id::SendReq(Req req, const PathRecord& path,
                          const std::optional<PathRecord>& alternate) {
   if (!connection_.In(State::kIdle)) return connection_.Cannot("send a REQ");
   PORTCAP_TRY(CheckReq(req, path, alternate));
-  const Station& station = connection_.station;
+  const Switchboard& board = connection_.board;
   const Terms terms{.transport = req.transport,
                     .connector = true,
                     .mtu = path.mtu,
@@ -123,12 +123,11 @@ Result<void> Id::SendReq(Req req, const PathRecord& path,
                     .receive_psn = req.starting_psn & k24Bits};
   const Patience patience{2 * TimeOf(path.packet_lifetime) + TimeOf(req.remote_response_timeout),
                           req.max_cm_retries};
-  const Message message =
-      connection_.Opening(CompleteReq(std::move(req), station, path, alternate));
+  const Message message = connection_.Opening(CompleteReq(std::move(req), board, path, alternate));
   const Mad mad = PORTCAP_TRY(Encode(message));
-  Route route = PORTCAP_TRY(FindRoute(station.port, path));
+  Route route = PORTCAP_TRY(FindRoute(board.port, path));
   std::unique_ptr<Route> second;
-  if (alternate) second = std::make_unique<Route>(PORTCAP_TRY(FindRoute(station.port, *alternate)));
+  if (alternate) second = std::make_unique<Route>(PORTCAP_TRY(FindRoute(board.port, *alternate)));
 
   connection_.StartOver(std::move(route), patience);
   connection_.alternate = std::move(second);
@@ -204,14 +203,14 @@ Result<void> Id::SendDrep(Drep drep) {
 Result<void> Id::SendLap(Lap lap, const PathRecord& alternate) {
   if (!connection_.BetweenLaps()) return connection_.Cannot("send a LAP");
   if (!connection_.route.exists()) return NoWayLeft();
-  const Station& station = connection_.station;
+  const Switchboard& board = connection_.board;
   lap.remote_qp_number = connection_.terms.remote_qp;
   lap.remote_response_timeout = TimeCodeWithin(connection_.patience.timeout);
-  lap.alternate = ToWire(alternate, station.options.ack_delay);
+  lap.alternate = ToWire(alternate, board.options.ack_delay);
   const Mad mad = PORTCAP_TRY(Encode(connection_.Opening(std::move(lap))));
   PathRecord path = alternate;
   path.pkey = connection_.route.path.pkey;  // A LAP cannot change it.
-  connection_.proposed = std::make_unique<Route>(PORTCAP_TRY(FindRoute(station.port, path)));
+  connection_.proposed = std::make_unique<Route>(PORTCAP_TRY(FindRoute(board.port, path)));
   connection_.proposed->AllowFor(connection_.terms.peer_ack_delay);
   connection_.lap_state = LapState::kSent;
   connection_.Ask(mad, TimedOut::kLap);
@@ -230,7 +229,7 @@ Result<void> Id::SendSidrReq(SidrReq req, const PathRecord& path, Duration timeo
   if (!connection_.In(State::kIdle)) return connection_.Cannot("send a SIDR_REQ");
   req.pkey = path.pkey;
   const Mad mad = PORTCAP_TRY(Encode(connection_.Opening(std::move(req))));
-  connection_.StartOver(PORTCAP_TRY(FindRoute(connection_.station.port, path)), {timeout, retries});
+  connection_.StartOver(PORTCAP_TRY(FindRoute(connection_.board.port, path)), {timeout, retries});
   connection_.state = State::kSidrReqSent;
   connection_.Ask(mad, TimedOut::kSidrReq);
   return {};
@@ -269,7 +268,7 @@ Result<void> Id::NotifyEstablished() {
   if (!connection_.AwaitsRtu()) return connection_.Cannot("become established");
   connection_.StopAsking();
   connection_.state = State::kEstablished;
-  connection_.notice = connection_.station.timeline.After({}, [&connection = connection_] {
+  connection_.notice = connection_.board.timeline.After({}, [&connection = connection_] {
     if (connection.In(State::kEstablished)) connection.Tell(Established{});
   });
   return {};

@@ -3,7 +3,7 @@
 #include <cerrno>
 
 #include "portcap/cma/ib/agent.h"
-#include "portcap/cma/ib/station.h"
+#include "portcap/cma/ib/switchboard.h"
 #include "portcap/cma/refusal.h"
 
 namespace portcap::cma::ib {
@@ -66,13 +66,13 @@ ib_uverbs_ah_attr AddressOf(const Route& route, const Port& port) {
 
 // Only a path with a LID counts, so RoCE has none.
 bool CanMigrate(const Connection& connection) {
-  return AddressOf(connection.Alternate(), connection.station.port).dlid != 0;
+  return AddressOf(connection.Alternate(), connection.board.port).dlid != 0;
 }
 
 void AddAlternate(const Connection& connection, ib_uverbs_qp_attr& attributes) {
   const Route alternate = connection.Alternate();
   attributes.qp_attr_mask |= kAlternatePath;
-  attributes.alt_ah_attr = AddressOf(alternate, connection.station.port);
+  attributes.alt_ah_attr = AddressOf(alternate, connection.board.port);
   attributes.alt_pkey_index = alternate.pkey_index;
   attributes.alt_port_num = alternate.port_number;
   attributes.alt_timeout = alternate.ack_timeout;
@@ -82,7 +82,7 @@ ib_uverbs_qp_attr ForInit(const Connection& connection) {
   std::uint32_t access = kRemoteWrite;
   if (connection.terms.responder_resources > 0) {
     access |= kRemoteRead | kRemoteAtomic;
-    if (connection.station.options.can_flush) access |= kFlushGlobal | kFlushPersistent;
+    if (connection.board.options.can_flush) access |= kFlushGlobal | kFlushPersistent;
   }
   return {.qp_attr_mask = kState | kAccessFlags | kPkeyIndex | kPort,
           .qp_state = kInit,
@@ -99,7 +99,7 @@ ib_uverbs_qp_attr ForReceiving(const Connection& connection) {
       .path_mtu = terms.mtu,
       .rq_psn = terms.receive_psn,
       .dest_qp_num = terms.remote_qp,
-      .ah_attr = AddressOf(connection.route, connection.station.port)};
+      .ah_attr = AddressOf(connection.route, connection.board.port)};
   if (terms.transport == Transport::kRc || terms.xrc_target()) {
     attributes.qp_attr_mask |= kResponderResources | kMinRnrTimer;
     attributes.max_dest_rd_atomic = terms.responder_resources;

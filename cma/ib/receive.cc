@@ -3,12 +3,12 @@
 
 #include "portcap/cma/ib/agent.h"
 #include "portcap/cma/ib/info.h"
-#include "portcap/cma/ib/station.h"
+#include "portcap/cma/ib/switchboard.h"
 
 namespace portcap::cma::ib {
 namespace {
 
-Connection* Find(const Station::ByPeer& table, Guid guid, std::uint32_t number) {
+Connection* Find(const Switchboard::ByPeer& table, Guid guid, std::uint32_t number) {
   const auto found = table.find({guid, number});
   return found == table.end() ? nullptr : found->second;
 }
@@ -20,20 +20,20 @@ Rej OfferGid(RejectReason reason, const Gid& gid) {
 
 class Arrival {
  public:
-  Arrival(Station& station, const PathRecord& way_back, const Message& message)
-      : station_(station), way_back_(way_back), message_(message) {}
+  Arrival(Switchboard& board, const PathRecord& way_back, const Message& message)
+      : board_(board), way_back_(way_back), message_(message) {}
 
   void operator()(const Req& req) const {
-    if (const Connection* known = Find(station_.by_peer_id, req.ca_guid, message_.local_id)) {
+    if (const Connection* known = Find(board_.by_peer_id, req.ca_guid, message_.local_id)) {
       if (known->In(State::kMraReqSent)) Reply(known->Following(known->LastMra()));
       return;
     }
     if (RefuseStale(req.ca_guid, req.qp_number, Answered::kReq)) return;
 
-    auto [id, connection] = station_.Create();
+    auto [id, connection] = board_.Create();
     Adopt(req, connection);
     const std::optional<Rej> bad_path = TakePaths(req, connection);
-    const auto heard = station_.listeners.Find(req.service_id);
+    const auto heard = board_.listeners.Find(req.service_id);
     if (heard && !bad_path) return (*heard)({std::move(id), req, connection.route.path});
     (void)id->SendRej(heard ? *bad_path : Rej{.reason = RejectReason::kInvalidServiceId});
   }
@@ -74,7 +74,7 @@ class Arrival {
     if (connection == nullptr) return RepeatAnswerToRep();
     if (!connection->AwaitsRep()) return;
     if (connection->terms.xrc_initiator()) rep.qp_number = rep.ee_context;
-    if (Find(station_.by_peer_id, rep.ca_guid, message_.local_id) != nullptr) return;
+    if (Find(board_.by_peer_id, rep.ca_guid, message_.local_id) != nullptr) return;
     if (RefuseStale(rep.ca_guid, rep.qp_number, Answered::kRep)) return;
     Adopt(rep, *connection);
     connection->Tell(std::move(rep));
@@ -111,7 +111,7 @@ class Arrival {
 
   void operator()(const Lap& lap) const {
     Connection* connection = Addressee();
-    if (connection == nullptr || station_.port.Has(Cap::kEthAh)) return;
+    if (connection == nullptr || board_.port.Has(Cap::kEthAh)) return;
     if (connection->InLap(LapState::kMraSent)) {
       return Reply(connection->Following(connection->LastMra()));
     }
@@ -136,15 +136,15 @@ class Arrival {
 
   void operator()(const SidrReq& req) const {
     const Connection::LookupKey key{message_.local_id, way_back_.remote_lid, way_back_.remote_gid};
-    if (!station_.lookups.insert(key).second) return;
-    auto [id, connection] = station_.Create();
+    if (!board_.lookups.insert(key).second) return;
+    auto [id, connection] = board_.Create();
     connection.state = State::kSidrReqReceived;
     connection.lookup = key;
     connection.remote_id = message_.local_id;
     connection.transaction = message_.transaction;
     connection.services.id = req.service_id;
     connection.route = RouteBack();
-    const auto heard = station_.listeners.Find(req.service_id);
+    const auto heard = board_.listeners.Find(req.service_id);
     if (heard) return (*heard)({std::move(id), req, way_back_});
     (void)id->SendSidrRep({.status = SidrStatus::kUnsupported});
   }
@@ -158,8 +158,8 @@ class Arrival {
 
  private:
   Connection* Live(std::uint32_t local_id) const {
-    const auto found = station_.connections.find(local_id);
-    if (found == station_.connections.end() || found->second.owner == nullptr) return nullptr;
+    const auto found = board_.connections.find(local_id);
+    if (found == board_.connections.end() || found->second.owner == nullptr) return nullptr;
     return &found->second;
   }
 
@@ -176,18 +176,18 @@ class Arrival {
     }
     // A peer that gives up may never have learnt our id.
     const Info guid = DecodeInfo(InfoKind::kCaGuid, rej.additional_info).value_or(Guid{});
-    return Find(station_.by_peer_id, std::get<Guid>(guid), message_.local_id);
+    return Find(board_.by_peer_id, std::get<Guid>(guid), message_.local_id);
   }
 
   // Replies hold only data that has fitted a message before.
-  void Reply(const Message& reply) const { station_.Send(way_back_, *Encode(reply)); }
+  void Reply(const Message& reply) const { board_.Send(way_back_, *Encode(reply)); }
   void Reply(Body body) const {
     Reply({message_.transaction, message_.remote_id, message_.local_id, std::move(body)});
   }
 
   // A peer that offers a QP which is still connected here has forgotten that connection.
   bool RefuseStale(Guid guid, std::uint32_t qp_number, Answered answered) const {
-    const Connection* old = Find(station_.by_peer_qp, guid, qp_number);
+    const Connection* old = Find(board_.by_peer_qp, guid, qp_number);
     if (old == nullptr) return false;
     Reply(Rej{.reason = RejectReason::kStaleConnection, .answered = answered});
     if (old->In(State::kEstablished)) (void)old->owner->SendDreq();
@@ -233,19 +233,19 @@ class Arrival {
 
   // Good for answers, but not for a QP.
   Route RouteBack() const {
-    return {.path = way_back_, .port_number = static_cast<std::uint8_t>(station_.port.number)};
+    return {.path = way_back_, .port_number = static_cast<std::uint8_t>(board_.port.number)};
   }
 
   Result<Route> RouteOf(const WirePath& wire, Pkey pkey, std::uint8_t mtu) const {
-    PathRecord path = FromWire(station_.port, wire, way_back_);
+    PathRecord path = FromWire(board_.port, wire, way_back_);
     path.pkey = pkey;
     path.mtu = mtu;
-    return FindRoute(station_.port, path);
+    return FindRoute(board_.port, path);
   }
 
   // Or says why not. Linux blames the GID for an unknown pkey too.
   std::optional<Rej> TakePaths(const Req& req, Connection& connection) const {
-    const Port& port = station_.port;
+    const Port& port = board_.port;
     auto primary = RouteOf(req.primary, req.pkey, req.mtu);
     if (!primary) {
       if (port.gids.empty()) return Rej{.reason = RejectReason::kInvalidGid};
@@ -265,14 +265,14 @@ class Arrival {
   std::uint8_t HopLimitBack() const {
     constexpr std::uint8_t kUnlimited = 255;
     constexpr std::uint64_t kLinkLocal = 0xfe80ULL << 48;
-    if (!station_.port.Has(Cap::kEthAh)) return way_back_.hop_limit > 0 ? kUnlimited : 0;
+    if (!board_.port.Has(Cap::kEthAh)) return way_back_.hop_limit > 0 ? kUnlimited : 0;
     // Such a GID holds its MAC, so Linux looks at no route.
     const bool unrouted = way_back_.gid_type == GidType::kRoceV1 &&
                           way_back_.remote_gid.subnet_prefix() == kLinkLocal;
-    return unrouted ? kUnlimited : station_.options.ip_hop_limit;
+    return unrouted ? kUnlimited : board_.options.ip_hop_limit;
   }
 
-  Station& station_;
+  Switchboard& board_;
   const PathRecord& way_back_;
   const Message& message_;
 };
@@ -281,7 +281,7 @@ class Arrival {
 
 void Agent::Receive(const Datagram& datagram) {
   const Result<Message> message = Decode(datagram.mad);
-  if (message) std::visit(Arrival(*station_, datagram.path, *message), message->body);
+  if (message) std::visit(Arrival(*board_, datagram.path, *message), message->body);
 }
 
 }  // namespace portcap::cma::ib

@@ -15,7 +15,7 @@
 namespace portcap::cma::ib {
 
 // What the ids of one agent share.
-struct Station {
+struct Switchboard {
   // By a device and a number that is unique on it.
   using ByPeer = std::map<std::pair<Guid, std::uint32_t>, Connection*>;
 
