@@ -1,4 +1,5 @@
 exports_files([
     ".clang-tidy",
+    "docs/fabric-files.md",
     "docs/matrix.md",
 ])

@@ -68,3 +68,22 @@ portcap_library(
         "//fabric:description",
     ],
 )
+
+portcap_test(
+    name = "file_test",
+    srcs = [
+        "file_test.cc",
+        "refusal_test.cc",
+    ],
+    data = [
+        "fabric_v1.toml",
+        "//:docs/fabric-files.md",
+        "//tests/cli:snapshot_v1.json",
+    ],
+    deps = [
+        ":file",
+        "//addr:snapshot",
+        "//addr:test_host",
+        "//base:testing",
+    ],
+)

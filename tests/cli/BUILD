@@ -1,5 +1,10 @@
 load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
+exports_files(
+    ["snapshot_v1.json"],
+    visibility = ["//fabric/file:__pkg__"],
+)
+
 portcap_library(
     name = "run_portcap",
     testonly = True,
@@ -17,6 +22,7 @@ portcap_test(
     name = "cli_test",
     srcs = [
         "commands_test.cc",
+        "fabric_test.cc",
         "ports_test.cc",
     ],
     data = [

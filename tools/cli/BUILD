@@ -35,6 +35,7 @@ portcap_library(
     deps = [
         ":console",
         "//addr:snapshot",
+        "//fabric/file",
         "//tools/ping",
     ],
 )

@@ -53,8 +53,14 @@ CLI::Option* AddCount(CLI::App& app, const std::string& names, T& target, std::u
 void AddHostOptions(CLI::App& app, HostArguments& host) {
   CLI::Option* sysroot =
       AddText(app, "--sysroot", "DIR", host.sysroot, "Read the captured tree DIR/sys");
-  AddText(app, "--snapshot", "FILE", host.snapshot, "Read a snapshot; - is standard input")
-      ->excludes(sysroot);
+  CLI::Option* snapshot =
+      AddText(app, "--snapshot", "FILE", host.snapshot, "Read a snapshot; - is standard input")
+          ->excludes(sysroot);
+  CLI::Option* fabric =
+      AddText(app, "--fabric", "FILE", host.fabric, "Read a host of a fabric file, or of builtin")
+          ->excludes(sysroot, snapshot);
+  AddText(app, "--host", "NAME", host.fabric_host, "That host ($PORTCAP_HOST, or the first)")
+      ->needs(fabric);
   AddDuration(app, "--timeout", host.device_timeout, "Give up on a device after this (5s)");
 }
 
@@ -183,7 +189,8 @@ CLI::App& AddCommand(CLI::App& parent, const Help& help, Command& chosen) {
 
 // The command may follow options, and is `ports` if there is none.
 void PutCommandFirst(const CLI::App& app, std::vector<std::string>& arguments) {
-  constexpr std::string_view kTakeValues[] = {"--sysroot", "--snapshot", "--timeout"};
+  constexpr std::string_view kTakeValues[] = {"--sysroot", "--snapshot", "--fabric", "--host",
+                                              "--timeout"};
   constexpr std::string_view kStandAlone[] = {"-h", "--help", "--version"};
   if (!arguments.empty() && std::ranges::count(kStandAlone, arguments.front()) > 0) return;
   auto word = arguments.begin();

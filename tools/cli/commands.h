@@ -16,6 +16,8 @@ namespace portcap::cli {
 struct HostArguments {
   std::optional<std::string> sysroot;
   std::optional<std::string> snapshot;
+  std::optional<std::string> fabric;
+  std::optional<std::string> fabric_host;
   std::optional<Duration> device_timeout;
 };
 

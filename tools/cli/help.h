@@ -27,7 +27,8 @@ inline constexpr Help kPortsHelp{"ports", "List the ports and what each can do (
   portcap ports -v
   portcap ports mlx5_0/1 --json
   portcap ports --sysroot ./sosreport
-  portcap ports --snapshot node7.json)"};
+  portcap ports --snapshot node7.json
+  portcap ports --fabric builtin --host b)"};
 
 inline constexpr Help kRouteHelp{
     "route", "Say which port, GID and pkey reach an address, and why not the others",
@@ -36,7 +37,8 @@ inline constexpr Help kRouteHelp{
   portcap route 192.0.2.7 --from 192.0.2.12
   portcap route fe80::2%eth2
   portcap route ib:fe80::2:c903:f9:bfa1%0x8001
-  portcap route 192.0.2.7 --snapshot node7.json)"};
+  portcap route 192.0.2.7 --snapshot node7.json
+  portcap route 192.0.2.130 --fabric builtin --host a)"};
 
 inline constexpr Help kPingHelp{"ping", "Connect, then verify SEND, RDMA WRITE and RDMA READ",
                                 R"(Examples:
@@ -47,6 +49,7 @@ inline constexpr Help kPingHelp{"ping", "Connect, then verify SEND, RDMA WRITE a
 inline constexpr Help kSnapshotHelp{"snapshot", "Save the ports, addresses and routes as JSON",
                                     R"(Examples:
   portcap snapshot -o node7.json
+  portcap snapshot --fabric cluster.toml --host node7
   ssh node7 portcap snapshot | portcap route 192.0.2.9 --snapshot -)"};
 
 inline constexpr Help kMatrixHelp{

@@ -2,16 +2,39 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
+
 #include "portcap/addr/host_source.h"
 #include "portcap/addr/snapshot.h"
 #include "portcap/base/file.h"
 #include "portcap/capabilities/verbs_probe.h"
+#include "portcap/fabric/file/file.h"
 
 namespace portcap::cli {
+namespace {
+
+constexpr const char* kStandardInput = "standard input";
+
+Result<Host> LoadFabricHost(const std::string& file, const std::optional<std::string>& name) {
+  const fabric::Description description =
+      PORTCAP_TRY(file == "-" ? fabric::ParseFabric(PORTCAP_TRY(ReadInput(file)), kStandardInput)
+                              : fabric::LoadFabric(file));
+  if (name) return PORTCAP_TRY(fabric::HostNamed(description, *name))->host;
+
+  const char* variable = std::getenv("PORTCAP_HOST");
+  if (variable == nullptr || *variable == '\0') return description.hosts.front().host;
+  const Result<const fabric::HostDescription*> found = fabric::HostNamed(description, variable);
+  if (found) return (*found)->host;
+  Error error = found.error();
+  error.cause += ", which PORTCAP_HOST asks for";
+  return error;
+}
+
+}  // namespace
 
 Result<std::string> ReadInput(const std::string& name) {
   // /dev/stdin cannot be opened when it is a socket, as under ssh, or another user's pipe.
-  Result<std::string> text = name == "-" ? ReadAll(STDIN_FILENO, "standard input") : ReadFile(name);
+  Result<std::string> text = name == "-" ? ReadAll(STDIN_FILENO, kStandardInput) : ReadFile(name);
   if (text) return text;
   Error error = text.error();
   error.code = ErrorCode::kInvalidFile;
@@ -19,9 +42,10 @@ Result<std::string> ReadInput(const std::string& name) {
 }
 
 Result<Host> LoadHost(const HostArguments& arguments) {
+  if (arguments.fabric) return LoadFabricHost(*arguments.fabric, arguments.fabric_host);
   if (arguments.snapshot) {
     const std::string& name = *arguments.snapshot;
-    return ReadSnapshot(PORTCAP_TRY(ReadInput(name)), name == "-" ? "standard input" : name);
+    return ReadSnapshot(PORTCAP_TRY(ReadInput(name)), name == "-" ? kStandardInput : name);
   }
   const Duration timeout = arguments.device_timeout.value_or(kDeviceTimeout);
   if (arguments.sysroot) return ReadSysroot(*arguments.sysroot, timeout);

@@ -71,6 +71,7 @@ void NoteTrouble(const PortTable& table) {
 }
 
 void NoteAbsence(const HostArguments& host) {
+  if (host.fabric) return Note("This host has no RDMA ports. Give it one with [[host.port]].");
   Note(host.sysroot || host.snapshot ? "No RDMA ports were captured. What to try on that host:"
                                      : "No RDMA ports. What to try next:");
   Note("  a card is fitted:  load its driver, such as: modprobe mlx5_ib");
