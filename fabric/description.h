@@ -41,11 +41,11 @@ struct HostDescription {
 
 // Something done to a host.
 struct Change {
-  enum class Kind { kPortDown, kPortUp, kRemoveDevice, kRestoreDevice };
+  enum class Kind { kPortDown, kPortUp, kRemoveDevice, kRestoreDevice, kFailOver };
 
   Kind kind = Kind::kPortDown;
   std::string host;
-  std::string target;  // The name of the port or the device.
+  std::string target;  // The name of the port, the device or the bond.
 
   bool operator==(const Change&) const = default;
 };

@@ -39,6 +39,9 @@ void HostState::Apply(const Change& change) {
       return;
     case Change::Kind::kRestoreDevice:
       return Restore(change.target);
+    case Change::Kind::kFailOver:  // The next member's address is taken to be the next one.
+      ++std::ranges::find(whole_.links, change.target, &Link::name)->address.bytes.back();
+      return;
   }
 }
 

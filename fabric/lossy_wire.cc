@@ -20,9 +20,9 @@ Faults LossyWires::Between(const Station& from, const Station& to) const {
   // Two InfiniBand ports of one host still talk through the switch.
   const bool inside = from.port->Has(Cap::kTechIb) ? &from == &to : from.host == to.host;
   if (inside) return {};
-  const Faults& near = faults_[from.wire];
+  const Faults near = On(from.wire);
   if (from.wire == to.wire) return near;
-  const Faults& far = faults_[to.wire];
+  const Faults far = On(to.wire);
   return {.drop = Either(near.drop, far.drop),
           .duplicate = Either(near.duplicate, far.duplicate),
           .reorder = Either(near.reorder, far.reorder),

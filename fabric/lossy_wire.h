@@ -26,6 +26,7 @@ class LossyWires {
   bool Loses(const Station& from, const Station& to);
 
  private:
+  Faults On(std::size_t wire) const { return wire < faults_.size() ? faults_[wire] : Faults{}; }
   Faults Between(const Station& from, const Station& to) const;
   Duration HoldBack(const Faults& faults);
 

@@ -156,7 +156,7 @@ std::optional<Arrival> Topology::FollowGid(const Station& from, const PathRecord
 }
 
 std::optional<IpArrival> Topology::Follow(const Station& from, const IpAddress& source,
-                                const IpAddress& destination) const {
+                                          const IpAddress& destination) const {
   if (!from.Works()) return std::nullopt;
   Interface sender = InterfaceOf(from, from.port->netdev);
   for (const auto& [address, holder] : Under(by_address_, source.ToGid())) {

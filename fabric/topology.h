@@ -53,7 +53,7 @@ class Topology {
 
   // An IP packet. Of several ports on the netdev that it reaches, one with iWARP is preferred.
   std::optional<IpArrival> Follow(const Station& from, const IpAddress& source,
-                        const IpAddress& destination) const;
+                                  const IpAddress& destination) const;
 
   std::optional<HardwareAddress> FindNeighbour(std::size_t host, const Link& link,
                                                const IpAddress& address) const;

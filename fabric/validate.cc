@@ -28,10 +28,10 @@ Result<std::size_t> Find(std::string_view owner, std::string_view kind, std::str
   if (found != items.end()) return static_cast<std::size_t>(found - items.begin());
   std::set<std::string> names;
   for (const Item& item : items) names.insert(std::invoke(name_of, item));
-  return Invalid(
-      fmt::format("{} has no {} \"{}\"", owner, kind, Printable(name)),
-      names.empty() ? fmt::format("add the {} to the fabric's description", kind)
-                    : "use one of: " + Join(std::vector(names.begin(), names.end()), ", "));
+  return Invalid(fmt::format("{} has no {} \"{}\"", owner, kind, Printable(name)),
+                 names.empty()
+                     ? fmt::format("add the {} to the fabric's description", kind)
+                     : "use one of: " + Join(std::vector(names.begin(), names.end()), ", "));
 }
 
 template <typename Item, typename NameOf>
@@ -51,6 +51,14 @@ Result<void> CheckNames(std::string_view owner, std::string_view kind,
 Result<void> CheckDevice(const Host& host, std::string_view name) {
   PORTCAP_TRY(Find("host " + *host.name, "device", name, host.table.ports, DeviceName));
   return {};
+}
+
+Result<void> CheckBond(const Host& host, std::string_view name) {
+  const Link& link =
+      host.links[PORTCAP_TRY(Find("host " + *host.name, "link", name, host.links, &Link::name))];
+  if (link.kind == "bond" && !link.address.bytes.empty()) return {};
+  return Invalid(fmt::format("{} of host {} cannot fail over", name, *host.name),
+                 "name a bond that has a hardware address");
 }
 
 Result<void> CheckCanBeActive(const Host& host, const Port& port) {
@@ -171,6 +179,7 @@ Result<void> Validate(const Description& description, const Change& change) {
   if (change.kind == kRemoveDevice || change.kind == kRestoreDevice) {
     return CheckDevice(host, change.target);
   }
+  if (change.kind == kFailOver) return CheckBond(host, change.target);
   const Port* port = PORTCAP_TRY(RequirePort(host, change.target));
   return change.kind == kPortUp ? CheckCanBeActive(host, *port) : Result<void>();
 }
