@@ -95,3 +95,19 @@ portcap_test(
         "//base:testing",
     ],
 )
+
+portcap_library(
+    name = "port_options",
+    hdrs = ["port_options.h"],
+)
+
+portcap_library(
+    name = "uplink",
+    hdrs = ["uplink.h"],
+    deps = [
+        ":port_options",
+        ":qp_table",
+        "//addr",
+        "//cma/ib:messages",
+    ],
+)

@@ -2,6 +2,8 @@ load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 package(default_visibility = [
     "//consumer:__pkg__",
+    "//examples:__subpackages__",
+    "//fabric:__subpackages__",
     "//tests:__subpackages__",
     "//tools:__subpackages__",
 ])

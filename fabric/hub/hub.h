@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "portcap/base/fd.h"
+#include "portcap/fabric/fabric.h"
+
+namespace portcap::fabric {
+
+// Serves a fabric in real time to processes, each over one Unix socket, on a thread of its own.
+// Thread-safe. Destroying it is to them as the removal of every device.
+class Hub {
+ public:
+  static Result<std::unique_ptr<Hub>> Start(Fabric fabric);
+  ~Hub();
+
+  // Takes processes of this user at a new socket, which goes with the hub.
+  Result<void> ListenAt(const std::filesystem::path& socket);
+
+  // A socket for Attachment::Open, within this process.
+  Result<Fd> Connect();
+
+  // How many have ever attached to a host.
+  std::size_t attached() const;
+
+  // Whether a host has an rdma_cm listener. Waits for one until the deadline.
+  bool AwaitListener(std::string_view host, const Deadline& deadline);
+};
+
+}  // namespace portcap::fabric

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "portcap/addr/host.h"
+#include "portcap/cma/ib/path_record.h"
+#include "portcap/fabric/port_options.h"
+#include "portcap/fabric/qp_table.h"
+
+// What one process's software verbs need of the fabric. The fabric numbers QPs and carries packets
+// between them. It never looks inside one: transport, memory and completions are the process's.
+namespace portcap::fabric {
+
+// A device that is removed and returns has a new index, and none of its old QPs.
+struct QpName {
+  int device = 0;  // Its index in the host's table.
+  std::uint32_t number = 0;
+
+  auto operator<=>(const QpName&) const = default;
+};
+
+inline constexpr std::uint32_t kMulticastQp = 0xffffff;
+
+// As seen from the process that holds it.
+struct Packet {
+  QpName local;
+  int port = 0;  // Its number on that device.
+
+  // On iWARP these two are unused, and the packet follows the QP's connection. Otherwise `path`
+  // has the port's own pkey entry, and a multicast packet has the group as its remote GID. On
+  // arrival that is `local_gid`, and `local` is each QP that is attached in turn.
+  std::uint32_t remote_qp = 0;
+  cma::ib::PathRecord path;
+
+  // The payload of the largest frame that a real device would cut it into. A link with a smaller
+  // MTU loses it.
+  std::uint32_t frame_size = 0;
+
+  static constexpr std::size_t kLargestContent = (std::size_t{256} << 10) + 256;
+  Bytes content;
+};
+
+// Thread-safe. Once the fabric has gone, calls fail with ENODEV and packets are lost.
+class Uplink {
+ public:
+  // Called on the uplink's own thread, one at a time and in the fabric's order. Each has returned
+  // before the process can read a CM event that happened later, so a disconnect never overtakes
+  // data. These may call Send and host, and nothing else.
+  class Listener {
+   public:
+    virtual ~Listener() = default;
+    virtual void OnPacket(Packet packet) = 0;
+
+    // The iWARP CM has moved a QP: to RTS with the agreed depths, or to the error state.
+    virtual void OnQpMoved(QpName qp, QpState state, cma::iwarp::ReadDepths depths) = 0;
+
+    // A port or a device has changed. If the fabric has gone, the host has no devices left.
+    virtual void OnHostChanged(const Host& before, const Host& now) = 0;
+  };
+
+  virtual ~Uplink() = default;
+
+  // Null for none. When this returns, the last listener is not being called.
+  virtual void SetListener(Listener* listener) = 0;
+
+  // These never wait.
+  virtual std::shared_ptr<const Host> host() const = 0;
+  virtual PortOptions OptionsOf(const Port& port) const = 0;
+
+  // On InfiniBand and RoCE it may be lost, repeated or late, as the wire's faults say, and is lost
+  // without a word if it leads nowhere. On iWARP it arrives in order, or the connection ends.
+  // It is queued without limit, so the caller keeps a window.
+  virtual void Send(Packet packet) = 0;
+
+  // These wait for the uplink's thread, so hold no lock that the listener takes. A failure has an
+  // errno in `os_error`.
+  virtual Result<QpName> CreateQp(int device, bool iwarp) = 0;
+  virtual Result<void> JoinGroup(QpName qp, int port, const Gid& group) = 0;
+  virtual Result<void> LeaveGroup(QpName qp, int port, const Gid& group) = 0;
+
+  // These keep their place among packets and CM commands, and never wait. Only an iWARP QP's state
+  // is the fabric's affair (QpTable::Move).
+  virtual void MoveQp(QpName qp, QpState state) = 0;
+  virtual void DestroyQp(QpName qp) = 0;
+};
+
+}  // namespace portcap::fabric

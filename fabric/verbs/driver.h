@@ -1,0 +1,26 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <memory>
+#include <vector>
+
+#include "portcap/fabric/uplink.h"
+#include "portcap/provider/provider.h"
+
+namespace portcap::fabric::verbs {
+
+// The software devices of one process on one host. Thread-safe. What is opened on it keeps it
+// alive. calls.h has the verbs.
+class Driver {
+ public:
+  static Result<std::shared_ptr<Driver>> Start(std::shared_ptr<Uplink> uplink);
+
+  // Those that are present now. Each stays valid for as long as the driver.
+  std::vector<ibv_device*> Devices();
+
+  // Valid for as long as the driver.
+  Provider provider();
+};
+
+}  // namespace portcap::fabric::verbs
