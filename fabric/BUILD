@@ -10,6 +10,7 @@ portcap_library(
     name = "description",
     hdrs = ["description.h"],
     deps = [
+        ":port_options",
         "//addr",
         "//cma:settings",
     ],

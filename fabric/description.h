@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "portcap/addr/host.h"
 #include "portcap/base/clock.h"
 #include "portcap/cma/settings.h"
+#include "portcap/fabric/port_options.h"
 
 // A software fabric, as data. docs/fabric.md gives the file that holds one.
 namespace portcap::fabric {
@@ -18,6 +20,10 @@ struct Faults {
   double duplicate = 0;
   double reorder = 0;  // It is held back, so that later ones overtake it.
   Duration delay{};    // Up to this much is added to each, which keeps its place.
+
+  // These narrow the above. Other packets pass untouched.
+  std::optional<std::string> from;  // Only what this host sends.
+  std::uint32_t larger_than = 0;    // Unless 0, only frames with more payload than this.
 
   bool operator==(const Faults&) const = default;
 };
@@ -35,17 +41,26 @@ struct HostDescription {
   Host host;  // With a name, an IP configuration, and an index for each device.
   std::map<std::string, std::string> wires;  // By port name. Other ports reach only themselves.
   cma::Settings settings;
+  std::map<std::string, PortOptions> port_options;  // By port name. Other ports have the defaults.
 
   bool operator==(const HostDescription&) const = default;
 };
 
 // Something done to a host.
 struct Change {
-  enum class Kind { kPortDown, kPortUp, kRemoveDevice, kRestoreDevice, kFailOver };
+  enum class Kind {
+    kPortDown,
+    kPortUp,
+    kRemoveDevice,
+    kRestoreDevice,
+    kFailOver,
+    kSilenceHost,  // Its ports stay active, but nothing leaves or reaches it.
+    kResumeHost,
+  };
 
   Kind kind = Kind::kPortDown;
   std::string host;
-  std::string target;  // The name of the port, the device or the bond.
+  std::string target;  // The name of the port, the device or the bond. Empty for the whole host.
 
   bool operator==(const Change&) const = default;
 };

@@ -42,6 +42,10 @@ void HostState::Apply(const Change& change) {
     case Change::Kind::kFailOver:  // The next member's address is taken to be the next one.
       ++std::ranges::find(whole_.links, change.target, &Link::name)->address.bytes.back();
       return;
+    case Change::Kind::kSilenceHost:
+    case Change::Kind::kResumeHost:
+      silent_ = change.kind == Change::Kind::kSilenceHost;
+      return;
   }
 }
 

@@ -22,6 +22,7 @@ class HostState {
   // Those of removed devices too: their cables are still there.
   const std::vector<Port>& ports() const { return whole_.table.ports; }
   bool IsPresent(const Port& port) const { return !removed_.contains(port.device.name); }
+  bool silent() const { return silent_; }
 
  private:
   void SetLink(std::string_view port_name, bool up);
@@ -29,6 +30,7 @@ class HostState {
 
   Host whole_;
   std::set<std::string> removed_;
+  bool silent_ = false;
   std::map<std::string, int> sm_lids_;  // By port name: what each shows while it is up.
 };
 

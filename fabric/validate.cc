@@ -179,6 +179,11 @@ Result<void> Validate(const Description& description, const Change& change) {
   if (change.kind == kRemoveDevice || change.kind == kRestoreDevice) {
     return CheckDevice(host, change.target);
   }
+  if (change.kind == kSilenceHost || change.kind == kResumeHost) {
+    if (change.target.empty()) return {};
+    return Invalid(fmt::format("only a whole host is silenced, not {}", Printable(change.target)),
+                   "name only the host, or take the port down");
+  }
   if (change.kind == kFailOver) return CheckBond(host, change.target);
   const Port* port = PORTCAP_TRY(RequirePort(host, change.target));
   return change.kind == kPortUp ? CheckCanBeActive(host, *port) : Result<void>();
