@@ -21,7 +21,7 @@ def _clang_tidy_impl(target, ctx):
         ctx.actions.run_shell(
             inputs = depset([source, ctx.file._config], transitive = [context.headers]),
             outputs = [stamp],
-            command = 'out=$1; shift; clang-tidy-19 --quiet "$@" >"$out" 2>&1 || { cat "$out"; exit 1; }',
+            command = 'out=$1; shift; clang-tidy-22 --quiet "$@" >"$out" 2>&1 || { cat "$out"; exit 1; }',
             arguments = [stamp.path, "--config-file=" + ctx.file._config.path] + checks +
                         [source.path, "--"] + _flags(context),
             mnemonic = "ClangTidy",

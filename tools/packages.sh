@@ -12,7 +12,8 @@ readonly LAB_PACKAGES=(
   rdmacm-utils
 )
 readonly TEST_PACKAGES=(
-  clang-format-19 clang-tidy-19 libgmock-dev libgtest-dev libxml2-utils shellcheck tshark
+  clang-format-19 clang-tidy-22 libgmock-dev libgtest-dev libxml2-utils shellcheck tshark
+  ibverbs-utils perftest
 )
 
 # Installs those of the named packages that are missing.
