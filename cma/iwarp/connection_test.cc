@@ -158,8 +158,10 @@ TEST(ConnectionTest, AnswersARequestAsSiwDoes) {
     int os_error;
     std::string connector_sees;
   };
-  const auto accept = [](Offer offer) { return [=](Pair& p) { return p.b->Accept(offer); }; };
-  const auto reject = [](Bytes data) { return [=](Pair& p) { return p.b->Reject(data); }; };
+  const auto accept = [](const Offer& offer) {
+    return [=](Pair& p) { return p.b->Accept(offer); };
+  };
+  const auto reject = [](const Bytes& data) { return [=](Pair& p) { return p.b->Reject(data); }; };
   const Case cases[] = {
       {"a reject", reject(ToBytes("busy")), 0, "failed ECONNRESET busy"},
       {"the longest reject", reject(Bytes(251)), 0, "failed ECONNRESET 251 bytes"},

@@ -10,9 +10,14 @@ namespace portcap::fabric {
 namespace {
 
 using capture::TcpHeader;
+using capture::Wire;
+using octets::AppendBig;
 using octets::AppendLittle;
 
 enum class Block : std::uint32_t { kSection = 0x0a0d0d0a, kInterface = 1, kPacket = 6 };
+
+constexpr unsigned kEthernetLinkType = 1;
+constexpr unsigned kErfLinkType = 197;
 
 void AppendBlock(Bytes& file, Block type, Bytes body) {
   constexpr std::size_t kFramingSize = 12;
@@ -21,6 +26,24 @@ void AppendBlock(Bytes& file, Block type, Bytes body) {
   AppendLittle<4>(file, kFramingSize + body.size());
   octets::Append(file, body);
   AppendLittle<4>(file, kFramingSize + body.size());
+}
+
+// InfiniBand has a link type of its own, but Wireshark 4.0 reads it only in Endace's format.
+Bytes ErfRecord(Duration at, ByteView packet) {
+  constexpr std::size_t kHeaderSize = 16;
+  constexpr unsigned kInfiniBandType = 21;
+  constexpr unsigned kVaryingLength = 0x04;
+  constexpr Duration kSecond = std::chrono::seconds(1);
+  Bytes record;
+  AppendLittle<4>(record, (at % kSecond) * (std::int64_t{1} << 32) / kSecond);
+  AppendLittle<4>(record, at / kSecond);
+  AppendBig<1>(record, kInfiniBandType);
+  AppendBig<1>(record, kVaryingLength);
+  AppendBig<2>(record, kHeaderSize + packet.size());
+  AppendBig<2>(record, 0);  // None was lost.
+  AppendBig<2>(record, packet.size());
+  octets::Append(record, packet);
+  return record;
 }
 
 Gid GidOf(const Address& address) {
@@ -36,7 +59,7 @@ Capture::Capture() {
   AppendLittle<4>(body, 1);           // Version 1.0.
   AppendLittle<8>(body, -1);          // The length is not given.
   AppendBlock(file_, Block::kSection, std::move(body));
-  InterfaceFor(capture::LinkType::kEthernet);  // libpcap refuses a file that has none.
+  InterfaceFor(Wire::kEthernet);  // libpcap refuses a file that has none.
 }
 
 void Capture::OnDatagram(Duration at, const cma::ib::Datagram& datagram) {
@@ -86,24 +109,25 @@ void Capture::AddTcp(Duration at, const Socket& from, const Socket& to, unsigned
 
 void Capture::Add(Duration at, const capture::Packet& packet) {
   const auto microseconds = std::chrono::duration_cast<std::chrono::microseconds>(at).count();
+  const Bytes bytes = packet.wire == Wire::kEthernet ? packet.bytes : ErfRecord(at, packet.bytes);
   Bytes body;
-  AppendLittle<4>(body, InterfaceFor(packet.link));
+  AppendLittle<4>(body, InterfaceFor(packet.wire));
   AppendLittle<4>(body, microseconds >> 32);
   AppendLittle<4>(body, microseconds);
-  AppendLittle<4>(body, packet.bytes.size());  // As captured.
-  AppendLittle<4>(body, packet.bytes.size());  // As sent.
-  octets::Append(body, packet.bytes);
+  AppendLittle<4>(body, bytes.size());  // As captured.
+  AppendLittle<4>(body, bytes.size());  // As sent.
+  octets::Append(body, bytes);
   AppendBlock(file_, Block::kPacket, std::move(body));
 }
 
 // InfiniBand's is added only when needed, since tcpdump cannot read a file that has two kinds.
-std::size_t Capture::InterfaceFor(capture::LinkType link) {
+std::size_t Capture::InterfaceFor(Wire wire) {
   const auto index =
-      static_cast<std::size_t>(std::ranges::find(interfaces_, link) - interfaces_.begin());
+      static_cast<std::size_t>(std::ranges::find(interfaces_, wire) - interfaces_.begin());
   if (index == interfaces_.size()) {
-    interfaces_.push_back(link);
+    interfaces_.push_back(wire);
     Bytes body;
-    AppendLittle<4>(body, static_cast<unsigned>(link));
+    AppendLittle<4>(body, wire == Wire::kEthernet ? kEthernetLinkType : kErfLinkType);
     AppendLittle<4>(body, 0);  // Packets are not cut short.
     AppendBlock(file_, Block::kInterface, std::move(body));
   }

@@ -31,11 +31,11 @@ class Capture final : public Tap {
   void AddTcp(Duration at, const Socket& from, const Socket& to, unsigned flags,
               ByteView data = {});
   void Add(Duration at, const capture::Packet& packet);
-  std::size_t InterfaceFor(capture::LinkType link);
+  std::size_t InterfaceFor(capture::Wire wire);
 
   mutable std::mutex mutex_;  // Guards all below.
   Bytes file_;
-  std::vector<capture::LinkType> interfaces_;
+  std::vector<capture::Wire> interfaces_;
   std::map<std::pair<Socket, Socket>, std::uint32_t> next_sequence_;  // By sender and receiver.
 };
 

@@ -120,7 +120,7 @@ Packet EthernetPacket(const Route& route, EtherType type, ByteView payload) {
   }
   AppendBig<2>(out, static_cast<unsigned>(type));
   Append(out, payload);
-  return {LinkType::kEthernet, std::move(out)};
+  return {Wire::kEthernet, std::move(out)};
 }
 
 // Takes a UDP or TCP packet that lacks only its checksum.
@@ -201,7 +201,7 @@ Packet InfiniBandPacket(const Datagram& datagram) {
   Append(out, rest);
   if (!global) AppendLittle<kIcrcSize>(out, Icrc(masked_lrh, rest));
   AppendLittle<2>(out, octets::Crc(kCrc16, out));  // The variant CRC.
-  return {LinkType::kInfiniBand, std::move(out)};
+  return {Wire::kInfiniBand, std::move(out)};
 }
 
 Packet RoceV2Packet(const Datagram& datagram) {
@@ -229,7 +229,7 @@ Packet MadPacket(const Datagram& datagram) {
 }
 
 std::uint32_t RoceV2Icrc(ByteView packet) {
-  const std::size_t ip_size = packet.front() >> 4 == std::byte{4} ? kIpv4Size : kIpv6Size;
+  const std::size_t ip_size = (packet.front() >> 4) == std::byte{4} ? kIpv4Size : kIpv6Size;
   Bytes masked_udp = Joined({packet.subspan(ip_size, kUdpChecksumAt)});
   AppendBig<2>(masked_udp, 0xffff);
   return GlobalIcrc(packet.first(ip_size), masked_udp, packet.subspan(ip_size + kUdpSize));

@@ -10,11 +10,10 @@
 // is made up from that.
 namespace portcap::fabric::capture {
 
-// Numbered as pcap numbers them.
-enum class LinkType { kEthernet = 1, kInfiniBand = 247 };
+enum class Wire { kEthernet, kInfiniBand };
 
 struct Packet {
-  LinkType link = LinkType::kEthernet;
+  Wire wire = Wire::kEthernet;
   Bytes bytes;
 };
 
