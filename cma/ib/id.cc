@@ -79,6 +79,7 @@ void TakeLeave(Id& id, Connection& connection) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only reading the absent side of a Result throws.
 Id::~Id() {
   Switchboard& board = connection_.board;
   const auto handler = std::move(connection_.handler);  // Freed last: it may own other ids.

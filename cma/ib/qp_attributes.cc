@@ -50,8 +50,7 @@ ib_uverbs_ah_attr AddressOf(const Route& route, const Port& port) {
   const bool ethernet = port.Has(Cap::kEthAh);
   if (!ethernet) {
     address.dlid = path.remote_lid;
-    // Until a subnet manager says that the port has one LID, Linux allows for 128.
-    if (port.sm_lid == 0) address.src_path_bits = path.local_lid & 0x7f;
+    address.src_path_bits = route.path_bits;
   }
   if (ethernet || path.hop_limit > 0) {
     address.is_global = 1;
@@ -142,9 +141,8 @@ ib_uverbs_qp_attr ForNewAlternate(const Connection& connection) {
 Result<ib_uverbs_qp_attr> Id::QpAttributes(std::uint32_t qp_state) const {
   const bool knows_peer = connection_.OwesRep() || connection_.AwaitsRtu() ||
                           connection_.OwesRtu() || connection_.In(State::kEstablished);
-  if (!knows_peer && !(qp_state == kInit && connection_.AwaitsRep())) {
-    return connection_.Cannot("give these QP attributes");
-  }
+  const bool knows_enough = knows_peer || (qp_state == kInit && connection_.AwaitsRep());
+  if (!knows_enough) return connection_.Cannot("give these QP attributes");
   switch (qp_state) {
     case kInit:
       return ForInit(connection_);

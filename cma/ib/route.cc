@@ -62,11 +62,14 @@ Result<Route> FindRoute(const Port& port, const PathRecord& path) {
                  fmt::format("{} is not in partition {}", port.Name(), path.pkey.ToString()),
                  "use a pkey that `portcap ports -v` lists", ENOENT};
   }
+  // Until a subnet manager says that the port has one LID, Linux allows for 128.
+  const unsigned lid_mask = port.sm_lid == 0 ? 0x7f : 0;
   return Route{.path = path,
                .pkey_index = static_cast<std::uint16_t>(pkey->index),
                .gid_index = static_cast<std::uint8_t>(gid->index),
                .port_number = static_cast<std::uint8_t>(port.number),
-               .ack_timeout = static_cast<std::uint8_t>(path.packet_lifetime + 1)};
+               .ack_timeout = static_cast<std::uint8_t>(path.packet_lifetime + 1),
+               .path_bits = static_cast<std::uint8_t>(path.local_lid & lid_mask)};
 }
 
 WirePath ToWire(const PathRecord& path, std::uint8_t ack_delay) {

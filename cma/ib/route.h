@@ -25,6 +25,7 @@ struct Route {
   std::uint8_t gid_index = 0;
   std::uint8_t port_number = 0;
   std::uint8_t ack_timeout = 0;
+  std::uint8_t path_bits = 0;  // Which of the port's LIDs it leaves from.
 
   bool exists() const { return port_number != 0; }
 
