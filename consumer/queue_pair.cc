@@ -40,7 +40,7 @@ Result<std::unique_ptr<QueuePair>> QueuePair::Create(const Provider& provider, c
   }
   std::unique_ptr<QueuePair> pair(new QueuePair);
   pair->sinks_need_remote_write_ = port.Has(Cap::kReadInv);
-  pair->domain_ = PORTCAP_TRY(Domain::Open(provider, port.device));
+  pair->domain_ = PORTCAP_TRY(Domain::Open(provider, port));
   pair->events_ = PORTCAP_TRY(pair->domain_->CreateCompletionChannel());
   pair->cq_ = PORTCAP_TRY(pair->domain_->CreateCq(2 * depth, pair->events_.get()));
   const auto requests = static_cast<std::uint32_t>(depth);

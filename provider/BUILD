@@ -8,15 +8,28 @@ package(default_visibility = [
     "//tools:__subpackages__",
 ])
 
-# The interfaces, and owned objects made through them.
+# All that a provider needs. It links to nothing.
 portcap_library(
-    name = "provider",
-    srcs = ["domain.cc"],
+    name = "interfaces",
     hdrs = [
-        "domain.h",
+        "interfaces.h",
         "provider.h",
     ],
+)
+
+# For callers: loading a provider, and owned objects made through one.
+portcap_library(
+    name = "provider",
+    srcs = [
+        "domain.cc",
+        "load.cc",
+    ],
+    hdrs = [
+        "domain.h",
+        "load.h",
+    ],
     deps = [
+        ":interfaces",
         "//capabilities",
         "@ibverbs",
     ],
@@ -27,4 +40,15 @@ portcap_library(
     srcs = ["ibverbs_provider.cc"],
     hdrs = ["ibverbs_provider.h"],
     deps = [":provider"],
+)
+
+portcap_test(
+    name = "provider_test",
+    srcs = ["provider_test.cc"],
+    data = ["//examples/counting_provider:libcounting_provider.so"],
+    deps = [
+        ":ibverbs_provider",
+        "//base:testing",
+        "//examples/counting_provider:call_counts",
+    ],
 )

@@ -13,11 +13,12 @@ Result<Owned<T>> Domain::Own(T* object, int (*release)(T*), std::string_view act
   return SystemError(fmt::format("{} {}", action, name_), os_error);
 }
 
-Result<std::shared_ptr<Domain>> Domain::Open(const Provider& provider, const Device& device) {
-  const auto* verbs = provider.Query<BaseVerbs>();
-  if (verbs == nullptr) {
+Result<std::shared_ptr<Domain>> Domain::Open(const Provider& provider, const Port& port) {
+  const Device& device = port.device;
+  const auto verbs = provider.Query<BaseVerbs>({device.name.c_str(), port.number});
+  if (!verbs) {
     return Error{.code = ErrorCode::kUnsupported,
-                 .cause = "the provider does not offer the base verbs interface",
+                 .cause = "the provider does not offer the base verbs interface for " + port.Name(),
                  .remedy = "use a provider that was built for this portcap"};
   }
   std::shared_ptr<Domain> domain(new Domain(*verbs, device.name));
@@ -38,23 +39,22 @@ Result<std::shared_ptr<Domain>> Domain::Open(const Provider& provider, const Dev
 }
 
 Result<Owned<ibv_mr>> Domain::Register(std::span<std::byte> memory, int access) const {
-  return Own(verbs_->reg_mr(pd_.get(), memory.data(), memory.size(), access), verbs_->dereg_mr,
+  return Own(verbs_.reg_mr(pd_.get(), memory.data(), memory.size(), access), verbs_.dereg_mr,
              "register memory with");
 }
 
 Result<Owned<ibv_comp_channel>> Domain::CreateCompletionChannel() const {
-  return Own(verbs_->create_comp_channel(context_.get()), verbs_->destroy_comp_channel,
+  return Own(verbs_.create_comp_channel(context_.get()), verbs_.destroy_comp_channel,
              "create a completion channel on");
 }
 
 Result<Owned<ibv_cq>> Domain::CreateCq(int entries, ibv_comp_channel* channel) const {
-  return Own(verbs_->create_cq(context_.get(), entries, nullptr, channel, 0), verbs_->destroy_cq,
+  return Own(verbs_.create_cq(context_.get(), entries, nullptr, channel, 0), verbs_.destroy_cq,
              "create a completion queue on");
 }
 
 Result<Owned<ibv_qp>> Domain::CreateQp(ibv_qp_init_attr attributes) const {
-  return Own(verbs_->create_qp(pd_.get(), &attributes), verbs_->destroy_qp,
-             "create a queue pair on");
+  return Own(verbs_.create_qp(pd_.get(), &attributes), verbs_.destroy_qp, "create a queue pair on");
 }
 
 }  // namespace portcap

@@ -9,7 +9,7 @@
 
 #include "portcap/base/result.h"
 #include "portcap/capabilities/port.h"
-#include "portcap/provider/provider.h"
+#include "portcap/provider/interfaces.h"
 
 namespace portcap {
 
@@ -20,9 +20,9 @@ using Owned = std::unique_ptr<T, int (*)(T*)>;
 // An open device with a protection domain. It must outlive what it makes. Thread-safe.
 class Domain {
  public:
-  static Result<std::shared_ptr<Domain>> Open(const Provider& provider, const Device& device);
+  static Result<std::shared_ptr<Domain>> Open(const Provider& provider, const Port& port);
 
-  const BaseVerbs& verbs() const { return *verbs_; }
+  const BaseVerbs& verbs() const { return verbs_; }
 
   Result<Owned<ibv_mr>> Register(std::span<std::byte> memory, int access) const;
   Result<Owned<ibv_comp_channel>> CreateCompletionChannel() const;
@@ -30,13 +30,13 @@ class Domain {
   Result<Owned<ibv_qp>> CreateQp(ibv_qp_init_attr attributes) const;
 
  private:
-  Domain(const BaseVerbs& verbs, std::string name) : verbs_(&verbs), name_(std::move(name)) {}
+  Domain(const BaseVerbs& verbs, std::string name) : verbs_(verbs), name_(std::move(name)) {}
 
   // Takes what a verb returned, or its errno.
   template <typename T>
   Result<Owned<T>> Own(T* object, int (*release)(T*), std::string_view action) const;
 
-  const BaseVerbs* verbs_;
+  BaseVerbs verbs_;
   std::string name_;
   Owned<ibv_context> context_{nullptr, nullptr};
   Owned<ibv_pd> pd_{nullptr, nullptr};

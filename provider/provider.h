@@ -1,11 +1,15 @@
 #pragma once
 
-#include <infiniband/verbs.h>
-
+#include <algorithm>
 #include <array>
-#include <cstddef>
+#include <bit>
+#include <cerrno>
 #include <cstdint>
+#include <optional>
+#include <type_traits>
 
+// A provider is a source of verbs objects. It is asked for each interface by GUID, through one C
+// function, so that a new interface never breaks an old provider or an old caller.
 namespace portcap {
 
 // Names one version of one interface. An interface never changes; a new version has a new GUID.
@@ -15,46 +19,53 @@ struct InterfaceGuid {
   bool operator==(const InterfaceGuid&) const = default;
 };
 
-// A source of verbs objects, with C's layout and calling convention. `self` and the interfaces must
-// outlive every object made through them. Thread-safe.
-struct Provider {
-  void* self;
-  // Null for a GUID that the provider does not know.
-  const void* (*query_interface)(void* self, const InterfaceGuid* guid);
+struct PortName {
+  const char* device;
+  int number;
+};
 
-  template <typename Interface>
-  const Interface* Query() const {
-    if (query_interface == nullptr) return nullptr;
-    return static_cast<const Interface*>(query_interface(self, &Interface::kGuid));
+// Returns the interface's table, or null for "unsupported": a GUID that the provider does not know,
+// or an interface that this port lacks. `port` lasts only for the call.
+using QueryInterfaceFunction = const void*(void* self, const InterfaceGuid* guid,
+                                           const PortName* port);
+
+// An interface is a struct of function pointers with a `kGuid`. Each member has a default, which is
+// usually this: it fails with EOPNOTSUPP, as a result and in errno.
+struct Unsupported {
+  template <typename R, typename... Arguments>
+  using Slot = R (*)(Arguments...);
+
+  template <typename R, typename... Arguments>
+  constexpr operator Slot<R, Arguments...>() const {  // NOLINT(google-explicit-constructor)
+    return [](Arguments...) -> R {
+      errno = EOPNOTSUPP;
+      if constexpr (std::is_pointer_v<R>) return nullptr;
+      if constexpr (std::is_integral_v<R>) return EOPNOTSUPP;
+    };
   }
 };
 
-// The control path of a reliable connection. Each slot behaves as the ibv_ function of its name.
-// The data path is not here: the inline ibv_post_send and ibv_poll_cq go through ibv_context.ops.
-struct BaseVerbs {
-  static constexpr InterfaceGuid kGuid{{0x6b, 0x1f, 0x52, 0xd4, 0x93, 0x0e, 0x4c, 0x7a, 0xa1, 0x58,
-                                        0x2d, 0xc6, 0x47, 0xe9, 0xb0, 0x35}};
+// Has C's layout. `self` and the tables must outlive every object made through them. Thread-safe.
+struct Provider {
+  void* self;
+  QueryInterfaceFunction* query_interface;
 
-  ibv_context* (*open_device)(void* self, const char* name);  // ENODEV for an unknown name.
-  int (*close_device)(ibv_context*);
-
-  ibv_pd* (*alloc_pd)(ibv_context*);
-  int (*dealloc_pd)(ibv_pd*);
-
-  ibv_mr* (*reg_mr)(ibv_pd*, void* address, std::size_t length, int access);
-  int (*dereg_mr)(ibv_mr*);
-
-  ibv_comp_channel* (*create_comp_channel)(ibv_context*);
-  int (*destroy_comp_channel)(ibv_comp_channel*);
-
-  ibv_cq* (*create_cq)(ibv_context*, int entries, void* user, ibv_comp_channel*, int vector);
-  int (*destroy_cq)(ibv_cq*);
-  int (*get_cq_event)(ibv_comp_channel*, ibv_cq** cq, void** user);
-  void (*ack_cq_events)(ibv_cq*, unsigned count);
-
-  ibv_qp* (*create_qp)(ibv_pd*, ibv_qp_init_attr*);
-  int (*modify_qp)(ibv_qp*, ibv_qp_attr*, int mask);
-  int (*destroy_qp)(ibv_qp*);
+  // With the default in each slot that the provider left null. Empty if it is unsupported.
+  template <typename Interface>
+  std::optional<Interface> Query(const PortName& port) const {
+    const void* table =
+        query_interface != nullptr ? query_interface(self, &Interface::kGuid, &port) : nullptr;
+    if (table == nullptr) return std::nullopt;
+    using Slots = std::array<std::uintptr_t, sizeof(Interface) / sizeof(std::uintptr_t)>;
+    auto slots = std::bit_cast<Slots>(*static_cast<const Interface*>(table));
+    std::ranges::transform(slots, std::bit_cast<Slots>(Interface{}), slots.begin(),
+                           [](auto own, auto fallback) { return own != 0 ? own : fallback; });
+    return std::bit_cast<Interface>(slots);
+  }
 };
 
 }  // namespace portcap
+
+// What a provider's shared library exports. `self` is the Provider that it was loaded over, which
+// it may wrap or ignore.
+extern "C" [[gnu::visibility("default")]] portcap::QueryInterfaceFunction portcap_query_interface;

@@ -69,7 +69,7 @@ constexpr BaseVerbs kHollowVerbs{
     .modify_qp = ModifyQp,
     .destroy_qp = [](ibv_qp* qp) { return Delete(static_cast<HollowQp*>(qp)); }};
 
-const void* QueryInterface(void* /*self*/, const InterfaceGuid* guid) {
+const void* QueryInterface(void* /*self*/, const InterfaceGuid* guid, const PortName*) {
   return *guid == BaseVerbs::kGuid ? &kHollowVerbs : nullptr;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "portcap/provider/provider.h"
+#include "portcap/provider/interfaces.h"
 
 namespace portcap::matrix {
 
