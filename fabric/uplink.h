@@ -46,7 +46,7 @@ class Uplink {
  public:
   // Called on the uplink's own thread, one at a time and in the fabric's order. Each has returned
   // before the process can read a CM event that happened later, so a disconnect never overtakes
-  // data. These may call Send and host, and nothing else.
+  // data. These may call Send, MoveQp and host, and nothing else.
   class Listener {
    public:
     virtual ~Listener() = default;

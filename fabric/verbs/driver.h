@@ -14,13 +14,22 @@ namespace portcap::fabric::verbs {
 // alive. calls.h has the verbs.
 class Driver {
  public:
+  // The uplink has one listener, so it serves one driver at a time.
   static Result<std::shared_ptr<Driver>> Start(std::shared_ptr<Uplink> uplink);
+  ~Driver();
 
   // Those that are present now. Each stays valid for as long as the driver.
   std::vector<ibv_device*> Devices();
 
   // Valid for as long as the driver.
   Provider provider();
+
+ private:
+  class Adapters;
+
+  Driver() = default;
+
+  std::unique_ptr<Adapters> adapters_;
 };
 
 }  // namespace portcap::fabric::verbs

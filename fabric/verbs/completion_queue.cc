@@ -1,0 +1,235 @@
+#include "portcap/fabric/verbs/completion_queue.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "portcap/fabric/verbs/calls.h"
+#include "portcap/fabric/verbs/limits.h"
+#include "portcap/fabric/verbs/qp.h"
+
+namespace portcap::fabric::verbs {
+namespace {
+
+bool IsValidSize(std::int64_t entries) { return entries >= 1 && entries <= kMaxCqEntries; }
+
+// Devices round up so, and programs have come to lean on the slack.
+int RoundedSize(std::uint32_t entries) { return static_cast<int>(std::bit_ceil(entries + 1) - 1); }
+
+template <typename T, auto Field>
+T Read(ibv_cq_ex* cq) {
+  return Cq::Of(cq)->current().*Field;
+}
+
+// For the fields that no queue here can be created with.
+template <typename T>
+T Zero(ibv_cq_ex*) {
+  return 0;
+}
+
+constexpr ibv_cq_ex kPollOps{
+    .start_poll =
+        [](ibv_cq_ex* cq, ibv_poll_cq_attr* attributes) {
+          return attributes != nullptr && attributes->comp_mask != 0 ? EINVAL
+                                                                     : Cq::Of(cq)->StartPoll();
+        },
+    .next_poll = [](ibv_cq_ex* cq) { return Cq::Of(cq)->NextPoll(); },
+    .end_poll = [](ibv_cq_ex* cq) { Cq::Of(cq)->EndPoll(); },
+    .read_opcode = Read<ibv_wc_opcode, &ibv_wc::opcode>,
+    .read_vendor_err = Read<std::uint32_t, &ibv_wc::vendor_err>,
+    .read_byte_len = Read<std::uint32_t, &ibv_wc::byte_len>,
+    .read_imm_data = [](ibv_cq_ex* cq) { return Cq::Of(cq)->current().imm_data; },
+    .read_qp_num = Read<std::uint32_t, &ibv_wc::qp_num>,
+    .read_src_qp = Read<std::uint32_t, &ibv_wc::src_qp>,
+    .read_wc_flags = Read<unsigned, &ibv_wc::wc_flags>,
+    .read_slid = Read<std::uint32_t, &ibv_wc::slid>,
+    .read_sl = Read<std::uint8_t, &ibv_wc::sl>,
+    .read_dlid_path_bits = Read<std::uint8_t, &ibv_wc::dlid_path_bits>,
+    .read_completion_ts = Zero<std::uint64_t>,
+    .read_cvlan = Zero<std::uint16_t>,
+    .read_flow_tag = Zero<std::uint32_t>,
+    .read_tm_info = [](ibv_cq_ex*, ibv_wc_tm_info* info) { *info = {}; },
+    .read_completion_wallclock_ns = Zero<std::uint64_t>,
+};
+
+std::uint32_t FlagsOf(const ibv_cq_init_attr_ex& attributes) {
+  return HasAny(attributes.comp_mask, IBV_CQ_INIT_ATTR_MASK_FLAGS) ? attributes.flags : 0;
+}
+
+int Check(const ibv_context* context, const ibv_cq_init_attr_ex& attributes) {
+  constexpr unsigned kFlags =
+      IBV_CREATE_CQ_ATTR_SINGLE_THREADED | IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
+  if (!HasAll(IBV_CQ_INIT_ATTR_MASK_FLAGS, attributes.comp_mask) ||
+      !HasAll(kFlags, FlagsOf(attributes)) || !HasAll(IBV_WC_STANDARD_FLAGS, attributes.wc_flags)) {
+    return EOPNOTSUPP;
+  }
+  if (!IsValidSize(attributes.cqe) || attributes.comp_vector >= kCompletionVectors) return EINVAL;
+  return attributes.channel == nullptr || attributes.channel->context == context ? 0 : EINVAL;
+}
+
+}  // namespace
+
+Cq::Cq(Context& owner, const ibv_cq_init_attr_ex& attributes)
+    : ibv_cq_ex(kPollOps),
+      owner_(owner),
+      channel_(CompChannel::Of(attributes.channel)),
+      ignores_overrun_(HasAny(FlagsOf(attributes), IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN)),
+      aftermath_(owner.adapter.engine, [this] { FailQps(); }) {
+  context = &owner.context;
+  channel = attributes.channel;
+  cq_context = attributes.cq_context;
+  handle = owner.adapter.NextNumber();
+  cqe = RoundedSize(attributes.cqe);
+}
+
+void Cq::Add(Completion completion) {
+  const std::lock_guard lock(mutex_);
+  if (broken_ || std::ssize(completions_) == cqe) {
+    if (!ignores_overrun_) return Overrun();
+    completions_.pop_front();
+  }
+  const bool urgent = completion.solicited || completion.wc.status != IBV_WC_SUCCESS;
+  const bool notifies = armed_ == Armed::kForAny || (armed_ == Armed::kForSolicited && urgent);
+  completions_.push_back(std::move(completion));
+  has_news_ = true;
+  if (!notifies) return;
+  // Still under the lock, so that whoever has polled the completion finds its event too.
+  armed_ = Armed::kNo;
+  if (channel_) channel_->events->Push(plain(), {{.cq = plain()}});
+}
+
+void Cq::Overrun() {
+  if (!broken_) owner_.events->Push(plain(), {{.cq = plain()}, IBV_EVENT_CQ_ERR});
+  broken_ = true;
+  aftermath_.Start({});
+}
+
+void Cq::FailQps() {
+  for (const auto& [number, qp] : owner_.adapter.qps) {
+    if (qp->CompletesOn(*this)) qp->Fail(IBV_EVENT_QP_FATAL);
+  }
+}
+
+// A poller that finds nothing twice is spinning, perhaps on the core that its packet needs.
+bool Cq::IsIdle() {
+  const bool idle = !has_news_;
+  if (found_empty_.exchange(idle, std::memory_order_relaxed) && idle) sched_yield();
+  return idle;
+}
+
+int Cq::Poll(std::span<ibv_wc> out) {
+  if (IsIdle()) return 0;
+  const std::lock_guard lock(mutex_);
+  if (broken_ && completions_.empty()) return -EOVERFLOW;
+  const std::size_t count = std::min(out.size(), completions_.size());
+  for (ibv_wc& wc : out.first(count)) {
+    const Completion& completion = completions_.front();
+    wc = completion.wc;
+    if (completion.free_slots) *completion.free_slots += completion.slots;
+    completions_.pop_front();
+  }
+  has_news_ = broken_ || !completions_.empty();
+  return static_cast<int>(count);
+}
+
+void Cq::Arm(bool solicited_only) {
+  const std::lock_guard lock(mutex_);
+  armed_ = std::max(armed_, solicited_only ? Armed::kForSolicited : Armed::kForAny);
+  found_empty_ = false;
+}
+
+int Cq::Resize(int entries) {
+  const std::lock_guard lock(mutex_);
+  if (!IsValidSize(entries) || entries < std::ssize(completions_)) return EINVAL;
+  cqe = RoundedSize(static_cast<std::uint32_t>(entries));
+  return 0;
+}
+
+int Cq::StartPoll() {
+  if (IsIdle()) return ENOENT;
+  poller_.lock();
+  const int error = NextPoll();
+  if (error != 0) poller_.unlock();
+  return error;
+}
+
+int Cq::NextPoll() {
+  const int count = Poll({&current_, 1});
+  if (count <= 0) return count == 0 ? ENOENT : -count;
+  status = current_.status;
+  wr_id = current_.wr_id;
+  return 0;
+}
+
+ibv_comp_channel* CreateCompChannel(ibv_context* context) {
+  Context& owner = Context::Of(context);
+  const Lock lock = owner.Enter();
+  if (!owner.adapter.present) return Null(EIO);
+  auto events = EventQueue::Open();
+  if (!events) return Null(events.error().os_error);
+  return &owner.channels.Make(context, *std::move(events));
+}
+
+int DestroyCompChannel(ibv_comp_channel* channel) {
+  Context& owner = Context::Of(channel->context);
+  const Lock lock = owner.Enter();
+  return Report(owner.channels.DestroyIfUnused(*CompChannel::Of(channel)));
+}
+
+ibv_cq_ex* CreateCqEx(ibv_context* context, ibv_cq_init_attr_ex* attributes) {
+  if (const int error = Check(context, *attributes)) return Null(error);
+  Context& owner = Context::Of(context);
+  const Lock lock = owner.Enter();
+  if (!owner.adapter.present) return Null(EIO);
+  return &owner.cqs.Make(owner, *attributes);
+}
+
+ibv_cq* CreateCq(ibv_context* context, int entries, void* user, ibv_comp_channel* channel,
+                 int vector) {
+  ibv_cq_init_attr_ex attributes{.cqe = static_cast<std::uint32_t>(entries),
+                                 .cq_context = user,
+                                 .channel = channel,
+                                 .comp_vector = static_cast<std::uint32_t>(vector)};
+  return ibv_cq_ex_to_cq(CreateCqEx(context, &attributes));
+}
+
+int ResizeCq(ibv_cq* cq, int entries) { return Report(Cq::Of(cq)->Resize(entries)); }
+
+int DestroyCq(ibv_cq* cq) {
+  Cq& queue = *Cq::Of(cq);
+  Context& owner = Context::Of(queue.context);
+  Lock lock = owner.Enter();
+  if (queue.users > 0) return Report(EBUSY);
+  lock.unlock();
+  owner.events->Forget(cq);
+  if (queue.channel != nullptr) CompChannel::Of(queue.channel)->events->Forget(cq);
+  lock.lock();
+  owner.cqs.Destroy(queue);
+  return 0;
+}
+
+int PollCq(ibv_cq* cq, int room, ibv_wc* out) {
+  return Cq::Of(cq)->Poll({out, static_cast<std::size_t>(std::max(room, 0))});
+}
+
+int ReqNotifyCq(ibv_cq* cq, int solicited_only) {
+  Cq::Of(cq)->Arm(solicited_only != 0);
+  return 0;
+}
+
+int GetCqEvent(ibv_comp_channel* channel, ibv_cq** cq, void** user) {
+  const std::shared_ptr<EventQueue> events = CompChannel::Of(channel)->events;
+  const auto taken = events->Take();
+  if (!taken) return MinusOne(taken.error().os_error);
+  *cq = taken->element.cq;
+  *user = Cq::Of(*cq)->cq_context;
+  return 0;
+}
+
+void AckCqEvents(ibv_cq* cq, unsigned count) {
+  const CompChannel* channel = CompChannel::Of(Cq::Of(cq)->channel);
+  if (channel != nullptr) channel->events->Acknowledge(cq, count);
+}
+
+}  // namespace portcap::fabric::verbs

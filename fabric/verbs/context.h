@@ -1,0 +1,45 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <memory>
+
+#include "portcap/fabric/verbs/adapter.h"
+#include "portcap/fabric/verbs/events.h"
+
+namespace portcap::fabric::verbs {
+
+struct Ah;
+struct CompChannel;
+class Cq;
+struct Pd;
+struct QpHandle;
+class Srq;
+struct Xrcd;
+
+// An open device, and all that was made on it.
+struct Context : verbs_context, Pinned {
+  Context(Adapter& adapter, std::shared_ptr<EventQueue> events);
+  ~Context();
+
+  static Context& Of(ibv_context* context) {
+    return *static_cast<Context*>(verbs_get_ctx(context));
+  }
+
+  Lock Enter() { return adapter.engine.Enter(); }
+
+  const std::shared_ptr<Driver> driver;
+  Adapter& adapter;
+  const std::shared_ptr<EventQueue> events;
+
+  // Each may use those above it, and so is destroyed before them.
+  Owned<Pd> pds;
+  Owned<Xrcd> xrcds;
+  Owned<CompChannel> channels;
+  Owned<Cq> cqs;
+  Owned<Ah> ahs;
+  Owned<Srq> srqs;
+  Owned<QpHandle> qps;
+};
+
+}  // namespace portcap::fabric::verbs

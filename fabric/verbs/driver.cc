@@ -1,0 +1,158 @@
+#include "portcap/fabric/verbs/driver.h"
+
+#include <algorithm>
+#include <map>
+#include <string_view>
+
+#include "portcap/fabric/verbs/calls.h"
+#include "portcap/fabric/verbs/qp_handle.h"
+#include "portcap/provider/interfaces.h"
+
+namespace portcap::fabric::verbs {
+namespace {
+
+// Null if it is not present.
+ibv_device* FindDevice(void* driver, std::string_view name) {
+  for (ibv_device* device : static_cast<Driver*>(driver)->Devices()) {
+    if (name == device->name) return device;
+  }
+  return nullptr;
+}
+
+ibv_context* OpenByName(void* driver, const char* name) {
+  ibv_device* device = FindDevice(driver, name);
+  return device != nullptr ? OpenDevice(device) : Null(ENODEV);
+}
+
+constexpr BaseVerbs kBaseVerbs{.open_device = OpenByName,
+                               .close_device = CloseDevice,
+                               .query_device = QueryDevice,
+                               .query_port = QueryPort,
+                               .get_async_event = GetAsyncEvent,
+                               .ack_async_event = AckAsyncEvent,
+                               .alloc_pd = AllocPd,
+                               .dealloc_pd = DeallocPd,
+                               .reg_mr = RegMr,
+                               .dereg_mr = DeregMr,
+                               .create_comp_channel = CreateCompChannel,
+                               .destroy_comp_channel = DestroyCompChannel,
+                               .create_cq = CreateCq,
+                               .destroy_cq = DestroyCq,
+                               .get_cq_event = GetCqEvent,
+                               .ack_cq_events = AckCqEvents,
+                               .create_qp = CreateQp,
+                               .modify_qp = ModifyQp,
+                               .query_qp = QueryQp,
+                               .destroy_qp = DestroyQp,
+                               .attach_mcast = AttachMcast,
+                               .detach_mcast = DetachMcast,
+                               .create_srq = CreateSrq,
+                               .modify_srq = ModifySrq,
+                               .query_srq = QuerySrq,
+                               .destroy_srq = DestroySrq,
+                               .create_ah = CreateAh,
+                               .destroy_ah = DestroyAh};
+
+constexpr XrcVerbs kXrcVerbs{.open_xrcd = OpenXrcd,
+                             .close_xrcd = CloseXrcd,
+                             .create_srq_ex = CreateSrqEx,
+                             .get_srq_num = GetSrqNum,
+                             .create_qp_ex = CreateQpEx,
+                             .open_qp = OpenQp};
+
+bool HasXrc(void* driver, const PortName& name) {
+  ibv_device* device = FindDevice(driver, name.device);
+  if (device == nullptr) return false;
+  const Adapter& adapter = Adapter::Of(device);
+  const Lock lock = adapter.engine.Enter();
+  const Port* port = adapter.FindPort(static_cast<std::uint32_t>(name.number));
+  return port != nullptr && adapter.OffersXrc(*port);
+}
+
+const void* QueryInterface(void* driver, const InterfaceGuid* guid, const PortName* port) {
+  if (*guid == BaseVerbs::kGuid) return &kBaseVerbs;
+  return *guid == XrcVerbs::kGuid && HasXrc(driver, *port) ? &kXrcVerbs : nullptr;
+}
+
+}  // namespace
+
+// Keeps one adapter for each device that the host has had, and hands each what the fabric sends it.
+class Driver::Adapters final : public Uplink::Listener {
+ public:
+  Adapters(std::shared_ptr<Uplink> uplink, std::weak_ptr<Driver> driver)
+      : engine_(std::move(uplink)), driver_(std::move(driver)) {}
+  ~Adapters() override { engine_.uplink().SetListener(nullptr); }
+
+  Result<void> Start() {
+    PORTCAP_TRY(engine_.Start());
+    engine_.uplink().SetListener(this);
+    const Lock lock = engine_.Enter();
+    Follow(*engine_.uplink().host());
+    return {};
+  }
+
+  std::vector<ibv_device*> Present() {
+    const Lock lock = engine_.Enter();
+    std::vector<ibv_device*> devices;
+    for (auto& [index, adapter] : by_index_) {
+      if (adapter.present) devices.push_back(&adapter);
+    }
+    return devices;
+  }
+
+  void OnPacket(Packet packet) override {
+    const Lock lock = engine_.Enter();
+    if (Qp* qp = Find(packet.local)) qp->OnPacket(packet);
+  }
+
+  void OnQpMoved(QpName name, QpState state, cma::iwarp::ReadDepths depths) override {
+    const Lock lock = engine_.Enter();
+    if (Qp* qp = Find(name)) qp->OnMoved(state, depths);
+  }
+
+  void OnHostChanged(const Host& /*before*/, const Host& now) override {
+    const Lock lock = engine_.Enter();
+    Follow(now);
+  }
+
+ private:
+  Qp* Find(QpName name) {
+    const auto adapter = by_index_.find(name.device);
+    if (adapter == by_index_.end()) return nullptr;
+    const auto qp = adapter->second.qps.find(name.number);
+    return qp == adapter->second.qps.end() ? nullptr : qp->second;
+  }
+
+  void Follow(const Host& host) {
+    std::map<int, std::vector<Port>> devices;
+    for (const Port& port : host.table.ports) {
+      if (port.device.index) devices[*port.device.index].push_back(port);
+    }
+    for (auto& [index, adapter] : by_index_) {
+      if (adapter.present && !devices.contains(index)) adapter.Remove();
+    }
+    for (auto& [index, ports] : devices) {
+      by_index_.try_emplace(index, engine_, driver_, ports).first->second.Update(ports);
+    }
+  }
+
+  Engine engine_;
+  const std::weak_ptr<Driver> driver_;
+  std::map<int, Adapter> by_index_;
+};
+
+Result<std::shared_ptr<Driver>> Driver::Start(std::shared_ptr<Uplink> uplink) {
+  const NoCancel no_cancel;
+  std::shared_ptr<Driver> driver(new Driver);
+  driver->adapters_ = std::make_unique<Adapters>(std::move(uplink), driver);
+  PORTCAP_TRY(driver->adapters_->Start());
+  return driver;
+}
+
+Driver::~Driver() = default;
+
+std::vector<ibv_device*> Driver::Devices() { return adapters_->Present(); }
+
+Provider Driver::provider() { return {.self = this, .query_interface = QueryInterface}; }
+
+}  // namespace portcap::fabric::verbs

@@ -1,0 +1,67 @@
+#include "portcap/fabric/verbs/engine.h"
+
+#include <csignal>
+
+namespace portcap::fabric::verbs {
+
+Engine::~Engine() {
+  if (!thread_) return;
+  Lock lock = Enter();
+  stopping_ = true;
+  lock.unlock();
+  changed_.notify_one();
+  pthread_join(*thread_, nullptr);
+}
+
+Result<void> Engine::Start() {
+  const auto run = [](void* engine) -> void* {
+    static_cast<Engine*>(engine)->RunTimers();
+    return nullptr;
+  };
+  // The thread inherits this mask: the program's signals are for the program's threads.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread{};
+  const int error = pthread_create(&thread, nullptr, run, this);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (error != 0) return SystemError("start the software verbs' timer thread", error);
+  thread_ = thread;
+  return {};
+}
+
+void Engine::RunTimers() {
+  Lock lock = Enter();
+  while (!stopping_) {
+    const TimePoint now = RealClock().Now();
+    if (!next_look_) {
+      changed_.wait(lock);
+    } else if (const TimePoint look = *next_look_; now < look) {
+      changed_.wait_until(lock, look);
+    } else if (schedule_.empty()) {
+      next_look_.reset();
+    } else if (const auto [due, timer] = *schedule_.begin(); now < due) {
+      next_look_ = due;
+    } else {
+      timer->Stop();
+      timer->action_();
+    }
+  }
+}
+
+void Timer::Start(Duration delay) {
+  Stop();
+  const TimePoint due = RealClock().Now() + delay;
+  place_ = engine_.schedule_.emplace(due, this);
+  if (engine_.next_look_ && *engine_.next_look_ <= due) return;
+  engine_.next_look_ = due;
+  engine_.changed_.notify_one();
+}
+
+void Timer::Stop() {
+  if (place_) engine_.schedule_.erase(*place_);
+  place_.reset();
+}
+
+}  // namespace portcap::fabric::verbs
