@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "portcap/cma/handshake.h"
+#include "portcap/cma/reception.h"
 #include "portcap/cma/refusal.h"
 
 namespace portcap::cma {
@@ -33,10 +34,12 @@ class IwarpHandshake final : public Handshake {
   Result<void> Start(const Parameters& own) {
     const Addressing& ends = context_.ends;
     Site& site = context_.site;
-    Result<void> started = connection_->Connect(OfferOf(own), [&] {
-      return site.network.Dial(ends.station->port, ends.source.endpoint(),
-                               ends.destination.endpoint());
-    });
+    Result<void> started =
+        connection_->Connect(OfferOf(own), [&]() -> Result<std::unique_ptr<iwarp::Stream>> {
+          PORTCAP_TRY(CheckTcpPortFree(site, ends));
+          return site.network.Dial(ends.station->port, ends.source.endpoint(),
+                                   ends.destination.endpoint());
+        });
     const bool refused = !started && started.error().os_error == ECONNREFUSED;
     if (!refused || site.Has(Quirk::kIwarpRefusalFailsCall)) return started;
     refusal_ = site.timeline.After(

@@ -56,7 +56,9 @@ std::unique_ptr<Station> Manager::Open(const Port& port) {
       [this, &station](const ib::Datagram& datagram) {
         site_.network.Send(station.port, datagram);
       },
-      ib::Agent::Options{.ack_delay = station.settings.ack_delay, .seed = site_.random()});
+      ib::Agent::Options{.ack_delay = station.settings.ack_delay,
+                         .seed = site_.random(),
+                         .can_flush = station.settings.can_flush});
   for (const auto& [space, name] : NamesOf(PortSpace{})) {
     // The agent is new and the prefixes differ, so nothing can be in the way.
     std::ignore = station.listens.emplace_back(station.agent->CreateId())
@@ -93,6 +95,11 @@ void Manager::ReportFailovers(const Host& before) {
 std::unique_ptr<Id> Manager::CreateId(PortSpace space, QpType qp_type) {
   if (space != PortSpace::kIb) qp_type = space == PortSpace::kTcp ? QpType::kRc : QpType::kUd;
   return std::make_unique<Id>(site_, Addressing{.space = space, .qp_type = qp_type});
+}
+
+bool Manager::HasListener() const {
+  return std::ranges::any_of(
+      site_.ids, [](const auto& entry) { return entry.second->state() == Id::State::kListening; });
 }
 
 void Manager::Receive(std::string_view port, const ib::Datagram& datagram) {

@@ -167,13 +167,13 @@ void RefuseService(ib::Id& id, QpType qp_type) {
 
 }  // namespace
 
-Result<void> CheckTcpPortFree(const Site& site, const Addressing& listener) {
-  if (listener.source.Is(Family::kIb)) return {};
+Result<void> CheckTcpPortFree(const Site& site, const Addressing& ends) {
+  if (ends.source.Is(Family::kIb)) return {};
   for (const auto& station : site.stations) {
-    if (!station->port.Has(Cap::kIwCm) || !OnDeviceOf(*station, listener)) continue;
-    for (const Id* id : ListenersAt(site, *station, listener.source.port())) {
+    if (!station->port.Has(Cap::kIwCm) || !OnDeviceOf(*station, ends)) continue;
+    for (const Id* id : ListenersAt(site, *station, ends.source.port())) {
       const Addressing& other = id->ends();
-      if (TcpHears(other, listener.source.ip()) || TcpHears(listener, other.source.ip())) {
+      if (TcpHears(other, ends.source.ip()) || TcpHears(ends, other.source.ip())) {
         return Refusal(EADDRINUSE, "a listener in another port space has that TCP port");
       }
     }
@@ -210,8 +210,11 @@ void Reception::OnIbRequest(Station& station, ib::Request heard) {
 }
 
 Id* Reception::FindTcpListener(const Station& station, const Endpoint& local) const {
+  const auto& address = std::get<IpAddress>(local.address);
   for (Id* id : ListenersAt(site_, station, local.port)) {
-    if (TcpHears(id->ends(), std::get<IpAddress>(local.address))) return id;
+    // A wildcard's socket is tied to the port's netdev, so the loopback link does not reach it.
+    if (address.IsLoopback() && id->ends().source.IsAny()) continue;
+    if (TcpHears(id->ends(), address)) return id;
   }
   return nullptr;
 }

@@ -9,8 +9,8 @@
 
 namespace portcap::cma {
 
-// iWARP listens on a real TCP port, so there the four port spaces are one.
-Result<void> CheckTcpPortFree(const Site& site, const Addressing& listener);
+// iWARP listens and dials on a real TCP port, so there the four port spaces are one.
+Result<void> CheckTcpPortFree(const Site& site, const Addressing& ends);
 
 // Brings each incoming request to its listener, as a new id. Listeners are looked up when a request
 // comes, so they hear ports that appear later, each through that port's own CM.
@@ -18,7 +18,7 @@ class Reception {
  public:
   explicit Reception(Site& site) : site_(site) {}
 
-  void OnIbRequest(Station& station, ib::Request request);
+  void OnIbRequest(Station& station, ib::Request heard);
 
   bool Listens(const Station& station, const Endpoint& local) const;
   void OnStream(Station& station, const Endpoint& local, const Endpoint& remote,

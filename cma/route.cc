@@ -59,12 +59,13 @@ Result<Route> AskForRoute(Network& network, const Addressing& ends, const Traffi
 Result<Route> BuildRoute(const Host& host, const Addressing& ends, const TrafficOptions& options) {
   const auto [local, remote] = GidsOf(ends);
   const std::uint8_t ack_timeout = options.ack_timeout.value_or(0);
+  const bool routed = !ends.destination.IsUnspecific();  // The limit comes with the IP route.
   ib::PathRecord path{.local_gid = local,
                       .remote_gid = remote,
                       .pkey = PkeyOf(ends),
                       .flow_label = ends.station->port.Has(Cap::kRoceV2) ? RoceFlowLabel(ends) : 0,
                       .traffic_class = options.type_of_service.value_or(0),
-                      .hop_limit = kIpHopLimit,
+                      .hop_limit = routed ? kIpHopLimit : std::uint8_t{0},
                       .mtu = PORTCAP_TRY(RoceMtu(host, ends)),
                       .packet_lifetime = ack_timeout > 0
                                              ? static_cast<std::uint8_t>(ack_timeout - 1)

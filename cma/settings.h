@@ -13,6 +13,7 @@ namespace portcap::cma {
 struct DeviceSettings {
   std::uint8_t ack_delay = 0;  // A time code of the InfiniBand CM.
   iwarp::Settings mpa;
+  bool can_flush = false;  // It serves RDMA FLUSH, as rxe does.
 
   bool operator==(const DeviceSettings&) const = default;
 };

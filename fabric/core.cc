@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <cerrno>
-#include <map>
 
 #include "portcap/cma/refusal.h"
 #include "portcap/fabric/subnet_admin.h"
@@ -16,10 +15,18 @@ using cma::ib::Datagram;
 using cma::ib::PathRecord;
 using cma::iwarp::Stream;
 
+constexpr std::size_t kMadSize = 256;
+
 class NoTap final : public Tap {
   void OnDatagram(Duration, const Datagram&) override {}
   void OnSegment(Duration, const Segment&) override {}
 };
+
+// TCP takes a wildcard to mean this host.
+IpAddress TcpDestination(const IpAddress& source, const IpAddress& dialled) {
+  if (!dialled.IsAny()) return dialled;
+  return dialled.family == Family::kInet ? source : *IpAddress::Parse("::1");
+}
 
 }  // namespace
 
@@ -31,13 +38,12 @@ class Core::Node final : public cma::Network {
         place_(place),
         state_(described.host),
         manager_(core.timeline_, *this, state_.Show(), described.settings, core.seeds_.Next()),
-        server_(manager_) {}
+        server_(manager_) {
+    core_.data_plane_.SetHost(place_, manager_.host());
+  }
 
   cma::Manager& manager() { return manager_; }
   ucma::Server& server() { return server_; }
-
-  // A table outlives its device's removal, so the device that returns reuses no number.
-  QpTable& QpsOf(const Port& port) { return qps_[port.device.name]; }
 
   // As on Linux, the ids of a device that is being removed can still send their last message.
   void Apply(const Change& change) {
@@ -49,6 +55,8 @@ class Core::Node final : public cma::Network {
     for (const Port& port : state_.ports()) {
       core_.topology_.SetState(place_, port, state_.IsPresent(port));
     }
+    core_.topology_.SetSilent(place_, state_.silent());
+    core_.data_plane_.SetHost(place_, manager_.host());
   }
 
   void AddTo(Census& census) const {
@@ -56,7 +64,6 @@ class Core::Node final : public cma::Network {
     census.ids += own.ids;
     census.port_numbers += own.port_numbers;
     census.handshakes += own.handshakes;
-    for (const auto& [device, table] : qps_) census.qps += table.size();
   }
 
   std::optional<HardwareAddress> FindNeighbour(const Link& link,
@@ -82,7 +89,7 @@ class Core::Node final : public cma::Network {
   }
 
   std::unique_ptr<cma::iwarp::HeldQp> HoldQp(const Port& port, std::uint32_t number) override {
-    return QpsOf(port).Hold(number);
+    return core_.data_plane_.TableOf(place_, port).Hold(number);
   }
 
  private:
@@ -93,7 +100,6 @@ class Core::Node final : public cma::Network {
   Core& core_;
   const std::size_t place_;
   HostState state_;
-  std::map<std::string, QpTable> qps_;  // By device name.
   cma::Manager manager_;
   ucma::Server server_;
 };
@@ -121,6 +127,8 @@ const std::shared_ptr<const Host>& Core::HostNow(std::size_t host) const {
   return nodes_[host]->manager().host();
 }
 
+bool Core::HasListener(std::size_t host) const { return nodes_[host]->manager().HasListener(); }
+
 Result<Core::PortQps> Core::QpsOf(std::size_t host, std::string_view port_name) {
   const Host& described = description_.hosts[host].host;
   const Port& port = *PORTCAP_TRY(RequirePort(described, port_name));
@@ -129,7 +137,7 @@ Result<Core::PortQps> Core::QpsOf(std::size_t host, std::string_view port_name) 
                  fmt::format("{} of host {} has been removed", port.device.name, *described.name),
                  "restore the device, or use another", ENODEV};
   }
-  return PortQps{&nodes_[host]->QpsOf(port), port.Has(Cap::kIwCm)};
+  return PortQps{&data_plane_.TableOf(host, port), port.Has(Cap::kIwCm)};
 }
 
 Result<void> Core::Apply(const Change& change) {
@@ -140,13 +148,14 @@ Result<void> Core::Apply(const Change& change) {
 
 Result<void> Core::SetFaults(std::string_view wire, const Faults& faults) {
   const std::size_t place = PORTCAP_TRY(PlaceOfWire(description_, wire));
-  PORTCAP_TRY(Validate(wire, faults));
+  PORTCAP_TRY(Validate(description_, wire, faults));
   wires_.SetFaults(place, faults);
   return {};
 }
 
 Census Core::TakeCensus() const {
-  Census census{.streams = streams_.size(), .timers = timeline_.pending()};
+  Census census{
+      .streams = streams_.size(), .qps = data_plane_.qp_count(), .timers = timeline_.pending()};
   for (const auto& node : nodes_) node->AddTo(census);
   return census;
 }
@@ -158,7 +167,7 @@ void Core::Send(const Station& from, const Datagram& datagram) {
   const std::optional<Arrival> arrival = topology_.Follow(from, datagram.path);
   if (!arrival) return;
   const Station& to = *arrival->station;
-  for (const Duration at : wires_.Carry(from, to, now)) {
+  for (const Duration at : wires_.Carry(from, to, now, kMadSize)) {
     timeline_.Post(at - now, [this, &to, arrived = Datagram{arrival->path, datagram.mad}] {
       if (to.Works()) nodes_[to.host]->manager().Receive(to.name, arrived);
     });
@@ -168,19 +177,26 @@ void Core::Send(const Station& from, const Datagram& datagram) {
 Result<std::unique_ptr<Stream>> Core::Dial(const Station& from, const Endpoint& local,
                                            const Endpoint& remote) {
   const auto* source = std::get_if<IpAddress>(&local.address);
-  const auto* destination = std::get_if<IpAddress>(&remote.address);
-  if (source == nullptr || destination == nullptr) {
+  const auto* dialled = std::get_if<IpAddress>(&remote.address);
+  if (source == nullptr || dialled == nullptr) {
     return cma::Refusal(EAFNOSUPPORT, "iWARP connects only between IP addresses");
   }
-  const std::optional<IpArrival> arrival = topology_.Follow(from, *source, *destination);
+  if (streams_.Joins(from, local, remote)) {
+    return cma::Refusal(EADDRNOTAVAIL, "another TCP connection has the same addresses and ports");
+  }
+  const IpAddress destination = TcpDestination(*source, *dialled);
+  const std::optional<IpArrival> arrival =
+      destination.IsLoopback() ? IpArrival{&from} : topology_.Follow(from, *source, destination);
   if (!arrival) return streams_.Open({&from, local}, {nullptr, remote}, {});
   const Station* to = arrival->station;
 
   // Each host numbers its own links.
-  const Endpoint called{destination->WithScope(arrival->link), remote.port};
+  const Endpoint called{destination.WithScope(arrival->link), remote.port};
   const Endpoint caller{source->WithScope(arrival->link), local.port};
   cma::Manager& callee = nodes_[to->host]->manager();
   if (!to->present || !callee.Listens(to->name, called)) {
+    const bool unheard = to->host != from.host && (from.silent || to->silent);
+    if (unheard) return streams_.Open({&from, local}, {nullptr, remote}, {});
     streams_.Refuse(local, remote);
     return cma::Refusal(ECONNREFUSED, "nobody listens on " + remote.ToString());
   }

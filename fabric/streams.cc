@@ -14,12 +14,17 @@ constexpr Duration kLongestRetry = std::chrono::seconds(120);
 constexpr int kMostTries = 16;
 
 constexpr std::size_t kLargestSegment = 1460;
+constexpr std::size_t kMostStalled = std::size_t{64} << 20;  // Bytes on their way to one end.
 
 // Something on its way to one end.
 struct Piece {
   Kind kind = Kind::kData;
   Duration due{};
   Bytes data;
+  std::optional<std::uint32_t> frame_size;  // Only a parcel has one.
+
+  std::size_t payload() const { return frame_size ? *frame_size : data.size(); }
+  std::size_t weight() const { return sizeof *this + data.size(); }
 };
 
 }  // namespace
@@ -31,8 +36,10 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
     bool held = true;  // By its owner, or for one that has yet to be given it.
     bool ended = false;
     Stream::Reader reader;
+    DataStream::Sink sink;
     std::list<Piece> inbound;
-    int tries = 0;  // Of the first piece.
+    std::size_t weight = 0;  // Of those.
+    int tries = 0;           // Of the first piece.
     cma::Timer timer;
   };
 
@@ -60,9 +67,20 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
     }
   }
 
+  void Send(const Side& from, Parcel parcel) {
+    if (failed_) return;
+    if (PeerOf(from).weight > kMostStalled) return Fail(ENOBUFS);
+    Queue(from, {.data = std::move(parcel.content), .frame_size = parcel.frame_size});
+  }
+
   void Close(Side& side) {
     if (callee_.party.station != nullptr && !failed_) Send(side, Kind::kClose);
     Release(side);
+  }
+
+  bool Joins(const Station& station, const Endpoint& local, const Endpoint& remote) const {
+    return Hears(caller_) && caller_.party.station == &station && caller_.party.endpoint == local &&
+           callee_.party.endpoint == remote;
   }
 
   void Reset(const Station& station) {
@@ -84,10 +102,16 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
 
   void Send(const Side& from, Kind kind, ByteView data = {}) {
     Show(from, kind, data);
+    Queue(from, {.kind = kind, .data = {data.begin(), data.end()}});
+  }
+
+  void Queue(const Side& from, Piece piece) {
     Side& to = PeerOf(from);
     if (!Hears(to)) return;
-    const Duration delay = streams_.wires_.Delay(*from.party.station, *to.party.station);
-    to.inbound.push_back({kind, streams_.timeline_.now() + delay, {data.begin(), data.end()}});
+    piece.due = streams_.timeline_.now() +
+                streams_.wires_.Delay(*from.party.station, *to.party.station, piece.payload());
+    to.weight += piece.weight();
+    to.inbound.push_back(std::move(piece));
     if (to.inbound.size() == 1) AwaitFirst(to);
   }
 
@@ -107,16 +131,18 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
     if (to.tries == kMostTries) return Fail(ETIMEDOUT);
     const Station& sender = *PeerOf(to).party.station;
     const Station& receiver = *to.party.station;
-    if (!sender.Works() || !receiver.Works() || streams_.wires_.Loses(sender, receiver)) {
+    if (!sender.Works() || !receiver.Works() ||
+        streams_.wires_.Loses(sender, receiver, to.inbound.front().payload())) {
       return TryAfter(std::min(kFirstRetry * (1 << to.tries++), kLongestRetry), to);
     }
-    const Piece piece = std::move(to.inbound.front());
+    Piece piece = std::move(to.inbound.front());
     to.inbound.pop_front();
+    to.weight -= piece.weight();
     AwaitFirst(to);
-    Deliver(to, piece);
+    Deliver(to, std::move(piece));
   }
 
-  void Deliver(Side& to, const Piece& piece);
+  void Deliver(Side& to, Piece piece);
 
   // The reader is copied, since it may destroy the end that it belongs to.
   static void Finish(Side& side, int os_error) {
@@ -129,6 +155,7 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
     failed_ = true;
     for (Side* side : {&caller_, &callee_}) {
       side->inbound.clear();
+      side->weight = 0;
       if (!Hears(*side)) continue;
       side->timer = streams_.timeline_.After({}, [this, side, os_error] {
         const auto alive = shared_from_this();
@@ -141,7 +168,9 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
   void Release(Side& side) {
     side.held = false;
     side.reader = {};
+    side.sink = nullptr;
     side.inbound.clear();
+    side.weight = 0;
     side.timer = {};
     if (!PeerOf(side).held) streams_.connections_.erase(place_);
   }
@@ -154,7 +183,7 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
   bool failed_ = false;
 };
 
-class Streams::End final : public Stream {
+class Streams::End final : public DataStream {
  public:
   End(std::shared_ptr<Connection> connection, Connection::Side& side)
       : connection_(std::move(connection)), side_(side) {}
@@ -165,16 +194,22 @@ class Streams::End final : public Stream {
   void Read(Reader reader) override { side_.reader = std::move(reader); }
   void Write(ByteView bytes) override { connection_->Write(side_, bytes); }
 
+  const Station& station() const override { return *side_.party.station; }
+  void Receive(Sink sink) override { side_.sink = std::move(sink); }
+  void Send(Parcel parcel) override { connection_->Send(side_, std::move(parcel)); }
+
  private:
   std::shared_ptr<Connection> connection_;
   Connection::Side& side_;
 };
 
-void Streams::Connection::Deliver(Side& to, const Piece& piece) {
+void Streams::Connection::Deliver(Side& to, Piece piece) {
   if (piece.kind == Kind::kOpen) {
     std::exchange(answer_, nullptr)(std::make_unique<End>(shared_from_this(), to));
   } else if (piece.kind == Kind::kClose) {
     Finish(to, 0);
+  } else if (piece.frame_size) {
+    if (to.sink && !to.sink({std::move(piece.data), *piece.frame_size})) Fail(ENOBUFS);
   } else if (const auto on_data = to.reader.on_data) {
     on_data(piece.data);
   }
@@ -189,6 +224,12 @@ std::unique_ptr<Streams::Stream> Streams::Open(const Party& caller, const Party&
 void Streams::Refuse(const Endpoint& caller, const Endpoint& callee) {
   tap_.OnSegment(timeline_.now(), {Kind::kOpen, caller, callee});
   tap_.OnSegment(timeline_.now(), {Kind::kReset, callee, caller});
+}
+
+bool Streams::Joins(const Station& station, const Endpoint& local, const Endpoint& remote) const {
+  return std::ranges::any_of(connections_, [&](const auto& connection) {
+    return connection->Joins(station, local, remote);
+  });
 }
 
 void Streams::Reset(const Station& station) {

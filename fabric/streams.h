@@ -11,8 +11,28 @@
 
 namespace portcap::fabric {
 
+// A packet of an iWARP QP.
+struct Parcel {
+  Bytes content;
+  std::uint32_t frame_size = 0;
+};
+
+// An end that also carries parcels. They keep their place among its bytes and its close, but
+// neither its reader nor the tap sees them.
+class DataStream : public cma::iwarp::Stream {
+ public:
+  // Runs only from the timeline. If it returns false, the connection fails with ENOBUFS, as it does
+  // when too much is stalled on the way.
+  using Sink = std::function<bool(Parcel)>;
+
+  virtual const Station& station() const = 0;
+  virtual void Receive(Sink sink) = 0;
+  virtual void Send(Parcel parcel) = 0;
+};
+
 // The fabric's TCP connections. What cannot pass is sent again on Linux's schedule, and after a
-// quarter of an hour both ends fail with ETIMEDOUT. No end may outlive this.
+// quarter of an hour both ends fail with ETIMEDOUT. Every end is a DataStream, and none may
+// outlive this.
 class Streams {
  public:
   using Stream = cma::iwarp::Stream;
@@ -34,6 +54,9 @@ class Streams {
 
   // Shows the tap a call on which nobody listens.
   void Refuse(const Endpoint& caller, const Endpoint& callee);
+
+  // Whether a call that the port made between these ends is still open.
+  bool Joins(const Station& station, const Endpoint& local, const Endpoint& remote) const;
 
   // Fails every stream of this port with ECONNRESET, at both ends.
   void Reset(const Station& station);
