@@ -1,6 +1,20 @@
-load("//bazel:rules.bzl", "portcap_binary", "portcap_test")
+load("//bazel:rules.bzl", "portcap_binary", "portcap_library", "portcap_test")
 
 package(default_visibility = ["//tools:__subpackages__"])
+
+portcap_library(
+    name = "fixture",
+    testonly = True,
+    srcs = ["fixture.cc"],
+    hdrs = ["fixture.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//base:json",
+        "//base:testing",
+        "//consumer",
+        "//tools/lab:process",
+    ],
+)
 
 # Runs as root in a fresh lab guest, with PORTCAP naming the portcap binary.
 portcap_test(
@@ -8,20 +22,13 @@ portcap_test(
     size = "medium",
     srcs = [
         "consumer_test.cc",
-        "fixture.cc",
-        "fixture.h",
         "ping_test.cc",
         "random_route_test.cc",
         "route_test.cc",
     ],
     data = [":rdmacm_peer"],
     tags = ["manual"],
-    deps = [
-        "//base:json",
-        "//base:testing",
-        "//consumer",
-        "//tools/lab:process",
-    ],
+    deps = [":fixture"],
 )
 
 portcap_binary(

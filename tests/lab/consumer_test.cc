@@ -1,10 +1,10 @@
-// Connect and Listener on the kernel's CMA.
+// Connect and Listener on the kernel's CMA and on the software fabric.
 
 #include <algorithm>
 #include <future>
 
-#include "fixture.h"
 #include "portcap/base/file.h"
+#include "portcap/tests/lab/fixture.h"
 
 namespace portcap::lab {
 namespace {
@@ -20,20 +20,6 @@ std::future<Result<Connection, ConnectError>> Call(const Listener& listener,
 
 std::size_t OpenDescriptors() { return Must(ListDirectory("/proc/self/fd")).size(); }
 
-// Every id, and every verbs object that a process holds.
-std::string KernelObjects() {
-  return Shell(
-      "for kind in cm_id qp cq mr pd; do echo resource show $kind; done | rdma -b - | grep ' "
-      "pid ' || :");
-}
-
-// An attempt that was left behind ends when the kernel's does.
-void ExpectNothingLeft(std::size_t descriptors) {
-  Eventually(Deadline(kPatience), [&] { return OpenDescriptors() == descriptors; });
-  EXPECT_EQ(OpenDescriptors(), descriptors);
-  EXPECT_EQ(KernelObjects(), "");
-}
-
 // Gives out a set number of channels.
 struct RationedChannels : ChannelSource {
   int left = 0;
@@ -45,7 +31,15 @@ struct RationedChannels : ChannelSource {
   }
 };
 
-class ConsumerTest : public DeviceTest {};
+class ConsumerTest : public DeviceTest {
+ protected:
+  // An attempt that was left behind ends when the CM's does.
+  static void ExpectNothingLeft(std::size_t descriptors) {
+    Eventually(Deadline(kPatience), [&] { return OpenDescriptors() == descriptors; });
+    EXPECT_EQ(OpenDescriptors(), descriptors);
+    EXPECT_EQ(KernelObjects().value_or(""), "");
+  }
+};
 
 TEST_P(ConsumerTest, AnswersEachRequestAsTheListenerChooses) {
   const std::size_t descriptors = OpenDescriptors();
@@ -96,9 +90,6 @@ TEST_P(ConsumerTest, KeepsToItsTimeLimits) {
   const std::size_t descriptors = OpenDescriptors();
   // Left to itself, the kernel would wait 10 s for siw's reply, and here 7 s for TCP's.
   constexpr Duration kLongest = 4s;
-  Shell(
-      "echo 2 >/proc/sys/net/ipv4/tcp_syn_retries; cd /proc/sys/net/ipv4; [ ! -e "
-      "tcp_syn_linear_timeouts ] || echo 0 >tcp_syn_linear_timeouts");
   const Deadline silent(kLongest);
   EXPECT_THAT(Connect("192.0.2.2:7471", {{.timeout = 500ms}}),
               FailsWith(ErrorCode::kTimedOut, "does not answer"));
@@ -167,8 +158,8 @@ TEST_P(ConsumerTest, ObjectsMayGoInAnyOrder) {
     std::optional<Connection> server = std::move(ends.server);
     std::optional<Buffer> buffer = Must(server->queue_pair().Allocate(64));
     Must(server->queue_pair().PostReceive(buffer->Slice()));
-    if (order == "bcs") {
-      EXPECT_THAT(KernelObjects(), HasSubstr("192.0.2.1")) << "leaks would not show";
+    if (const auto objects = order == "bcs" ? KernelObjects() : std::nullopt) {
+      EXPECT_THAT(*objects, HasSubstr("192.0.2.1")) << "leaks would not show";
     }
     for (const char object : order) {
       if (object == 'b') {

@@ -1,4 +1,4 @@
-#include "fixture.h"
+#include "portcap/tests/lab/fixture.h"
 
 #include <fmt/core.h>
 
@@ -19,6 +19,8 @@ constexpr char kPrepare[] = R"(
   echo 1 >/proc/sys/net/ipv6/conf/default/addr_gen_mode
   echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad
   find /etc/libibverbs.d -name '*.driver' ! -name rxe.driver ! -name siw.driver -delete
+  echo 2 >/proc/sys/net/ipv4/tcp_syn_retries # So that TCP gives up after 7 s.
+  echo 0 >/proc/sys/net/ipv4/tcp_syn_linear_timeouts || : # Not on 6.1.
   cp /etc/hosts /run/hosts)";
 
 constexpr char kReset[] = R"(
@@ -39,7 +41,6 @@ constexpr char kReset[] = R"(
 
 void LabTest::SetUp() {
   ASSERT_TRUE(InGuest()) << "these tests rebuild the network, so they run only in a lab guest";
-  ASSERT_NE(std::getenv("PORTCAP"), nullptr) << "set PORTCAP to the path of the portcap binary";
   [[maybe_unused]] static const std::string once = Shell(kPrepare);
 }
 
@@ -47,7 +48,20 @@ void LabTest::TearDown() {
   if (InGuest() && std::filesystem::exists("/run/hosts")) Shell(kReset);
 }
 
+bool Simulated() { return std::getenv("PORTCAP_SIM") != nullptr; }
+
+std::optional<std::string> DeviceTest::KernelObjects() {
+  if (Simulated()) return std::nullopt;
+  return Shell(
+      "for kind in cm_id qp cq mr pd; do echo resource show $kind; done | rdma -b - | grep ' "
+      "pid ' || :");
+}
+
 void DeviceTest::SetUp() {
+  if (Simulated()) {
+    ASSERT_NE(FindPort(ReadHost().table, port()), nullptr) << "run each on its own --host";
+    return;
+  }
   ASSERT_NO_FATAL_FAILURE(LabTest::SetUp());
   AddDevices({GetParam() + "0"});
   Ip("address add 192.0.2.1/24 dev d0\naddress add 2001:db8::1/64 dev d0 nodad");
@@ -107,7 +121,8 @@ Host AwaitGid(const std::string& address) {
 
 Words PortcapCommand(Words arguments) {
   const char* program = std::getenv("PORTCAP");
-  arguments.insert(arguments.begin(), program != nullptr ? program : "portcap");
+  if (program == nullptr) throw std::runtime_error("set PORTCAP to the path of the portcap binary");
+  arguments.insert(arguments.begin(), program);
   return arguments;
 }
 

@@ -25,10 +25,17 @@ class LabTest : public testing::Test {
   void TearDown() override;
 };
 
-// One test body for rxe and for siw. The device is on d0, which is 192.0.2.1/24 and 2001:db8::1/64.
+// Under `portcap sim`, in place of a guest.
+bool Simulated();
+
+// One test body for rxe and for siw, or for their likenesses in fabric.toml. The device is on d0,
+// which is 192.0.2.1/24 and 2001:db8::1/64.
 class DeviceTest : public LabTest, public testing::WithParamInterface<std::string> {
  protected:
   void SetUp() override;
+
+  // Every id, and every verbs object that a process holds. Empty where there is no kernel to ask.
+  static std::optional<std::string> KernelObjects();
 
   static std::string port() { return GetParam() + "0/1"; }
   static bool OnIwarp() { return GetParam() == "siw"; }

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "fixture.h"
+#include "portcap/tests/lab/fixture.h"
 
 namespace portcap::lab {
 namespace {
@@ -121,6 +121,12 @@ TEST_P(PingTest, SaysWhyItCannotStartAndOutlivesBadClients) {
 
   Finish(PeerCommand({"client", "192.0.2.1", "7471", "foreign"}));
   EXPECT_THAT(server.AwaitErrors("did not greet"), HasSubstr("did not greet"));
+  ExpectSuccess(Finish(Ping({"192.0.2.1:7471"})), port(), "192.0.2.1", 3);
+}
+
+TEST_P(PingTest, TakesTheSourceOfTheRightFamilyFromAName) {
+  if (Simulated()) GTEST_SKIP() << "it edits /etc/hosts, which only a guest may";
+  const Server server(Ping({"--listen", "192.0.2.1:7471"}));
   // The resolver puts this name's IPv6 address first.
   Shell("printf '2001:db8::1 self\\n192.0.2.1 self\\n' >>/etc/hosts");
   const Finished text = Finish(PortcapCommand({"ping", "192.0.2.1:7471", "--from", "self"}));

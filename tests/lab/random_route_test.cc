@@ -7,9 +7,9 @@
 #include <cstdlib>
 #include <random>
 
-#include "fixture.h"
 #include "portcap/addr/resolve_family.h"
 #include "portcap/base/text.h"
+#include "portcap/tests/lab/fixture.h"
 
 namespace portcap::lab {
 namespace {

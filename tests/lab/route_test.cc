@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "fixture.h"
 #include "portcap/base/file.h"
 #include "portcap/base/text.h"
+#include "portcap/tests/lab/fixture.h"
 
 namespace portcap::lab {
 namespace {

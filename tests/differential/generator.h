@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <map>
+#include <random>
+#include <string>
+
+#include "record.h"
+#include "rig.h"
+#include "script.h"
+
+namespace portcap::differential {
+
+// Makes up a sequence. It follows each id's progress, so that most steps take one further; the
+// others are any command on any id.
+class Generator {
+ public:
+  Generator(const Rig& rig, std::uint64_t seed);
+
+  Step Next();
+  void Observe(const Step& step, const Outcome& outcome);
+
+ private:
+  enum class Stage {
+    kIdle,
+    kBound,
+    kListening,
+    kWaiting,  // For a lookup's event.
+    kAddressed,
+    kRouted,
+    kConnecting,
+    kAnswered,
+    kRequested,
+    kAccepted,
+    kConnected,
+    kOver,
+  };
+
+  struct Id {
+    Stage stage = Stage::kIdle;
+    std::string kind;   // The arguments of its creation.
+    std::string place;  // Where a listener is reached.
+    bool serves = false;
+    std::uint64_t channel = 1;
+  };
+
+  using Choices = std::initializer_list<std::string_view>;
+
+  bool Chance(unsigned percent) { return random_() % 100 < percent; }
+  std::string Pick(Choices choices);
+  std::string Maybe(unsigned percent, std::string_view key, Choices values);
+
+  std::string Propose();
+  std::string Create();
+  std::string Advance(const std::string& name, const Id& id);
+  std::string Meddle(const std::string& name);
+  std::string Bind(const std::string& name, bool wild);
+  std::string Resolve(const std::string& name, bool wild);
+  std::string Join(const std::string& name);
+  std::string Option(const std::string& name);
+  std::string Parameters();
+  std::string AnyAddress();
+  std::string IbDetails();
+  bool IsSafe(const Step& step) const;
+
+  void ObserveSuccess(const Step& step);
+  void ObserveEvent(const Record& record);
+
+  const Rig& rig_;
+  std::mt19937_64 random_;
+  std::string usual_kind_;
+  std::string usual_address_;
+  std::map<std::string, Id> ids_;
+  std::vector<std::string> groups_;
+  unsigned names_ = 0;
+  bool holding_ = false;
+};
+
+}  // namespace portcap::differential
