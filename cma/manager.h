@@ -29,6 +29,8 @@ class Manager {
   // Only the IB port space leaves the QP type open. The others ignore `qp_type`.
   std::unique_ptr<Id> CreateId(PortSpace space, QpType qp_type);
 
+  bool HasListener() const;
+
   // From the network. `port` is a name in the table; one that has gone is ignored.
   void Receive(std::string_view port, const ib::Datagram& datagram);
   bool Listens(std::string_view port, const Endpoint& local) const;

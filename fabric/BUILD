@@ -56,6 +56,7 @@ portcap_library(
     name = "fabric",
     srcs = [
         "core.cc",
+        "data_plane.cc",
         "fabric.cc",
         "handles.cc",
         "runtime.cc",
@@ -63,13 +64,15 @@ portcap_library(
     hdrs = [
         "census.h",
         "core.h",
+        "data_plane.h",
         "fabric.h",
         "handles.h",
         "runtime.h",
     ],
-    linkopts = ["-pthread"],
     deps = [
         ":qp_table",
+        ":quiet_thread",
+        ":uplink",
         ":wiring",
         "//addr:host_source",
         "//cma",
@@ -98,6 +101,13 @@ portcap_test(
 )
 
 portcap_library(
+    name = "quiet_thread",
+    hdrs = ["quiet_thread.h"],
+    linkopts = ["-pthread"],
+    deps = ["//base"],
+)
+
+portcap_library(
     name = "port_options",
     hdrs = ["port_options.h"],
 )
@@ -111,4 +121,9 @@ portcap_library(
         "//addr",
         "//cma/ib:messages",
     ],
+)
+
+portcap_library(
+    name = "no_cancel",
+    hdrs = ["no_cancel.h"],
 )

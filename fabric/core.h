@@ -6,6 +6,7 @@
 
 #include "portcap/cma/manager.h"
 #include "portcap/fabric/census.h"
+#include "portcap/fabric/data_plane.h"
 #include "portcap/fabric/host_state.h"
 #include "portcap/fabric/qp_table.h"
 #include "portcap/fabric/streams.h"
@@ -24,11 +25,13 @@ class Core {
   ~Core();
 
   cma::Timeline& timeline() { return timeline_; }
+  DataPlane& data_plane() { return data_plane_; }
   const Description& description() const { return description_; }
 
   // A host is known by its place in the description.
   ucma::Server& ServerOf(std::size_t host);
   const std::shared_ptr<const Host>& HostNow(std::size_t host) const;
+  bool HasListener(std::size_t host) const;
 
   // Those of the port's device. Fails if the port is unknown, or its device has been removed.
   struct PortQps {
@@ -59,6 +62,7 @@ class Core {
   Topology topology_;
   LossyWires wires_;
   Streams streams_;
+  DataPlane data_plane_{timeline_, topology_, wires_};
   std::vector<std::unique_ptr<Node>> nodes_;
   std::uint64_t clients_ = 0;
 };

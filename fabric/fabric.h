@@ -54,6 +54,8 @@ class Fabric {
   Census TakeCensus() const;
 
  private:
+  friend class Hub;
+
   explicit Fabric(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {}
 
   std::shared_ptr<Runtime> runtime_;

@@ -16,13 +16,22 @@ LossyWires::LossyWires(const std::vector<Wire>& wires, std::uint64_t seed) : cha
   for (const Wire& wire : wires) faults_.push_back(wire.faults);
 }
 
-Faults LossyWires::Between(const Station& from, const Station& to) const {
+Faults LossyWires::On(std::size_t wire, const Station& from, std::size_t payload) const {
+  if (wire >= faults_.size()) return {};
+  const Faults& faults = faults_[wire];
+  if (faults.from && *faults.from != from.host_name) return {};
+  if (faults.larger_than != 0 && payload <= faults.larger_than) return {};
+  return {faults.drop, faults.duplicate, faults.reorder, faults.delay};
+}
+
+Faults LossyWires::Between(const Station& from, const Station& to, std::size_t payload) const {
   // Two InfiniBand ports of one host still talk through the switch.
   const bool inside = from.port->Has(Cap::kTechIb) ? &from == &to : from.host == to.host;
   if (inside) return {};
-  const Faults near = On(from.wire);
+  if (from.silent || to.silent) return {.drop = 1};
+  Faults near = On(from.wire, from, payload);
   if (from.wire == to.wire) return near;
-  const Faults far = On(to.wire);
+  const Faults far = On(to.wire, from, payload);
   return {.drop = Either(near.drop, far.drop),
           .duplicate = Either(near.duplicate, far.duplicate),
           .reorder = Either(near.reorder, far.reorder),
@@ -35,8 +44,9 @@ Duration LossyWires::HoldBack(const Faults& faults) {
   return kLeastHoldBack + chance_.UpTo(kHoldBackSpread + 2 * faults.delay);
 }
 
-std::vector<Duration> LossyWires::Carry(const Station& from, const Station& to, Duration now) {
-  const Faults faults = Between(from, to);
+std::vector<Duration> LossyWires::Carry(const Station& from, const Station& to, Duration now,
+                                        std::size_t payload) {
+  const Faults faults = Between(from, to, payload);
   if (chance_.Happens(faults.drop)) return {};
   std::vector<Duration> arrivals(chance_.Happens(faults.duplicate) ? 2 : 1);
   Duration& last = last_arrival_[{&from, &to}];
@@ -49,18 +59,18 @@ std::vector<Duration> LossyWires::Carry(const Station& from, const Station& to, 
 
 std::size_t LossyWires::Cut(const Station& from, const Station& to, std::size_t size) {
   constexpr double kChanceOfCut = 0.6;
-  if (Between(from, to) == Faults{} || !chance_.Happens(kChanceOfCut)) return size;
+  if (Between(from, to, size) == Faults{} || !chance_.Happens(kChanceOfCut)) return size;
   return 1 + chance_.Below(size);
 }
 
-Duration LossyWires::Delay(const Station& from, const Station& to) {
-  const Faults faults = Between(from, to);
+Duration LossyWires::Delay(const Station& from, const Station& to, std::size_t payload) {
+  const Faults faults = Between(from, to, payload);
   const Duration delay = chance_.UpTo(faults.delay);
   return delay + HoldBack(faults);
 }
 
-bool LossyWires::Loses(const Station& from, const Station& to) {
-  return chance_.Happens(Between(from, to).drop);
+bool LossyWires::Loses(const Station& from, const Station& to, std::size_t payload) {
+  return chance_.Happens(Between(from, to, payload).drop);
 }
 
 }  // namespace portcap::fabric

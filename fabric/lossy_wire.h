@@ -10,7 +10,8 @@
 namespace portcap::fabric {
 
 // Decides, from a seed, what befalls each packet between two ports that reach each other. One that
-// is routed meets the faults of both wires; one that never leaves its host meets none.
+// is routed meets the faults of both wires; one that never leaves its host meets none. A
+// silent host loses all others. `payload` is that of the largest frame.
 class LossyWires {
  public:
   LossyWires(const std::vector<Wire>& wires, std::uint64_t seed);
@@ -18,16 +19,17 @@ class LossyWires {
   void SetFaults(std::size_t wire, const Faults& faults) { faults_[wire] = faults; }
 
   // When each copy of a datagram that is sent `now` arrives. There may be none, or two.
-  std::vector<Duration> Carry(const Station& from, const Station& to, Duration now);
+  std::vector<Duration> Carry(const Station& from, const Station& to, Duration now,
+                              std::size_t payload);
 
   // For a stream, which keeps its own order and sends again what is lost.
   std::size_t Cut(const Station& from, const Station& to, std::size_t size);  // From 1 to `size`.
-  Duration Delay(const Station& from, const Station& to);
-  bool Loses(const Station& from, const Station& to);
+  Duration Delay(const Station& from, const Station& to, std::size_t payload);
+  bool Loses(const Station& from, const Station& to, std::size_t payload);
 
  private:
-  Faults On(std::size_t wire) const { return wire < faults_.size() ? faults_[wire] : Faults{}; }
-  Faults Between(const Station& from, const Station& to) const;
+  Faults On(std::size_t wire, const Station& from, std::size_t payload) const;
+  Faults Between(const Station& from, const Station& to, std::size_t payload) const;
   Duration HoldBack(const Faults& faults);
 
   std::vector<Faults> faults_;

@@ -13,6 +13,7 @@ namespace {
 
 using cma::Refusal;
 using cma::iwarp::ReadDepths;
+using cma::iwarp::Stream;
 using enum QpState;
 
 // Where an owner's move leads. Empty if it is refused.
@@ -50,11 +51,12 @@ std::optional<QpState> AfterIwarpMove(QpState from, QpState to) {
 // One QP. It keeps its number for as long as it lives.
 class QpTable::Entry {
  public:
-  Entry(std::shared_ptr<Entries> entries, std::uint32_t number, bool iwarp)
+  Entry(std::shared_ptr<Entries> entries, std::uint32_t number, bool iwarp, Watcher on_moved)
       : entries_(std::move(entries)),
         number_(number),
         iwarp_(iwarp),
-        state_(iwarp ? kInit : kReset) {}
+        state_(iwarp ? kInit : kReset),
+        on_moved_(std::move(on_moved)) {}
   Entry(const Entry&) = delete;
   Entry& operator=(const Entry&) = delete;
   ~Entry() { entries_->erase(number_); }
@@ -62,16 +64,29 @@ class QpTable::Entry {
   bool iwarp() const { return iwarp_; }
   QpState state() const { return state_; }
   ReadDepths depths() const { return depths_; }
+  Stream* stream() const { return on_stop_.expired() ? nullptr : stream_; }
 
-  Result<void> Start(ReadDepths depths, std::weak_ptr<std::function<void()>> on_stop) {
+  Result<void> Start(Stream& stream, ReadDepths depths,
+                     std::weak_ptr<std::function<void()>> on_stop) {
     if (state_ != kInit) {
       return Refusal(EINVAL, fmt::format("QP {} is in state {}, and only an idle one can connect",
                                          number_, NameOf(state_)));
     }
     state_ = kRts;
     depths_ = depths;
+    stream_ = &stream;
     on_stop_ = std::move(on_stop);
+    TellOwner();
     return {};
+  }
+
+  void TellOwner() const {
+    if (on_moved_) on_moved_(number_, state_, depths_);
+  }
+
+  void Destroy() {
+    on_moved_ = nullptr;
+    Enter(kError);
   }
 
   void Enter(QpState state) {
@@ -85,7 +100,9 @@ class QpTable::Entry {
   std::uint32_t number_;
   bool iwarp_;
   QpState state_;
+  Watcher on_moved_;
   ReadDepths depths_;
+  Stream* stream_ = nullptr;
   std::weak_ptr<std::function<void()>> on_stop_;  // Owned by the hold that started it.
 };
 
@@ -93,9 +110,9 @@ class QpTable::Held final : public cma::iwarp::HeldQp {
  public:
   explicit Held(std::shared_ptr<Entry> entry) : entry_(std::move(entry)) {}
 
-  Result<void> Start(ReadDepths depths, std::function<void()> on_stop) override {
+  Result<void> Start(Stream& stream, ReadDepths depths, std::function<void()> on_stop) override {
     auto shared = std::make_shared<std::function<void()>>(std::move(on_stop));
-    PORTCAP_TRY(entry_->Start(depths, shared));
+    PORTCAP_TRY(entry_->Start(stream, depths, shared));
     on_stop_ = std::move(shared);
     return {};
   }
@@ -106,14 +123,16 @@ class QpTable::Held final : public cma::iwarp::HeldQp {
  private:
   void Leave(QpState state) {
     on_stop_.reset();
+    if (entry_->state() == state) return;
     entry_->Enter(state);
+    entry_->TellOwner();
   }
 
   std::shared_ptr<Entry> entry_;
   std::shared_ptr<std::function<void()>> on_stop_;
 };
 
-Result<std::uint32_t> QpTable::Create(bool iwarp) {
+Result<std::uint32_t> QpTable::Create(bool iwarp, Watcher on_moved) {
   if (kFirstNumber + size() > last_) {
     return Error{ErrorCode::kUnavailable,
                  fmt::format("all {} QP numbers of the device are in use", size()),
@@ -125,14 +144,14 @@ Result<std::uint32_t> QpTable::Create(bool iwarp) {
     number = std::exchange(next_, next_ == last_ ? kFirstNumber : next_ + 1);
   } while (entries_->contains(number));
 
-  const auto entry = std::make_shared<Entry>(entries_, number, iwarp);
+  const auto entry = std::make_shared<Entry>(entries_, number, iwarp, std::move(on_moved));
   entries_->emplace(number, entry);
   owned_.emplace(number, entry);
   return number;
 }
 
 void QpTable::Destroy(std::uint32_t number) {
-  if (const auto owned = owned_.extract(number)) owned.mapped()->Enter(kError);
+  if (const auto owned = owned_.extract(number)) owned.mapped()->Destroy();
 }
 
 std::optional<QpState> QpTable::StateOf(std::uint32_t number) const {
@@ -143,6 +162,11 @@ std::optional<QpState> QpTable::StateOf(std::uint32_t number) const {
 std::optional<ReadDepths> QpTable::DepthsOf(std::uint32_t number) const {
   const auto entry = Find(number);
   return entry ? std::optional(entry->depths()) : std::nullopt;
+}
+
+Stream* QpTable::StreamOf(std::uint32_t number) const {
+  const auto entry = Find(number);
+  return entry ? entry->stream() : nullptr;
 }
 
 Result<void> QpTable::Move(std::uint32_t number, QpState state) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -39,7 +40,9 @@ class QpTable {
   QpTable(QpTable&&) = default;
   QpTable& operator=(QpTable&&) = default;
 
-  Result<std::uint32_t> Create(bool iwarp);
+  // `on_moved` is told of each move that the CM makes, until the QP is destroyed.
+  using Watcher = std::function<void(std::uint32_t number, QpState, cma::iwarp::ReadDepths)>;
+  Result<std::uint32_t> Create(bool iwarp, Watcher on_moved = {});
 
   // Stops the QP's iWARP connection, if it has one.
   void Destroy(std::uint32_t number);
@@ -47,6 +50,9 @@ class QpTable {
   // Empty if there is no such QP.
   std::optional<QpState> StateOf(std::uint32_t number) const;
   std::optional<cma::iwarp::ReadDepths> DepthsOf(std::uint32_t number) const;  // As the CM agreed.
+
+  // The connection of an iWARP QP. Null unless it is in RTS.
+  cma::iwarp::Stream* StreamOf(std::uint32_t number) const;
 
   // The owner's ibv_modify_qp. On iWARP only the CM reaches RTS, leaving RTS stops the connection,
   // and a move that means nothing there succeeds and changes nothing, as on siw.

@@ -14,6 +14,11 @@ using cma::iwarp::ReadDepths;
 constexpr bool kIb = false;
 constexpr bool kIwarp = true;
 
+struct SilentStream final : cma::iwarp::Stream {
+  void Read(Reader) override {}
+  void Write(ByteView) override {}
+} stream;
+
 TEST(QpTableTest, FollowsTheInfiniBandStateMachine) {
   struct Case {
     std::vector<QpState> way;
@@ -66,7 +71,7 @@ TEST(QpTableTest, FollowsSiwOnIwarp) {
     const std::uint32_t qp = Must(table.Create(kIwarp));
     const auto held = table.Hold(qp);
     int stops = 0;
-    if (c.connected) Must(held->Start({}, [&] { ++stops; }));
+    if (c.connected) Must(held->Start(stream, {}, [&] { ++stops; }));
     for (const QpState move : c.moves) Must(table.Move(qp, move));
     EXPECT_EQ(table.StateOf(qp), c.end) << c.rule;
     EXPECT_EQ(stops, c.stops) << c.rule;
@@ -79,9 +84,10 @@ TEST(QpTableTest, OnlyTheCmStartsAnIwarpQpAndOnlyOnce) {
   EXPECT_THAT(table.Move(qp, kRts), FailsWith(ErrorCode::kInvalidArgument, "from init to rts"));
 
   const auto held = table.Hold(qp);
-  Must(held->Start({3, 5}, [] { FAIL() << "the CM is not told of its own close"; }));
+  Must(held->Start(stream, {3, 5}, [] { FAIL() << "the CM is not told of its own close"; }));
   EXPECT_EQ(table.DepthsOf(qp), (ReadDepths{3, 5}));
-  EXPECT_THAT(table.Hold(qp)->Start({}, [] {}), FailsWith(ErrorCode::kInvalidArgument, "rts"));
+  EXPECT_THAT(table.Hold(qp)->Start(stream, {}, [] {}),
+              FailsWith(ErrorCode::kInvalidArgument, "rts"));
   held->Drain();
   EXPECT_EQ(table.StateOf(qp), kSqd);
   held->Close();
@@ -104,7 +110,7 @@ TEST(QpTableTest, ReusesNoNumberThatIsHeld) {
   auto held = table.Hold(2);
   table.Destroy(2);
   EXPECT_EQ(table.StateOf(2), std::nullopt);
-  EXPECT_FALSE(held->Start({}, [] {}));
+  EXPECT_FALSE(held->Start(stream, {}, [] {}));
 
   EXPECT_EQ(Must(table.Create(kIwarp)), 3);
   EXPECT_THAT(table.Create(kIwarp), FailsWith(ErrorCode::kUnavailable, "all 2 QP numbers"));
@@ -119,7 +125,7 @@ TEST(QpTableTest, AHoldMayGoWhenItIsStopped) {
   QpTable table;
   const std::uint32_t qp = Must(table.Create(kIwarp));
   auto held = table.Hold(qp);
-  Must(held->Start({}, [&] { held.reset(); }));
+  Must(held->Start(stream, {}, [&] { held.reset(); }));
   table.Destroy(qp);
   EXPECT_EQ(held, nullptr);
   EXPECT_EQ(table.size(), 0);
@@ -128,7 +134,7 @@ TEST(QpTableTest, AHoldMayGoWhenItIsStopped) {
 TEST(QpTableTest, AHoldThatHasGoneIsNotStopped) {
   QpTable table;
   const std::uint32_t qp = Must(table.Create(kIwarp));
-  Must(table.Hold(qp)->Start({}, [] { FAIL(); }));
+  Must(table.Hold(qp)->Start(stream, {}, [] { FAIL(); }));
   table.Destroy(qp);
 }
 
@@ -137,7 +143,8 @@ TEST(QpTableTest, AHoldOutlivesTheTable) {
   const auto held = table->Hold(Must(table->Create(kIwarp)));
   table.reset();
   held->Close();
-  EXPECT_THAT(held->Start({}, [] {}), FailsWith(ErrorCode::kInvalidArgument, "state error"));
+  EXPECT_THAT(held->Start(stream, {}, [] {}),
+              FailsWith(ErrorCode::kInvalidArgument, "state error"));
 }
 
 }  // namespace

@@ -1,30 +1,8 @@
 #include "portcap/fabric/runtime.h"
 
-#include <pthread.h>
-
-#include <csignal>
-#include <system_error>
+#include "portcap/fabric/quiet_thread.h"
 
 namespace portcap::fabric {
-namespace {
-
-// A thread that is started meanwhile takes none of the program's signals.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
-
-}  // namespace
 
 Runtime::Turn::Turn(Runtime& runtime) : runtime_(runtime), lock_(runtime.mutex_) {
   if (runtime_.real_time_) runtime_.CatchUp();
@@ -49,14 +27,7 @@ Runtime::~Runtime() {
 Result<void> Runtime::KeepRealTime() {
   real_time_ = true;
   caught_up_ = RealClock().Now();
-  const SignalsBlocked blocked;
-  try {
-    thread_ = std::thread(&Runtime::Run, this);
-  } catch (const std::system_error& failure) {
-    Error error = SystemError("start the fabric's thread", failure.code().value());
-    error.remedy = "raise the limit on processes (ulimit -u)";
-    return error;
-  }
+  thread_ = PORTCAP_TRY(StartQuietThread([this] { Run(); }));
   return {};
 }
 

@@ -56,7 +56,7 @@ std::uint16_t MulticastLid(const Gid& group) {
 }
 
 Result<void> CheckReached(const Station& asker) {
-  if (asker.Works() && asker.port->Has(Cap::kTechIb)) return {};
+  if (asker.Works() && !asker.silent && asker.port->Has(Cap::kTechIb)) return {};
   return cma::Refusal(ETIMEDOUT, fmt::format("{} reaches no subnet administrator", asker.name));
 }
 

@@ -40,6 +40,23 @@ const PkeyEntry* Admit(const Station& from, const Station& to, Pkey pkey) {
   return sender->pkey.full_member() || receiver->pkey.full_member() ? receiver : nullptr;
 }
 
+std::optional<Arrival> ArriveInSubnet(const Station& from, const PathRecord& path,
+                                      const Station& to) {
+  const PkeyEntry* entry = Admit(from, to, path.pkey);
+  if (entry == nullptr) return std::nullopt;
+  Arrival arrival{&to, path.Reversed()};
+  arrival.path.pkey = entry->pkey;
+  arrival.path.remote_lid = static_cast<std::uint16_t>(*from.port->lid);
+  return arrival;
+}
+
+Arrival ArriveOnEthernet(const PathRecord& path, const Station& to, const GidEntry& entry) {
+  Arrival arrival{&to, path.Reversed()};
+  arrival.path.pkey = kDefaultPkey;
+  arrival.path.netdev = entry.netdev;
+  return arrival;
+}
+
 // Locally administered, and ending as the router's IP address does.
 HardwareAddress RouterAddress(const Link& beside, const IpAddress& router) {
   constexpr std::size_t kMacSize = 6;
@@ -74,6 +91,7 @@ Topology::Topology(const Description& description) : description_(description) {
     for (const Port& port : described.host.table.ports) {
       Station& station = stations_[{host, port.device.name, port.number}];
       station = {.host = host, .name = port.Name(), .port = &port, .carrier = IsActive(port)};
+      station.host_name = *described.host.name;
       const auto plugged = described.wires.find(station.name);
       station.wire = plugged == described.wires.end() ? spare_wire++ : wires.at(plugged->second);
       Index(station);
@@ -83,6 +101,7 @@ Topology::Topology(const Description& description) : description_(description) {
 
 void Topology::Index(const Station& station) {
   const Port& port = *station.port;
+  in_order_.push_back(&station);
   if (port.Has(Cap::kTechIb) && port.lid > 0) by_lid_[{station.wire, *port.lid}] = &station;
   for (const GidEntry& entry : port.gids) {
     by_gid_.emplace(entry.gid, std::pair(&entry, InterfaceOf(station, entry.netdev)));
@@ -106,6 +125,10 @@ Topology::Interface Topology::InterfaceOf(const Station& station,
   return {&station, link, pkey ? pkey->partition() : VlanOf(host, link)};
 }
 
+Topology::Interface Topology::SenderOf(const Station& from, const PathRecord& path) const {
+  return InterfaceOf(from, path.netdev ? path.netdev : from.port->netdev);
+}
+
 const Station& Topology::StationOf(std::size_t host, const Port& port) const {
   return stations_.at({host, port.device.name, port.number});
 }
@@ -114,6 +137,12 @@ void Topology::SetState(std::size_t host, const Port& port, bool present) {
   Station& station = stations_.at({host, port.device.name, port.number});
   station.carrier = IsActive(port);
   station.present = present;
+}
+
+void Topology::SetSilent(std::size_t host, bool silent) {
+  for (auto& [key, station] : stations_) {
+    if (station.host == host) station.silent = silent;
+  }
 }
 
 std::optional<Arrival> Topology::Follow(const Station& from, const PathRecord& path) const {
@@ -127,16 +156,11 @@ std::optional<Arrival> Topology::FollowLid(const Station& from, const PathRecord
   const Station& to = *found->second;
   // Only a packet with a global route header carries the GIDs.
   if (path.hop_limit > 0 && FindInSubnet(from, path.remote_gid) != &to) return std::nullopt;
-  const PkeyEntry* entry = Admit(from, to, path.pkey);
-  if (entry == nullptr) return std::nullopt;
-  Arrival arrival{&to, path.Reversed()};
-  arrival.path.pkey = entry->pkey;
-  arrival.path.remote_lid = static_cast<std::uint16_t>(*from.port->lid);
-  return arrival;
+  return ArriveInSubnet(from, path, to);
 }
 
 std::optional<Arrival> Topology::FollowGid(const Station& from, const PathRecord& path) const {
-  const Interface sender = InterfaceOf(from, path.netdev ? path.netdev : from.port->netdev);
+  const Interface sender = SenderOf(from, path);
   const IpAddress source = IpAddress::FromGid(path.local_gid);
   const IpAddress destination = IpAddress::FromGid(path.remote_gid);
   // RoCE v1 has no IP header for a router to read.
@@ -148,11 +172,22 @@ std::optional<Arrival> Topology::FollowGid(const Station& from, const PathRecord
     const Nearness nearness = Measure(sender, receiver, source, destination);
     if (nearness <= best) continue;
     best = nearness;
-    arrival = {receiver.station, path.Reversed()};
-    arrival->path.pkey = kDefaultPkey;
-    arrival->path.netdev = entry->netdev;
+    arrival = ArriveOnEthernet(path, *receiver.station, *entry);
   }
   return arrival;
+}
+
+std::optional<Arrival> Topology::FollowToMember(const Station& from, const PathRecord& path,
+                                                const Station& to) const {
+  if (!from.Works() || !to.Works() || from.wire != to.wire) return std::nullopt;
+  if (from.port->Has(Cap::kTechIb)) return ArriveInSubnet(from, path, to);
+  const Interface sender = SenderOf(from, path);
+  for (const GidEntry& entry : to.port->gids) {
+    const Interface receiver = InterfaceOf(to, entry.netdev);
+    const bool joined = sender.HasCarrier() && receiver.HasCarrier() && sender.Meets(receiver);
+    if (joined && entry.type == path.gid_type) return ArriveOnEthernet(path, to, entry);
+  }
+  return std::nullopt;
 }
 
 std::optional<IpArrival> Topology::Follow(const Station& from, const IpAddress& source,
@@ -208,8 +243,9 @@ bool Topology::IsRouter(const Station& beside, const IpAddress& address) const {
 std::optional<HardwareAddress> Topology::FindNeighbour(std::size_t host, const Link& link,
                                                        const IpAddress& address) const {
   for (const auto& [key, asker] : Under(by_link_, {host, link.index})) {
-    if (!asker.HasCarrier()) continue;
+    if (!asker.HasCarrier() || asker.station->silent) continue;
     for (const auto& [gid, holder] : Under(by_address_, address.ToGid())) {
+      if (holder.station->silent) continue;
       if (holder.HasCarrier() && asker.Meets(holder)) return holder.link->address;
     }
     if (IsRouter(*asker.station, address)) return RouterAddress(link, address);

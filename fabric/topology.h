@@ -20,6 +20,8 @@ struct Station {
   const Port* port = nullptr;  // As described, so its state is not to be asked.
   bool carrier = false;
   bool present = true;  // Its device has not been removed.
+  bool silent = false;  // Its host has been silenced.
+  std::string_view host_name;
 
   bool Works() const { return carrier && present; }
 };
@@ -47,9 +49,18 @@ class Topology {
   // The port is one of that host's.
   const Station& StationOf(std::size_t host, const Port& port) const;
   void SetState(std::size_t host, const Port& port, bool present);
+  void SetSilent(std::size_t host, bool silent);
+
+  // In the description's order.
+  std::span<const Station* const> stations() const { return in_order_; }
 
   // A packet of the InfiniBand transport: by LID on InfiniBand, and by GID on RoCE.
   std::optional<Arrival> Follow(const Station& from, const cma::ib::PathRecord& path) const;
+
+  // A multicast one, to a port that is in its group. It stays within its subnet and partition, or
+  // its Ethernet segment.
+  std::optional<Arrival> FollowToMember(const Station& from, const cma::ib::PathRecord& path,
+                                        const Station& to) const;
 
   // An IP packet. Of several ports on the netdev that it reaches, one with iWARP is preferred.
   std::optional<IpArrival> Follow(const Station& from, const IpAddress& source,
@@ -78,6 +89,7 @@ class Topology {
   void Index(const Station& station);
   const Host& HostOf(const Station& station) const { return description_.hosts[station.host].host; }
   Interface InterfaceOf(const Station& station, const std::optional<std::string>& netdev) const;
+  Interface SenderOf(const Station& from, const cma::ib::PathRecord& path) const;
 
   std::optional<Arrival> FollowLid(const Station& from, const cma::ib::PathRecord& path) const;
   std::optional<Arrival> FollowGid(const Station& from, const cma::ib::PathRecord& path) const;
@@ -90,7 +102,8 @@ class Topology {
 
   const Description& description_;
   std::map<std::tuple<std::size_t, std::string, int>, Station> stations_;  // Host, device, number.
-  std::map<std::pair<std::size_t, int>, const Station*> by_lid_;           // Wire and LID.
+  std::vector<const Station*> in_order_;
+  std::map<std::pair<std::size_t, int>, const Station*> by_lid_;  // Wire and LID.
   std::multimap<Gid, std::pair<const GidEntry*, Interface>> by_gid_;
   std::multimap<Gid, Interface> by_address_;                       // As RoCE maps it.
   std::multimap<std::pair<std::size_t, int>, Interface> by_link_;  // Host and link index.

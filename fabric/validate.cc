@@ -142,6 +142,7 @@ Result<void> CheckHost(const HostDescription& described) {
                    "describe them, or use a snapshot that was taken on the host itself");
   }
   PORTCAP_TRY(CheckPorts(host));
+  for (const auto& [port, unused] : described.port_options) PORTCAP_TRY(RequirePort(host, port));
   return CheckSettings(host, described.settings);
 }
 
@@ -160,7 +161,8 @@ Result<const Port*> RequirePort(const Host& host, std::string_view name) {
   return &ports[PORTCAP_TRY(Find("host " + *host.name, "port", name, ports, &Port::Name))];
 }
 
-Result<void> Validate(std::string_view wire, const Faults& faults) {
+Result<void> Validate(const Description& description, std::string_view wire, const Faults& faults) {
+  if (faults.from) PORTCAP_TRY(PlaceOfHost(description, *faults.from));
   for (const auto& [name, chance] :
        {std::pair("drop", faults.drop), std::pair("duplicate", faults.duplicate),
         std::pair("reorder", faults.reorder)}) {
@@ -194,7 +196,9 @@ Result<void> Validate(const Description& description) {
   PORTCAP_TRY(CheckNames("the fabric", "host", description.hosts, HostName));
   PORTCAP_TRY(CheckNames("the fabric", "wire", description.wires, &Wire::name));
   for (const HostDescription& host : description.hosts) PORTCAP_TRY(CheckHost(host));
-  for (const Wire& wire : description.wires) PORTCAP_TRY(Validate(wire.name, wire.faults));
+  for (const Wire& wire : description.wires) {
+    PORTCAP_TRY(Validate(description, wire.name, wire.faults));
+  }
   for (const auto& [at, change] : description.changes) {
     PORTCAP_TRY(Validate(description, change));
     if (at >= Duration::zero()) continue;

@@ -10,7 +10,7 @@ namespace portcap::fabric {
 
 Result<void> Validate(const Description& description);
 Result<void> Validate(const Description& description, const Change& change);
-Result<void> Validate(std::string_view wire, const Faults& faults);
+Result<void> Validate(const Description& description, std::string_view wire, const Faults& faults);
 
 // Places in the description's lists. An error names those that there are.
 Result<std::size_t> PlaceOfHost(const Description& description, std::string_view name);

@@ -196,7 +196,7 @@ Result<void> Connection::Answer(const Offer& offer, std::unique_ptr<HeldQp> qp) 
 }
 
 Result<void> Connection::StartQp(HeldQp& qp) {
-  return qp.Start(terms_.depths, [this] {
+  return qp.Start(*stream_, terms_.depths, [this] {
     qp_.reset();  // It stays in the state that its owner chose.
     End(ECONNABORTED);
   });

@@ -47,7 +47,7 @@ struct Side {
     explicit Held(Side& side) : side_(side) { ++side_.holds; }
     ~Held() override { --side_.holds; }
 
-    Result<void> Start(ReadDepths, std::function<void()> on_stop) override {
+    Result<void> Start(Stream&, ReadDepths, std::function<void()> on_stop) override {
       if (side_.qp != "idle") return Refusal(EINVAL, "the QP is not idle");
       side_.qp = "rts";
       side_.stop_qp = std::move(on_stop);

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "portcap/base/result.h"
+#include "portcap/cma/iwarp/stream.h"
 
 namespace portcap::cma::iwarp {
 
@@ -21,9 +22,9 @@ class HeldQp {
  public:
   virtual ~HeldQp() = default;
 
-  // Moves it to RTS. `on_stop` runs if its owner then closes, fails or destroys it, inside the
-  // owner's call, and may destroy this.
-  virtual Result<void> Start(ReadDepths depths, std::function<void()> on_stop) = 0;
+  // Moves it to RTS, in which its data follows `stream`. `on_stop` runs if its owner then closes,
+  // fails or destroys it, inside the owner's call, and may destroy this.
+  virtual Result<void> Start(Stream& stream, ReadDepths depths, std::function<void()> on_stop) = 0;
 
   // The connection is over, or never came about: moves it to the error state.
   virtual void Close() = 0;

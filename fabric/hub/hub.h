@@ -10,12 +10,15 @@ namespace portcap::fabric {
 
 // Serves a fabric in real time to processes, each over one Unix socket, on a thread of its own.
 // Thread-safe. Destroying it is to them as the removal of every device.
+//
+// It never waits for a process. One that breaks the protocol is dropped. One that does not read
+// loses datagrams first, then its iWARP connections, and at last its socket.
 class Hub {
  public:
   static Result<std::unique_ptr<Hub>> Start(Fabric fabric);
   ~Hub();
 
-  // Takes processes of this user at a new socket, which goes with the hub.
+  // Takes processes of this user, and root's, at a new socket, which goes with the hub.
   Result<void> ListenAt(const std::filesystem::path& socket);
 
   // A socket for Attachment::Open, within this process.
@@ -26,6 +29,13 @@ class Hub {
 
   // Whether a host has an rdma_cm listener. Waits for one until the deadline.
   bool AwaitListener(std::string_view host, const Deadline& deadline);
+
+ private:
+  class Loop;
+
+  explicit Hub(std::unique_ptr<Loop> loop);
+
+  const std::unique_ptr<Loop> loop_;
 };
 
 }  // namespace portcap::fabric

@@ -39,7 +39,7 @@ class WireTest : public testing::Test, Tap {
     wires_.SetFaults(0, faults);
     std::vector<Duration> all;
     for (int i = 0; i < 1000; ++i) {
-      std::ranges::copy(wires_.Carry(near_, to, i * 1ms), std::back_inserter(all));
+      std::ranges::copy(wires_.Carry(near_, to, i * 1ms, 0), std::back_inserter(all));
     }
     return all;
   }

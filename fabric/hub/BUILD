@@ -1,0 +1,67 @@
+load("//bazel:rules.bzl", "portcap_library")
+
+package(default_visibility = [
+    "//fabric:__subpackages__",
+    "//tests:__subpackages__",
+    "//tools:__subpackages__",
+])
+
+portcap_library(
+    name = "protocol",
+    srcs = [
+        "pipe.cc",
+        "protocol.cc",
+    ],
+    hdrs = [
+        "pipe.h",
+        "protocol.h",
+    ],
+    visibility = ["//visibility:private"],
+    deps = [
+        "//fabric:description",
+        "//fabric:uplink",
+    ],
+)
+
+portcap_library(
+    name = "hub",
+    srcs = [
+        "guest.cc",
+        "hub.cc",
+    ],
+    hdrs = [
+        "guest.h",
+        "hub.h",
+    ],
+    deps = [
+        ":protocol",
+        "//addr:snapshot",
+        "//fabric",
+        "//fabric:quiet_thread",
+    ],
+)
+
+# It goes into the preload library, so it knows nothing of the fabric's core.
+portcap_library(
+    name = "attachment",
+    srcs = [
+        "attachment.cc",
+        "channels.cc",
+        "id_ledger.cc",
+        "line.cc",
+    ],
+    hdrs = [
+        "attachment.h",
+        "channels.h",
+        "id_ledger.h",
+        "line.h",
+    ],
+    deps = [
+        ":protocol",
+        "//addr:host_source",
+        "//addr:snapshot",
+        "//fabric:no_cancel",
+        "//fabric:quiet_thread",
+        "//ucma",
+    ],
+)

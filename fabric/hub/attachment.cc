@@ -1,0 +1,189 @@
+#include "portcap/fabric/hub/attachment.h"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "portcap/addr/snapshot.h"
+#include "portcap/fabric/hub/channels.h"
+
+namespace portcap::fabric {
+namespace {
+
+using hub::Line;
+using hub::Poller;
+
+std::shared_ptr<const Host> WithoutDevices(Host host) {
+  host.table = {};
+  return std::make_shared<Host>(std::move(host));
+}
+
+Result<void> AskOnce(Fd socket, hub::ToHub request) {
+  const NoCancel no_cancel;
+  Line line(std::move(socket), PORTCAP_TRY(Poller::Create()));
+  Result<void> outcome = line.Start(nullptr);
+  if (outcome) {
+    if (const auto answer = line.Ask(std::move(request)); !answer) outcome = answer.error();
+  }
+  line.Stop();
+  return outcome;
+}
+
+}  // namespace
+
+// In a forked child the thread never lets go of this, so nothing that was in use is destroyed.
+class Attachment::State final : public Line::Handler, public Uplink, public HostSource {
+ public:
+  State(Fd socket, Poller poller) : line_(std::move(socket), std::move(poller)) {}
+
+  Line& line() { return line_; }
+  hub::Channels& channels() { return channels_; }
+  const std::vector<IpAddress>& addresses() const { return welcome_.addresses; }
+
+  Result<std::shared_ptr<const Host>> Current() override { return host(); }
+
+  void SetListener(Listener* listener) override {
+    if (line_.disowned()) return;
+    const std::scoped_lock lock(listener_mutex_);
+    listener_ = listener;
+  }
+
+  std::shared_ptr<const Host> host() const override {
+    if (line_.disowned()) return bare_host_;
+    const std::scoped_lock lock(host_mutex_);
+    return host_;
+  }
+
+  PortOptions OptionsOf(const Port& port) const override {
+    const auto found = welcome_.port_options.find(port.Name());
+    return found == welcome_.port_options.end() ? PortOptions{} : found->second;
+  }
+
+  void Send(Packet packet) override { line_.Tell(std::move(packet)); }
+  void MoveQp(QpName qp, QpState state) override { line_.Tell(hub::MoveQp{qp, state}); }
+  void DestroyQp(QpName qp) override { line_.Tell(hub::DestroyQp{qp}); }
+
+  Result<QpName> CreateQp(int device, bool iwarp) override {
+    return QpName{device, PORTCAP_TRY(line_.Ask(hub::CreateQp{device, iwarp})).number};
+  }
+
+  Result<void> JoinGroup(QpName qp, int port, const Gid& group) override {
+    PORTCAP_TRY(line_.Ask(hub::SetMembership{qp, port, group, true}));
+    return {};
+  }
+
+  Result<void> LeaveGroup(QpName qp, int port, const Gid& group) override {
+    PORTCAP_TRY(line_.Ask(hub::SetMembership{qp, port, group, false}));
+    return {};
+  }
+
+ private:
+  bool OnNews(hub::ToProcess news) override {
+    if (auto* packet = std::get_if<Packet>(&news)) {
+      Tell([&](Listener& listener) { listener.OnPacket(std::move(*packet)); });
+    } else if (const auto* readiness = std::get_if<hub::Readiness>(&news)) {
+      channels_.OnReadiness(*readiness);
+    } else if (const auto* moved = std::get_if<hub::QpMoved>(&news)) {
+      Tell([&](Listener& listener) { listener.OnQpMoved(moved->qp, moved->state, moved->depths); });
+    } else if (const auto* changed = std::get_if<hub::HostNews>(&news)) {
+      Result<Host> now = ReadSnapshot(changed->snapshot, "the fabric's host");
+      if (!now) return false;
+      if (!bare_host_) bare_host_ = WithoutDevices(*now);
+      SetHost(std::make_shared<Host>(*std::move(now)));
+    } else {
+      welcome_ = std::get<hub::Welcome>(std::move(news));
+    }
+    return true;
+  }
+
+  void OnEnd() override {
+    if (bare_host_) SetHost(bare_host_);
+    channels_.OnEnd();
+  }
+
+  void SetHost(const std::shared_ptr<const Host>& now) {
+    std::shared_ptr<const Host> before;
+    {
+      const std::scoped_lock lock(host_mutex_);
+      before = std::exchange(host_, now);
+    }
+    Tell([&](Listener& listener) { listener.OnHostChanged(*before, *now); });
+  }
+
+  template <typename Call>
+  void Tell(const Call& call) {
+    const std::scoped_lock lock(listener_mutex_);
+    if (listener_ != nullptr) call(*listener_);
+  }
+
+  Line line_;
+  hub::Channels channels_{line_};
+
+  // These two are set before Open returns.
+  hub::Welcome welcome_;
+  std::shared_ptr<const Host> bare_host_;
+
+  mutable std::mutex host_mutex_;
+  std::shared_ptr<const Host> host_;  // Guarded by host_mutex_.
+
+  // Held while the listener runs, which may let go of its last owner.
+  std::recursive_mutex listener_mutex_;
+  Listener* listener_ = nullptr;  // Guarded by listener_mutex_.
+};
+
+Result<Fd> ConnectToHub(const std::filesystem::path& socket) {
+  const NoCancel no_cancel;
+  const sockaddr_un address = PORTCAP_TRY(hub::SocketAddressOf(socket));
+  Fd fd(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!fd) return SystemError("make a socket to the fabric", errno);
+  const auto* generic = reinterpret_cast<const sockaddr*>(&address);
+  if (TEMP_FAILURE_RETRY(connect(fd.get(), generic, sizeof address)) == 0) return fd;
+  const int os_error = errno;
+  return Error{
+      ErrorCode::kUnavailable,
+      fmt::format("cannot reach the fabric at {}: {}", socket.native(), ErrnoText(os_error)),
+      "run the program under a `portcap sim` that is still running, as the same user", os_error};
+}
+
+Result<std::shared_ptr<Attachment>> Attachment::Open(Fd socket, std::string_view host) {
+  const NoCancel no_cancel;
+  const auto state = std::make_shared<State>(std::move(socket), PORTCAP_TRY(Poller::Create()));
+  std::shared_ptr<Attachment> attachment(new Attachment(state));
+  state->channels().SetOwner(attachment);
+  PORTCAP_TRY(state->line().Start(state));
+  PORTCAP_TRY(state->line().Ask(hub::Attach{std::string(host)}));
+  return attachment;
+}
+
+Attachment::~Attachment() {
+  const NoCancel no_cancel;
+  state_->SetListener(nullptr);
+  state_->line().Stop();
+  state_.reset();
+}
+
+std::shared_ptr<ChannelSource> Attachment::channels() {
+  return {shared_from_this(), &state_->channels()};
+}
+
+std::shared_ptr<HostSource> Attachment::host_source() { return {shared_from_this(), state_.get()}; }
+
+std::shared_ptr<Uplink> Attachment::uplink() { return {shared_from_this(), state_.get()}; }
+
+bool Attachment::IsFabricAddress(const IpAddress& address) const {
+  return std::ranges::count(state_->addresses(), address.ToGid(), &IpAddress::ToGid) > 0;
+}
+
+void Attachment::Disown() { state_->line().Disown(); }
+
+Result<void> ApplyThroughHub(Fd socket, const Change& change) {
+  return AskOnce(std::move(socket), change);
+}
+
+Result<void> SetFaultsThroughHub(Fd socket, std::string_view wire, const Faults& faults) {
+  return AskOnce(std::move(socket), hub::SetFaults{std::string(wire), faults});
+}
+
+}  // namespace portcap::fabric

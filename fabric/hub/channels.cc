@@ -1,0 +1,110 @@
+#include "portcap/fabric/hub/channels.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <cerrno>
+
+namespace portcap::fabric::hub {
+
+class Channels::Remote final : public Channel {
+ public:
+  Remote(Channels& channels, std::uint32_t handle, Fd flag)
+      : owner_(channels.owner_.lock()),
+        channels_(channels),
+        handle_(handle),
+        flag_(std::move(flag)) {}
+
+  ~Remote() override {
+    const NoCancel no_cancel;
+    channels_.Close(*this);
+    flag_ = {};
+  }
+
+  int Execute(ByteView request, std::span<std::byte> reply) override {
+    const NoCancel no_cancel;
+    return channels_.Execute(*this, request, reply);
+  }
+
+  int ready_fd() const override { return flag_.get(); }
+  std::uint32_t handle() const override { return handle_; }
+
+  // The program shares the descriptor and its flags, so we read only what is known to be there.
+  void SetReady(bool ready) {
+    if (std::exchange(ready_, ready) == ready) return;
+    eventfd_t count = 1;
+    pollfd flag{.fd = flag_.get(), .events = POLLIN};
+    if (ready) {
+      eventfd_write(flag.fd, count);
+    } else if (TEMP_FAILURE_RETRY(poll(&flag, 1, 0)) > 0) {
+      eventfd_read(flag.fd, &count);
+    }
+  }
+
+ private:
+  const std::shared_ptr<void> owner_;
+  Channels& channels_;
+  const std::uint32_t handle_;
+  Fd flag_;
+  bool ready_ = false;  // Guarded by the channels' mutex.
+};
+
+Result<std::unique_ptr<Channel>> Channels::Open() {
+  const NoCancel no_cancel;
+  Fd flag(eventfd(0, EFD_CLOEXEC));
+  if (!flag) return SystemError("make a channel's descriptor", errno);
+  const std::uint32_t handle = PORTCAP_TRY(line_.Ask(OpenChannel{})).number;
+  auto channel = std::make_unique<Remote>(*this, handle, std::move(flag));
+  const std::scoped_lock lock(mutex_);
+  open_.emplace(handle, channel.get());
+  return channel;
+}
+
+void Channels::OnReadiness(Readiness readiness) {
+  const std::scoped_lock lock(mutex_);
+  const auto channel = open_.find(readiness.channel);
+  if (channel != open_.end()) channel->second->SetReady(readiness.ready);
+}
+
+void Channels::OnEnd() {
+  const std::scoped_lock lock(mutex_);
+  ledger_.RemoveDevices();
+  for (const auto& [handle, channel] : open_) channel->SetReady(ledger_.HasEvent(handle));
+}
+
+int Channels::Execute(Remote& channel, ByteView request, std::span<std::byte> reply) {
+  const std::uint32_t handle = channel.handle();
+  // No command reaches so far, and Linux too ignores what lies beyond one.
+  request = request.first(std::min(request.size(), Command::kLargestRequest));
+  reply = reply.first(std::min<std::size_t>(reply.size(), Load<rdma_ucm_cmd_hdr>(request).out));
+
+  // Numbers are reused at once, so the ledger must see commands in the order in which they ran.
+  const auto note = [&](const Answer& answer) {
+    const std::scoped_lock lock(mutex_);
+    ledger_.Note(handle, request, answer.reply);
+    std::copy_n(answer.reply.begin(), std::min(answer.reply.size(), reply.size()), reply.begin());
+  };
+  const auto room = static_cast<std::uint16_t>(reply.size());
+  const Result<Answer> answer =
+      line_.Ask(Command{handle, room, {request.begin(), request.end()}}, note);
+  if (answer) return 0;
+  if (answer.error() != Line::Gone()) return answer.error().os_error;
+
+  const std::scoped_lock lock(mutex_);
+  const int outcome = ledger_.Execute(handle, request, reply);
+  channel.SetReady(ledger_.HasEvent(handle));
+  return outcome;
+}
+
+void Channels::Close(const Remote& channel) {
+  if (line_.disowned()) return;
+  {
+    const std::scoped_lock lock(mutex_);
+    open_.erase(channel.handle());
+    ledger_.Close(channel.handle());
+  }
+  // Waits, so that its port numbers are free to others. A hub that has gone holds none.
+  (void)line_.Ask(CloseChannel{channel.handle()});
+}
+
+}  // namespace portcap::fabric::hub

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "portcap/fabric/hub/id_ledger.h"
+#include "portcap/fabric/hub/line.h"
+#include "portcap/ucma/channel.h"
+
+namespace portcap::fabric::hub {
+
+// A process's ucma channels, whose sessions are in the hub. Thread-safe.
+class Channels final : public ChannelSource {
+ public:
+  explicit Channels(Line& line) : line_(line) {}
+
+  // Before Open. Each channel keeps `owner` alive, which must keep this alive.
+  void SetOwner(std::weak_ptr<void> owner) { owner_ = std::move(owner); }
+
+  Result<std::unique_ptr<Channel>> Open() override;
+
+  // From the line's thread.
+  void OnReadiness(Readiness readiness);
+  void OnEnd();
+
+ private:
+  class Remote;
+
+  int Execute(Remote& channel, ByteView request, std::span<std::byte> reply);
+  void Close(const Remote& channel);
+
+  Line& line_;
+  std::weak_ptr<void> owner_;
+
+  std::mutex mutex_;                       // Never held while waiting for the line.
+  std::map<std::uint32_t, Remote*> open_;  // Guarded by mutex_, like the next. By handle.
+  IdLedger ledger_;
+};
+
+}  // namespace portcap::fabric::hub

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "portcap/fabric/hub/protocol.h"
+#include "portcap/fabric/runtime.h"
+
+namespace portcap::fabric::hub {
+
+// A process, as the hub sees it. Its ids and QPs go with it. The fabric may send to it from any
+// thread, but only the hub's own may Serve.
+class Guest final : private DataPlane::Owner {
+ public:
+  // What the hub keeps track of. These are called outside any turn.
+  struct Hooks {
+    std::function<void()> on_attach;
+    std::function<void()> on_listen;
+  };
+
+  Guest(Fd socket, const Poller& poller, Runtime& runtime, bool privileged, Hooks hooks);
+  ~Guest() override;
+
+  Pipe& pipe() { return pipe_; }
+
+  // False once the process has gone or has broken the protocol.
+  bool Serve(std::uint32_t events);
+
+ private:
+  using Turn = Runtime::Turn;
+
+  bool Take(Frame frame);
+  bool IsInOrder(const ToHub& message) const;
+  void Send(ToProcess message);
+
+  // Those that return nothing get no answer.
+  Result<Answer> Run(const Hello& hello);
+  Result<Answer> Run(const Attach& attach);
+  Result<Answer> Run(OpenChannel);
+  Result<Answer> Run(CloseChannel request);
+  Result<Answer> Run(const Command& command);
+  Result<Answer> Run(CreateQp request);
+  Result<Answer> Run(const SetMembership& request);
+  Result<Answer> Run(const Change& change);
+  Result<Answer> Run(const SetFaults& request);
+  void Run(MoveQp request);
+  void Run(DestroyQp request);
+  void Run(Packet packet);
+
+  void OnPacket(Packet packet) override { Send(std::move(packet)); }
+  void OnQpMoved(QpName qp, QpState state, cma::iwarp::ReadDepths depths) override;
+  void OnHostChanged(const Host& now) override;
+  std::size_t backlog() const override { return pipe_.backlog(); }
+
+  Pipe pipe_;
+  Runtime& runtime_;
+  const Hooks hooks_;
+  bool greeted_ = false;
+  std::size_t host_ = 0;
+  ucma::Client client_;
+
+  // What these point to is used only in a turn.
+  std::unique_ptr<DataPlane::Tenant> tenant_;                         // Null until it attaches.
+  std::map<std::uint32_t, std::unique_ptr<ucma::Session>> sessions_;  // By handle.
+};
+
+}  // namespace portcap::fabric::hub

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "portcap/fabric/description.h"
+#include "portcap/fabric/hub/pipe.h"
+#include "portcap/fabric/uplink.h"
+
+// What a process and its hub say to each other. Both are on one machine, so numbers go in its byte
+// order. Requests are answered in the order in which they were made.
+namespace portcap::fabric::hub {
+
+// Raise it with any change to this file or to a layout. Hello and Answer must never change.
+inline constexpr std::uint32_t kVersion = 1;
+
+// The first request.
+struct Hello {
+  std::uint32_t version = kVersion;
+};
+
+// At most once, and before any request about channels or QPs. Welcome and HostNews come before its
+// answer.
+struct Attach {
+  std::string host;
+};
+
+struct OpenChannel {};  // Answered with its handle.
+
+struct CloseChannel {
+  std::uint32_t channel = 0;
+};
+
+// Answered with `room` bytes of reply.
+struct Command {
+  static constexpr std::size_t kLargestRequest = std::size_t{128} << 10;
+
+  std::uint32_t channel = 0;
+  std::uint16_t room = 0;
+  Bytes request;
+};
+
+// Answered with its number.
+struct CreateQp {
+  int device = 0;
+  bool iwarp = false;
+};
+
+struct SetMembership {
+  QpName qp;
+  int port = 0;
+  Gid group;
+  bool member = false;
+};
+
+struct SetFaults {
+  std::string wire;
+  Faults faults;
+};
+
+// These two, and a Packet, get no answer.
+struct MoveQp {
+  QpName qp;
+  QpState state = QpState::kReset;
+};
+
+struct DestroyQp {
+  QpName qp;
+};
+
+using ToHub = std::variant<Hello, Attach, OpenChannel, CloseChannel, Command, CreateQp,
+                           SetMembership, Change, SetFaults, MoveQp, DestroyQp, Packet>;
+
+struct Answer {
+  std::optional<Error> error;
+  std::uint32_t number = 0;
+  Bytes reply;
+};
+
+struct Welcome {
+  std::vector<IpAddress> addresses;  // Of all hosts.
+  std::map<std::string, PortOptions> port_options;
+};
+
+struct HostNews {
+  std::string snapshot;
+};
+
+// A channel's queue of events has filled or emptied.
+struct Readiness {
+  std::uint32_t channel = 0;
+  bool ready = false;
+};
+
+struct QpMoved {
+  QpName qp;
+  QpState state = QpState::kReset;
+  cma::iwarp::ReadDepths depths;
+};
+
+using ToProcess = std::variant<Answer, Welcome, HostNews, Readiness, QpMoved, Packet>;
+
+// A snapshot can be large.
+inline constexpr FrameLimits kToHubLimits{2 * Command::kLargestRequest, Packet::kLargestContent};
+inline constexpr FrameLimits kToProcessLimits{std::size_t{128} << 20, Packet::kLargestContent};
+
+// For ToHub and ToProcess. Decode is empty unless the frame is exactly one valid message.
+template <typename Message>
+Frame Encode(Message message);
+template <typename Message>
+std::optional<Message> Decode(Frame frame);
+
+}  // namespace portcap::fabric::hub

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <pthread.h>
+
+namespace portcap::fabric {
+
+// Programs cancel threads that use RDMA. While this lives, that waits, so that no change is left
+// half made although it makes system calls that are cancellation points.
+class NoCancel {
+ public:
+  NoCancel() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  NoCancel(const NoCancel&) = delete;
+  NoCancel& operator=(const NoCancel&) = delete;
+  ~NoCancel() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = PTHREAD_CANCEL_ENABLE;
+};
+
+}  // namespace portcap::fabric
