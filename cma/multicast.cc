@@ -24,7 +24,8 @@ constexpr std::uint8_t kRdmaCmSignature = 0x01;
 Result<Group> BroadcastGroup(const Site& site, const Addressing& ends) {
   const Link* link = FindLink(site.host->links, ends.link);
   const Port& port = ends.station->port;
-  if (link != nullptr && link->up && ends.over_infiniband && port.Has(Cap::kIbMcast)) {
+  if (!port.Has(Cap::kIbMcast)) return Refusal(ENODEV, "the port has no IPoIB broadcast group");
+  if (link != nullptr && link->up && ends.over_infiniband) {
     if (Result<Group> group = site.network.FindGroup(port, {ends.broadcast_gid, ends.pkey})) {
       return group;
     }
