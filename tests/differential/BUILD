@@ -1,15 +1,15 @@
-load("//bazel:rules.bzl", "portcap_test")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
-# Runs as root in a fresh lab guest, from the top of the source tree.
-portcap_test(
-    name = "differential_test",
-    size = "medium",
-    srcs = glob([
-        "*.cc",
-        "*.h",
-    ]),
-    data = glob(["scripts/*.txt"]),
-    tags = ["manual"],
+# Optimized, since it runs on an emulated CPU.
+portcap_library(
+    name = "harness",
+    testonly = True,
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    copts = ["-O1"],
     deps = [
         "//cma:settings",
         "//fabric",
@@ -17,4 +17,14 @@ portcap_test(
         "//ucma:kernel_channel",
         "@ibverbs",
     ],
+)
+
+# Runs as root in a fresh lab guest, from the top of the source tree.
+portcap_test(
+    name = "differential_test",
+    size = "medium",
+    srcs = ["differential_test.cc"],
+    data = glob(["scripts/*.txt"]),
+    tags = ["manual"],
+    deps = [":harness"],
 )

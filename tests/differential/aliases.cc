@@ -1,4 +1,4 @@
-#include "aliases.h"
+#include "portcap/tests/differential/aliases.h"
 
 #include <rdma/rdma_user_cm.h>
 #include <sys/socket.h>

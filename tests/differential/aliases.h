@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "record.h"
+#include "portcap/tests/differential/record.h"
 
 namespace portcap::differential {
 

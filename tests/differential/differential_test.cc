@@ -3,9 +3,9 @@
 
 #include <cstdlib>
 
-#include "generator.h"
-#include "player.h"
 #include "portcap/base/text.h"
+#include "portcap/tests/differential/generator.h"
+#include "portcap/tests/differential/player.h"
 #include "portcap/tests/lab/fixture.h"
 
 namespace portcap::differential {

@@ -1,4 +1,4 @@
-#include "generator.h"
+#include "portcap/tests/differential/generator.h"
 
 #include <fmt/core.h>
 
@@ -195,6 +195,9 @@ bool Generator::IsSafe(const Step& step) const {
   if (step.verb == "close") return std::ranges::none_of(ids_, dialling);
   const auto id = ids_.find(step.subject);
   if (id == ids_.end()) return true;
+  if (step.verb == "connect") {
+    return !rig_.iwarp() || id->second.port.empty() || id->second.port != id->second.peer_port;
+  }
   if (step.verb == "migrate") return !holding_ || id->second.stage != Stage::kListening;
   if (step.verb == "destroy" || step.verb == "disconnect") return !dialling(*id);
   const Stage stage = id->second.stage;
@@ -204,6 +207,7 @@ bool Generator::IsSafe(const Step& step) const {
 
 void Generator::Observe(const Step& step, const Outcome& outcome) {
   if (step.verb == "hold" || step.verb == "read") holding_ = step.verb == "hold";
+  ObservePorts(step);
   if (step.verb == "close") {
     std::erase_if(ids_, [&](const auto& id) { return id.second.channel == step.Number("on"); });
   } else if (!step.subject.empty() && outcome.at(0).error == 0) {
@@ -247,6 +251,22 @@ void Generator::ObserveSuccess(const Step& step) {
     const std::string_view at = step.Text("at");
     id.place = fmt::format("{}@{}", at.substr(0, at.find('@')), step.subject);
   }
+}
+
+// Those that lookups give as their source are never listened on.
+void Generator::ObservePorts(const Step& step) {
+  const auto id = ids_.find(step.subject);
+  if (id == ids_.end() || id->second.stage > Stage::kBound) return;
+  const auto port_in = [&](std::string_view key) {
+    const std::string_view address = step.Text(key);
+    const std::size_t at = address.find('@');
+    return std::string(at == std::string_view::npos ? "" : address.substr(at + 1));
+  };
+  if (step.verb.starts_with("bind") && id->second.stage == Stage::kIdle)
+    id->second.port = port_in("at");
+  if (!step.verb.starts_with("resolve")) return;
+  const std::string peer = port_in("to");
+  id->second.peer_port = ids_.contains(peer) ? ids_.at(peer).port : peer;
 }
 
 void Generator::ObserveEvent(const Record& record) {

@@ -6,9 +6,9 @@
 #include <random>
 #include <string>
 
-#include "record.h"
-#include "rig.h"
-#include "script.h"
+#include "portcap/tests/differential/record.h"
+#include "portcap/tests/differential/rig.h"
+#include "portcap/tests/differential/script.h"
 
 namespace portcap::differential {
 
@@ -41,6 +41,8 @@ class Generator {
     Stage stage = Stage::kIdle;
     std::string kind;   // The arguments of its creation.
     std::string place;  // Where a listener is reached.
+    std::string port;   // Its own, if it chose one.
+    std::string peer_port;
     bool serves = false;
     std::uint64_t channel = 1;
   };
@@ -65,6 +67,7 @@ class Generator {
   bool IsSafe(const Step& step) const;
 
   void ObserveSuccess(const Step& step);
+  void ObservePorts(const Step& step);
   void ObserveEvent(const Record& record);
 
   const Rig& rig_;

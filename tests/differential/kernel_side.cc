@@ -7,8 +7,8 @@
 
 #include "portcap/base/fd.h"
 #include "portcap/base/testing.h"
+#include "portcap/tests/differential/side.h"
 #include "portcap/ucma/kernel_channel.h"
-#include "side.h"
 
 namespace portcap::differential {
 namespace {

@@ -1,6 +1,6 @@
 #include "portcap/base/testing.h"
 #include "portcap/fabric/fabric.h"
-#include "side.h"
+#include "portcap/tests/differential/side.h"
 
 namespace portcap::differential {
 namespace {

@@ -1,4 +1,4 @@
-#include "player.h"
+#include "portcap/tests/differential/player.h"
 
 #include <infiniband/verbs.h>
 #include <poll.h>
@@ -267,12 +267,19 @@ std::uint32_t Player::Handle(std::uint64_t channel) {
   return channels_.contains(channel) ? channels_.at(channel)->handle() : kNobody;
 }
 
-PortPair Player::PortsOf(std::string_view name) {
-  const Bytes request = Encode({"query", std::string(name)}, rig_, *this);
+// A query for the harness's own use. One that fails gives zeros.
+Bytes Player::Peek(std::string_view verb, std::string_view name) {
   Bytes reply(sizeof(rdma_ucm_query_addr_resp));
-  const int error = ChannelAt(Find(name).channel).Execute(request, reply);
-  return error == 0 ? Aliases::PortsIn(reply) : PortPair{};
+  const auto held = held_.find(name);
+  if (held == held_.end() || held->second.gone_at) return reply;
+  const Bytes request = Encode({std::string(verb), std::string(name)}, rig_, *this);
+  std::ignore = ChannelAt(held->second.channel).Execute(request, reply);
+  return reply;
 }
+
+Bytes Player::RouteOf(std::string_view name) { return Peek("query_route", name); }
+
+PortPair Player::PortsOf(std::string_view name) { return Aliases::PortsIn(Peek("query", name)); }
 
 std::uint16_t Player::PortNumber(std::string_view name) {
   if (held_.contains(name)) return PortsOf(name).source;

@@ -4,10 +4,10 @@
 #include <memory>
 #include <string>
 
-#include "aliases.h"
-#include "record.h"
-#include "request.h"
-#include "side.h"
+#include "portcap/tests/differential/aliases.h"
+#include "portcap/tests/differential/record.h"
+#include "portcap/tests/differential/request.h"
+#include "portcap/tests/differential/side.h"
 
 namespace portcap::differential {
 
@@ -36,11 +36,13 @@ class Player : private Names {
   std::uint32_t Id(std::string_view name) override;
   std::uint32_t Handle(std::uint64_t channel) override;
   std::uint16_t PortNumber(std::string_view name) override;
+  Bytes RouteOf(std::string_view name) override;
   std::uint32_t QpNumber(std::string_view name) override;
   std::uint64_t NewUid() override { return steps_; }
 
   Held& Find(std::string_view name);
   Channel& ChannelAt(std::uint64_t channel);
+  Bytes Peek(std::string_view verb, std::string_view name);
   PortPair PortsOf(std::string_view name);
 
   bool Arrange(const Step& step);  // False if the step is a command.

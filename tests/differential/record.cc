@@ -1,4 +1,4 @@
-#include "record.h"
+#include "portcap/tests/differential/record.h"
 
 #include <fmt/format.h>
 #include <rdma/rdma_user_cm.h>

@@ -1,4 +1,4 @@
-#include "request.h"
+#include "portcap/tests/differential/request.h"
 
 #include <endian.h>
 #include <infiniband/verbs.h>
@@ -191,16 +191,14 @@ class Encoder {
                   one_byte ? CopyOf(Get<std::uint8_t>("value", 1)) : CopyOf(Get("value", 1)));
   }
 
-  // A path from the port to itself, as the last of `paths` records. No two fields are alike.
+  // A path between the id's GIDs, as the last of `paths` records. No two fields are alike.
   Body SetPath() {
     constexpr std::uint8_t kExactly = 0x80;
-    const Gid gid = rig_.port().Has(Cap::kEthAh)
-                        ? std::get<IpAddress>(rig_.AddressNamed("v4")).ToGid()
-                        : rig_.port().gids.front().gid;
+    const auto route = Load<rdma_ucm_query_route_resp>(names_.RouteOf(step_.subject));
     const std::uint16_t lid = htobe16(static_cast<std::uint16_t>(rig_.port().lid.value_or(0)));
     const WirePath path{.service = htobe64(0x1234),
-                        .destination = gid,
-                        .source = gid,
+                        .destination = Load<Gid>(BytesOf(route.ib_route[0].dgid)),
+                        .source = Load<Gid>(BytesOf(route.ib_route[0].sgid)),
                         .destination_lid = lid,
                         .source_lid = lid,
                         .flow_and_hops = htobe32(0x54321U << 8 | Get("value", 1)),

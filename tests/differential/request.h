@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "portcap/base/bytes.h"
-#include "rig.h"
-#include "script.h"
+#include "portcap/tests/differential/rig.h"
+#include "portcap/tests/differential/script.h"
 
 namespace portcap::differential {
 
@@ -17,6 +17,7 @@ class Names {
   virtual std::uint32_t Id(std::string_view name) = 0;
   virtual std::uint32_t Handle(std::uint64_t channel) = 0;
   virtual std::uint16_t PortNumber(std::string_view name) = 0;
+  virtual Bytes RouteOf(std::string_view name) = 0;           // The reply to QUERY_ROUTE, or zeros.
   virtual std::uint32_t QpNumber(std::string_view name) = 0;  // A new QP if the name is empty.
   virtual std::uint64_t NewUid() = 0;
 };

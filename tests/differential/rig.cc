@@ -1,4 +1,4 @@
-#include "rig.h"
+#include "portcap/tests/differential/rig.h"
 
 #include <fmt/core.h>
 
@@ -25,7 +25,8 @@ constexpr char kBonded[] = R"(
   link set near1 master e0)";
 
 constexpr char kWithoutRdma[] = R"(
-  link add name plain up type dummy
+  link add name plain up type veth peer name far
+  link set far up
   address add 203.0.113.1/24 dev plain)";
 
 constexpr char kAddresses[] = R"(

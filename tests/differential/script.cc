@@ -1,4 +1,4 @@
-#include "script.h"
+#include "portcap/tests/differential/script.h"
 
 #include <infiniband/verbs.h>
 #include <rdma/rdma_user_cm.h>

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "portcap/base/clock.h"
+#include "portcap/tests/differential/rig.h"
 #include "portcap/ucma/channel.h"
-#include "rig.h"
 
 namespace portcap::differential {
 
