@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "portcap_library")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 package(default_visibility = [
     "//fabric:__subpackages__",
@@ -58,5 +58,21 @@ portcap_library(
     deps = [
         "//fabric:uplink",
         "//provider:interfaces",
+    ],
+)
+
+portcap_test(
+    name = "verbs_test",
+    srcs = [
+        "objects_test.cc",
+        "test_end.h",
+        "test_wire.h",
+        "transport_test.cc",
+    ],
+    deps = [
+        ":verbs",
+        "//base:testing",
+        "//fabric:wiring",
+        "//fabric/file",
     ],
 )

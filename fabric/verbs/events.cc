@@ -11,7 +11,11 @@ namespace portcap::fabric::verbs {
 Result<std::shared_ptr<EventQueue>> EventQueue::Open() {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return Errno(errno);
-  return std::make_shared<EventQueue>(Fd(ends[0]), Fd(ends[1]));
+  const auto destroy = [](const EventQueue* queue) {
+    const NoCancel no_cancel;  // The last holder may be any thread that waited.
+    delete queue;
+  };
+  return std::shared_ptr<EventQueue>(new EventQueue(Fd(ends[0]), Fd(ends[1])), destroy);
 }
 
 void EventQueue::Push(const void* source, const ibv_async_event& event) {
@@ -21,6 +25,7 @@ void EventQueue::Push(const void* source, const ibv_async_event& event) {
 }
 
 Result<ibv_async_event> EventQueue::Take() {
+  pthread_testcancel();
   while (true) {
     if (const auto event = Pop()) return *event;
     char byte = 0;

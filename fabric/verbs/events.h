@@ -19,7 +19,6 @@ namespace portcap::fabric::verbs {
 class EventQueue : Pinned {
  public:
   static Result<std::shared_ptr<EventQueue>> Open();
-  EventQueue(Fd reader, Fd writer) : reader_(std::move(reader)), writer_(std::move(writer)) {}
 
   int fd() const { return reader_.get(); }
 
@@ -42,6 +41,8 @@ class EventQueue : Pinned {
     const void* source;
     ibv_async_event event;
   };
+
+  EventQueue(Fd reader, Fd writer) : reader_(std::move(reader)), writer_(std::move(writer)) {}
 
   std::optional<ibv_async_event> Pop();
   void Signal();
