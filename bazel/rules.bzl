@@ -2,7 +2,7 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 
-_COPTS = [
+COPTS = [
     "-Wall",
     "-Wextra",
     "-Wconversion",
@@ -16,19 +16,30 @@ _COPTS = [
 ]
 
 # Optimizing test bodies costs far more time than it saves.
-_TEST_COPTS = _COPTS + ["-O0", "-U_FORTIFY_SOURCE"]
+TEST_COPTS = COPTS + ["-O0", "-U_FORTIFY_SOURCE"]
 
-def portcap_library(name, testonly = False, **kwargs):
-    cc_library(
-        name = name,
-        copts = _TEST_COPTS if testonly else _COPTS,
-        include_prefix = "portcap/" + native.package_name(),
+def _when_precompiling(values):
+    return select({"//bazel:precompile": values, "//conditions:default": []})
+
+def _compile(testonly, deps, copts = []):
+    header = "for_tests" if testonly else "for_code"
+
+    # The header suits only the usual flags.
+    return dict(
+        copts = (TEST_COPTS if testonly else COPTS) +
+                (copts or _when_precompiling(["-include", "$(BINDIR)/bazel/%s.h" % header])),
+        deps = deps + _when_precompiling(["//bazel:" + header]),
         testonly = testonly,
-        **kwargs
     )
 
-def portcap_binary(name, testonly = False, **kwargs):
-    cc_binary(name = name, copts = _TEST_COPTS if testonly else _COPTS, testonly = testonly, **kwargs)
+def portcap_library(name, deps = [], testonly = False, copts = [], **kwargs):
+    kwargs.update(_compile(testonly, deps, copts))
+    cc_library(name = name, include_prefix = "portcap/" + native.package_name(), **kwargs)
+
+def portcap_binary(name, deps = [], testonly = False, copts = [], **kwargs):
+    kwargs.update(_compile(testonly, deps, copts))
+    cc_binary(name = name, **kwargs)
 
 def portcap_test(name, deps, size = "small", **kwargs):
-    cc_test(name = name, copts = _TEST_COPTS, deps = deps + ["@gtest"], size = size, **kwargs)
+    kwargs.update(_compile(True, deps + ["@gtest"]))
+    cc_test(name = name, size = size, **kwargs)
