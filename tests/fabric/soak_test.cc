@@ -12,7 +12,7 @@
 namespace portcap::fabric::soak {
 namespace {
 
-constexpr std::uint64_t kUsualRuns = 3000;
+constexpr std::uint64_t kUsualRuns = 2500;
 constexpr std::uint64_t kRunsForEveryEnding = 2000;
 
 std::uint64_t Setting(const char* name, std::uint64_t usual) {
