@@ -77,7 +77,8 @@ ibv_port_attr Describe(const Port& port) {
       .active_speed = LaneCode(
           port, {" SDR ", " DDR ", " QDR ", " FDR10 ", " FDR ", " EDR ", " HDR ", " NDR "}),
       .phys_state = static_cast<std::uint8_t>(port.physical_state.value_or(usual)),
-      .link_layer = ib ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET,
+      .link_layer =
+          static_cast<std::uint8_t>(ib ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET),
       .flags = static_cast<std::uint8_t>(port.Has(Cap::kGrhRequired) ? IBV_QPF_GRH_REQUIRED : 0),
   };
 }

@@ -182,10 +182,11 @@ struct End {
   // As one list.
   int Post(std::vector<Request> requests) {
     ibv_send_wr* list = nullptr;
-    for (auto request = requests.rbegin(); request != requests.rend(); ++request) {
-      request->wr.sg_list = request->sges.data();
-      request->wr.num_sge = static_cast<int>(request->sges.size());
-      request->wr.next = std::exchange(list, &request->wr);
+    ibv_send_wr** link = &list;
+    for (auto& [wr, sges] : requests) {
+      wr.sg_list = sges.data();
+      wr.num_sge = static_cast<int>(sges.size());
+      *std::exchange(link, &wr.next) = &wr;
     }
     ibv_send_wr* bad = nullptr;
     const int error = ibv_post_send(qp, list, &bad);
