@@ -102,7 +102,7 @@ Result<PathRecord> PathOf(const Adapter& adapter, const ibv_ah_attr& address) {
   path.gid_type = source.type.value_or(GidType::kIb);
   path.netdev = source.netdev;
   if (path.gid_type == GidType::kRoceV2 && IsIpv4(path.local_gid) != IsIpv4(path.remote_gid)) {
-    return Errno(ENETUNREACH);
+    return Errno(EINVAL);
   }
   return path;
 }

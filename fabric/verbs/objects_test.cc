@@ -143,7 +143,7 @@ TEST(QpTest, ChecksEachMove) {
       {"too deep", kIb, [](A& a) { a.max_rd_atomic = 129; }, EINVAL},
       {"RoCE needs a GRH", kRoce, [](A& a) { a.ah_attr.is_global = 0; }, EINVAL},
       {"an empty GID slot", kRoce, [](A& a) { a.ah_attr.grh.sgid_index = 15; }, ENODATA},
-      {"IPv4 to IPv6", kRoce, [](A& a) { a.ah_attr.grh.dgid.raw[0] = 0x20; }, ENETUNREACH},
+      {"IPv4 to IPv6", kRoce, [](A& a) { a.ah_attr.grh.dgid.raw[0] = 0x20; }, EINVAL},
   };
   for (const Case& c : cases) {
     Pair p(c.place);
