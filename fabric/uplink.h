@@ -52,7 +52,8 @@ class Uplink {
     virtual ~Listener() = default;
     virtual void OnPacket(Packet packet) = 0;
 
-    // The iWARP CM has moved a QP: to RTS with the agreed depths, or to the error state.
+    // The iWARP CM has moved a QP: to RTS with the agreed depths, to closing (kSqd) if its own
+    // side disconnects, or to the error state.
     virtual void OnQpMoved(QpName qp, QpState state, cma::iwarp::ReadDepths depths) = 0;
 
     // A port or a device has changed. If the fabric has gone, the host has no devices left.

@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "portcap_library")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 package(default_visibility = [
     "//fabric:__subpackages__",
@@ -63,5 +63,26 @@ portcap_library(
         "//fabric:no_cancel",
         "//fabric:quiet_thread",
         "//ucma",
+    ],
+)
+
+portcap_library(
+    name = "test_process",
+    testonly = True,
+    hdrs = ["test_process.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":attachment",
+        ":hub",
+        "//base:testing",
+    ],
+)
+
+portcap_test(
+    name = "hub_test",
+    srcs = ["hub_test.cc"],
+    deps = [
+        ":test_process",
+        "//fabric/file",
     ],
 )
