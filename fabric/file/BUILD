@@ -85,5 +85,6 @@ portcap_test(
         "//addr:snapshot",
         "//addr:test_host",
         "//base:testing",
+        "//fabric:wiring",
     ],
 )

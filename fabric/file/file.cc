@@ -2,8 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <array>
 #include <limits>
+#include <map>
 
 #include "portcap/base/file.h"
 #include "portcap/base/text.h"
@@ -49,9 +50,25 @@ Result<cma::Quirks> ReadQuirks(const Node& root) {
 
 Result<Change::Kind> AsAction(const Node& node) {
   using enum Change::Kind;
-  constexpr std::array kKinds{kPortDown, kPortUp, kRemoveDevice, kRestoreDevice};
-  constexpr std::string_view kNames[] = {"port_down", "port_up", "remove_device", "restore_device"};
-  return kKinds.at(PORTCAP_TRY(AsPositionIn(node, kNames)));
+  constexpr std::array kKinds{kPortDown,      kPortUp,      kRemoveDevice,
+                              kRestoreDevice, kSilenceHost, kResumeHost};
+  constexpr std::string_view kNames[] = {"port_down",      "port_up",      "remove_device",
+                                         "restore_device", "silence_host", "resume_host"};
+  return kKinds.at(PORTCAP_TRY(AsKeywordIn(node, kNames)));
+}
+
+Result<const Host*> AsHostOf(const Description& description, const Node& node) {
+  const Result<const HostDescription*> found = HostNamed(description, TextIn(node));
+  if (!found) return node.Refuse(found.error().cause, found.error().remedy);
+  return &(*found)->host;
+}
+
+// Wires are read before hosts.
+Result<void> CheckSenders(const Node& root, const Description& description) {
+  for (const Node& wire : PORTCAP_TRY(root.Items("wire", description.wires.size()))) {
+    if (const Node* from = wire.Find("from")) PORTCAP_TRY(AsHostOf(description, *from));
+  }
+  return {};
 }
 
 Result<TimedChange> ReadChange(const Node& node, const Description& description) {
@@ -59,15 +76,31 @@ Result<TimedChange> ReadChange(const Node& node, const Description& description)
   const Duration at = PORTCAP_TRY(node.Need("at", AsTime));
   Change change{.kind = PORTCAP_TRY(node.Need("action", AsAction))};
   change.host = PORTCAP_TRY(node.Need("host", AsText));
-  const Result<const HostDescription*> found = HostNamed(description, change.host);
-  if (!found) return node.At("host").Refuse(found.error().cause, found.error().remedy);
+  const Host* host = PORTCAP_TRY(AsHostOf(description, node.At("host")));
+  if (change.kind == Change::Kind::kSilenceHost || change.kind == Change::Kind::kResumeHost) {
+    PORTCAP_TRY(node.Allow("a change to a whole host", {"at", "host", "action"}));
+    return TimedChange{at, std::move(change)};
+  }
 
   const bool of_port =
       change.kind == Change::Kind::kPortDown || change.kind == Change::Kind::kPortUp;
   change.target = PORTCAP_TRY(node.Need("target", [&](const Node& target) {
-    return (of_port ? AsPortOf : AsDeviceOf)((*found)->host, target);
+    return (of_port ? AsPortOf : AsDeviceOf)(*host, target);
   }));
   return TimedChange{at, std::move(change)};
+}
+
+// In order of time, and then in the file's.
+Result<std::vector<TimedChange>> ReadChanges(const Node& root, const Description& description) {
+  std::multimap<Duration, Change> by_time;
+  for (const Node& node : PORTCAP_TRY(root.Items("change", kMostChanges))) {
+    TimedChange timed = PORTCAP_TRY(ReadChange(node, description));
+    by_time.emplace(timed.at, std::move(timed.change));
+  }
+  std::vector<TimedChange> changes;
+  changes.reserve(by_time.size());
+  for (auto& [at, change] : by_time) changes.push_back({at, std::move(change)});
+  return changes;
 }
 
 Result<Description> ReadFabric(const Node& root) {
@@ -80,11 +113,10 @@ Result<Description> ReadFabric(const Node& root) {
   Wiring wiring = PORTCAP_TRY(Wiring::Read(root));
   description.hosts = PORTCAP_TRY(ReadHosts(root, wiring));
   description.wires = wiring.Wires();
+  PORTCAP_TRY(CheckSenders(root, description));
   for (HostDescription& host : description.hosts) host.settings.quirks = quirks;
 
-  PORTCAP_TRY(root.ReadList("change", kMostChanges, description.changes,
-                            [&](const Node& node) { return ReadChange(node, description); }));
-  std::ranges::stable_sort(description.changes, {}, &TimedChange::at);
+  description.changes = PORTCAP_TRY(ReadChanges(root, description));
   return description;
 }
 

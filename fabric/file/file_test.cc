@@ -9,6 +9,7 @@
 #include "portcap/addr/test_host.h"
 #include "portcap/base/file.h"
 #include "portcap/base/testing.h"
+#include "portcap/fabric/validate.h"
 
 namespace portcap::fabric {
 namespace {
@@ -87,7 +88,7 @@ TEST(FabricFileTest, MakesWhatLinuxMadeOfTheSameConfiguration) {
     vlan = [{ id = 100, addresses = ["198.51.100.129/25"] }]
     [[host.port]]
     name = "siw0/1"
-    protocol = "iwarp"
+    protocol = "iWARP"
     netdev = "e2"
     addresses = ["203.0.113.1/25"])");
   const Host& made = description.hosts.at(0).host;
@@ -142,18 +143,25 @@ class SampleTest : public testing::Test {
   const HostDescription& captured = sample.hosts.at(1);
 };
 
+TEST_F(SampleTest, IsFitToRun) {
+  Must(Validate(sample));
+  Must(Validate(BuiltinFabric()));
+}
+
 TEST_F(SampleTest, GivesWiresAndChanges) {
   using enum Change::Kind;
   EXPECT_EQ(sample.seed, 42U);
   EXPECT_THAT(sample.wires,
               ElementsAre(Wire{"subnet"}, Wire{"rack1",
                                                {Ip("198.51.100.126"), Ip("2001:db8::fe")},
-                                               {0.01, 0.02, 1, 500us}}));
+                                               {0.01, 0.02, 1, 500us, "captured", 512}}));
   EXPECT_THAT(sample.changes,
               ElementsAre(TimedChange{0s, {kPortUp, "node1.example", "tri0/1"}},
                           TimedChange{250ms, {kPortDown, "node1.example", "tri0/2"}},
                           TimedChange{2s, {kRemoveDevice, "captured", "rxe0"}},
-                          TimedChange{60s, {kRestoreDevice, "captured", "rxe0"}}));
+                          TimedChange{60s, {kRestoreDevice, "captured", "rxe0"}},
+                          TimedChange{2min, {kSilenceHost, "captured"}},
+                          TimedChange{3min, {kResumeHost, "captured"}}));
 }
 
 TEST_F(SampleTest, GivesSettings) {
@@ -167,6 +175,9 @@ TEST_F(SampleTest, GivesSettings) {
   EXPECT_EQ(node.settings, expected);
   EXPECT_EQ(captured.settings.quirks, expected.quirks);
   EXPECT_EQ(captured.settings.devices.at("siw0").mpa.revision, 1);
+  EXPECT_EQ(node.port_options.at("tri0/2"), PortOptions{.xrc = false});
+  EXPECT_THAT(captured.port_options,
+              ElementsAre(Pair("siw0/1", PortOptions{.lax_read_sink = true})));
 }
 
 TEST_F(SampleTest, GivesPortsAndLinks) {

@@ -260,8 +260,9 @@ Host HostBuilder::Finish() && {
                                             : NaturalLess(a.device.name, b.device.name);
   });
   std::ranges::sort(host_.ip->addresses, {}, PlaceOf);
-  std::ranges::stable_sort(host_.ip->routes, {}, [](const Route& route) {
-    return std::tuple(route.to.address.family, route.table, route.to.address.bytes);
+  std::ranges::sort(host_.ip->routes, {}, [](const Route& route) {
+    return std::tuple(route.to.address.family, route.table, route.to.address.bytes,
+                      -route.to.length, route.metric, route.hops.front().link, route.type);
   });
   return std::move(host_);
 }

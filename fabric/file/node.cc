@@ -60,7 +60,7 @@ Result<std::span<const Node>> Node::Items(std::string_view name, std::size_t mos
   const Node* list = Find(name);
   if (list == nullptr) return std::span<const Node>();
   if (std::holds_alternative<Table>(list->value)) {
-    return list->IsNot("a list; the header of a table in a list has [[double brackets]]");
+    return list->IsNot("a list: start each entry with a header in [[double brackets]]");
   }
   if (!std::holds_alternative<List>(list->value)) {
     return list->IsNot(fmt::format("a list: {} = [...]", name));

@@ -48,7 +48,8 @@ struct Node {
 
   // In these three, `convert` makes a Result from a Node. values.h has such functions.
   template <typename Convert>
-  std::invoke_result_t<Convert, const Node&> Need(std::string_view name, Convert convert) const {
+  std::invoke_result_t<Convert, const Node&> Need(std::string_view name,
+                                                  const Convert& convert) const {
     const Node* child = Find(name);
     if (child == nullptr) return Lacks(name);
     return convert(*child);
@@ -56,14 +57,14 @@ struct Node {
 
   // Leaves `target` as it is if the key is absent.
   template <typename T, typename Convert>
-  Result<void> Read(std::string_view name, T& target, Convert convert) const {
+  Result<void> Read(std::string_view name, T& target, const Convert& convert) const {
     if (const Node* child = Find(name)) target = PORTCAP_TRY(convert(*child));
     return {};
   }
 
   template <typename T, typename Convert>
   Result<void> ReadList(std::string_view name, std::size_t most, std::vector<T>& target,
-                        Convert convert) const {
+                        const Convert& convert) const {
     for (const Node& item : PORTCAP_TRY(Items(name, most))) {
       target.push_back(PORTCAP_TRY(convert(item)));
     }

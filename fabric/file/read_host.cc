@@ -116,8 +116,9 @@ void GiveDeviceDefaults(HostDescription& described) {
 
 // Returns the device's name.
 Result<std::string> ReadDevice(const Node& node, HostDescription& described) {
-  PORTCAP_TRY(node.Allow("a device", {"name", "read_depth", "ack_delay", "mpa"}));
-  const std::string name = PORTCAP_TRY(
+  PORTCAP_TRY(
+      node.Allow("a device", {"name", "read_depth", "ack_delay", "mpa", "xrc", "lax_read_sink"}));
+  std::string name = PORTCAP_TRY(
       node.Need("name", [&](const Node& value) { return AsDeviceOf(described.host, value); }));
   cma::DeviceSettings& settings = described.settings.devices[name];
   std::optional<int> depth;
@@ -125,11 +126,15 @@ Result<std::string> ReadDevice(const Node& node, HostDescription& described) {
   PORTCAP_TRY(
       node.Read("ack_delay", settings.ack_delay, AsInteger<std::uint8_t>(0, kLargestTimeCode)));
   PORTCAP_TRY(node.Read("mpa", settings.mpa, AsMpa));
+  PortOptions options;
+  PORTCAP_TRY(node.Read("xrc", options.xrc, AsFlag));
+  PORTCAP_TRY(node.Read("lax_read_sink", options.lax_read_sink, AsFlag));
 
   bool speaks_mpa = false;
   for (Port& port : described.host.table.ports) {
     if (port.device.name != name) continue;
     if (depth) port.device.read_depth = DepthOf(*depth);
+    if (options != PortOptions{}) described.port_options[port.Name()] = options;
     speaks_mpa = speaks_mpa || port.Has(Cap::kIwCm);
   }
   if (speaks_mpa || node.Find("mpa") == nullptr) return name;
@@ -189,6 +194,12 @@ void NoteSerials(const Host& host, std::set<Serial>& serials) {
   }
 }
 
+Serial NextFree(Serial last, const std::set<Serial>& taken) {
+  Serial next = last + 1;
+  while (next != 0 && taken.contains(next)) ++next;
+  return next;
+}
+
 }  // namespace
 
 Result<std::string> AsPortOf(const Host& host, const Node& node) {
@@ -221,8 +232,7 @@ Result<std::vector<HostDescription>> ReadHosts(const Node& root, Wiring& wiring)
   Serial serial = 0;
   std::set<Guid> guids;
   for (std::size_t i = 0; i < nodes.size(); ++i) {
-    do ++serial;
-    while (serial != 0 && serials.contains(serial));
+    serial = NextFree(serial, serials);
     if (IsFromSnapshot(nodes[i])) {
       IdentifyDevices(hosts[i].host, serial, guids);
     } else {

@@ -119,6 +119,7 @@ Result<void> ReadRoce(const Node& node, Port& port) {
     return node.At("roce_versions").Refuse("roce_versions is empty", "write [1], [2] or [1, 2]");
 
   std::vector<GidType> types;
+  types.reserve(versions.size());
   for (const int version : versions)
     types.push_back(version == 1 ? GidType::kRoceV1 : GidType::kRoceV2);
   port.caps.Set(Cap::kRoceV1, std::ranges::count(types, GidType::kRoceV1) > 0);

@@ -43,6 +43,11 @@ std::string InPort(std::string_view protocol) {
   return fmt::format("{}[[host.port]]\nname = 'd/1'\nprotocol = '{}'\n", kHost, protocol);
 }
 
+TEST(RefusalTest, FaultsThatAreNarrowedToNothing) {
+  ExpectRefused(std::string(kHost) + "[[wire]]\nname = 'w'\n",
+                {{"from = 'b'", "no host named \"b\"; use a"}, {"larger_than = -1", "65535"}});
+}
+
 TEST(RefusalTest, WhatIsNoFabricFile) {
   ExpectRefused("", {{"", "start it with: format = 1"},
                      {"{\"kind\": \"portcap snapshot\"}", "is not TOML"},
@@ -192,6 +197,7 @@ TEST(RefusalTest, DevicesAndChanges) {
                  {"name = 'd'\n[[host.device]]\nname = 'd'", "already has settings for d"}});
   ExpectRefused(InPort("roce") + "[[change]]\nat = '1s'\n",
                 {{"action = 'explode'", "\"port_down\""},
+                 {"action = 'silence_host'\nhost = 'a'\ntarget = 'd'", "a whole host"},
                  {"action = 'port_up'\nhost = 'b'", "no host named \"b\"; use a"},
                  {"action = 'port_up'\nhost = 'a'\ntarget = 'd'", "write \"d/1\""},
                  {"action = 'remove_device'\nhost = 'a'\ntarget = 'd/1'", "write \"d\""}});

@@ -138,4 +138,12 @@ Result<std::size_t> AsPositionIn(const Node& node, std::span<const std::string_v
   return node.IsNot(ListOf(std::move(quoted), "or"));
 }
 
+Result<std::size_t> AsKeywordIn(const Node& node, std::span<const std::string_view> words) {
+  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    if (std::ranges::equal(TextIn(node), words[i], {}, lower)) return i;
+  }
+  return AsPositionIn(node, words);
+}
+
 }  // namespace portcap::fabric::file

@@ -42,6 +42,9 @@ auto AsInteger(T least, T most) {
 // The position of its text among `names`.
 Result<std::size_t> AsPositionIn(const Node& node, std::span<const std::string_view> names);
 
+// The same for lower-case words, which it takes in any case: `portcap ports` itself writes "RoCE".
+Result<std::size_t> AsKeywordIn(const Node& node, std::span<const std::string_view> words);
+
 template <NamedEnum Enum>
 std::vector<Enum> AllOf() {
   std::vector<Enum> values;
@@ -60,7 +63,7 @@ std::vector<std::string_view> NameEach(const std::vector<Enum>& values) {
 template <NamedEnum Enum>
 auto AsOneOf(std::vector<Enum> choices = AllOf<Enum>()) {
   return [choices = std::move(choices)](const Node& node) -> Result<Enum> {
-    return choices[PORTCAP_TRY(AsPositionIn(node, NameEach(choices)))];
+    return choices[PORTCAP_TRY(AsKeywordIn(node, NameEach(choices)))];
   };
 }
 

@@ -10,6 +10,7 @@ namespace {
 constexpr std::size_t kMostWires = 100'000;
 constexpr std::size_t kMostRouters = 256;
 constexpr int kLastUnicastLid = 0xbfff;
+constexpr std::uint32_t kLargestFrame = 65535;
 
 std::string Describe(const Segment::Holder& holder) {
   return holder.host.empty() ? "a router"
@@ -17,13 +18,17 @@ std::string Describe(const Segment::Holder& holder) {
 }
 
 Result<Wire> ReadWire(const Node& node) {
-  PORTCAP_TRY(node.Allow("a wire", {"name", "routers", "drop", "duplicate", "reorder", "delay"}));
+  PORTCAP_TRY(node.Allow("a wire", {"name", "routers", "drop", "duplicate", "reorder", "delay",
+                                    "from", "larger_than"}));
   Wire wire{.name = PORTCAP_TRY(node.Need("name", AsName))};
   PORTCAP_TRY(node.ReadList("routers", kMostRouters, wire.routers, AsAddress));
   PORTCAP_TRY(node.Read("drop", wire.faults.drop, AsChance));
   PORTCAP_TRY(node.Read("duplicate", wire.faults.duplicate, AsChance));
   PORTCAP_TRY(node.Read("reorder", wire.faults.reorder, AsChance));
   PORTCAP_TRY(node.Read("delay", wire.faults.delay, AsTime));
+  PORTCAP_TRY(node.Read("from", wire.faults.from, AsName));
+  PORTCAP_TRY(node.Read("larger_than", wire.faults.larger_than,
+                        AsInteger<std::uint32_t>(0, kLargestFrame)));
   return wire;
 }
 
@@ -103,10 +108,9 @@ Segment* Wiring::DefaultFor(const Port& port) {
   return Add({.name = port.Has(Cap::kIwCm) ? "iwarp" : "roce"});
 }
 
-Segment* Wiring::Add(Wire wire) {
-  const std::string name = wire.name;
-  const auto [entry, fresh] = segments_.try_emplace(name, std::move(wire));
-  if (fresh) names_.push_back(name);
+Segment* Wiring::Add(const Wire& wire) {
+  const auto [entry, fresh] = segments_.try_emplace(wire.name, wire);
+  if (fresh) names_.push_back(wire.name);
   return &entry->second;
 }
 

@@ -50,7 +50,7 @@ class Wiring {
   Segment* DefaultFor(const Port& port);
 
  private:
-  Segment* Add(Wire wire);
+  Segment* Add(const Wire& wire);
 
   bool declared_ = false;
   std::vector<std::string> names_;  // In the file's order.
