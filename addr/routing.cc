@@ -48,7 +48,8 @@ const Link* OutputLink(const Flow& flow) {
 
 // IPv6 takes the link of a source address as no more than a preference.
 bool MustUseOutputLink(const Flow& flow) {
-  return OutputLink(flow) != nullptr && (IsIpv4(flow) || flow.destination.IsLinkLocal());
+  return OutputLink(flow) != nullptr &&
+         (IsIpv4(flow) || flow.destination.IsLinkLocal() || !flow.source);
 }
 
 const NextHop* HopOnOutputLink(const Route& route, const Flow& flow) {
@@ -236,7 +237,8 @@ std::vector<Result<Egress>> FindEgresses(const Host& host, Flow flow) {
                     fmt::format("run: ip link set {} up", ShellQuote(bound->name)))};
   }
   Result<const Route*> found = FindRoute(host, flow);
-  if (!found && !flow.source && !IsIpv4(flow)) {
+  const bool tied = OutputLink(flow) != nullptr && !flow.destination.IsLinkLocal();
+  if (!found && !flow.source && !IsIpv4(flow) && !tied) {
     // IPv6 picks a source anyway and looks again, which lets rules on the source match.
     flow.source = ChooseIpv6Source(host, nullptr, flow.destination);
     if (flow.source) found = FindRoute(host, flow);

@@ -64,6 +64,7 @@ struct Addressing {
   // From the link, or from AF_IB addresses. On Ethernet these "GIDs" are MAC addresses.
   int link = 0;
   bool over_infiniband = false;
+  bool routed = false;  // A lookup has found an IP route, even if it then failed.
   Gid local_gid;
   Gid remote_gid;
   Gid broadcast_gid;

@@ -179,6 +179,7 @@ Result<FirstHop> FindFirstHop(const Host& host, Addressing& ends) {
     return Refusal(EINVAL, "a loopback source cannot leave the host");
   }
   UseLink(ends, *egress.link);
+  ends.routed = true;
 
   FirstHop hop{.source = egress.source.value_or(ends.source.ip()),
                .neighbour = egress.gateway.value_or(flow.destination).WithScope(0)};

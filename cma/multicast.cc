@@ -20,13 +20,21 @@ constexpr std::uint8_t kAdministratorSignature = 0xa0;
 constexpr std::uint8_t kIpoibSignature = 0x1b;
 constexpr std::uint8_t kRdmaCmSignature = 0x01;
 
+// Of the id's link, but in the id's partition, which a loopback address may have changed.
+Gid BroadcastGid(const Addressing& ends) {
+  Gid gid = ends.broadcast_gid;
+  gid.bytes[4] = static_cast<std::uint8_t>(ends.pkey.value >> 8);
+  gid.bytes[5] = static_cast<std::uint8_t>(ends.pkey.value);
+  return gid;
+}
+
 // IPoIB joins it when its link comes up, and all other groups take after it.
 Result<Group> BroadcastGroup(const Site& site, const Addressing& ends) {
   const Link* link = FindLink(site.host->links, ends.link);
   const Port& port = ends.station->port;
   if (!port.Has(Cap::kIbMcast)) return Refusal(ENODEV, "the port has no IPoIB broadcast group");
-  if (link != nullptr && link->up && ends.over_infiniband) {
-    if (Result<Group> group = site.network.FindGroup(port, {ends.broadcast_gid, ends.pkey})) {
+  if (link != nullptr && link->up && link->arp_type == ArpType::kInfiniBand) {
+    if (Result<Group> group = site.network.FindGroup(port, {BroadcastGid(ends), ends.pkey})) {
       return group;
     }
   }
@@ -43,7 +51,7 @@ bool IsAssignedGid(const Gid& gid) {
 Gid InfinibandGroupOf(const SocketAddress& group, const Addressing& ends) {
   if (group.IsUnspecific()) return {};  // Asks for a new one.
   if (group.Is(Family::kIb) || IsAssignedGid(group.ib().gid)) return group.ib().gid;
-  Gid gid = IpoibGroupOf(group.ip(), ends.broadcast_gid);
+  Gid gid = IpoibGroupOf(group.ip(), BroadcastGid(ends));
   if (ends.space == PortSpace::kUdp) gid.bytes[3] = kRdmaCmSignature;
   return gid;
 }

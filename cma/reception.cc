@@ -171,6 +171,9 @@ Result<void> CheckTcpPortFree(const Site& site, const Addressing& ends) {
   if (ends.source.Is(Family::kIb)) return {};
   for (const auto& station : site.stations) {
     if (!station->port.Has(Cap::kIwCm) || !OnDeviceOf(*station, ends)) continue;
+    if (!ends.source.IsUnspecific() && FindOwners(*site.host, ends.source.ip()).empty()) {
+      return Refusal(EADDRNOTAVAIL, "TCP cannot use an address that is not this host's");
+    }
     for (const Id* id : ListenersAt(site, *station, ends.source.port())) {
       const Addressing& other = id->ends();
       if (TcpHears(other, ends.source.ip()) || TcpHears(ends, other.source.ip())) {

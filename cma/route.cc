@@ -33,9 +33,10 @@ void UseOwnGidEntry(const Addressing& ends, ib::PathRecord& path) {
 
 GidPair GidsOf(const Addressing& ends) {
   if (!ends.station->port.Has(Cap::kEthAh)) return {ends.local_gid, ends.remote_gid};
-  // Without a link, AF_IB addresses have not been read as RoCE's.
+  // Without a link, or beside an IP source, AF_IB addresses have not been read as RoCE's.
   if (ends.source.Is(Family::kIb) && ends.link == 0) return {};
-  return {ends.source.ib().gid, ends.destination.ib().gid};
+  const bool stray = ends.destination.Is(Family::kIb) && !ends.source.Is(Family::kIb);
+  return {ends.source.ib().gid, stray ? Gid{} : ends.destination.ib().gid};
 }
 
 Pkey PkeyOf(const Addressing& ends) {
@@ -59,7 +60,8 @@ Result<Route> AskForRoute(Network& network, const Addressing& ends, const Traffi
 Result<Route> BuildRoute(const Host& host, const Addressing& ends, const TrafficOptions& options) {
   const auto [local, remote] = GidsOf(ends);
   const std::uint8_t ack_timeout = options.ack_timeout.value_or(0);
-  const bool routed = !ends.destination.IsUnspecific();  // The limit comes with the IP route.
+  // The hop limit comes with the IP route, and a loopback address is not looked up.
+  const bool routed = ends.routed || ends.source.Is(Family::kIb);
   ib::PathRecord path{.local_gid = local,
                       .remote_gid = remote,
                       .pkey = PkeyOf(ends),

@@ -31,7 +31,7 @@ Session::Session(Server& server, Client client, std::function<void(bool)> on_rea
 }
 
 Session::~Session() {
-  while (!numbers_.empty()) Destroy(*server_.entries_.Find(*numbers_.begin()));
+  while (!entries_.empty()) Destroy(*entries_.front());
   server_.sessions_.erase(handle_);
 }
 
@@ -54,7 +54,7 @@ Session::Entry& Session::Add(std::unique_ptr<cma::Id> id, std::uint64_t uid) {
   Entry& entry = server_.entries_.Add({.session = this, .uid = uid, .id = std::move(id)});
   entry.id->SetHandler([&entry](const cma::Event& event) { OnEvent(entry, event); });
   if (client_.privileged) entry.id->AllowLowPorts();
-  numbers_.insert(entry.number);
+  entry.place = entries_.insert(entries_.end(), &entry);
   return entry;
 }
 
@@ -65,16 +65,16 @@ void Session::Destroy(Entry& entry) {
     Entry* brought = IsRequest(unread.event) ? server_.entries_.Find(unread.event.id) : nullptr;
     if (brought != nullptr && brought->listener == &entry) brought->session->Destroy(*brought);
   }
-  numbers_.erase(entry.number);
+  entries_.erase(entry.place);
   server_.entries_.Remove(entry);
 }
 
 void Session::TakeOver(Entry& entry) {
   std::list<Queued> unread = entry.session->Withdraw(entry);
-  entry.session->numbers_.erase(entry.number);
+  entry.session->entries_.erase(entry.place);
   entry.session = this;
   entry.events_queued = unread.size();
-  numbers_.insert(entry.number);
+  entry.place = entries_.insert(entries_.end(), &entry);
   queue_.splice(queue_.end(), unread);
   UpdateReadiness();
 }

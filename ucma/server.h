@@ -41,7 +41,8 @@ class Server {
   struct Entry {
     std::uint32_t number = 0;
     Session* session = nullptr;
-    std::uint64_t uid = 0;  // While this is 0, events are dropped.
+    std::list<Entry*>::iterator place;  // In the session.
+    std::uint64_t uid = 0;              // While this is 0, events are dropped.
     std::unique_ptr<cma::Id> id;
     std::uint32_t events_read = 0;
     std::size_t events_queued = 0;
@@ -114,7 +115,7 @@ class Session {
   const std::uint32_t handle_;
   const std::function<void(bool)> on_ready_;
   bool ready_ = false;
-  std::set<std::uint32_t> numbers_;
+  std::list<Entry*> entries_;  // In the order in which they came, which is that of their end.
   std::list<Queued> queue_;
 };
 
