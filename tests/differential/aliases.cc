@@ -13,6 +13,7 @@ constexpr unsigned kFreshPortsPerRun = 8;
 constexpr unsigned kRunsBeforeReuse = 2'500;
 constexpr unsigned kFirstEphemeralPort = 32'768;
 constexpr unsigned kLastEphemeralPort = 60'999;
+constexpr unsigned kLastPkeyInUse = 0x8003;
 constexpr unsigned kFirstMulticastLid = 0xc000;
 constexpr unsigned kPermissiveLid = 0xffff;
 constexpr std::uint32_t kFlowLabelMask = 0xfffff;
@@ -111,6 +112,11 @@ std::uint32_t Aliases::PsnAlias(std::uint32_t psn) {
 
 void Aliases::ApplyToSockaddr(std::span<std::byte> address) {
   PortPlace(address).Replace(address, [&](std::uint32_t port) { return PortAlias(port); });
+  if (Load<sa_family_t>(address) != AF_IB) return;
+  // Binding changes a destination's family and nothing else, so an old port can stand as its pkey.
+  Place{2, 2, true}.Replace(address, [&](std::uint32_t pkey) {
+    return pkey >= kFirstEphemeralPort && pkey <= kLastPkeyInUse ? pkey : PortAlias(pkey);
+  });
 }
 
 PortPair Aliases::PortsIn(ByteView addresses) {

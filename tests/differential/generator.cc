@@ -50,7 +50,9 @@ std::string Generator::Propose() {
   if (!groups_.empty() && Chance(4)) return "leave " + groups_[random_() % groups_.size()];
   const auto& [name, id] = *std::next(ids_.begin(), static_cast<long>(random_() % ids_.size()));
   if (Chance(10)) return "inspect " + name;
-  return Chance(82) ? Advance(name, id) : Meddle(name) + Maybe(4, "on", {"1", "2"});
+  if (Chance(82)) return Advance(name, id);
+  const std::string line = Meddle(name);
+  return line.empty() ? line : line + Maybe(4, "on", {"1", "2"});
 }
 
 std::string Generator::Create() {
@@ -108,7 +110,7 @@ std::string Generator::Meddle(const std::string& name) {
   if (verb == "accept") return line + (Chance(50) ? Parameters() : " valid=0");
   if (verb == "reject") return line + Maybe(40, "reason", {"28", "35", "8"});
   if (verb == "resolve_route") return line + Maybe(20, "ms", {"0"});
-  if (verb == "notify") return line + Maybe(30, "event", {"migrated", "0"});
+  if (verb == "notify") return line + Maybe(30, "event", {"0", "1"});
   if (verb == "set_path") return line + Maybe(30, "flags", {"0", "0x2f"});
   if (verb == "query_route") return line + Maybe(60, "out", {"199", "200", "204", "300"});
   if (verb == "init_qp_attr") return line + Maybe(90, "state", {"1", "2", "3", "4", "6", "7"});
@@ -187,7 +189,16 @@ std::string Generator::Parameters() {
   return text;
 }
 
-// docs/differences.md says what Linux does with the steps that this keeps out.
+bool Generator::CanConnect(const Id& id) const {
+  if (rig_.iwarp()) {
+    return !id.place.starts_with("loop6") && (id.port.empty() || id.port != id.peer_port);
+  }
+  constexpr std::array<std::string_view, 6> kOnTheLink = {"",   "v4",         "second",
+                                                          "v6", "link_local", "unscoped"};
+  return rig_.column().name != "rxe" || std::ranges::count(kOnTheLink, id.peer) > 0;
+}
+
+// docs/differences.md lists the steps that this keeps out, and what Linux does with them.
 bool Generator::IsSafe(const Step& step) const {
   const auto dialling = [&](const auto& entry) {
     return rig_.iwarp() && entry.second.stage == Stage::kConnecting;
@@ -195,9 +206,11 @@ bool Generator::IsSafe(const Step& step) const {
   if (step.verb == "close") return std::ranges::none_of(ids_, dialling);
   const auto id = ids_.find(step.subject);
   if (id == ids_.end()) return true;
-  if (step.verb == "connect") {
-    return !rig_.iwarp() || id->second.port.empty() || id->second.port != id->second.peer_port;
+  if (rig_.iwarp() && step.Text("from").starts_with("loop6")) return false;
+  if (step.verb == "inspect" || step.verb.starts_with("query")) {
+    return !rig_.iwarp() || !(id->second.refused || (holding_ && dialling(*id)));
   }
+  if (step.verb == "connect") return CanConnect(id->second);
   if (step.verb == "migrate") return !holding_ || id->second.stage != Stage::kListening;
   if (step.verb == "destroy" || step.verb == "disconnect") return !dialling(*id);
   const Stage stage = id->second.stage;
@@ -207,7 +220,6 @@ bool Generator::IsSafe(const Step& step) const {
 
 void Generator::Observe(const Step& step, const Outcome& outcome) {
   if (step.verb == "hold" || step.verb == "read") holding_ = step.verb == "hold";
-  ObservePorts(step);
   if (step.verb == "close") {
     std::erase_if(ids_, [&](const auto& id) { return id.second.channel == step.Number("on"); });
   } else if (!step.subject.empty() && outcome.at(0).error == 0) {
@@ -247,26 +259,24 @@ void Generator::ObserveSuccess(const Step& step) {
   if (stages.contains(verb)) id.stage = stages.at(verb);
   if (verb == "accept" && step.Text("valid") == "0") id.stage = Stage::kConnected;
   if (verb == "migrate") id.channel = step.Number("on");
-  if (verb.starts_with("bind") && !step.Text("at").starts_with("any")) {
-    const std::string_view at = step.Text("at");
-    id.place = fmt::format("{}@{}", at.substr(0, at.find('@')), step.subject);
-  }
+  ObserveAddresses(step, id);
 }
 
-// Those that lookups give as their source are never listened on.
-void Generator::ObservePorts(const Step& step) {
-  const auto id = ids_.find(step.subject);
-  if (id == ids_.end() || id->second.stage > Stage::kBound) return;
-  const auto port_in = [&](std::string_view key) {
-    const std::string_view address = step.Text(key);
-    const std::size_t at = address.find('@');
-    return std::string(at == std::string_view::npos ? "" : address.substr(at + 1));
-  };
-  if (step.verb.starts_with("bind") && id->second.stage == Stage::kIdle)
-    id->second.port = port_in("at");
-  if (!step.verb.starts_with("resolve")) return;
-  const std::string peer = port_in("to");
-  id->second.peer_port = ids_.contains(peer) ? ids_.at(peer).port : peer;
+// After a step that succeeded. The ports that lookups give as their source are never listened on.
+void Generator::ObserveAddresses(const Step& step, Id& id) {
+  const bool binds = step.verb.starts_with("bind");
+  const std::string_view text = step.Text(binds ? "at" : "to");
+  const std::size_t at = text.find('@');
+  if (at == std::string_view::npos) return;
+  const std::string address(text.substr(0, at));
+  const std::string port(text.substr(at + 1));
+  if (binds) {
+    id.port = port;
+    if (!address.starts_with("any")) id.place = address + "@" + step.subject;
+  } else {
+    id.peer = address;
+    id.peer_port = ids_.contains(port) ? ids_.at(port).port : port;
+  }
 }
 
 void Generator::ObserveEvent(const Record& record) {
@@ -278,6 +288,7 @@ void Generator::ObserveEvent(const Record& record) {
   if (record.event == kMulticastJoin || record.event == kMulticastError) return;
   Id& id = ids_[record.subject];
   id.channel = record.channel;
+  if (record.event == kRejected || record.event == kConnectError) id.refused = true;
   // An event that was held back may be older than what has been done to its id since.
   const Stage stage = stages.contains(*record.event) ? stages.at(*record.event) : Stage::kOver;
   const bool settled = id.stage == Stage::kConnecting || id.stage == Stage::kListening;

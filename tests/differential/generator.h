@@ -42,8 +42,10 @@ class Generator {
     std::string kind;   // The arguments of its creation.
     std::string place;  // Where a listener is reached.
     std::string port;   // Its own, if it chose one.
+    std::string peer;
     std::string peer_port;
     bool serves = false;
+    bool refused = false;
     std::uint64_t channel = 1;
   };
 
@@ -64,10 +66,11 @@ class Generator {
   std::string Parameters();
   std::string AnyAddress();
   std::string IbDetails();
+  bool CanConnect(const Id& id) const;
   bool IsSafe(const Step& step) const;
 
   void ObserveSuccess(const Step& step);
-  void ObservePorts(const Step& step);
+  void ObserveAddresses(const Step& step, Id& id);
   void ObserveEvent(const Record& record);
 
   const Rig& rig_;
