@@ -13,11 +13,13 @@ Error Corrupt(std::string_view operation, std::uint32_t round) {
       .remedy = "check the error counters of both ports, and their drivers and firmware"};
 }
 
-Error NotAServer(const Endpoint& peer, Error why) {
-  why.cause = fmt::format("connected to {}, but it does not answer as `portcap ping` does: {}",
-                          peer.ToString(), why.cause);
-  why.remedy = "run `portcap ping --listen` there; if it is running, check the MTUs on the way";
-  return why;
+ConnectError NotAServer(const Endpoint& peer, const Error& why) {
+  return {
+      {.code = why.code,
+       .cause = fmt::format("connected to {}, but it does not answer as `portcap ping` does: {}",
+                            peer.ToString(), why.cause),
+       .remedy = "run `portcap ping --listen` there; if it is running, check the MTUs on the way",
+       .os_error = why.os_error}};
 }
 
 struct Client {
