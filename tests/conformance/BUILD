@@ -1,0 +1,51 @@
+load("//bazel:rules.bzl", "portcap_binary", "portcap_library")
+
+portcap_library(
+    name = "bench",
+    testonly = True,
+    srcs = ["bench.cc"],
+    hdrs = ["bench.h"],
+    deps = [
+        "//base",
+        "@ibverbs",
+        "@rdmacm",
+    ],
+)
+
+# An ordinary verbs program. on_kernel.sh runs it on rxe and siw.
+portcap_binary(
+    name = "suite",
+    testonly = True,
+    srcs = [
+        "suite.cc",
+        "transfer_cases.cc",
+    ],
+    deps = [":bench"],
+)
+
+portcap_binary(
+    name = "checks",
+    testonly = True,
+    srcs = ["conformance_test.cc"],
+    deps = [
+        ":bench",
+        "//base:testing",
+        "//provider:ibverbs_provider",
+        "//tools/lab:process",
+    ],
+)
+
+sh_test(
+    name = "conformance_test",
+    size = "medium",
+    srcs = ["//tools:portcap"],
+    args = [
+        "sim",
+        "--",
+        "$(rootpath :checks)",
+    ],
+    data = [
+        ":checks",
+        ":suite",
+    ] + glob(["expected/*"]),
+)
