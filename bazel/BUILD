@@ -3,11 +3,11 @@ load(":rules.bzl", "COPTS", "TEST_COPTS")
 
 package(default_visibility = ["//:__subpackages__"])
 
-# On in this workspace's .bazelrc, and so off for those who depend on it. clang-tidy does without,
-# and so still finds a missing #include.
+# For another compiler than g++: --define=precompile=off. clang-tidy always does without, and so
+# still finds a missing #include.
 config_setting(
-    name = "precompile",
-    define_values = {"precompile": "on"},
+    name = "precompile_off",
+    define_values = {"precompile": "off"},
 )
 
 STANDARD = [

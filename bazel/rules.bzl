@@ -19,7 +19,10 @@ COPTS = [
 TEST_COPTS = COPTS + ["-O0", "-U_FORTIFY_SOURCE"]
 
 def _when_precompiling(values):
-    return select({"//bazel:precompile": values, "//conditions:default": []})
+    # In another workspace the header's path differs, and the compiler is not ours to choose.
+    if native.repository_name() != "@":
+        return []
+    return select({"//bazel:precompile_off": [], "//conditions:default": values})
 
 def _compile(testonly, deps, copts = []):
     header = "for_tests" if testonly else "for_code"
