@@ -41,6 +41,11 @@ portcap_library(
 )
 
 portcap_library(
+    name = "simulated",
+    hdrs = ["simulated.h"],
+)
+
+portcap_library(
     name = "host_source",
     srcs = [
         "host_source.cc",
@@ -52,6 +57,8 @@ portcap_library(
     ],
     deps = [
         ":addr",
+        ":simulated",
+        ":snapshot",
         "//capabilities:sources",
     ],
 )

@@ -3,7 +3,13 @@
 #include <linux/netlink.h>
 #include <sys/utsname.h>
 
+#include <cerrno>
+#include <cstdlib>
+
 #include "portcap/addr/read_ip_config.h"
+#include "portcap/addr/simulated.h"
+#include "portcap/addr/snapshot.h"
+#include "portcap/base/file.h"
 #include "portcap/capabilities/read_links.h"
 
 namespace portcap {
@@ -41,6 +47,26 @@ class Live final : public HostSource {
   const Duration timeout_;
 };
 
+class Simulated final : public HostSource {
+ public:
+  Result<std::shared_ptr<const Host>> Current() override {
+    const Result<std::string> snapshot = ReadFile(kSimulatedHostPath);
+    if (snapshot) {
+      return std::make_shared<Host>(PORTCAP_TRY(ReadSnapshot(*snapshot, kSimulatedHostPath)));
+    }
+    Error error = snapshot.error();
+    error.code = ErrorCode::kUnavailable;
+    if (error.os_error == ENOENT) {
+      error.cause = "PORTCAP_SIM is set, but the library of `portcap sim` is not loaded";
+      error.remedy = "keep LD_PRELOAD as `portcap sim` sets it, or unset PORTCAP_SIM";
+    } else if (error.os_error == ENODEV) {
+      error.cause = "cannot attach to the fabric of `portcap sim`";
+      error.remedy = "check PORTCAP_HOST, and that `portcap sim` still runs";
+    }
+    return error;
+  }
+};
+
 class Fixed final : public HostSource {
  public:
   explicit Fixed(Host host) : host_(std::make_shared<Host>(std::move(host))) {}
@@ -55,6 +81,8 @@ class Fixed final : public HostSource {
 
 std::unique_ptr<HostSource> LiveHostSource(std::function<VerbsProbe()> make_probe,
                                            Duration device_timeout) {
+  const char* sim = secure_getenv(kSimVariable);
+  if (sim != nullptr && *sim != '\0') return std::make_unique<Simulated>();
   return std::make_unique<Live>(std::move(make_probe), device_timeout);
 }
 

@@ -1,4 +1,4 @@
-"""Puts text files inside the program, so that it needs nothing beside itself."""
+"""Puts files inside the program, so that it needs nothing beside itself."""
 
 load(":rules.bzl", "portcap_library")
 
@@ -36,3 +36,30 @@ def embedded_text(name, src, constant):
         } >$@""" % constant,
     )
     portcap_library(name = name, hdrs = [name + ".h"])
+
+def embedded_library(name, src, function):
+    """Makes `name`, in which `std::string_view function()` gives the shared library `src`, stripped."""
+    stripped = name + ".inc"
+    native.genrule(
+        name = name + "_source",
+        srcs = [src],
+        outs = [stripped, name + ".cc"],
+        # The checksum makes the source change with the library, which the compiler does not report.
+        cmd = """strip -o $(location {stripped}) $< && cat >$(location {name}.cc) <<END
+// $$(cksum <$(location {stripped}))
+#include <string_view>
+asm(R"(.pushsection .rodata
+{name}_begin: .incbin "$(location {stripped})"
+{name}_end: .popsection)");
+extern "C" [[gnu::visibility("hidden")]] const char {name}_begin[], {name}_end[];
+namespace {namespace} {{
+std::string_view {function}() {{ return {{{name}_begin, {name}_end}}; }}
+}}
+END""".format(
+            name = name,
+            stripped = stripped,
+            namespace = function.rpartition("::")[0],
+            function = function.rpartition("::")[2],
+        ),
+    )
+    portcap_library(name = name, srcs = [name + ".cc"], textual_hdrs = [stripped])

@@ -46,10 +46,17 @@ portcap_library(
 )
 
 portcap_library(
+    name = "pointers",
+    hdrs = ["pointers.h"],
+    deps = [":ucma"],
+)
+
+portcap_library(
     name = "kernel_channel",
     srcs = ["kernel_channel.cc"],
     hdrs = ["kernel_channel.h"],
     deps = [
+        ":pointers",
         ":ucma",
         "//addr:host_source",
     ],
@@ -69,5 +76,15 @@ portcap_test(
         ":kernel_channel",
         ":scripted_channel",
         "//base:testing",
+    ],
+)
+
+portcap_test(
+    name = "server_test",
+    srcs = ["server_test.cc"],
+    deps = [
+        ":kernel_channel",
+        ":server",
+        "//cma:test_site",
     ],
 )

@@ -9,32 +9,11 @@
 #include <optional>
 
 #include "portcap/base/fd.h"
+#include "portcap/ucma/pointers.h"
 #include "portcap/ucma/port_query.h"
 
 namespace portcap {
 namespace {
-
-// Larger than any command, or any option that the kernel takes.
-constexpr std::size_t kLargestRequest = 8192;
-
-std::optional<std::size_t> OffsetOfResponse(std::uint32_t command) {
-  switch (command) {
-    case RDMA_USER_CM_CMD_CREATE_ID:
-      return offsetof(rdma_ucm_create_id, response);
-    case RDMA_USER_CM_CMD_DESTROY_ID:
-    case RDMA_USER_CM_CMD_QUERY_ROUTE:
-    case RDMA_USER_CM_CMD_INIT_QP_ATTR:
-    case RDMA_USER_CM_CMD_GET_EVENT:
-    case RDMA_USER_CM_CMD_JOIN_IP_MCAST:
-    case RDMA_USER_CM_CMD_LEAVE_MCAST:
-    case RDMA_USER_CM_CMD_MIGRATE_ID:
-    case RDMA_USER_CM_CMD_QUERY:
-    case RDMA_USER_CM_CMD_JOIN_MCAST:
-      return 0;
-    default:
-      return std::nullopt;
-  }
-}
 
 void StorePointer(std::span<std::byte> field, const void* pointer) {
   const std::uint64_t value = reinterpret_cast<std::uintptr_t>(pointer);
@@ -62,9 +41,8 @@ class KernelChannel final : public Channel {
     if (const std::optional<std::size_t> offset = OffsetOfResponse(header.cmd)) {
       StorePointer(body.subspan(*offset), out.data());
     } else if (header.cmd == RDMA_USER_CM_CMD_SET_OPTION) {
-      constexpr std::size_t kValueAt = sizeof header + sizeof(rdma_ucm_set_option);
-      if (kValueAt + Load<rdma_ucm_set_option>(body).optlen > request.size()) return EINVAL;
-      StorePointer(body.subspan(offsetof(rdma_ucm_set_option, optval)), &in[kValueAt]);
+      if (kOptionValueAt + Load<rdma_ucm_set_option>(body).optlen > request.size()) return EINVAL;
+      StorePointer(body.subspan(offsetof(rdma_ucm_set_option, optval)), &in[kOptionValueAt]);
     }
     if (write(fd_.get(), in.data(), request.size()) < 0) return errno;
     std::copy_n(out.begin(), header.out, reply.begin());

@@ -18,6 +18,7 @@ portcap_library(
 portcap_library(
     name = "commands",
     srcs = [
+        "demo_command.cc",
         "load_host.cc",
         "path_view.cc",
         "ping_command.cc",
@@ -34,8 +35,10 @@ portcap_library(
     ],
     deps = [
         ":console",
+        "//addr:simulated",
         "//addr:snapshot",
         "//fabric/file",
+        "//fabric/simulation",
         "//tools/ping",
     ],
 )
@@ -58,6 +61,17 @@ portcap_library(
 )
 
 portcap_library(
+    name = "sim_command",
+    srcs = ["sim_command.cc"],
+    hdrs = ["sim_command.h"],
+    deps = [
+        ":commands",
+        "//fabric/capture",
+        "//tools/sim",
+    ],
+)
+
+portcap_library(
     name = "command_line",
     srcs = ["command_line.cc"],
     hdrs = [
@@ -67,6 +81,7 @@ portcap_library(
     deps = [
         ":commands",
         ":matrix_command",
+        ":sim_command",
         "@cli11",
     ],
 )

@@ -98,6 +98,44 @@ void AddOptions(CLI::App& app, PingCommand& command) {
   AddDuration(app, "--timeout", command.timeout, "For connecting, and each operation (10s)");
 }
 
+// Gives --server.
+template <typename T>
+CLI::Option* AddPairOptions(CLI::App& app, T& command) {
+  CLI::Option* server =
+      AddText(app, "--server", "CMD", command.server, "Your shell command; it starts first");
+  CLI::Option* client =
+      AddText(app, "--client", "CMD", command.client, "Starts once the server listens");
+  client->needs(server);
+  return server->needs(client);
+}
+
+void AddOptions(CLI::App& app, SimCommand& command) {
+  AddText(app, "--fabric", "FILE", command.fabric, "A fabric file (builtin)");
+  CLI::Option* host =
+      AddText(app, "--host", "NAME", command.host, "Where CMD runs ($PORTCAP_HOST, or the first)");
+  AddText(app, "--capture", "PCAP", command.capture, "Write the handshakes, for Wireshark");
+  app.add_flag("--require-attach", command.require_attach, "Fail if no process used the fabric");
+  CLI::Option* server = AddPairOptions(app, command)->excludes(host);
+  AddDuration(app, "--timeout", command.timeout, "For the server to listen (30s)")->needs(server);
+}
+
+void AddOptions(CLI::App& app, SimControlCommand& command) {
+  const std::string actions =
+      "port-down, port-up, remove, restore, fail-over, silence, resume or loss";
+  AddParsed(app, "ACTION", "", command.action, FromName<SimControlCommand::Action>, actions,
+            actions)
+      ->required();
+  app.add_option("TARGET", command.target, "The port, device, bond, host or wire")
+      ->required()
+      ->type_name("");
+  AddParsed(app, "CHANCE", "", command.chance, ParseChance, "a chance from 0 to 1, or 0% to 100%",
+            "For loss: of each packet. 0 ends it");
+  AddText(app, "--host", "NAME", command.host, "Whose port, device or bond ($PORTCAP_HOST)");
+  AddText(app, "--from", "HOST", command.from, "Lose only what this host sends");
+  AddCount(app, "--larger-than", command.larger_than, 1, 1 << 20,
+           "Lose only packets with more bytes of payload");
+}
+
 // "a,b" and "a --option b" mean the same.
 CLI::Option* AddList(CLI::App& app, const std::string& name, std::vector<std::string>& target,
                      const std::string& help) {
@@ -117,7 +155,7 @@ void AddSelectionOptions(CLI::App& app, MatrixCommand& command) {
       AddText(app, "--kernel-modules", "DIR", command.kernel_modules, "Its lib/modules/RELEASE");
   image->needs(modules);
   modules->needs(image);
-  AddList(app, "--device", selection.devices, "rxe, siw, mixed, mixed-ib1, ..., none");
+  AddList(app, "--device", selection.devices, "rxe, siw, mixed, mixed-ib1, ..., sim, none");
   AddList(app, "--topology", selection.topologies, "one-host, two-guests");
   AddList(app, "--family", selection.families, "ipv4, ipv6");
   AddList(app, "--scenario", selection.scenarios, "Names from `portcap matrix list`");
@@ -125,12 +163,7 @@ void AddSelectionOptions(CLI::App& app, MatrixCommand& command) {
             "Run the I-th of N shares");
   app.add_flag("--here", command.here, "Use this host's ports, and change nothing")
       ->excludes(kernel, image);
-  CLI::Option* server =
-      AddText(app, "--server", "CMD", command.server, "Your shell command; it starts first");
-  CLI::Option* client =
-      AddText(app, "--client", "CMD", command.client, "Starts once the server listens");
-  server->needs(client);
-  client->needs(server);
+  AddPairOptions(app, command);
 }
 
 void AddOptions(CLI::App& app, MatrixCommand& command) {
@@ -160,6 +193,8 @@ void AddOptions(CLI::App& app, MatrixCommand& command) {
   AddText(app, "--artifacts", "DIR", command.artifacts, "Bring back logs and $PORTCAP_ARTIFACTS");
 }
 
+void AddOptions(CLI::App& /*app*/, DemoCommand& /*command*/) {}
+
 void AddOptions(CLI::App& /*app*/, LabAgentCommand& /*command*/) {}
 
 void AddOptions(CLI::App& app, LabRoleCommand& command) {
@@ -167,23 +202,39 @@ void AddOptions(CLI::App& app, LabRoleCommand& command) {
   app.add_option("role", command.role)->required();
 }
 
-// What follows "--" in `portcap matrix` is the user's own, and never parsed.
+// What follows "--" in `portcap matrix` and `portcap sim` is the user's own, and never parsed.
 std::optional<std::vector<std::string>> TakeUsersCommand(std::vector<std::string>& arguments) {
   const auto mark = std::ranges::find(arguments, "--");
-  if (arguments.front() != kMatrixHelp.name || mark == arguments.end()) return std::nullopt;
+  const bool takes_one =
+      arguments.front() == kMatrixHelp.name || arguments.front() == kSimHelp.name;
+  if (!takes_one || mark == arguments.end()) return std::nullopt;
   std::vector<std::string> words(mark + 1, arguments.end());
   arguments.erase(mark, arguments.end());
   return words;
 }
 
-// Once the subcommand has parsed, `chosen` holds it.
+// Empty if it is taken, and otherwise why not.
+template <typename T>
+std::optional<std::string> GiveUsersCommand(T& chosen, const std::vector<std::string>& words) {
+  if constexpr (requires { chosen.command; }) {
+    if (words.empty()) return "no command follows --";
+    if (chosen.client) return "give either -- CMD, or --server and --client";
+    chosen.command = words;
+    return std::nullopt;
+  }
+  return "this takes no command after --";
+}
+
+// Once the subcommand has parsed, `chosen` holds it, or its own subcommand.
 template <typename T>
 CLI::App& AddCommand(CLI::App& parent, const Help& help, Command& chosen) {
   CLI::App& app = *parent.add_subcommand(help.name, help.summary)->footer(help.examples);
   const auto command = std::make_shared<T>();
   AddOptions(app, *command);
   app.add_flag("--json")->description("Write the result as JSON");
-  app.callback([command, &chosen] { chosen = *command; });
+  app.callback([command, &chosen, &app] {
+    if (app.get_subcommands().empty()) chosen = *command;
+  });
   return app;
 }
 
@@ -222,6 +273,9 @@ Result<Command> ParseCommandLine(std::vector<std::string> arguments) {
   AddCommand<RouteCommand>(app, kRouteHelp, chosen);
   AddCommand<PingCommand>(app, kPingHelp, chosen);
   AddCommand<SnapshotCommand>(app, kSnapshotHelp, chosen);
+  AddCommand<DemoCommand>(app, kDemoHelp, chosen);
+  AddCommand<SimControlCommand>(AddCommand<SimCommand>(app, kSimHelp, chosen), kSimControlHelp,
+                                chosen);
   AddCommand<MatrixCommand>(app, kMatrixHelp, chosen);
   AddCommand<LabAgentCommand>(app, {"lab-agent", "", ""}, chosen).group("");
   AddCommand<LabRoleCommand>(app, {"lab-role", "", ""}, chosen).group("");
@@ -242,14 +296,17 @@ Result<Command> ParseCommandLine(std::vector<std::string> arguments) {
     return ShowText{fmt::format("{}\n", kVersion)};
   } catch (const CLI::CallForHelp&) {
     return ShowText{app.help()};
+  } catch (const CLI::ExtrasError& error) {
+    const bool forgot_mark = command_name == kSimHelp.name && !users_command;
+    return misused(fmt::format("{}{}", error.what(),
+                               forgot_mark ? "; put -- before a command of your own" : ""));
   } catch (const CLI::ParseError& error) {
     return misused(error.what());
   }
   if (users_command) {
-    auto& matrix = std::get<MatrixCommand>(chosen);
-    if (users_command->empty()) return misused("no command follows --");
-    if (matrix.client) return misused("give either -- CMD, or --server and --client");
-    matrix.command = *users_command;
+    const auto give = [&](auto& command) { return GiveUsersCommand(command, *users_command); };
+    if (const std::optional<std::string> refusal = std::visit(give, chosen))
+      return misused(*refusal);
   }
   return chosen;
 }

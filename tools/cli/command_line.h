@@ -7,6 +7,7 @@
 #include "portcap/base/result.h"
 #include "portcap/tools/cli/commands.h"
 #include "portcap/tools/cli/matrix_command.h"
+#include "portcap/tools/cli/sim_command.h"
 
 namespace portcap::cli {
 
@@ -17,8 +18,9 @@ struct ShowText {
 
 Result<Exit> Run(const ShowText& command, bool json);
 
-using Command = std::variant<ShowText, PortsCommand, RouteCommand, SnapshotCommand, PingCommand,
-                             MatrixCommand, LabAgentCommand, LabRoleCommand>;
+using Command =
+    std::variant<ShowText, PortsCommand, RouteCommand, SnapshotCommand, PingCommand, DemoCommand,
+                 SimCommand, SimControlCommand, MatrixCommand, LabAgentCommand, LabRoleCommand>;
 
 // `arguments` leaves out the program's name.
 Result<Command> ParseCommandLine(std::vector<std::string> arguments);

@@ -13,10 +13,12 @@ struct Help {
 inline constexpr Help kProgramHelp{"portcap",
                                    "What each RDMA port can do, and which one reaches an address.",
                                    R"(Examples:
+  portcap demo                      a tour, with no RDMA hardware
   portcap                           one row for each port
   portcap mlx5_0/1 -v               all about one port
   portcap route 192.0.2.7           the port, GID and pkey that reach an address
   portcap ping 192.0.2.7:7471       connect, move data and verify it
+  portcap sim -- ./my_test          run a program on a software fabric
   portcap matrix -- ./my_test       run a program on rxe and siw, in guests
 
 Every command takes --json and --help.
@@ -51,6 +53,30 @@ inline constexpr Help kSnapshotHelp{"snapshot", "Save the ports, addresses and r
   portcap snapshot -o node7.json
   portcap snapshot --fabric cluster.toml --host node7
   ssh node7 portcap snapshot | portcap route 192.0.2.9 --snapshot -)"};
+
+inline constexpr Help kDemoHelp{
+    "demo", "Tour two simulated hosts: ports, routes, connections and a failover",
+    "It needs no RDMA hardware and no root, and sends nothing outside this process."};
+
+inline constexpr Help kSimHelp{
+    "sim", "Run unmodified RDMA programs on a software fabric, with no hardware or root",
+    R"(Examples:
+  portcap sim -- ibv_devinfo
+  portcap sim --require-attach -- ./my_tests
+  portcap sim --server 'rping -s -C 3' --client 'rping -c -C 3 -v -a $PORTCAP_SERVER_ADDRESS_ROCE'
+  portcap sim --fabric cluster.toml --host node7 -- portcap ports
+
+PORTCAP_HOST picks each process's host. The server runs on the first host and the client on the
+second; their addresses are in PORTCAP_SERVER_ADDRESS and PORTCAP_CLIENT_ADDRESS, and in the same
+names with _INFINIBAND, _ROCE or _IWARP added. The exit status is the command's.)"};
+
+inline constexpr Help kSimControlHelp{"ctl", "Cause a fault, from within a run",
+                                      R"(Examples:
+  portcap sim ctl port-down mixed0/2 --host b
+  portcap sim ctl remove iwarp0                   and: restore
+  portcap sim ctl silence b                       and: resume
+  portcap sim ctl loss roce 5% --from a           one way
+  portcap sim ctl loss roce 1 --larger-than 512   an MTU black hole)"};
 
 inline constexpr Help kMatrixHelp{
     "matrix", "Run built-in scenarios, or your program, on real kernels in guests",

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "portcap/addr/host_source.h"
+#include "portcap/addr/simulated.h"
 #include "portcap/addr/snapshot.h"
 #include "portcap/base/file.h"
 #include "portcap/capabilities/verbs_probe.h"
@@ -15,22 +16,25 @@ namespace {
 
 constexpr const char* kStandardInput = "standard input";
 
-Result<Host> LoadFabricHost(const std::string& file, const std::optional<std::string>& name) {
-  const fabric::Description description =
-      PORTCAP_TRY(file == "-" ? fabric::ParseFabric(PORTCAP_TRY(ReadInput(file)), kStandardInput)
-                              : fabric::LoadFabric(file));
-  if (name) return PORTCAP_TRY(fabric::HostNamed(description, *name))->host;
+}  // namespace
 
-  const char* variable = std::getenv("PORTCAP_HOST");
-  if (variable == nullptr || *variable == '\0') return description.hosts.front().host;
+Result<fabric::Description> LoadFabricFile(const std::string& file) {
+  if (file != "-") return fabric::LoadFabric(file);
+  return fabric::ParseFabric(PORTCAP_TRY(ReadInput(file)), kStandardInput);
+}
+
+Result<const Host*> ChooseHost(const fabric::Description& description,
+                               const std::optional<std::string>& name) {
+  if (name) return &PORTCAP_TRY(fabric::HostNamed(description, *name))->host;
+
+  const char* variable = std::getenv(kHostVariable);
+  if (variable == nullptr || *variable == '\0') return &description.hosts.front().host;
   const Result<const fabric::HostDescription*> found = fabric::HostNamed(description, variable);
-  if (found) return (*found)->host;
+  if (found) return &(*found)->host;
   Error error = found.error();
   error.cause += ", which PORTCAP_HOST asks for";
   return error;
 }
-
-}  // namespace
 
 Result<std::string> ReadInput(const std::string& name) {
   // /dev/stdin cannot be opened when it is a socket, as under ssh, or another user's pipe.
@@ -42,7 +46,10 @@ Result<std::string> ReadInput(const std::string& name) {
 }
 
 Result<Host> LoadHost(const HostArguments& arguments) {
-  if (arguments.fabric) return LoadFabricHost(*arguments.fabric, arguments.fabric_host);
+  if (arguments.fabric) {
+    const fabric::Description description = PORTCAP_TRY(LoadFabricFile(*arguments.fabric));
+    return *PORTCAP_TRY(ChooseHost(description, arguments.fabric_host));
+  }
   if (arguments.snapshot) {
     const std::string& name = *arguments.snapshot;
     return ReadSnapshot(PORTCAP_TRY(ReadInput(name)), name == "-" ? kStandardInput : name);

@@ -3,11 +3,19 @@
 #include <string>
 
 #include "portcap/addr/host.h"
+#include "portcap/fabric/description.h"
 #include "portcap/tools/cli/commands.h"
 
 namespace portcap::cli {
 
 Result<Host> LoadHost(const HostArguments& arguments);
+
+// A path, "builtin", or "-" for standard input.
+Result<fabric::Description> LoadFabricFile(const std::string& file);
+
+// The one of that name; without a name, that of $PORTCAP_HOST, or the first. Never null.
+Result<const Host*> ChooseHost(const fabric::Description& description,
+                               const std::optional<std::string>& name);
 
 // A file that the user named, or standard input for "-". Failing to read it is bad input.
 Result<std::string> ReadInput(const std::string& name);

@@ -7,6 +7,11 @@ package(default_visibility = [
 ])
 
 portcap_library(
+    name = "exec_list",
+    hdrs = ["exec_list.h"],
+)
+
+portcap_library(
     name = "process",
     srcs = [
         "interrupt.cc",
@@ -16,7 +21,10 @@ portcap_library(
         "interrupt.h",
         "process.h",
     ],
-    deps = ["//base"],
+    deps = [
+        ":exec_list",
+        "//base",
+    ],
 )
 
 portcap_library(

@@ -15,6 +15,7 @@
 #include <thread>
 
 #include "portcap/base/text.h"
+#include "portcap/tools/lab/exec_list.h"
 #include "portcap/tools/lab/interrupt.h"
 
 namespace portcap::lab {
@@ -29,22 +30,6 @@ Result<Pipe> MakePipe() {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return SystemError("make a pipe", errno);
   return Pipe{Fd(ends[0]), Fd(ends[1])};
-}
-
-std::vector<std::string> MergedEnvironment(const Variables& added) {
-  std::vector<std::string> entries;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string text = *entry;
-    if (!added.contains(text.substr(0, text.find('=')))) entries.push_back(text);
-  }
-  for (const auto& [name, value] : added) entries.push_back(fmt::format("{}={}", name, value));
-  return entries;
-}
-
-std::vector<char*> PointersTo(std::vector<std::string>& strings) {
-  std::vector<char*> pointers(strings.size() + 1);
-  for (std::size_t i = 0; i < strings.size(); ++i) pointers[i] = strings[i].data();
-  return pointers;
 }
 
 }  // namespace
@@ -109,10 +94,8 @@ Process::Process(Process&& other) noexcept
       errors_(std::move(other.errors_)) {}
 
 Result<Process> Process::Start(const ProcessOptions& options) {
-  std::vector<std::string> arguments = options.argv;
-  std::vector<std::string> variables = MergedEnvironment(options.environment);
-  const std::vector<char*> argv = PointersTo(arguments);
-  const std::vector<char*> envp = PointersTo(variables);
+  const ExecList argv(options.argv);
+  const ExecList envp = ExecList::Environment(options.environment);
   Pipe output = PORTCAP_TRY(MakePipe());
   Pipe errors = PORTCAP_TRY(MakePipe());
   Pipe failure = PORTCAP_TRY(MakePipe());  // Carries exec's errno; a good exec closes it.
@@ -130,7 +113,7 @@ Result<Process> Process::Start(const ProcessOptions& options) {
     dup2(output.writer.get(), STDOUT_FILENO);
     dup2((separate ? errors : output).writer.get(), STDERR_FILENO);
     for (const int fd : options.shared_fds) fcntl(fd, F_SETFD, 0);
-    execvpe(argv[0], argv.data(), envp.data());
+    execvpe(*argv.get(), argv.get(), envp.get());
     const int os_error = errno;
     _exit(write(failure.writer.get(), &os_error, sizeof os_error) < 0 ? 126 : 127);
   }

@@ -1,0 +1,71 @@
+load("//bazel:rules.bzl", "portcap_binary", "portcap_library")
+
+package(default_visibility = [
+    "//tests:__subpackages__",
+    "//tools:__subpackages__",
+])
+
+# What `portcap sim` and the library share.
+portcap_library(
+    name = "directory",
+    srcs = ["address_book.cc"],
+    hdrs = [
+        "address_book.h",
+        "directory.h",
+    ],
+    deps = ["//addr"],
+)
+
+portcap_library(
+    name = "replacements",
+    srcs = [
+        "cm_file.cc",
+        "files.cc",
+        "interfaces.cc",
+        "loopback.cc",
+        "own_fmt.cc",
+        "process.cc",
+        "sockets.cc",
+        "symbols.cc",
+        "verbs.cc",
+    ],
+    hdrs = [
+        "cm_file.h",
+        "loopback.h",
+        "process.h",
+        "symbols.h",
+    ],
+    copts = [
+        "-O2",  # dlsym must end in a tail call.
+        "-U_FORTIFY_SOURCE",  # With it, libc's headers define some of the same functions.
+    ],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":directory",
+        "//addr:simulated",
+        "//addr:snapshot",
+        "//fabric:no_cancel",
+        "//fabric/hub:attachment",
+        "//fabric/verbs",
+        "//ucma:pointers",
+    ],
+    alwayslink = True,
+)
+
+portcap_binary(
+    name = "libportcap_sim.so",
+    features = ["-supports_start_end_lib"],
+    linkopts = [
+        "-fuse-ld=bfd",  # gold exports what libfmt imports, whatever the script says.
+        "-Wl,--version-script=$(location exports.lds)",
+        "-Wl,-z,defs",
+        # It goes into every program, so it loads no library but libc's and the unwinder.
+        "-Wl,--as-needed",
+        "-l:libstdc++.a",
+    ],
+    linkshared = True,
+    deps = [
+        "exports.lds",
+        ":replacements",
+    ],
+)

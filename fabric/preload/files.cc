@@ -1,0 +1,166 @@
+// libc's file calls. They answer for two paths, and pass all else straight on.
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <cstdarg>
+#include <string_view>
+
+#include "portcap/addr/simulated.h"
+#include "portcap/addr/snapshot.h"
+#include "portcap/fabric/preload/cm_file.h"
+#include "portcap/fabric/preload/process.h"
+#include "portcap/fabric/preload/symbols.h"
+
+namespace portcap::fabric::preload {
+namespace {
+
+constexpr std::string_view kCmPath = "/dev/infiniband/rdma_cm";
+
+int OpenHostSnapshot(int flags) {
+  const Attached* attached = Attach();
+  if (attached == nullptr) return -1;
+  const NoCancel no_cancel;
+  const std::string snapshot = WriteSnapshot(*attached->attachment->uplink()->host());
+  const int fd = memfd_create("portcap-host", (flags & O_CLOEXEC) != 0 ? MFD_CLOEXEC : 0);
+  if (fd < 0) return -1;
+  if (const Result<void> written = WriteAll(fd, snapshot, "a snapshot"); !written) {
+    close(fd);
+    return FailWith(written.error().os_error);
+  }
+  lseek(fd, 0, SEEK_SET);
+  return fd;
+}
+
+// Empty for a path that is not ours.
+std::optional<int> OpenOurs(const char* path, int flags) {
+  const char* volatile checked = path;  // libc declares it non-null, yet answers null with EFAULT.
+  if (checked == nullptr) return std::nullopt;
+  if (path == kCmPath) return CmFile::Open(flags);
+  if (path == std::string_view(kSimulatedHostPath)) return OpenHostSnapshot(flags);
+  return std::nullopt;
+}
+
+bool TakesMode(int flags) { return (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE; }
+
+// librdmacm insists on a character device.
+template <typename Status>
+int ShowAsDevice(int result, int fd, Status* status) {
+  constexpr unsigned kMiscellaneous = 10;
+  constexpr unsigned kMinor = 58;
+  if (result != 0 || CmFile::At(fd) == nullptr) return result;
+  status->st_mode = S_IFCHR | DEFFILEMODE;
+  status->st_rdev = makedev(kMiscellaneous, kMinor);
+  return 0;
+}
+
+int Copied(int fd, int copy) { return copy < 0 ? copy : CmFile::Record(copy, CmFile::At(fd)); }
+
+int Controlled(int fd, int command, int result) {
+  return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? Copied(fd, result) : result;
+}
+
+// As the kernel does: one command for each element, up to the first that fails.
+ssize_t WriteEach(CmFile& file, int fd, std::span<const iovec> commands) {
+  ssize_t total = 0;
+  for (const auto& [data, size] : commands) {
+    const ssize_t written = size == 0 ? 0 : file.Write(fd, data, size);
+    if (written < 0) return total > 0 ? total : written;
+    total += written;
+  }
+  return total;
+}
+
+}  // namespace
+}  // namespace portcap::fabric::preload
+
+using namespace portcap::fabric::preload;
+
+// The argument after `last`, in a function that takes "...".
+#define PORTCAP_ARGUMENT_AFTER(last, Type) \
+  __extension__({                          \
+    va_list rest;                          \
+    va_start(rest, last);                  \
+    const auto value = va_arg(rest, Type); \
+    va_end(rest);                          \
+    value;                                 \
+  })
+
+extern "C" {
+
+int open(const char* file, int oflag, ...) {
+  if (const std::optional<int> ours = OpenOurs(file, oflag)) return *ours;
+  const mode_t mode = TakesMode(oflag) ? PORTCAP_ARGUMENT_AFTER(oflag, mode_t) : 0;
+  return PORTCAP_REAL(open)(file, oflag, mode);
+}
+
+int open64(const char* file, int oflag, ...) {
+  if (const std::optional<int> ours = OpenOurs(file, oflag)) return *ours;
+  const mode_t mode = TakesMode(oflag) ? PORTCAP_ARGUMENT_AFTER(oflag, mode_t) : 0;
+  return PORTCAP_REAL(open64)(file, oflag, mode);
+}
+
+int openat(int fd, const char* file, int oflag, ...) {
+  if (const std::optional<int> ours = OpenOurs(file, oflag)) return *ours;
+  const mode_t mode = TakesMode(oflag) ? PORTCAP_ARGUMENT_AFTER(oflag, mode_t) : 0;
+  return PORTCAP_REAL(openat)(fd, file, oflag, mode);
+}
+
+int openat64(int fd, const char* file, int oflag, ...) {
+  if (const std::optional<int> ours = OpenOurs(file, oflag)) return *ours;
+  const mode_t mode = TakesMode(oflag) ? PORTCAP_ARGUMENT_AFTER(oflag, mode_t) : 0;
+  return PORTCAP_REAL(openat64)(fd, file, oflag, mode);
+}
+
+// _FORTIFY_SOURCE calls these four when the flags are not a constant.
+int __open_2(const char* path, int flags) { return open(path, flags, 0); }
+int __open64_2(const char* path, int flags) { return open64(path, flags, 0); }
+int __openat_2(int fd, const char* path, int flags) { return openat(fd, path, flags, 0); }
+int __openat64_2(int fd, const char* path, int flags) { return openat64(fd, path, flags, 0); }
+
+int fstat(int fd, struct stat* buf) noexcept {
+  return ShowAsDevice(PORTCAP_REAL(fstat)(fd, buf), fd, buf);
+}
+
+int fstat64(int fd, struct stat64* buf) noexcept {
+  return ShowAsDevice(PORTCAP_REAL(fstat64)(fd, buf), fd, buf);
+}
+
+// Programs built before glibc 2.33 call these two.
+int __fxstat(int /*version*/, int fd, struct stat* buf) { return fstat(fd, buf); }
+int __fxstat64(int /*version*/, int fd, struct stat64* buf) { return fstat64(fd, buf); }
+
+ssize_t write(int fd, const void* buf, size_t n) {
+  if (const std::shared_ptr<CmFile> file = CmFile::At(fd)) return file->Write(fd, buf, n);
+  return PORTCAP_REAL(write)(fd, buf, n);
+}
+
+ssize_t writev(int fd, const iovec* iovec, int count) {
+  const std::shared_ptr<CmFile> file = CmFile::At(fd);
+  if (file == nullptr) return PORTCAP_REAL(writev)(fd, iovec, count);
+  if (count < 0) return FailWith(EINVAL);
+  return WriteEach(*file, fd, {iovec, static_cast<std::size_t>(count)});
+}
+
+int close(int fd) { return PORTCAP_REAL(close)(CmFile::Record(fd, nullptr)); }
+
+int dup(int fd) noexcept { return Copied(fd, PORTCAP_REAL(dup)(fd)); }
+int dup2(int fd, int fd2) noexcept { return Copied(fd, PORTCAP_REAL(dup2)(fd, fd2)); }
+int dup3(int fd, int fd2, int flags) noexcept {
+  return Copied(fd, PORTCAP_REAL(dup3)(fd, fd2, flags));
+}
+
+// Whatever the third argument is, libc too passes it on as a pointer.
+int fcntl(int fd, int cmd, ...) {
+  return Controlled(fd, cmd, PORTCAP_REAL(fcntl)(fd, cmd, PORTCAP_ARGUMENT_AFTER(cmd, void*)));
+}
+
+int fcntl64(int fd, int cmd, ...) {
+  return Controlled(fd, cmd, PORTCAP_REAL(fcntl64)(fd, cmd, PORTCAP_ARGUMENT_AFTER(cmd, void*)));
+}
+
+}  // extern "C"

@@ -1,0 +1,144 @@
+// libc's lists of network interfaces, which show the simulated host's.
+
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <net/if_arp.h>
+#include <netpacket/packet.h>
+
+#include <cstdlib>
+
+#include "portcap/base/bytes.h"
+#include "portcap/fabric/preload/process.h"
+
+namespace portcap::fabric::preload {
+namespace {
+
+// An element of getifaddrs' list, with all that it points to.
+struct Interface {
+  ifaddrs header;
+  sockaddr_storage address;
+  sockaddr_storage netmask;
+  sockaddr_storage broadcast;
+  char name[IF_NAMESIZE];
+};
+
+sockaddr* Store(sockaddr_storage& place, const sockaddr_storage& value) {
+  place = value;
+  return reinterpret_cast<sockaddr*>(&place);
+}
+
+char* CopyName(const Link& link, char* name) {
+  name[link.name.copy(name, IF_NAMESIZE - 1)] = '\0';
+  return name;
+}
+
+bool IsLoopback(const Link& link) { return link.name == "lo"; }
+
+unsigned FlagsOf(const Host& host, const Link& link) {
+  const bool no_carrier = std::ranges::any_of(host.table.ports, [&](const Port& port) {
+    return !IsActive(port) && std::ranges::count(port.netdevs, link.name) > 0;
+  });
+  unsigned flags = IsLoopback(link) ? IFF_LOOPBACK : IFF_BROADCAST | IFF_MULTICAST;
+  if (link.up) flags |= IFF_UP;
+  if (link.up && !no_carrier) flags |= IFF_RUNNING;
+  return flags;
+}
+
+// As in libc's own list, an IPoIB address runs past the end of sockaddr_ll.
+sockaddr_storage PacketName(const Link& link, const HardwareAddress& address) {
+  constexpr std::size_t kAddressAt = offsetof(sockaddr_ll, sll_addr);
+  const std::size_t size = std::min(address.bytes.size(), sizeof(sockaddr_storage) - kAddressAt);
+  const int other_type = IsLoopback(link) ? ARPHRD_LOOPBACK : ARPHRD_NONE;
+  const int type = link.arp_type ? static_cast<int>(*link.arp_type) : other_type;
+  auto storage =
+      Load<sockaddr_storage>(BytesOf(sockaddr_ll{.sll_family = AF_PACKET,
+                                                 .sll_ifindex = link.index,
+                                                 .sll_hatype = static_cast<std::uint16_t>(type),
+                                                 .sll_halen = static_cast<std::uint8_t>(size)}));
+  std::ranges::copy(std::as_bytes(std::span(address.bytes).first(size)),
+                    &WritableBytesOf(storage)[kAddressAt]);
+  return storage;
+}
+
+void DescribeLink(const Link& link, Interface& entry) {
+  entry.header.ifa_addr = Store(entry.address, PacketName(link, link.address));
+  entry.header.ifa_broadaddr = Store(entry.broadcast, PacketName(link, link.broadcast));
+}
+
+void DescribeAddress(const LocalAddress& local, Interface& entry) {
+  const IpAddress& address = local.prefix.address;
+  IpAddress netmask{address.family};
+  IpAddress broadcast = address;
+  for (int bit = 0; bit < address.bits(); ++bit) {
+    IpAddress& holder = bit < local.prefix.length ? netmask : broadcast;
+    holder.bytes.at(static_cast<std::size_t>(bit / 8)) |=
+        static_cast<std::uint8_t>(0x80 >> bit % 8);
+  }
+  entry.header.ifa_addr =
+      Store(entry.address, Endpoint{address.WithScope(local.link)}.ToSockaddr());
+  entry.header.ifa_netmask = Store(entry.netmask, Endpoint{netmask}.ToSockaddr());
+  if (address.family == Family::kInet && !address.IsLoopback()) {
+    entry.header.ifa_broadaddr = Store(entry.broadcast, Endpoint{broadcast}.ToSockaddr());
+  }
+}
+
+// One block from malloc, so that libc's freeifaddrs frees it. Null if there is no memory.
+ifaddrs* ListInterfaces(const Host& host) {
+  const std::size_t most = host.links.size() + host.ip->addresses.size();
+  auto* entries = static_cast<Interface*>(std::calloc(most + 1, sizeof(Interface)));
+  if (entries == nullptr) return nullptr;
+  std::size_t count = 0;
+  const auto add = [&](const Link& link) -> Interface& {
+    Interface& entry = entries[count];
+    entry.header.ifa_name = CopyName(link, entry.name);
+    entry.header.ifa_flags = FlagsOf(host, link);
+    if (count > 0) entries[count - 1].header.ifa_next = &entry.header;
+    ++count;
+    return entry;
+  };
+  for (const Link& link : host.links) DescribeLink(link, add(link));
+  for (const LocalAddress& local : host.ip->addresses) {
+    if (const Link* link = FindLink(host.links, local.link)) DescribeAddress(local, add(*link));
+  }
+  return &entries->header;
+}
+
+// By name or by index.
+template <typename Key>
+std::optional<Link> LinkOfHost(Key key) {
+  const Result<std::shared_ptr<const Host>> host = CurrentHost();
+  const Link* link = host ? FindLink((*host)->links, key) : nullptr;
+  return link != nullptr ? std::optional(*link) : std::nullopt;
+}
+
+}  // namespace
+}  // namespace portcap::fabric::preload
+
+using namespace portcap::fabric::preload;
+
+extern "C" {
+
+int getifaddrs(ifaddrs** ifap) noexcept {
+  *ifap = nullptr;
+  const auto host = CurrentHost();
+  if (!host) return FailWith(ENODEV);
+  if ((*host)->links.empty()) return 0;
+  *ifap = ListInterfaces(**host);
+  return *ifap != nullptr ? 0 : FailWith(ENOMEM);
+}
+
+unsigned if_nametoindex(const char* ifname) noexcept {
+  if (const auto link = LinkOfHost(std::string_view(ifname))) {
+    return static_cast<unsigned>(link->index);
+  }
+  errno = ENODEV;
+  return 0;
+}
+
+char* if_indextoname(unsigned ifindex, char ifname[IF_NAMESIZE]) noexcept {
+  if (const auto link = LinkOfHost(static_cast<int>(ifindex))) return CopyName(*link, ifname);
+  errno = ENXIO;
+  return nullptr;
+}
+
+}  // extern "C"

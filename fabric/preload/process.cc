@@ -1,0 +1,118 @@
+#include "portcap/fabric/preload/process.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+
+#include "portcap/addr/simulated.h"
+#include "portcap/addr/snapshot.h"
+#include "portcap/base/file.h"
+#include "portcap/base/text.h"
+#include "portcap/fabric/preload/symbols.h"
+
+namespace portcap::fabric::preload {
+namespace {
+
+// Attaching opens and closes files, so it takes these two in this order.
+constinit std::mutex attaching;
+constinit std::mutex fork_safe;
+
+struct Generation : Attached {
+  const Generation* parents = nullptr;  // So that a leak checker can still reach it.
+};
+
+constinit const Generation* newest = nullptr;  // Guarded by attaching.
+constinit bool complained = false;             // Guarded by attaching.
+constinit std::atomic<const Attached*> attached = nullptr;
+constinit std::atomic<const AddressBook*> addresses = nullptr;
+
+void BeforeFork() {
+  attaching.lock();
+  fork_safe.lock();
+}
+
+void AfterFork() {
+  fork_safe.unlock();
+  attaching.unlock();
+}
+
+void AfterForkInChild() {
+  const Attached* parents = attached.exchange(nullptr);
+  AfterFork();
+  if (parents != nullptr) parents->attachment->Disown();
+}
+
+std::string_view HostVariable() {
+  const char* name = std::getenv(kHostVariable);
+  return name != nullptr ? name : "";
+}
+
+Result<Attached> Connect() {
+  Fd socket = PORTCAP_TRY(ConnectToHub(RunDirectory().Socket()));
+  auto attachment = PORTCAP_TRY(Attachment::Open(std::move(socket), HostVariable()));
+  auto driver = PORTCAP_TRY(verbs::Driver::Start(attachment->uplink()));
+  return Attached{std::move(attachment), std::move(driver)};
+}
+
+// The program can report only "No such device".
+void Complain(const Error& error) {
+  if (std::exchange(complained, true)) return;
+  const std::string text = fmt::format("portcap sim: {} cannot attach: {}\nremedy: {}\n",
+                                       program_invocation_short_name, error.cause, error.remedy);
+  (void)WriteAll(STDERR_FILENO, Printable(text, "\n"), "a note");
+}
+
+}  // namespace
+
+Directory RunDirectory() { return {std::filesystem::path(OwnPath()).parent_path()}; }
+
+const AddressBook* Addresses() {
+  if (const AddressBook* book = addresses) return book;
+  const NoCancel no_cancel;
+  Result<AddressBook> parsed =
+      AddressBook::Parse(ReadFile(RunDirectory().Addresses()).value_or(""));
+  if (!parsed) return nullptr;
+  auto book = std::make_unique<const AddressBook>(*std::move(parsed));
+  const AddressBook* earlier = nullptr;
+  return addresses.compare_exchange_strong(earlier, book.get()) ? book.release() : earlier;
+}
+
+std::string HostName(const AddressBook& book) {
+  if (const Attached* now = attached) return *now->attachment->uplink()->host()->name;
+  return HostVariable().empty() ? book.first_host() : std::string(HostVariable());
+}
+
+const Attached* Attach() {
+  if (const Attached* now = attached) return now;
+  const NoCancel no_cancel;
+  static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, [] { pthread_atfork(BeforeFork, AfterFork, AfterForkInChild); });
+
+  const std::scoped_lock lock(attaching);
+  if (const Attached* now = attached) return now;
+  Result<Attached> made = Connect();
+  if (!made) {
+    Complain(made.error());
+    errno = ENODEV;
+    return nullptr;
+  }
+  newest = new Generation{*std::move(made), newest};
+  attached = newest;
+  return newest;
+}
+
+Result<std::shared_ptr<const Host>> CurrentHost() {
+  if (const Attached* now = attached) return now->attachment->uplink()->host();
+  const NoCancel no_cancel;
+  const AddressBook* book = Addresses();
+  if (book == nullptr) return SystemError("find the fabric", ENODEV);
+  const std::filesystem::path path = RunDirectory().Snapshot(HostName(*book));
+  const std::string snapshot = PORTCAP_TRY(ReadFile(path));
+  return std::make_shared<const Host>(PORTCAP_TRY(ReadSnapshot(snapshot, path.native())));
+}
+
+std::mutex& ForkSafeMutex() { return fork_safe; }
+
+}  // namespace portcap::fabric::preload

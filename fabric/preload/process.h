@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cerrno>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "portcap/fabric/hub/attachment.h"
+#include "portcap/fabric/no_cancel.h"
+#include "portcap/fabric/preload/address_book.h"
+#include "portcap/fabric/preload/directory.h"
+#include "portcap/fabric/verbs/driver.h"
+
+// What the library keeps for the whole process. Each part is made on first use, and never
+// destroyed, since other threads may be using it while the program exits. All is thread-safe.
+namespace portcap::fabric::preload {
+
+Directory RunDirectory();
+
+// Null once the run has ended and its directory has gone, unless it was read before.
+const AddressBook* Addresses();
+
+// The host that the process is on, or would be on if it attached now.
+std::string HostName(const AddressBook& book);
+
+struct Attached {
+  std::shared_ptr<Attachment> attachment;
+  std::shared_ptr<verbs::Driver> driver;
+};
+
+// A forked child attaches afresh. On failure this gives null, sets errno, and says why on stderr.
+const Attached* Attach();
+
+// As it is now if the process has attached, and otherwise as it was at the start.
+Result<std::shared_ptr<const Host>> CurrentHost();
+
+// For brief use. It is never held across a fork.
+std::mutex& ForkSafeMutex();
+
+// As a system call fails.
+inline int FailWith(int os_error) {
+  errno = os_error;
+  return -1;
+}
+
+}  // namespace portcap::fabric::preload

@@ -1,0 +1,153 @@
+// libc's socket calls.
+
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "portcap/base/bytes.h"
+#include "portcap/fabric/preload/loopback.h"
+#include "portcap/fabric/preload/process.h"
+#include "portcap/fabric/preload/symbols.h"
+
+namespace portcap::fabric::preload {
+namespace {
+
+// librdmacm would ask a real ibacm about simulated addresses.
+bool IsIbacm(const sockaddr* name, socklen_t size) {
+  constexpr std::size_t kPathAt = offsetof(sockaddr_un, sun_path);
+  if (name == nullptr || size <= kPathAt || name->sa_family != AF_UNIX) return false;
+  const ByteView bytes(reinterpret_cast<const std::byte*>(name), size);
+  return TextOf(bytes.subspan(kPathAt)).ends_with("/run/ibacm.sock");
+}
+
+// Makes `call` with the name that the kernel should get.
+template <typename Call>
+auto Redirected(int fd, const sockaddr* name, socklen_t size, Use use, Call call)
+    -> decltype(call(name, size)) {
+  const std::optional<SocketName> given = SocketName::From(name, size);
+  if (!given) return call(name, size);
+  const Result<std::optional<SocketName>> instead = Redirect(fd, *given, use);
+  if (!instead) return FailWith(instead.error().os_error);
+  if (!*instead) return call(name, size);
+  const sockaddr_storage storage = (*instead)->ToSockaddr();
+  return call(reinterpret_cast<const sockaddr*>(&storage), (*instead)->size());
+}
+
+// Makes `call`, which fills in `name`, and puts there what the program should see. `fd` is the
+// socket that the name is of; empty if that is the call's result.
+template <typename Call>
+auto Disguised(std::optional<int> fd, sockaddr* name, const socklen_t* size, Call call) {
+  const socklen_t room = name != nullptr && size != nullptr ? *size : 0;
+  const auto result = call();
+  if (result < 0 || room == 0 || *size > room) return result;
+  const std::optional<SocketName> given = SocketName::From(name, *size);
+  const auto shown = given ? Disguise(fd.value_or(result), *given) : std::nullopt;
+  if (shown) {
+    const sockaddr_storage storage = shown->ToSockaddr();
+    std::memcpy(name, &storage, shown->size());
+  }
+  return result;
+}
+
+void AnnounceListener(int fd) {
+  const char* fifo = std::getenv(kListeningVariable);
+  int family = 0;
+  socklen_t size = sizeof family;
+  if (fifo == nullptr || getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &size) != 0) return;
+  if (family != AF_INET && family != AF_INET6) return;
+  const NoCancel no_cancel;
+  // Being a reader too, it cannot get SIGPIPE. A full FIFO has said enough already.
+  const Fd announcement(open(fifo, O_RDWR | O_NONBLOCK | O_CLOEXEC));
+  [[maybe_unused]] const ssize_t written = write(announcement.get(), "", 1);
+}
+
+}  // namespace
+}  // namespace portcap::fabric::preload
+
+using namespace portcap::fabric::preload;
+
+extern "C" {
+
+// Without NETLINK_RDMA, librdmacm learns nothing of the machine's real devices.
+int socket(int domain, int type, int protocol) noexcept {
+  if (domain == AF_NETLINK && protocol == NETLINK_RDMA) return FailWith(EPROTONOSUPPORT);
+  return PORTCAP_REAL(socket)(domain, type, protocol);
+}
+
+int bind(int fd, const sockaddr* addr, socklen_t len) noexcept {
+  return Redirected(fd, addr, len, Use::kBind, [&](const sockaddr* name, socklen_t size) {
+    return PORTCAP_REAL(bind)(fd, name, size);
+  });
+}
+
+int connect(int fd, const sockaddr* addr, socklen_t len) {
+  if (IsIbacm(addr, len)) return FailWith(ENOENT);
+  return Redirected(fd, addr, len, Use::kConnect, [&](const sockaddr* name, socklen_t size) {
+    return PORTCAP_REAL(connect)(fd, name, size);
+  });
+}
+
+ssize_t sendto(int fd, const void* buf, size_t n, int flags, const sockaddr* addr,
+               socklen_t addr_len) {
+  return Redirected(fd, addr, addr_len, Use::kSend, [&](const sockaddr* name, socklen_t size) {
+    return PORTCAP_REAL(sendto)(fd, buf, n, flags, name, size);
+  });
+}
+
+ssize_t sendmsg(int fd, const msghdr* message, int flags) {
+  if (message == nullptr) return FailWith(EFAULT);
+  const auto* given = static_cast<const sockaddr*>(message->msg_name);
+  return Redirected(fd, given, message->msg_namelen, Use::kSend,
+                    [&](const sockaddr* name, socklen_t size) {
+                      msghdr copy = *message;
+                      copy.msg_name = const_cast<sockaddr*>(name);
+                      copy.msg_namelen = size;
+                      return PORTCAP_REAL(sendmsg)(fd, &copy, flags);
+                    });
+}
+
+int sendmmsg(int fd, mmsghdr* vmessages, unsigned vlen, int flags) {
+  int count = 0;
+  for (mmsghdr& message : std::span(vmessages, vlen)) {
+    const ssize_t sent = sendmsg(fd, &message.msg_hdr, flags);
+    if (sent < 0) return count > 0 ? count : -1;
+    message.msg_len = static_cast<unsigned>(sent);
+    ++count;
+  }
+  return count;
+}
+
+int listen(int fd, int n) noexcept {
+  const int result = PORTCAP_REAL(listen)(fd, n);
+  if (result == 0) AnnounceListener(fd);
+  return result;
+}
+
+int accept(int fd, sockaddr* addr, socklen_t* addr_len) {
+  return Disguised({}, addr, addr_len, [&] { return PORTCAP_REAL(accept)(fd, addr, addr_len); });
+}
+
+int accept4(int fd, sockaddr* addr, socklen_t* addr_len, int flags) {
+  return Disguised({}, addr, addr_len,
+                   [&] { return PORTCAP_REAL(accept4)(fd, addr, addr_len, flags); });
+}
+
+ssize_t recvfrom(int fd, void* buf, size_t n, int flags, sockaddr* addr, socklen_t* addr_len) {
+  return Disguised(fd, addr, addr_len,
+                   [&] { return PORTCAP_REAL(recvfrom)(fd, buf, n, flags, addr, addr_len); });
+}
+
+int getsockname(int fd, sockaddr* addr, socklen_t* len) noexcept {
+  return Disguised(fd, addr, len, [&] { return PORTCAP_REAL(getsockname)(fd, addr, len); });
+}
+
+int getpeername(int fd, sockaddr* addr, socklen_t* len) noexcept {
+  return Disguised(fd, addr, len, [&] { return PORTCAP_REAL(getpeername)(fd, addr, len); });
+}
+
+}  // extern "C"

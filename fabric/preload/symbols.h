@@ -1,0 +1,22 @@
+#pragma once
+
+#include <atomic>
+
+// Finding symbols without dlsym, which this library replaces. Nothing here locks, allocates or
+// calls libc, so it is safe in a signal handler, and while a sanitizer is still starting.
+namespace portcap::fabric::preload {
+
+// The definition that this library's own hides. It must exist.
+void* FindHidden(const char* name, std::atomic<void*>& cache);
+
+// As it was given in LD_PRELOAD.
+const char* OwnPath();
+
+}  // namespace portcap::fabric::preload
+
+// The function that a call would have reached without this library.
+#define PORTCAP_REAL(function)                                       \
+  reinterpret_cast<decltype(&::function)>([] {                       \
+    static constinit std::atomic<void*> cache;                       \
+    return ::portcap::fabric::preload::FindHidden(#function, cache); \
+  }())

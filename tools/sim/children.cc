@@ -1,0 +1,134 @@
+#include "portcap/tools/sim/children.h"
+
+#include <fmt/core.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "portcap/base/file.h"
+#include "portcap/base/text.h"
+#include "portcap/tools/lab/exec_list.h"
+
+namespace portcap::sim {
+namespace {
+
+constexpr Duration kTimeToEnd = std::chrono::seconds(1);
+
+sigset_t SetOf(std::initializer_list<int> numbers) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int number : numbers) sigaddset(&set, number);
+  return set;
+}
+
+std::optional<pid_t> ParentOf(pid_t process) {
+  // "PID (NAME) STATE PARENT ...", in which the name may hold anything.
+  const std::string status = ReadFile(fmt::format("/proc/{}/stat", process)).value_or("");
+  const std::vector<std::string_view> fields =
+      Split(std::string_view(status).substr(status.rfind(')') + 1), ' ');
+  return fields.size() > 2 ? ParseDigits<pid_t>(fields[2], 10) : std::nullopt;
+}
+
+bool HasChildren() {
+  siginfo_t ignored;
+  return waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Children>> Children::Create() {
+  std::unique_ptr<Children> children(new Children);
+  sigset_t taken = SetOf({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2});
+  children->signals_ = Fd(signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (!children->signals_) return SystemError("watch for signals", errno);
+  sigaddset(&taken, SIGPIPE);  // A closed stderr must not cut the cleaning up short.
+  pthread_sigmask(SIG_BLOCK, &taken, &children->first_mask_);
+  std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, no status would be kept.
+  children->inherited_ = children->Remaining();
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  return children;
+}
+
+Result<pid_t> Children::Start(const std::vector<std::string>& argv, const Variables& environment) {
+  const lab::ExecList arguments(argv);
+  const lab::ExecList variables = lab::ExecList::Environment(environment);
+  const sigset_t ignored_by_us = SetOf({SIGXFSZ});
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &first_mask_);
+  posix_spawnattr_setsigdefault(&attributes, &ignored_by_us);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  pid_t child = 0;
+  const int os_error = posix_spawnp(&child, argv.front().c_str(), nullptr, &attributes,
+                                    arguments.get(), variables.get());
+  posix_spawnattr_destroy(&attributes);
+  if (os_error != 0) {
+    Error error = SystemError("run " + argv.front(), os_error);
+    if (os_error == ENOEXEC) error.remedy = "start a script with a #! line";
+    return error;
+  }
+  statuses_[child] = std::nullopt;
+  return child;
+}
+
+bool Children::Await(const Deadline& deadline, int fd) {
+  const std::optional<int> ready = WaitReadable({fd, signals_.get()}, deadline).value_or({});
+  for (signalfd_siginfo signal{}; read(signals_.get(), &signal, sizeof signal) > 0;) {
+    if (signal.ssi_signo != SIGCHLD) Forward(signal);
+  }
+  Reap();
+  return ready == fd;
+}
+
+void Children::Forward(const signalfd_siginfo& signal) {
+  const int number = static_cast<int>(signal.ssi_signo);
+  if (number != SIGUSR1 && number != SIGUSR2) interrupt_ = number;
+  // Ctrl-C reaches them without our help, and a second one often means "do not clean up".
+  if (signal.ssi_code == SI_KERNEL && number != SIGHUP) return;
+  for (const auto& [child, status] : statuses_) {
+    if (!status) kill(child, number);
+  }
+}
+
+void Children::Reap() {
+  int status = 0;
+  for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
+    inherited_.erase(child);
+    if (const auto started = statuses_.find(child);
+        started != statuses_.end() && !started->second) {
+      started->second = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    }
+  }
+}
+
+std::set<pid_t> Children::Remaining() const {
+  std::set<pid_t> children;
+  if (!HasChildren()) return children;
+  for (const std::string& name : ListDirectory("/proc").value_or({})) {
+    const std::optional<pid_t> process = ParseDigits<pid_t>(name, 10);
+    if (process && !inherited_.contains(*process) && ParentOf(*process) == getpid()) {
+      children.insert(*process);
+    }
+  }
+  return children;
+}
+
+// Only our own children are signalled, whose ids cannot go to another process until we reap them.
+// As each ends, its children become ours.
+void Children::EndAll() {
+  for (const int number : {SIGTERM, SIGKILL}) {
+    const Deadline deadline(kTimeToEnd);
+    std::set<pid_t> told;
+    for (auto left = Remaining(); !left.empty() && !deadline.Passed(); left = Remaining()) {
+      for (const pid_t child : left) {
+        if (told.insert(child).second) kill(child, number);
+      }
+      Await(deadline);
+    }
+  }
+}
+
+}  // namespace portcap::sim

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "portcap/base/file.h"
+#include "portcap/fabric/hub/hub.h"
+#include "portcap/tools/sim/children.h"
+
+namespace portcap::sim {
+
+// A running fabric, and the private directory through which programs reach it.
+class Stage {
+ public:
+  static Result<Stage> Open(const fabric::Description& description,
+                            std::shared_ptr<fabric::Tap> tap);
+
+  // What puts a program on that host.
+  Variables EnvironmentOn(const std::string& host) const;
+
+  fabric::Hub& hub() const { return *hub_; }
+  const std::filesystem::path& directory() const { return directory_.path(); }
+
+ private:
+  Stage(TemporaryDirectory directory, std::unique_ptr<fabric::Hub> hub, Variables variables)
+      : directory_(std::move(directory)), hub_(std::move(hub)), variables_(std::move(variables)) {}
+
+  TemporaryDirectory directory_;
+  std::unique_ptr<fabric::Hub> hub_;
+  Variables variables_;
+};
+
+// The first host, and the second if there is one.
+const Host& ServerHost(const fabric::Description& description);
+const Host& ClientHost(const fabric::Description& description);
+
+// To the hub of the run that this process is in.
+Result<Fd> ConnectToOwnRun();
+
+}  // namespace portcap::sim
