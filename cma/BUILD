@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "portcap_library")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 package(default_visibility = [
     "//cma:__subpackages__",
@@ -88,4 +88,25 @@ portcap_library(
         ":settings",
         "//cma/iwarp",
     ],
+)
+
+portcap_library(
+    name = "test_site",
+    testonly = True,
+    hdrs = ["test_site.h"],
+    deps = [
+        ":cma",
+        "//addr:test_host",
+        "//base:testing",
+        "//cma/iwarp:test_link",
+    ],
+)
+
+portcap_test(
+    name = "cma_test",
+    srcs = [
+        "manager_test.cc",
+        "port_choice_test.cc",
+    ],
+    deps = [":test_site"],
 )
