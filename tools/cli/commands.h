@@ -48,6 +48,9 @@ struct PingCommand {
   std::optional<Duration> timeout;
 };
 
+struct DemoCommand {};
+
+Result<Exit> Run(const DemoCommand& command, bool json);
 Result<Exit> Run(const PortsCommand& command, bool json);
 Result<Exit> Run(const RouteCommand& command, bool json);
 Result<Exit> Run(const SnapshotCommand& command, bool json);

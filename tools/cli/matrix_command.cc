@@ -35,7 +35,7 @@ Result<std::vector<matrix::Cell>> Plan(const MatrixCommand& command) {
     selection.users_own = matrix::UsersScenario(
         command.server, command.client.value_or("exec -- " + ShellJoin(command.command)));
   }
-  if (!command.here) return matrix::PlanInGuests(selection);
+  if (!command.here) return matrix::PlanCells(selection);
   return matrix::PlanHere(selection, PORTCAP_TRY(LoadHost({})));
 }
 
@@ -44,7 +44,7 @@ Result<Kernels> Prepare(const MatrixCommand& command, const std::vector<matrix::
   if (command.here) return kernels;
   for (const matrix::Cell& cell : cells) {
     const std::string& name = cell.at.kernel;
-    if (kernels.contains(name)) continue;
+    if (kernels.contains(name) || name == matrix::kSimKernel) continue;
     if (name == matrix::kCustomKernel) {
       kernels[name] =
           PORTCAP_TRY(lab::PrepareCustomKernel(*command.kernel_image, *command.kernel_modules));
@@ -83,6 +83,11 @@ Result<Exit> Act(const MatrixCommand& command, bool json) {
       return List(lines, "prepared", json);
     case Action::kShell: {
       cells.resize(1);
+      if (cells.front().at.kernel == matrix::kSimKernel) {
+        return Error{.code = ErrorCode::kInvalidArgument,
+                     .cause = "the software fabric has no guest to open a shell in",
+                     .remedy = "run: portcap sim -- bash"};
+      }
       const Kernels kernels = PORTCAP_TRY(Prepare(command, cells));
       Note(fmt::format("booting Linux {}", kernels.begin()->second.release));
       return static_cast<Exit>(

@@ -74,7 +74,7 @@ std::string RepeatCommand(const MatrixCommand& command, const matrix::Coordinate
   } else if (at.kernel == matrix::kCustomKernel) {
     add("--kernel-image", command.kernel_image);
     add("--kernel-modules", command.kernel_modules);
-  } else {
+  } else if (at.kernel != matrix::kSimKernel) {
     add("--kernel", at.kernel);
     add("--cache", command.cache);
   }
@@ -119,14 +119,17 @@ Result<Report> Execute(const MatrixCommand& command, const std::vector<Cell>& ce
   options.timeout = command.timeout.value_or(options.timeout);
   options.open_venue = [&](const Cell& cell) -> Result<std::unique_ptr<matrix::Venue>> {
     if (command.here) return matrix::HostVenue();
+    if (cell.at.kernel == matrix::kSimKernel) return matrix::SimVenue();
     return matrix::GuestVenue(kernels.at(cell.at.kernel), cell.at.topology, command.guest);
   };
   std::size_t done = 0;
   options.on_result = [&](const CellResult& result) { ShowProgress(result, ++done, cells.size()); };
 
-  Report report{.machine = command.here
-                               ? "this host"
-                               : fmt::format("QEMU ({})", NameOf(command.guest.accelerator))};
+  Report report{.machine = command.here ? "this host" : "the software fabric"};
+  if (!kernels.empty())
+    report.machine = fmt::format("QEMU ({})", NameOf(command.guest.accelerator));
+  if (cells.front().at.kernel == matrix::kSimKernel)
+    report.kernels[cells.front().at.kernel] = "the software fabric";
   for (const auto& [name, kernel] : kernels) report.kernels[name] = kernel.release;
   if (utsname system{}; command.here && uname(&system) == 0)
     report.kernels[cells.front().at.kernel] = system.release;

@@ -76,7 +76,9 @@ Result<Fd> OpenAgentPort() {
 
 }  // namespace
 
-Agent::Agent() : kernel_log_(open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {
+Agent::Agent(std::function<bool()> listens)
+    : listens_(std::move(listens)),
+      kernel_log_(open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {
   lseek(kernel_log_.get(), 0, SEEK_END);
 }
 
@@ -113,7 +115,7 @@ Answer Agent::StartServer(const Order& order) {
   std::optional<int> status;
   Eventually(Deadline(order.timeout), [&] {
     status = server_->Wait(Deadline(std::chrono::milliseconds(40)));
-    if (!status && !std::ranges::includes(before, CurrentListeners())) status = 0;
+    if (!status && (listens_() || !std::ranges::includes(before, CurrentListeners()))) status = 0;
     return status.has_value();
   });
   return {status, ""};

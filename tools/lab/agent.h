@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "portcap/base/fd.h"
@@ -12,7 +13,8 @@ inline constexpr const char* kAgentPortName = "portcap.agent";
 // Carries out orders on the machine that it runs on.
 class Agent final : public Machine {
  public:
-  Agent();
+  // `listens` tells of a server that the kernel does not know to be listening.
+  explicit Agent(std::function<bool()> listens = [] { return false; });
 
   Result<Answer> Ask(const Order& order) override;
 
@@ -21,6 +23,7 @@ class Agent final : public Machine {
   Answer EndServer(const Order& order);
   Answer ReadKernelLog() const;
 
+  std::function<bool()> listens_;
   Fd kernel_log_;  // Closed if we may not read it.
   std::optional<Process> server_;
 };

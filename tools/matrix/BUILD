@@ -24,6 +24,7 @@ portcap_library(
         "run_cell.cc",
         "runner.cc",
         "shell.cc",
+        "sim_venue.cc",
         "venue.cc",
     ],
     hdrs = [
@@ -38,8 +39,10 @@ portcap_library(
     ],
     deps = [
         ":rig_files",
+        "//fabric/file",
         "//tools/lab",
         "//tools/matrix/scenarios",
+        "//tools/sim",
     ],
 )
 

@@ -28,6 +28,14 @@ Role Ucmatose(std::string_view side) {
 
 }  // namespace
 
+const std::vector<Target>& SimTargets() {
+  static const std::vector<Target> targets{
+      {"sim-ib", "sim-ib", "mixed0", 1, Protocol::kInfiniBand},
+      {"sim-roce", "sim-roce", "mixed0", 2, Protocol::kRoce},
+      {"sim-iwarp", "sim-iwarp", "iwarp0", 1, Protocol::kIwarp}};
+  return targets;
+}
+
 const std::vector<Target>& GuestTargets() {
   static const std::vector<Target> targets{
       {"rxe", "rxe", "rxe0", 1, Protocol::kRoce, true, "rxe", {"rdma_rxe", "veth"}},
@@ -47,11 +55,16 @@ const std::vector<Scenario>& BuiltInScenarios() {
   constexpr Needs kEthernet{.without_cap = Cap::kTechIb};
   constexpr Needs kIpoib{.cap = Cap::kIpoib};
   static const std::vector<Scenario> scenarios{
-      {"table", "The port's flags match the kernel clients that attached to it", {}, {CheckTable}},
+      {"table",
+       "The port's flags match the kernel clients that attached to it",
+       {},
+       {CheckTable},
+       {.kernel = true}},
       {"route",
        "`route` gives the kernel's port, source, GID and pkey, from a snapshot too",
        {},
-       {CheckRoute}},
+       {CheckRoute},
+       {.kernel = true}},
       {"connect",
        "A handshake with private data; the QP has the path's indices",
        {ServeCall},

@@ -31,6 +31,10 @@ struct Target {
   std::vector<std::string> modules;
 };
 
+// The software fabric's ports, which need no guest. Their cells have this for a kernel.
+inline constexpr std::string_view kSimKernel = "sim";
+const std::vector<Target>& SimTargets();
+
 // What guests offer.
 const std::vector<Target>& GuestTargets();
 
@@ -52,6 +56,7 @@ struct Role {
 struct Needs {
   bool data_path = false;
   bool one_host = false;
+  bool kernel = false;  // It reads sysfs.
   std::optional<Cap> cap;
   std::optional<Cap> without_cap;
   std::string_view program;  // From rdmacm-utils.

@@ -21,7 +21,7 @@ using testing::Not;
 
 std::vector<std::string> Plan(const Selection& selection) {
   std::vector<std::string> names;
-  for (const Cell& cell : Must(PlanInGuests(selection))) names.push_back(cell.at.ToString());
+  for (const Cell& cell : Must(PlanCells(selection))) names.push_back(cell.at.ToString());
   return names;
 }
 
@@ -30,9 +30,8 @@ TEST(PlanTest, AGroupNameSelectsItsMembersAndNoMore) {
               ElementsAre("6.1/mixed-ib1/one-host/ipv6/pkey-full",
                           "6.1/mixed-ib2/one-host/ipv6/pkey-full"));
   EXPECT_EQ(Plan({{"6.12"}, {"mixed"}, {}, {"ipv4"}, {"table"}}).size(), 4);
-  EXPECT_THAT(PlanInGuests({.kernels = {"6"}}),
-              FailsWith(ErrorCode::kInvalidArgument, "no kernel"));
-  EXPECT_THAT(PlanInGuests({.scenarios = {""}}),
+  EXPECT_THAT(PlanCells({.kernels = {"6"}}), FailsWith(ErrorCode::kInvalidArgument, "no kernel"));
+  EXPECT_THAT(PlanCells({.scenarios = {""}}),
               FailsWith(ErrorCode::kInvalidArgument, "no scenario"));
 }
 
@@ -41,6 +40,13 @@ TEST(PlanTest, AUsersCommandRunsWhereVerbsWork) {
       Plan({.families = {"ipv4"}, .custom_kernel = true, .users_own = UsersScenario({}, "true")}),
       ElementsAre("custom/rxe/one-host/ipv4/command", "custom/siw/one-host/ipv4/command"));
   EXPECT_EQ(Plan({.users_own = UsersScenario("true", "true")}).size(), 16);
+}
+
+TEST(PlanTest, TheSoftwareFabricRunsOnceWhateverTheKernelsAndOnlyIfAsked) {
+  EXPECT_THAT(Plan({{}, {"sim", "siw"}, {"two-guests"}, {"ipv6"}, {"transfer"}}),
+              ElementsAre("sim/sim-roce/two-guests/ipv6/transfer",
+                          "6.1/siw/two-guests/ipv6/transfer", "6.12/siw/two-guests/ipv6/transfer"));
+  EXPECT_THAT(Plan({}), testing::Each(Not(HasSubstr("sim"))));
 }
 
 TEST(PlanTest, ShardsCoverEveryCellOnce) {

@@ -6,6 +6,7 @@
 
 #include "portcap/addr/resolve.h"
 #include "portcap/base/text.h"
+#include "portcap/fabric/file/file.h"
 #include "portcap/tools/lab/kernel.h"
 
 namespace portcap::matrix {
@@ -83,7 +84,7 @@ void AddCells(const Axes& axes, Coordinates at, const Target& target, std::vecto
   }
 }
 
-std::vector<Cell> Multiply(const Axes& axes, const Shard& shard) {
+std::vector<Cell> Multiply(const Axes& axes) {
   std::vector<Cell> all;
   for (const std::string& kernel : axes.kernels) {
     for (const std::string& topology : axes.topologies) {
@@ -92,6 +93,10 @@ std::vector<Cell> Multiply(const Axes& axes, const Shard& shard) {
       }
     }
   }
+  return all;
+}
+
+std::vector<Cell> Share(const std::vector<Cell>& all, const Shard& shard) {
   std::vector<Cell> share;
   for (std::size_t i = shard.number - 1; i < all.size(); i += shard.count) share.push_back(all[i]);
   return share;
@@ -105,9 +110,48 @@ std::optional<Path> PathToSelf(const Host& host, const Cell& cell) {
     const IpAddress& address = local.prefix.address;
     if (address.family != family || address.IsLinkLocal() || local.secondary) continue;
     const Result<Path, NoPath> path = Resolve(host, address);
-    if (path && path->port.Name() == cell.target.name) return *path;
+    if (path && path->port.device.name == cell.target.device &&
+        path->port.number == cell.target.port)
+      return *path;
   }
   return std::nullopt;
+}
+
+bool NeedsRig(const Scenario& scenario) {
+  return scenario.changes_network || scenario.stack.name != Stack().name;
+}
+
+std::vector<Cell> PlanOnFabric(Axes axes) {
+  axes.kernels = {std::string(kSimKernel)};
+  std::erase_if(axes.scenarios, [](const Scenario& scenario) {
+    return scenario.needs.kernel || NeedsRig(scenario);
+  });
+  const fabric::Description builtin = fabric::BuiltinFabric();
+  std::vector<Cell> cells;
+  for (Cell& cell : Multiply(axes)) {
+    const auto server = PathToSelf(builtin.hosts.at(0).host, cell);
+    const auto client =
+        PathToSelf(builtin.hosts.at(cell.at.topology == kTwoGuests ? 1 : 0).host, cell);
+    if (!server || !client) continue;  // The port has no address of that family.
+    cell.netdev = *server->netdev;
+    cell.server_address = ToString(server->source);
+    cell.client_address = ToString(client->source);
+    cells.push_back(std::move(cell));
+  }
+  return cells;
+}
+
+std::vector<Cell> PlanInGuests(const Axes& axes) {
+  std::vector<Cell> cells = Multiply(axes);
+  for (Cell& cell : cells) {
+    if (cell.target.device.empty()) continue;
+    cell.netdev = cell.scenario.stack.netdev;
+    if (cell.netdev.empty())
+      cell.netdev = CapsOf(cell.target.protocol).Has(Cap::kIpoib) ? "ib0" : "lab0";
+    cell.server_address = GuestAddress(cell.at.family, false);
+    cell.client_address = GuestAddress(cell.at.family, cell.at.topology == kTwoGuests);
+  }
+  return cells;
 }
 
 }  // namespace
@@ -132,7 +176,7 @@ std::string GuestAddress(std::string_view family, bool client_of_two) {
   return fmt::format("{}{}", family == kIpv4 ? "192.0.2." : "2001:db8::", client_of_two ? 2 : 1);
 }
 
-Result<std::vector<Cell>> PlanInGuests(const Selection& selection) {
+Result<std::vector<Cell>> PlanCells(const Selection& selection) {
   Axes axes = PORTCAP_TRY(ChooseCommonAxes(selection));
   Names kernels(lab::kDebianKernels.begin(), lab::kDebianKernels.end());
   if (selection.custom_kernel) kernels.emplace_back(kCustomKernel);
@@ -145,28 +189,27 @@ Result<std::vector<Cell>> PlanInGuests(const Selection& selection) {
       Choose("topology", selection.topologies, {std::string(kOneHost), std::string(kTwoGuests)}));
   // libibverbs cannot open the mixed card, so few programs could use it.
   const bool verbs_only = selection.users_own && selection.devices.empty();
-  axes.targets = PORTCAP_TRY(
-      ChooseNamed("device", verbs_only ? Names{"rxe", "siw"} : selection.devices, GuestTargets()));
+  std::vector<Target> offered = GuestTargets();
+  if (!selection.devices.empty())
+    offered.insert(offered.end(), SimTargets().begin(), SimTargets().end());
+  const std::vector<Target> chosen = PORTCAP_TRY(
+      ChooseNamed("device", verbs_only ? Names{"rxe", "siw"} : selection.devices, offered));
 
-  std::vector<Cell> cells = Multiply(axes, selection.shard);
-  for (Cell& cell : cells) {
-    if (cell.target.device.empty()) continue;
-    cell.netdev = cell.scenario.stack.netdev;
-    if (cell.netdev.empty())
-      cell.netdev = CapsOf(cell.target.protocol).Has(Cap::kIpoib) ? "ib0" : "lab0";
-    cell.server_address = GuestAddress(cell.at.family, false);
-    cell.client_address = GuestAddress(cell.at.family, cell.at.topology == kTwoGuests);
+  Axes on_fabric = axes;
+  for (const Target& target : chosen) {
+    const bool simulated = std::ranges::count(SimTargets(), target.name, &Target::name) > 0;
+    (simulated ? on_fabric : axes).targets.push_back(target);
   }
-  return cells;
+  std::vector<Cell> cells = PlanOnFabric(on_fabric);
+  std::ranges::move(PlanInGuests(axes), std::back_inserter(cells));
+  return Share(cells, selection.shard);
 }
 
 Result<std::vector<Cell>> PlanHere(const Selection& selection, const Host& host) {
   Axes axes = PORTCAP_TRY(ChooseCommonAxes(selection));
   axes.kernels = {"here"};
   axes.topologies = PORTCAP_TRY(Choose("topology", selection.topologies, {std::string(kOneHost)}));
-  std::erase_if(axes.scenarios, [](const Scenario& scenario) {
-    return scenario.changes_network || scenario.stack.name != Stack().name;
-  });
+  std::erase_if(axes.scenarios, NeedsRig);
   for (const Port& port : host.table.ports) {
     if (!HasConnectionManager(port)) continue;
     axes.targets.push_back({port.Name(), port.Name(), port.device.name, port.number, port.protocol,
@@ -179,7 +222,7 @@ Result<std::vector<Cell>> PlanHere(const Selection& selection, const Host& host)
   }
   axes.targets = PORTCAP_TRY(ChooseNamed("device", selection.devices, axes.targets));
 
-  std::vector<Cell> cells = Multiply(axes, selection.shard);
+  std::vector<Cell> cells = Share(Multiply(axes), selection.shard);
   for (Cell& cell : cells) {
     const std::optional<Path> path = PathToSelf(host, cell);
     if (!path) {

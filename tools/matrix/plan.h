@@ -44,8 +44,9 @@ struct Cell {
 // Shell commands. Without a server, the client runs alone on one host.
 Scenario UsersScenario(const std::optional<std::string>& server, std::string client);
 
-// The cells that apply, in an order that lets neighbours share a guest and its network.
-Result<std::vector<Cell>> PlanInGuests(const Selection& selection);
+// The cells that apply, in an order that lets neighbours share a guest and its network. Those on
+// the software fabric come first, and only if asked for.
+Result<std::vector<Cell>> PlanCells(const Selection& selection);
 
 // On the host's own ports, with only the scenarios that change nothing.
 Result<std::vector<Cell>> PlanHere(const Selection& selection, const Host& host);

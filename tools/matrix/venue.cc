@@ -25,31 +25,6 @@ std::string NextService() {
   return std::to_string(20000 + next++ % 10000);
 }
 
-Result<Seats> Describe(const Cell& cell, const fs::path& artifacts) {
-  const lab::Variables common{{"PORTCAP", PORTCAP_TRY(lab::OwnPath())},
-                              {"PORTCAP_CELL", cell.at.ToString()},
-                              {"PORTCAP_KERNEL", cell.at.kernel},
-                              {"PORTCAP_TOPOLOGY", cell.at.topology},
-                              {"PORTCAP_ARTIFACTS", artifacts}};
-  Seats seats{{.variables = common}, {.variables = common}};
-  if (cell.target.device.empty()) return seats;
-  const std::string service = NextService();
-  for (Seat* seat : {&seats.server, &seats.client}) {
-    const bool server = seat == &seats.server;
-    seat->variables.insert({{"PORTCAP_ROLE", server ? "server" : "client"},
-                            {"PORTCAP_DEVICE", cell.target.device},
-                            {"PORTCAP_PORT", std::to_string(cell.target.port)},
-                            {"PORTCAP_PROTOCOL", std::string(NameOf(cell.target.protocol))},
-                            {"PORTCAP_NETDEV", cell.netdev},
-                            {"PORTCAP_FAMILY", cell.at.family},
-                            {"PORTCAP_ADDRESS", server ? cell.server_address : cell.client_address},
-                            {"PORTCAP_SERVER_ADDRESS", cell.server_address},
-                            {"PORTCAP_CLIENT_ADDRESS", cell.client_address},
-                            {"PORTCAP_SERVICE", service}});
-  }
-  return seats;
-}
-
 Result<std::string> Require(lab::Machine& machine, const lab::Order& order, std::string_view what) {
   lab::Answer answer = PORTCAP_TRY(machine.Ask(order));
   if (answer.status == 0) return std::move(answer.output);
@@ -77,23 +52,11 @@ Result<void> SettleBoth(Seats& seats) {
   return {};
 }
 
-// Links stay links, so nothing outside `from` is read on a guest's say-so.
-Result<void> MoveContents(const fs::path& from, const fs::path& into) {
-  std::error_code error;
-  fs::copy(from, into,
-           fs::copy_options::recursive | fs::copy_options::copy_symlinks |
-               fs::copy_options::overwrite_existing,
-           error);
-  if (error) return SystemError("copy artifacts to " + into.native(), error.value());
-  fs::remove_all(from, error);
-  return {};
-}
-
 class Here final : public Venue {
  public:
   Result<Seats> Enter(const Cell& cell) override {
     artifacts_.emplace(PORTCAP_TRY(TemporaryDirectory::Create()));
-    Seats seats = PORTCAP_TRY(Describe(cell, artifacts_->path()));
+    Seats seats = PORTCAP_TRY(SeatsFor(cell, artifacts_->path()));
     seats.server.machine = seats.client.machine = &agent_;
     PORTCAP_TRY(SettleBoth(seats));
     return seats;
@@ -117,7 +80,7 @@ class Guests final : public Venue {
 
   Result<Seats> Enter(const Cell& cell) override {
     PORTCAP_TRY(Boot());
-    Seats seats = PORTCAP_TRY(Describe(cell, fs::path(lab::kJobMount) / "artifacts"));
+    Seats seats = PORTCAP_TRY(SeatsFor(cell, fs::path(lab::kJobMount) / "artifacts"));
     seats.server.machine = guests_.front().get();
     seats.client.machine = guests_.back().get();
     for (const auto& guest : guests_)
@@ -184,6 +147,42 @@ class Guests final : public Venue {
 };
 
 }  // namespace
+
+Result<Seats> SeatsFor(const Cell& cell, const fs::path& artifacts) {
+  const lab::Variables common{{"PORTCAP", PORTCAP_TRY(lab::OwnPath())},
+                              {"PORTCAP_CELL", cell.at.ToString()},
+                              {"PORTCAP_KERNEL", cell.at.kernel},
+                              {"PORTCAP_TOPOLOGY", cell.at.topology},
+                              {"PORTCAP_ARTIFACTS", artifacts}};
+  Seats seats{{.variables = common}, {.variables = common}};
+  if (cell.target.device.empty()) return seats;
+  const std::string service = NextService();
+  for (Seat* seat : {&seats.server, &seats.client}) {
+    const bool server = seat == &seats.server;
+    seat->variables.insert({{"PORTCAP_ROLE", server ? "server" : "client"},
+                            {"PORTCAP_DEVICE", cell.target.device},
+                            {"PORTCAP_PORT", std::to_string(cell.target.port)},
+                            {"PORTCAP_PROTOCOL", std::string(NameOf(cell.target.protocol))},
+                            {"PORTCAP_NETDEV", cell.netdev},
+                            {"PORTCAP_FAMILY", cell.at.family},
+                            {"PORTCAP_ADDRESS", server ? cell.server_address : cell.client_address},
+                            {"PORTCAP_SERVER_ADDRESS", cell.server_address},
+                            {"PORTCAP_CLIENT_ADDRESS", cell.client_address},
+                            {"PORTCAP_SERVICE", service}});
+  }
+  return seats;
+}
+
+Result<void> MoveContents(const fs::path& from, const fs::path& into) {
+  std::error_code error;
+  fs::copy(from, into,
+           fs::copy_options::recursive | fs::copy_options::copy_symlinks |
+               fs::copy_options::overwrite_existing,
+           error);
+  if (error) return SystemError("copy artifacts to " + into.native(), error.value());
+  fs::remove_all(from, error);
+  return {};
+}
 
 std::unique_ptr<Venue> HostVenue() { return std::make_unique<Here>(); }
 

@@ -37,9 +37,16 @@ class Venue {
 };
 
 std::unique_ptr<Venue> HostVenue();
+std::unique_ptr<Venue> SimVenue();
 
 // Boots one guest, or two on a wire. `terminal` goes to the client's.
 Result<std::unique_ptr<Venue>> GuestVenue(const lab::Kernel& kernel, std::string_view topology,
                                           const lab::GuestOptions& options, Fd terminal = Fd());
+
+// For venues: seats with the variables that describe the cell, and no machines yet.
+Result<Seats> SeatsFor(const Cell& cell, const std::filesystem::path& artifacts);
+
+// For venues. Links stay links, so nothing outside `from` is read on a guest's say-so.
+Result<void> MoveContents(const std::filesystem::path& from, const std::filesystem::path& into);
 
 }  // namespace portcap::matrix

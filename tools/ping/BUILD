@@ -1,6 +1,7 @@
 load("//bazel:rules.bzl", "portcap_library")
 
 package(default_visibility = [
+    "//fabric/simulation:__pkg__",
     "//tests:__subpackages__",
     "//tools:__subpackages__",
 ])

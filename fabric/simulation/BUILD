@@ -1,0 +1,38 @@
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+
+package(default_visibility = [
+    "//tests:__subpackages__",
+    "//tools:__subpackages__",
+])
+
+portcap_library(
+    name = "simulation",
+    srcs = ["simulation.cc"],
+    hdrs = ["simulation.h"],
+    deps = [
+        "//consumer",
+        "//fabric/hub",
+        "//fabric/hub:attachment",
+        "//fabric/verbs",
+    ],
+)
+
+portcap_library(
+    name = "fabric_test",
+    testonly = True,
+    hdrs = ["fabric_test.h"],
+    deps = [
+        ":simulation",
+        "//base:testing",
+        "//fabric/file",
+    ],
+)
+
+portcap_test(
+    name = "simulation_test",
+    srcs = ["simulation_test.cc"],
+    deps = [
+        ":fabric_test",
+        "//tools/ping",
+    ],
+)
