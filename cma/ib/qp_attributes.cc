@@ -1,5 +1,7 @@
 // What a handshake means for its QP.
 
+#include <infiniband/verbs.h>
+
 #include <cerrno>
 
 #include "portcap/cma/ib/agent.h"
@@ -9,38 +11,8 @@
 namespace portcap::cma::ib {
 namespace {
 
-// These numbers are the kernel's ABI, which only libibverbs' header names.
-enum QpState : std::uint32_t { kInit = 1, kReadyToReceive, kReadyToSend };
-
-enum Attribute : std::uint32_t {
-  kState = 1U << 0,
-  kAccessFlags = 1U << 3,
-  kPkeyIndex = 1U << 4,
-  kPort = 1U << 5,
-  kAddress = 1U << 7,
-  kPathMtu = 1U << 8,
-  kTimeout = 1U << 9,
-  kRetryCount = 1U << 10,
-  kRnrRetryCount = 1U << 11,
-  kReceivePsn = 1U << 12,
-  kInitiatorDepth = 1U << 13,
-  kAlternatePath = 1U << 14,
-  kMinRnrTimer = 1U << 15,
-  kSendPsn = 1U << 16,
-  kResponderResources = 1U << 17,
-  kMigrationState = 1U << 18,
-  kRemoteQp = 1U << 20,
-};
-
-enum Access : std::uint32_t {
-  kRemoteWrite = 1U << 1,
-  kRemoteRead = 1U << 2,
-  kRemoteAtomic = 1U << 3,
-  kFlushGlobal = 1U << 8,
-  kFlushPersistent = 1U << 9,
-};
-
-constexpr std::uint32_t kRearm = 1;
+// Global and persistent FLUSH, which are newer than the header.
+constexpr std::uint32_t kFlushAccess = 0x300;
 
 ib_uverbs_ah_attr AddressOf(const Route& route, const Port& port) {
   if (!route.exists()) return {};
@@ -70,7 +42,7 @@ bool CanMigrate(const Connection& connection) {
 
 void AddAlternate(const Connection& connection, ib_uverbs_qp_attr& attributes) {
   const Route alternate = connection.Alternate();
-  attributes.qp_attr_mask |= kAlternatePath;
+  attributes.qp_attr_mask |= IBV_QP_ALT_PATH;
   attributes.alt_ah_attr = AddressOf(alternate, connection.board.port);
   attributes.alt_pkey_index = alternate.pkey_index;
   attributes.alt_port_num = alternate.port_number;
@@ -78,13 +50,13 @@ void AddAlternate(const Connection& connection, ib_uverbs_qp_attr& attributes) {
 }
 
 ib_uverbs_qp_attr ForInit(const Connection& connection) {
-  std::uint32_t access = kRemoteWrite;
+  std::uint32_t access = IBV_ACCESS_REMOTE_WRITE;
   if (connection.terms.responder_resources > 0) {
-    access |= kRemoteRead | kRemoteAtomic;
-    if (connection.board.options.can_flush) access |= kFlushGlobal | kFlushPersistent;
+    access |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
+    if (connection.board.options.can_flush) access |= kFlushAccess;
   }
-  return {.qp_attr_mask = kState | kAccessFlags | kPkeyIndex | kPort,
-          .qp_state = kInit,
+  return {.qp_attr_mask = IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | IBV_QP_PORT,
+          .qp_state = IBV_QPS_INIT,
           .qp_access_flags = access,
           .pkey_index = connection.route.pkey_index,
           .port_num = connection.route.port_number};
@@ -93,14 +65,14 @@ ib_uverbs_qp_attr ForInit(const Connection& connection) {
 ib_uverbs_qp_attr ForReceiving(const Connection& connection) {
   const Terms& terms = connection.terms;
   ib_uverbs_qp_attr attributes{
-      .qp_attr_mask = kState | kAddress | kPathMtu | kRemoteQp | kReceivePsn,
-      .qp_state = kReadyToReceive,
+      .qp_attr_mask = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN,
+      .qp_state = IBV_QPS_RTR,
       .path_mtu = terms.mtu,
       .rq_psn = terms.receive_psn,
       .dest_qp_num = terms.remote_qp,
       .ah_attr = AddressOf(connection.route, connection.board.port)};
   if (terms.transport == Transport::kRc || terms.xrc_target()) {
-    attributes.qp_attr_mask |= kResponderResources | kMinRnrTimer;
+    attributes.qp_attr_mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
     attributes.max_dest_rd_atomic = terms.responder_resources;
   }
   if (CanMigrate(connection)) AddAlternate(connection, attributes);
@@ -109,29 +81,31 @@ ib_uverbs_qp_attr ForReceiving(const Connection& connection) {
 
 ib_uverbs_qp_attr ForSending(const Connection& connection) {
   const Terms& terms = connection.terms;
-  ib_uverbs_qp_attr attributes{
-      .qp_attr_mask = kState | kSendPsn, .qp_state = kReadyToSend, .sq_psn = terms.send_psn};
+  ib_uverbs_qp_attr attributes{.qp_attr_mask = IBV_QP_STATE | IBV_QP_SQ_PSN,
+                               .qp_state = IBV_QPS_RTS,
+                               .sq_psn = terms.send_psn};
   if (terms.transport == Transport::kRc || terms.xrc_initiator()) {
-    attributes.qp_attr_mask |= kRetryCount | kRnrRetryCount | kInitiatorDepth;
+    attributes.qp_attr_mask |= IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
     attributes.retry_cnt = terms.retry_count;
     attributes.rnr_retry = terms.rnr_retry_count;
     attributes.max_rd_atomic = terms.initiator_depth;
   }
   if (terms.transport == Transport::kRc || terms.transport == Transport::kXrc) {
-    attributes.qp_attr_mask |= kTimeout;
+    attributes.qp_attr_mask |= IBV_QP_TIMEOUT;
     attributes.timeout = connection.route.ack_timeout;
   }
   if (CanMigrate(connection)) {
-    attributes.qp_attr_mask |= kMigrationState;
-    attributes.path_mig_state = kRearm;
+    attributes.qp_attr_mask |= IBV_QP_PATH_MIG_STATE;
+    attributes.path_mig_state = IBV_MIG_REARM;
   }
   return attributes;
 }
 
 // For a QP that is sending already.
 ib_uverbs_qp_attr ForNewAlternate(const Connection& connection) {
-  ib_uverbs_qp_attr attributes{
-      .qp_attr_mask = kMigrationState, .qp_state = kReadyToSend, .path_mig_state = kRearm};
+  ib_uverbs_qp_attr attributes{.qp_attr_mask = IBV_QP_PATH_MIG_STATE,
+                               .qp_state = IBV_QPS_RTS,
+                               .path_mig_state = IBV_MIG_REARM};
   AddAlternate(connection, attributes);
   return attributes;
 }
@@ -141,14 +115,14 @@ ib_uverbs_qp_attr ForNewAlternate(const Connection& connection) {
 Result<ib_uverbs_qp_attr> Id::QpAttributes(std::uint32_t qp_state) const {
   const bool knows_peer = connection_.OwesRep() || connection_.AwaitsRtu() ||
                           connection_.OwesRtu() || connection_.In(State::kEstablished);
-  const bool knows_enough = knows_peer || (qp_state == kInit && connection_.AwaitsRep());
+  const bool knows_enough = knows_peer || (qp_state == IBV_QPS_INIT && connection_.AwaitsRep());
   if (!knows_enough) return connection_.Cannot("give these QP attributes");
   switch (qp_state) {
-    case kInit:
+    case IBV_QPS_INIT:
       return ForInit(connection_);
-    case kReadyToReceive:
+    case IBV_QPS_RTR:
       return ForReceiving(connection_);
-    case kReadyToSend:
+    case IBV_QPS_RTS:
       if (connection_.lap_state == LapState::kUnused) return ForSending(connection_);
       return ForNewAlternate(connection_);
     default:

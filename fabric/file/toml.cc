@@ -51,7 +51,7 @@ Node Convert(const toml::node& source, std::string_view key, std::string_view fi
   source.visit([&]<typename T>(const T& typed) {
     if constexpr (toml::is_table<T>) {
       for (const auto& [name, child] : typed) node.children.push_back(Convert(child, name, file));
-      std::ranges::stable_sort(node.children, {}, &Node::line);
+      std::ranges::sort(node.children, {}, [](const Node& n) { return std::tie(n.line, n.key); });
     } else if constexpr (toml::is_array<T>) {
       node.value = Node::List{};
       for (const toml::node& item : typed) node.children.push_back(Convert(item, key, file));

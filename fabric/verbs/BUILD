@@ -56,6 +56,8 @@ portcap_library(
     ],
     linkopts = ["-pthread"],
     deps = [
+        "//fabric:no_cancel",
+        "//fabric:quiet_thread",
         "//fabric:uplink",
         "//provider:interfaces",
     ],

@@ -1,33 +1,20 @@
 #include "portcap/fabric/verbs/engine.h"
 
-#include <csignal>
+#include "portcap/fabric/quiet_thread.h"
 
 namespace portcap::fabric::verbs {
 
 Engine::~Engine() {
-  if (!thread_) return;
+  if (!thread_.joinable()) return;
   Lock lock = Enter();
   stopping_ = true;
   lock.unlock();
   changed_.notify_one();
-  pthread_join(*thread_, nullptr);
+  thread_.join();
 }
 
 Result<void> Engine::Start() {
-  const auto run = [](void* engine) -> void* {
-    static_cast<Engine*>(engine)->RunTimers();
-    return nullptr;
-  };
-  // The thread inherits this mask: the program's signals are for the program's threads.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t thread{};
-  const int error = pthread_create(&thread, nullptr, run, this);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (error != 0) return SystemError("start the software verbs' timer thread", error);
-  thread_ = thread;
+  thread_ = PORTCAP_TRY(StartQuietThread([this] { RunTimers(); }));
   return {};
 }
 

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <pthread.h>
-
 #include <condition_variable>
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <thread>
 
 #include "portcap/base/clock.h"
 #include "portcap/fabric/uplink.h"
@@ -39,7 +38,7 @@ class Engine : Pinned {
   void RunTimers();
 
   const std::shared_ptr<Uplink> uplink_;
-  std::optional<pthread_t> thread_;
+  std::thread thread_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
