@@ -113,7 +113,9 @@ class ConnectTest : public testing::Test {
     host.AddPort("iw0", kIwarp, "eth1", {{0, {}, GidType::kIwarp, "eth1"}});
     environment = {FixedHostSource(host),
                    source,
-                   {nullptr, [](void*, const InterfaceGuid*) -> const void* { return &kVerbs; }}};
+                   {nullptr, [](void*, const InterfaceGuid*, const PortName*) -> const void* {
+                      return &kVerbs;
+                    }}};
     moves.clear();
   }
   void TearDown() override { EXPECT_EQ(live_objects, 0); }
@@ -201,7 +203,9 @@ TEST_F(ConnectTest, LooksForANeighbourASecondAtATime) {
 TEST_F(ConnectTest, NeedsAProviderWithTheBaseVerbs) {
   for (const Provider provider :
        {Provider{},
-        Provider{nullptr, [](void*, const InterfaceGuid*) -> const void* { return nullptr; }}}) {
+        Provider{nullptr, [](void*, const InterfaceGuid*, const PortName*) -> const void* {
+                   return nullptr;
+                 }}}) {
     Stage(0, Event::kConnectResponse);
     script.events.pop_back();
     environment.provider = provider;
