@@ -111,7 +111,10 @@ ibv_qp* CreateQpEx(ibv_context* context, ibv_qp_init_attr_ex* attributes) {
   if (!adapter.present) return Null(EIO);
 
   attributes->cap = given.cap;
-  return &owner.qps.Make(owner, std::make_shared<Qp>(adapter, *name, given), given).qp_base;
+  ibv_qp& qp = owner.qps.Make(owner, std::make_shared<Qp>(adapter, *name, given), given).qp_base;
+  // An XRC receiver holds no PD, but librdmacm reads back the one that it gave.
+  if (HasAny(given.comp_mask, IBV_QP_INIT_ATTR_PD)) qp.pd = attributes->pd;
+  return &qp;
 }
 
 ibv_qp* CreateQp(ibv_pd* pd, ibv_qp_init_attr* attributes) {
