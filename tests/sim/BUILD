@@ -1,0 +1,55 @@
+load("//bazel:rules.bzl", "portcap_binary", "portcap_library", "portcap_test")
+
+SANITIZERS = [
+    "address",
+    "thread",
+]
+
+[portcap_binary(
+    name = "echo_" + sanitizer,
+    testonly = True,
+    srcs = ["echo.cc"],
+    copts = ["-fsanitize=" + sanitizer],
+    linkopts = ["-fsanitize=" + sanitizer],
+    deps = [
+        "@ibverbs",
+        "@rdmacm",
+    ],
+) for sanitizer in SANITIZERS]
+
+portcap_library(
+    name = "fixture",
+    testonly = True,
+    srcs = ["fixture.cc"],
+    hdrs = ["fixture.h"],
+    deps = [
+        "//addr:simulated",
+        "//base:testing",
+        "//tools/lab:process",
+    ],
+)
+
+# Runs the real program, as a user other than root.
+portcap_test(
+    name = "sim_test",
+    size = "medium",
+    srcs = [
+        "command_test.cc",
+        "library_test.cc",
+        "programs_test.cc",
+    ],
+    data = [
+        "//:docs/sim.md",
+        "//fabric/preload:libportcap_sim.so",
+        "//tools:portcap",
+    ] + [":echo_" + sanitizer for sanitizer in SANITIZERS],
+    shard_count = 4,  # Most of its time is the programs' own sleeping.
+    # The sandbox has no second user to become.
+    tags = ["no-sandbox"],
+    deps = [
+        ":fixture",
+        "//addr",
+        "@ibverbs",
+        "@rdmacm",
+    ],
+)
