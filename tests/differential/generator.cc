@@ -100,7 +100,7 @@ std::string Generator::Meddle(const std::string& name) {
             "accept",      "reject",       "disconnect",    "notify",     "set_option",
             "set_option",  "set_path",     "join",          "migrate",    "query",
             "query_route", "init_qp_attr", "destroy",       "get_option", "close"});
-  const std::string line = verb + " " + name;
+  std::string line = verb + " " + name;
   if (verb == "bind") return Bind(name, true);
   if (verb == "resolve") return Resolve(name, true);
   if (verb == "set_option") return Option(name);

@@ -1,5 +1,6 @@
 #include "portcap/tests/differential/player.h"
 
+#include <gtest/gtest.h>
 #include <infiniband/verbs.h>
 #include <poll.h>
 #include <rdma/rdma_user_cm.h>
@@ -59,13 +60,17 @@ Player::Player(const Rig& rig, std::unique_ptr<Side> side, Duration patience)
 
 // Linux holds up the end of an iWARP id until its request is answered, so those go last.
 Player::~Player() {
-  for (const auto& [name, held] : held_) {
-    if (held.gone_at || held.connects || !held.owner.empty()) continue;
-    Execute({"destroy", name});
+  try {
+    for (const auto& [name, held] : held_) {
+      if (held.gone_at || held.connects || !held.owner.empty()) continue;
+      Execute({"destroy", name});
+    }
+    side_->Settle();
+    channels_.clear();
+    side_->Settle();
+  } catch (const std::exception& error) {
+    ADD_FAILURE() << error.what();
   }
-  side_->Settle();
-  channels_.clear();
-  side_->Settle();
 }
 
 Outcome Player::Play(const Step& step, const Outcome& expected) {
@@ -74,7 +79,7 @@ Outcome Player::Play(const Step& step, const Outcome& expected) {
   side_->Settle();
   if (holding_) return outcome;
 
-  const auto results = static_cast<std::ptrdiff_t>(outcome.size());
+  const std::size_t results = outcome.size();
   const bool timewait = step.verb == "timewait";
   WaitUntil([&] {
     ReadEvents(outcome);
@@ -84,9 +89,12 @@ Outcome Player::Play(const Step& step, const Outcome& expected) {
   });
   // The ends of a TCP connection race, and so do timers. Otherwise each channel has one order.
   const bool by_id = rig_.iwarp() || timewait;
-  std::stable_sort(outcome.begin() + results, outcome.end(), [&](const Record& a, const Record& b) {
-    return a.channel != b.channel ? a.channel < b.channel : by_id && a.subject < b.subject;
-  });
+  std::multimap<std::pair<std::uint64_t, std::string>, Record> events;
+  for (const Record& event : std::span(outcome).subspan(results)) {
+    events.emplace(std::pair(event.channel, by_id ? event.subject : ""), event);
+  }
+  outcome.resize(results);
+  for (auto& [key, event] : events) outcome.push_back(std::move(event));
   return outcome;
 }
 

@@ -14,11 +14,13 @@ struct Field {
   std::string_view name;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names of members.
 #define AT(member) {offsetof(Reply, member), #member}
 #define ADDRESS_HANDLE(at)                                                                        \
   AT(at.grh.dgid), AT(at.grh.flow_label), AT(at.grh.sgid_index), AT(at.grh.hop_limit),            \
       AT(at.grh.traffic_class), AT(at.dlid), AT(at.sl), AT(at.src_path_bits), AT(at.static_rate), \
       AT(at.is_global), AT(at.port_num)
+// NOLINTEND(bugprone-macro-parentheses)
 
 // clang-format off
 std::vector<Field> FieldsOf(Layout layout) {
