@@ -13,6 +13,9 @@ bool Offers(const Adapter& adapter, ibv_qp_type type) {
   return type == IBV_QPT_RC || (type == IBV_QPT_UD && !adapter.iwarp);
 }
 
+// Real devices put data where its SGE would go. rdma_xclient counts on that without asking.
+constexpr std::uint32_t kLeastInline = sizeof(ibv_sge);
+
 // Keeps only what the mask vouches for and the type uses, since the rest may hold anything.
 ibv_qp_init_attr_ex Relevant(const ibv_qp_init_attr_ex& given) {
   const auto has = [&](unsigned bit) { return HasAny(given.comp_mask, bit); };
@@ -30,7 +33,7 @@ ibv_qp_init_attr_ex Relevant(const ibv_qp_init_attr_ex& given) {
   kept.send_cq = given.send_cq;
   kept.cap = {.max_send_wr = given.cap.max_send_wr,
               .max_send_sge = std::max(given.cap.max_send_sge, 1U),
-              .max_inline_data = given.cap.max_inline_data};
+              .max_inline_data = std::max(given.cap.max_inline_data, kLeastInline)};
   if (given.qp_type == IBV_QPT_XRC_SEND) return kept;
   kept.recv_cq = given.recv_cq;
   kept.srq = given.srq;
