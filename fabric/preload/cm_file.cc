@@ -19,7 +19,7 @@ namespace {
 constexpr std::size_t kHeaderSize = sizeof(rdma_ucm_cmd_hdr);
 
 // Whether each descriptor is in Files(). Pages that are never touched cost nothing.
-constinit std::array<std::atomic<bool>, std::size_t{1} << 20> listed;
+constinit std::array<bool, std::size_t{1} << 20> listed{};
 
 // Guarded by ForkSafeMutex().
 std::map<int, std::shared_ptr<CmFile>>& Files() {
@@ -28,7 +28,10 @@ std::map<int, std::shared_ptr<CmFile>>& Files() {
 }
 
 bool CanList(int fd) { return static_cast<std::size_t>(fd) < listed.size(); }
-bool IsListed(int fd) { return CanList(fd) && listed[static_cast<std::size_t>(fd)]; }
+std::atomic_ref<bool> Listed(int fd) {
+  return std::atomic_ref(listed[static_cast<std::size_t>(fd)]);
+}
+bool IsListed(int fd) { return CanList(fd) && Listed(fd); }
 
 std::byte* PointerIn(std::uint64_t field) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the ABI holds pointers as numbers.
@@ -116,7 +119,7 @@ int CmFile::Record(int fd, std::shared_ptr<CmFile> file) {
   // A child of vfork has descriptors of its own, but its parent's memory.
   const std::shared_ptr<CmFile>& concerned = file != nullptr ? file : slot;
   if (concerned != nullptr && concerned->opener_ != getpid()) return fd;
-  listed[static_cast<std::size_t>(fd)] = file != nullptr;
+  Listed(fd) = file != nullptr;
   old = std::exchange(slot, std::move(file));
   return fd;
 }

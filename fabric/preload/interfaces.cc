@@ -116,6 +116,7 @@ std::optional<Link> LinkOfHost(Key key) {
 
 using namespace portcap::fabric::preload;
 
+// NOLINTBEGIN(bugprone-exception-escape): libc says noexcept, and only a misread Result throws.
 extern "C" {
 
 int getifaddrs(ifaddrs** ifap) noexcept {
@@ -142,3 +143,4 @@ char* if_indextoname(unsigned ifindex, char ifname[IF_NAMESIZE]) noexcept {
 }
 
 }  // extern "C"
+// NOLINTEND(bugprone-exception-escape)

@@ -71,6 +71,7 @@ void AnnounceListener(int fd) {
 
 using namespace portcap::fabric::preload;
 
+// NOLINTBEGIN(bugprone-exception-escape): libc says noexcept, and only a misread Result throws.
 extern "C" {
 
 // Without NETLINK_RDMA, librdmacm learns nothing of the machine's real devices.
@@ -151,3 +152,4 @@ int getpeername(int fd, sockaddr* addr, socklen_t* len) noexcept {
 }
 
 }  // extern "C"
+// NOLINTEND(bugprone-exception-escape)

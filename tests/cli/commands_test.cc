@@ -195,7 +195,7 @@ TEST(CommandLineTest, AFullDiskIsNeverASuccess) {
 }
 
 TEST(CommandLineTest, HelpHasExamplesAndFitsTheScreen) {
-  for (const std::string command : {"", "ports", "route", "snapshot", "ping"}) {
+  for (const std::string command : {"", "ports", "route", "snapshot", "ping", "sim", "sim ctl"}) {
     const Finished run = Shell(R"("$0" $1 --help)", command);
     EXPECT_EQ(run.status, 0);
     EXPECT_EQ(run.errors, "");

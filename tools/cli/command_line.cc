@@ -123,7 +123,7 @@ void AddOptions(CLI::App& app, SimControlCommand& command) {
   const std::string actions =
       "port-down, port-up, remove, restore, fail-over, silence, resume or loss";
   AddParsed(app, "ACTION", "", command.action, FromName<SimControlCommand::Action>, actions,
-            actions)
+            "One of those below, or fail-over")
       ->required();
   app.add_option("TARGET", command.target, "The port, device, bond, host or wire")
       ->required()

@@ -58,9 +58,8 @@ inline constexpr Help kDemoHelp{
     "demo", "Tour two simulated hosts: ports, routes, connections and a failover",
     "It needs no RDMA hardware and no root, and sends nothing outside this process."};
 
-inline constexpr Help kSimHelp{
-    "sim", "Run unmodified RDMA programs on a software fabric, with no hardware or root",
-    R"(Examples:
+inline constexpr Help kSimHelp{"sim", "Run unmodified RDMA programs on a software fabric",
+                               R"(Examples:
   portcap sim -- ibv_devinfo
   portcap sim --require-attach -- ./my_tests
   portcap sim --server 'rping -s -C 3' --client 'rping -c -C 3 -v -a $PORTCAP_SERVER_ADDRESS_ROCE'
@@ -72,7 +71,7 @@ names with _INFINIBAND, _ROCE or _IWARP added. The exit status is the command's.
 
 inline constexpr Help kSimControlHelp{"ctl", "Cause a fault, from within a run",
                                       R"(Examples:
-  portcap sim ctl port-down mixed0/2 --host b
+  portcap sim ctl port-down mixed0/2 --host b     and: port-up
   portcap sim ctl remove iwarp0                   and: restore
   portcap sim ctl silence b                       and: resume
   portcap sim ctl loss roce 5% --from a           one way

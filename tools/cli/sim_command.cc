@@ -40,13 +40,14 @@ int RunOne(const std::vector<std::string>& argv, const sim::Variables& environme
 
 // Tests that skip themselves for want of a device would otherwise pass for green.
 Result<Exit> Judge(int status, bool attached, const SimCommand& command) {
-  if (attached || status == kCannotRun || status == kNotFound) return static_cast<Exit>(status);
+  const auto exit = static_cast<Exit>(status);
+  if (attached || status == kCannotRun || status == kNotFound) return exit;
   const Error unused{ErrorCode::kUnavailable, "no process used the simulated fabric",
                      "check that the program did not skip its RDMA work, that it is not static or "
                      "setuid, and that LD_PRELOAD reaches it"};
   if (command.require_attach && status == 0) return unused;
   NoteError({.cause = "warning: " + unused.cause, .remedy = unused.remedy});
-  return static_cast<Exit>(status);
+  return exit;
 }
 
 Result<fabric::Change> ChangeOf(const SimControlCommand& command) {

@@ -22,7 +22,7 @@ using Variables = std::map<std::string, std::string>;
 class Children {
  public:
   static Result<std::unique_ptr<Children>> Create();
-  ~Children() { EndAll(); }
+  ~Children() { EndAll(); }  // NOLINT(bugprone-exception-escape): no Result is misread.
 
   Result<pid_t> Start(const std::vector<std::string>& argv, const Variables& environment);
 
