@@ -42,7 +42,11 @@ class Attachment::State final : public Line::Handler, public Uplink, public Host
   hub::Channels& channels() { return channels_; }
   const std::vector<IpAddress>& addresses() const { return welcome_.addresses; }
 
-  Result<std::shared_ptr<const Host>> Current() override { return host(); }
+  // A change that has been made may still be on its way here.
+  Result<std::shared_ptr<const Host>> Current() override {
+    std::ignore = line_.Ask(hub::CatchUp{});  // Without a hub, the host has no devices.
+    return host();
+  }
 
   void SetListener(Listener* listener) override {
     if (line_.disowned()) return;

@@ -36,6 +36,7 @@ class Guest final : private DataPlane::Owner {
   // Those that return nothing get no answer.
   Result<Answer> Run(const Hello& hello);
   Result<Answer> Run(const Attach& attach);
+  static Result<Answer> Run(CatchUp) { return Answer{}; }
   Result<Answer> Run(OpenChannel);
   Result<Answer> Run(CloseChannel request);
   Result<Answer> Run(const Command& command);

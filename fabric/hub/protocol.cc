@@ -22,6 +22,7 @@ class Layout {
   // clang-format off
   void Lay(Hello& m)         { (*this)(m.version); }
   void Lay(Attach& m)        { (*this)(m.host); }
+  void Lay(CatchUp&)         { (*this)(); }
   void Lay(OpenChannel&)     { (*this)(); }
   void Lay(CloseChannel& m)  { (*this)(m.channel); }
   void Lay(Command& m)       { (*this)(m.channel, m.room, m.request); }

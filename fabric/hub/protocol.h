@@ -28,6 +28,8 @@ struct Attach {
   std::string host;
 };
 
+struct CatchUp {};  // Its answer follows all earlier news.
+
 struct OpenChannel {};  // Answered with its handle.
 
 struct CloseChannel {
@@ -72,7 +74,7 @@ struct DestroyQp {
 };
 
 using ToHub = std::variant<Hello, Attach, OpenChannel, CloseChannel, Command, CreateQp,
-                           SetMembership, Change, SetFaults, MoveQp, DestroyQp, Packet>;
+                           SetMembership, Change, SetFaults, MoveQp, DestroyQp, Packet, CatchUp>;
 
 struct Answer {
   std::optional<Error> error;

@@ -53,6 +53,14 @@ TEST_F(PingOnFabricTest, DataArrivesIntactOverWiresThatRepeatAndDelay) {
   EXPECT_EQ(Ping("203.0.113.2", 10), "iwarp0/1 -");
 }
 
+TEST_F(FabricTest, AChangeShowsAsSoonAsItIsMade) {
+  for (int round = 0; round < 200; ++round) {
+    const bool up = round % 2 != 0;
+    Apply({up ? Kind::kPortUp : Kind::kPortDown, "a", "mixed0/1"});
+    ASSERT_EQ(IsActive(*FindPort(Must(On("a").host->Current())->table, "mixed0/1")), up) << round;
+  }
+}
+
 TEST_F(FabricTest, AnUnknownHostIsNamed) {
   Simulation simulation = Must(Simulation::Start(BuiltinFabric()));
   EXPECT_THAT(simulation.EnvironmentOn("zed"), FailsWith(ErrorCode::kInvalidArgument, "zed"));

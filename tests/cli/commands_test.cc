@@ -205,6 +205,18 @@ TEST(CommandLineTest, HelpHasExamplesAndFitsTheScreen) {
   }
 }
 
+TEST(DemoTest, ConnectsOverEachFabricAndFailsOver) {
+  const Finished run = Portcap({"demo"});
+  ASSERT_EQ(run.status, 0) << run.errors;
+  for (const char* row :
+       {"192.0.2.2 +mixed0/1 +InfiniBand +pkey 0xffff", "192.0.2.130 .* 0x8001",
+        "198.51.100.2 +mixed0/2 +RoCE", "203.0.113.2 +iwarp0/1 +iWARP", "all ports up +mixed0/1",
+        "mixed0/1 down +mixed0/2", "mixed0 removed +iwarp0/1"}) {
+    EXPECT_THAT(run.output, testing::ContainsRegex(row));
+  }
+  EXPECT_THAT(Portcap({"demo", "--json"}).output, testing::HasSubstr(R"("protocol": "iwarp")"));
+}
+
 TEST(CommandLineTest, PrintsItsVersion) {
   const Finished run = Portcap({"--version"});
   EXPECT_EQ(run.status, 0);
