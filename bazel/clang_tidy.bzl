@@ -10,14 +10,16 @@ def _clang_tidy_impl(target, ctx):
     if CcInfo not in target:
         return []
     context = target[CcInfo].compilation_context
+
+    # Path-by-path analysis of GoogleTest's macros takes minutes and finds nothing of ours.
+    testonly = getattr(ctx.rule.attr, "testonly", False)
+    checks = [] if ctx.attr._analyze and not testonly else ["--checks=-clang-analyzer-*"]
+    folder = "tidy" if ctx.attr._analyze or testonly else "quick_tidy"
     stamps = []
     for source in getattr(ctx.rule.files, "srcs", []):
         if source.extension != "cc" or not source.is_source:
             continue
-        stamp = ctx.actions.declare_file("%s.tidy/%s" % (ctx.label.name, source.basename))
-
-        # Path-by-path analysis of GoogleTest's macros takes minutes and finds nothing of ours.
-        checks = ["--checks=-clang-analyzer-*"] if ctx.rule.attr.testonly else []
+        stamp = ctx.actions.declare_file("%s.%s/%s" % (ctx.label.name, folder, source.basename))
         ctx.actions.run_shell(
             inputs = depset([source, ctx.file._config], transitive = [context.headers]),
             outputs = [stamp],
@@ -31,7 +33,13 @@ def _clang_tidy_impl(target, ctx):
         stamps.append(stamp)
     return [OutputGroupInfo(clang_tidy = depset(stamps))]
 
-clang_tidy = aspect(
-    _clang_tidy_impl,
-    attrs = {"_config": attr.label(default = "//:.clang-tidy", allow_single_file = True)},
-)
+def _aspect(analyze):
+    return aspect(_clang_tidy_impl, attrs = {
+        "_analyze": attr.bool(default = analyze),
+        "_config": attr.label(default = "//:.clang-tidy", allow_single_file = True),
+    })
+
+clang_tidy = _aspect(analyze = False)
+
+# The same, with the static analyzer, which doubles the time.
+clang_analyzer = _aspect(analyze = True)

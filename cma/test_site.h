@@ -145,7 +145,9 @@ class TestSite final : public Network {
 
   std::unique_ptr<iwarp::HeldQp> HoldQp(const Port&, std::uint32_t) override {
     struct AnyQp final : iwarp::HeldQp {
-      Result<void> Start(iwarp::Stream&, iwarp::ReadDepths, std::function<void()>) override { return {}; }
+      Result<void> Start(iwarp::Stream&, iwarp::ReadDepths, std::function<void()>) override {
+        return {};
+      }
       void Close() override {}
     };
     return std::make_unique<AnyQp>();

@@ -128,8 +128,6 @@ Result<Report> Execute(const MatrixCommand& command, const std::vector<Cell>& ce
   Report report{.machine = command.here ? "this host" : "the software fabric"};
   if (!kernels.empty())
     report.machine = fmt::format("QEMU ({})", NameOf(command.guest.accelerator));
-  if (cells.front().at.kernel == matrix::kSimKernel)
-    report.kernels[cells.front().at.kernel] = "the software fabric";
   for (const auto& [name, kernel] : kernels) report.kernels[name] = kernel.release;
   if (utsname system{}; command.here && uname(&system) == 0)
     report.kernels[cells.front().at.kernel] = system.release;

@@ -78,7 +78,7 @@ const void* QueryInterface(void* /*self*/, const InterfaceGuid* guid, const Port
 Provider HollowProvider() { return {.self = nullptr, .query_interface = QueryInterface}; }
 
 ibv_qp_attr AttributesOf(ibv_qp* qp) {
-  if (qp->context->cmd_fd == kNoFd) return static_cast<HollowQp*>(qp)->attributes;
+  if (qp->context->device == nullptr) return static_cast<HollowQp*>(qp)->attributes;
   ibv_qp_attr attributes{};
   ibv_qp_init_attr unused{};
   ibv_query_qp(qp, &attributes, IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_AV, &unused);
