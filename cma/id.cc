@@ -142,7 +142,7 @@ Result<void> Id::Notify(Notice notice) {
 Result<ib_uverbs_qp_attr> Id::QpAttributes(std::uint32_t state) {
   if (port() == nullptr) return Refusal(EINVAL, "the id is on no port yet");
   const bool ib_cm = port()->Has(Cap::kIbCm);
-  if (state_ == State::kListening && !(ib_cm && ends_.qp_type == QpType::kUd)) {
+  if (state_ == State::kListening && (!ib_cm || ends_.qp_type != QpType::kUd)) {
     return Refusal(EINVAL, "a listener has no QP");
   }
   ib_uverbs_qp_attr attributes =

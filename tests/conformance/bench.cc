@@ -260,11 +260,14 @@ int Side::Move(ibv_qp_state to, int mask) {
 }
 
 void Side::ResetAndRaise(ibv_qp_state to) {
+  // rxe drains in the background, and until then lets a QP leave SQD only for ERR.
+  const auto drained = [&] { return qp->state != IBV_QPS_SQD || Query().sq_draining == 0; };
+  Eventually(kPatience, drained);
   for (const ibv_qp_state step : {IBV_QPS_RESET, IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS, to}) {
     Need(Move(step), StateName(step));
     if (step == to) break;
   }
-  Eventually(kPatience, [&] { return to != IBV_QPS_SQD || Query().sq_draining == 0; });
+  Eventually(kPatience, drained);
 }
 
 ibv_qp_attr Side::Query() const {
