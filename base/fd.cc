@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 #include <poll.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <vector>
 
@@ -11,6 +13,14 @@ namespace portcap {
 
 Fd::~Fd() {
   if (fd_ >= 0) close(fd_);
+}
+
+Result<std::pair<Fd, Fd>> MakeSocketPair() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    return SystemError("make a socket pair", errno);
+  }
+  return std::pair(Fd(ends[0]), Fd(ends[1]));
 }
 
 Result<std::optional<int>> WaitReadable(std::initializer_list<int> fds, const Deadline& deadline) {

@@ -29,6 +29,9 @@ class Fd {
   int fd_ = -1;
 };
 
+// Two connected Unix stream sockets, which close on exec.
+Result<std::pair<Fd, Fd>> MakeSocketPair();
+
 // The first of `fds` that is readable or has hung up; empty once the deadline passes.
 // Negative descriptors are ignored.
 Result<std::optional<int>> WaitReadable(std::initializer_list<int> fds, const Deadline& deadline);

@@ -191,13 +191,9 @@ Result<void> Hub::ListenAt(const std::filesystem::path& socket) {
 }
 
 Result<Fd> Hub::Connect() {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    return SystemError("make a socket to the fabric", errno);
-  }
-  Fd theirs(ends[1]);
-  PORTCAP_TRY(loop_->Admit(Fd(ends[0])));
-  return theirs;
+  auto [ours, theirs] = PORTCAP_TRY(MakeSocketPair());
+  PORTCAP_TRY(loop_->Admit(std::move(ours)));
+  return std::move(theirs);
 }
 
 std::size_t Hub::attached() const { return loop_->attached(); }

@@ -2,20 +2,17 @@
 
 #include <sys/socket.h>
 
-#include <array>
-
 #include "portcap/fabric/verbs/lock.h"
 
 namespace portcap::fabric::verbs {
 
 Result<std::shared_ptr<EventQueue>> EventQueue::Open() {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return Errno(errno);
+  auto [reader, writer] = PORTCAP_TRY(MakeSocketPair());
   const auto destroy = [](const EventQueue* queue) {
     const NoCancel no_cancel;  // The last holder may be any thread that waited.
     delete queue;
   };
-  return std::shared_ptr<EventQueue>(new EventQueue(Fd(ends[0]), Fd(ends[1])), destroy);
+  return std::shared_ptr<EventQueue>(new EventQueue(std::move(reader), std::move(writer)), destroy);
 }
 
 void EventQueue::Push(const void* source, const ibv_async_event& event) {

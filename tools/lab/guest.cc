@@ -1,7 +1,6 @@
 #include "portcap/tools/lab/guest.h"
 
 #include <fmt/core.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -101,14 +100,6 @@ ProcessOptions QemuCommand(const Kernel& kernel, const GuestOptions& options, co
 }
 
 }  // namespace
-
-Result<std::pair<Fd, Fd>> MakeSocketPair() {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    return SystemError("make a socket pair", errno);
-  }
-  return std::pair(Fd(ends[0]), Fd(ends[1]));
-}
 
 Result<std::string> OwnPath() {
   // Read once: after a rebuild the link names a deleted file.

@@ -37,8 +37,6 @@ struct GuestPlugs {
   Fd terminal;  // Becomes /dev/hvc0.
 };
 
-Result<std::pair<Fd, Fd>> MakeSocketPair();
-
 // The running program, by a path that is the same in a guest.
 Result<std::string> OwnPath();
 

@@ -36,7 +36,7 @@ std::string TerminalSettings() {
 
 Result<int> RunShell(const Cell& cell, const lab::Kernel& kernel,
                      const lab::GuestOptions& options) {
-  std::pair<Fd, Fd> terminal = PORTCAP_TRY(lab::MakeSocketPair());
+  std::pair<Fd, Fd> terminal = PORTCAP_TRY(MakeSocketPair());
   const std::unique_ptr<Venue> venue =
       PORTCAP_TRY(GuestVenue(kernel, cell.at.topology, options, std::move(terminal.second)));
   const Result<Seats> seats = venue->Enter(cell);

@@ -192,7 +192,7 @@ Result<std::unique_ptr<Venue>> GuestVenue(const lab::Kernel& kernel, std::string
   lab::GuestPlugs client{.terminal = std::move(terminal)};
   if (topology == kTwoGuests) {
     lab::GuestPlugs server;
-    std::tie(server.wire, client.wire) = PORTCAP_TRY(lab::MakeSocketPair());
+    std::tie(server.wire, client.wire) = PORTCAP_TRY(MakeSocketPair());
     guests.push_back(PORTCAP_TRY(lab::Guest::Start(kernel, options, std::move(server))));
   }
   guests.push_back(PORTCAP_TRY(lab::Guest::Start(kernel, options, std::move(client))));
