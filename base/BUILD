@@ -15,6 +15,7 @@ portcap_library(
     hdrs = [
         "bytes.h",
         "clock.h",
+        "environment.h",
         "error.h",
         "fd.h",
         "file.h",

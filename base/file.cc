@@ -13,6 +13,7 @@
 #include <memory>
 #include <random>
 
+#include "portcap/base/environment.h"
 #include "portcap/base/fd.h"
 #include "portcap/base/text.h"
 
@@ -109,8 +110,8 @@ Result<std::vector<std::string>> ListDirectory(const fs::path& path) {
 }
 
 Result<TemporaryDirectory> TemporaryDirectory::Create() {
-  const char* parent = std::getenv("TMPDIR");
-  return CreateIn(parent != nullptr && *parent != '\0' ? parent : "/tmp");
+  const std::string parent = Variable("TMPDIR");
+  return CreateIn(parent.empty() ? "/tmp" : parent);
 }
 
 Result<TemporaryDirectory> TemporaryDirectory::CreateIn(const fs::path& parent) {

@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cstdlib>
 
 #include "portcap/addr/simulated.h"
 #include "portcap/addr/snapshot.h"
+#include "portcap/base/environment.h"
 #include "portcap/base/file.h"
 #include "portcap/base/text.h"
 #include "portcap/fabric/preload/symbols.h"
@@ -44,14 +44,9 @@ void AfterForkInChild() {
   if (parents != nullptr) parents->attachment->Disown();
 }
 
-std::string_view HostVariable() {
-  const char* name = std::getenv(kHostVariable);
-  return name != nullptr ? name : "";
-}
-
 Result<Attached> Connect() {
   Fd socket = PORTCAP_TRY(ConnectToHub(RunDirectory().Socket()));
-  auto attachment = PORTCAP_TRY(Attachment::Open(std::move(socket), HostVariable()));
+  auto attachment = PORTCAP_TRY(Attachment::Open(std::move(socket), Variable(kHostVariable)));
   auto driver = PORTCAP_TRY(verbs::Driver::Start(attachment->uplink()));
   return Attached{std::move(attachment), std::move(driver)};
 }
@@ -81,7 +76,8 @@ const AddressBook* Addresses() {
 
 std::string HostName(const AddressBook& book) {
   if (const Attached* now = attached) return *now->attachment->uplink()->host()->name;
-  return HostVariable().empty() ? book.first_host() : std::string(HostVariable());
+  const std::string name = Variable(kHostVariable);
+  return name.empty() ? book.first_host() : name;
 }
 
 const Attached* Attach() {

@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "portcap/base/environment.h"
 #include "portcap/base/text.h"
 #include "portcap/tests/differential/generator.h"
 #include "portcap/tests/differential/player.h"
@@ -23,18 +24,6 @@ constexpr int kMostFailures = 10;
 // How long each attempt waits for a missing event. A guest that the host has stalled sees timers
 // fire early, and two random port numbers may be equal, so a difference must show every time.
 constexpr std::array<Duration, 3> kPatience = {200ms, 1s, 3s};
-
-std::string Setting(const char* name, const char* otherwise = "") {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : otherwise;
-}
-
-std::uint64_t NumericSetting(const char* name, std::uint64_t otherwise) {
-  const std::string text = Setting(name);
-  if (text.empty()) return otherwise;
-  if (const auto number = ParseNumber<std::uint64_t>(text)) return *number;
-  throw std::runtime_error(fmt::format("{} must be a number, and is '{}'", name, text));
-}
 
 // What has been found equal.
 struct Tally {
@@ -79,7 +68,8 @@ class DifferentialTest : public lab::LabTest, public testing::WithParamInterface
   void Build(Rig::Cabling cabling = Rig::Cabling::kSingle) { rig_.emplace(GetParam(), cabling); }
 
   void RunScripts(std::string_view file) {
-    const std::filesystem::path folder = Setting("PORTCAP_SCRIPTS", "tests/differential/scripts");
+    const char* chosen = std::getenv("PORTCAP_SCRIPTS");
+    const std::filesystem::path folder = chosen != nullptr ? chosen : "tests/differential/scripts";
     for (Script& script : ReadScripts(folder / file)) {
       const auto& columns = script.columns;
       if (!columns.empty() && std::ranges::count(columns, GetParam().name) == 0) continue;
@@ -112,7 +102,7 @@ class DifferentialTest : public lab::LabTest, public testing::WithParamInterface
  private:
   // Comparing the kernel with itself shows whether a difference is the harness's doing.
   std::unique_ptr<Side> Reference(std::uint64_t seed) {
-    return Setting("PORTCAP_REFERENCE") == "kernel" ? KernelSide(*rig_) : OurSide(*rig_, seed);
+    return Variable("PORTCAP_REFERENCE") == "kernel" ? KernelSide(*rig_) : OurSide(*rig_, seed);
   }
 
   void Fail(const std::string& report) {
@@ -170,7 +160,7 @@ class DifferentialTest : public lab::LabTest, public testing::WithParamInterface
     rig_->Mend();
 
     Verdict verdict;
-    if (kernels == ours && Setting("PORTCAP_VERBOSE").empty()) return verdict;
+    if (kernels == ours && Variable("PORTCAP_VERBOSE").empty()) return verdict;
     for (std::size_t i = 0; i < kernels.size(); ++i) {
       verdict.report += fmt::format("  {}  # {}\n", steps[i].ToString(), Summary(kernels[i]));
       if (kernels[i] == ours[i]) continue;
@@ -209,8 +199,8 @@ TEST_P(DifferentialTest, AgreesOnABond) {
 
 TEST_P(DifferentialTest, AgreesOnRandomSequences) {
   Build();
-  const std::uint64_t first = NumericSetting("PORTCAP_SEED", 1);
-  const std::uint64_t runs = NumericSetting("PORTCAP_RUNS", kQuickShare);
+  const std::uint64_t first = Setting<std::uint64_t>("PORTCAP_SEED", 1);
+  const std::uint64_t runs = Setting<std::uint64_t>("PORTCAP_RUNS", kQuickShare);
   for (std::uint64_t run = 0; run < runs && !GaveUp(); ++run) RunSeed(first + run);
   tally().Print();
   if (runs < kQuickShare || HasFailure()) return;

@@ -15,13 +15,6 @@ namespace {
 constexpr std::uint64_t kUsualRuns = 2500;
 constexpr std::uint64_t kRunsForEveryEnding = 2000;
 
-std::uint64_t Setting(const char* name, std::uint64_t usual) {
-  const char* text = std::getenv(name);
-  if (text == nullptr) return usual;
-  if (const auto number = ParseNumber<std::uint64_t>(text)) return *number;
-  throw std::runtime_error(fmt::format("{} is \"{}\"; set it to a whole number", name, text));
-}
-
 using Tally = std::map<std::string_view, std::map<std::string_view, int>>;  // By ending and way.
 
 // Empty if all was well.
@@ -67,8 +60,8 @@ void ExpectEveryEnding(Tally& tally) {
 // PORTCAP_SEED gives the first seed, and PORTCAP_RUNS how many follow from it.
 TEST(SoakTest, CallsUnderFaultsEndInAgreementAndLeaveNothing) {
   const Description builtin = BuiltinFabric();
-  const std::uint64_t first = Setting("PORTCAP_SEED", 1);
-  const std::uint64_t runs = Setting("PORTCAP_RUNS", kUsualRuns);
+  const auto first = Setting<std::uint64_t>("PORTCAP_SEED", 1);
+  const auto runs = Setting<std::uint64_t>("PORTCAP_RUNS", kUsualRuns);
   Tally tally;
   for (std::uint64_t seed = first; seed - first < runs; ++seed) {
     const std::string complaint = Try(DrawPlan(builtin, seed), tally);

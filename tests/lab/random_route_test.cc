@@ -197,19 +197,14 @@ std::string Compare(const Host& host, const Question& question, Tally& tally) {
                      Join(possible, "] or ["), path ? warnings : path.error().cause);
 }
 
-std::uint32_t Setting(const char* name, std::uint32_t fallback) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? ParseNumber<std::uint32_t>(text).value() : fallback;
-}
-
 using RandomRouteTest = LabTest;
 
 TEST_F(RandomRouteTest, ResolveAgreesWithTheKernel) {
   AddDevices({"rxe1", "siw2", "rxe0"});
   AddMixedCard();
   Ip(kLinks);
-  const std::uint32_t first = Setting("PORTCAP_SEED", 1);
-  const std::uint32_t networks = Setting("PORTCAP_NETWORKS", 24);
+  const auto first = Setting<std::uint32_t>("PORTCAP_SEED", 1);
+  const auto networks = Setting<std::uint32_t>("PORTCAP_NETWORKS", 24);
   Tally tally;
   for (std::uint32_t seed = first; seed < first + networks; ++seed) {
     const bool ipv6 = seed % 2 == 0;

@@ -3,8 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <cstdlib>
-
+#include "portcap/base/environment.h"
 #include "portcap/base/fd.h"
 #include "portcap/base/text.h"
 
@@ -12,11 +11,7 @@ namespace portcap::cli {
 namespace {
 
 bool WantsColour() {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);
-    return std::string_view(value != nullptr ? value : "");
-  };
-  return isatty(STDOUT_FILENO) == 1 && variable("NO_COLOR").empty() && variable("TERM") != "dumb";
+  return isatty(STDOUT_FILENO) == 1 && Variable("NO_COLOR").empty() && Variable("TERM") != "dumb";
 }
 
 }  // namespace

@@ -2,11 +2,10 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include "portcap/addr/host_source.h"
 #include "portcap/addr/simulated.h"
 #include "portcap/addr/snapshot.h"
+#include "portcap/base/environment.h"
 #include "portcap/base/file.h"
 #include "portcap/capabilities/verbs_probe.h"
 #include "portcap/fabric/file/file.h"
@@ -27,8 +26,8 @@ Result<const Host*> ChooseHost(const fabric::Description& description,
                                const std::optional<std::string>& name) {
   if (name) return &PORTCAP_TRY(fabric::HostNamed(description, *name))->host;
 
-  const char* variable = std::getenv(kHostVariable);
-  if (variable == nullptr || *variable == '\0') return &description.hosts.front().host;
+  const std::string variable = Variable(kHostVariable);
+  if (variable.empty()) return &description.hosts.front().host;
   const Result<const fabric::HostDescription*> found = fabric::HostNamed(description, variable);
   if (found) return &(*found)->host;
   Error error = found.error();

@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <cerrno>
 #include <cmath>
-#include <cstdlib>
 
+#include "portcap/base/environment.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/cli/load_host.h"
 #include "portcap/tools/matrix/render.h"
@@ -38,8 +38,7 @@ Result<void> CheckWritable(const fs::path& path) {
 }
 
 bool IsInstalled(std::string_view program) {
-  const char* path = std::getenv("PATH");
-  const std::string directories = std::string(path != nullptr ? path : "") + ":/usr/bin";
+  const std::string directories = Variable("PATH") + ":/usr/bin";
   return std::ranges::any_of(Split(directories, ':'), [&](std::string_view directory) {
     return access((fs::path(directory) / program).c_str(), X_OK) == 0;
   });

@@ -4,9 +4,9 @@
 
 #include <cerrno>
 #include <charconv>
-#include <cstdlib>
 
 #include "portcap/addr/simulated.h"
+#include "portcap/base/environment.h"
 #include "portcap/fabric/capture/capture.h"
 #include "portcap/fabric/hub/attachment.h"
 #include "portcap/tools/cli/load_host.h"
@@ -61,8 +61,7 @@ Result<fabric::Change> ChangeOf(const SimControlCommand& command) {
     return fabric::Change{command.action == kSilence ? Kind::kSilenceHost : Kind::kResumeHost,
                           command.target};
   }
-  const char* own_host = std::getenv(kHostVariable);
-  const std::string host = command.host.value_or(own_host != nullptr ? own_host : "");
+  const std::string host = command.host.value_or(Variable(kHostVariable));
   if (host.empty()) return Misused("neither --host nor PORTCAP_HOST names a host", "sim ctl");
   const std::map<SimControlCommand::Action, Kind> kinds{{kPortDown, Kind::kPortDown},
                                                         {kPortUp, Kind::kPortUp},

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
 
+#include "portcap/base/environment.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/lab/embedded.h"
 #include "portcap/tools/lab/interrupt.h"
@@ -128,8 +128,8 @@ Result<fs::path> DefaultCacheDirectory() {
   for (const auto& [variable, below] :
        {std::pair("PORTCAP_CACHE", ""), std::pair("XDG_CACHE_HOME", "portcap"),
         std::pair("HOME", ".cache/portcap")}) {
-    const char* value = std::getenv(variable);
-    if (value != nullptr && *value != '\0') return fs::path(value) / below;
+    const std::string value = Variable(variable);
+    if (!value.empty()) return fs::path(value) / below;
   }
   return Error{.code = ErrorCode::kInvalidArgument,
                .cause = "there is no home directory to keep kernels in",

@@ -7,11 +7,11 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <random>
 
 #include "portcap/addr/simulated.h"
 #include "portcap/addr/snapshot.h"
+#include "portcap/base/environment.h"
 #include "portcap/base/text.h"
 #include "portcap/fabric/hub/attachment.h"
 #include "portcap/fabric/preload/address_book.h"
@@ -27,11 +27,6 @@ namespace fs = std::filesystem;
 using fabric::preload::Directory;
 
 constexpr const char* kSuppressionsName = "tsan.supp";
-
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 bool CanHoldRun(const fs::path& path) {
   constexpr std::string_view kSpecialInVariables = " \t\n:,$";

@@ -2,19 +2,14 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
 #include <cstring>
 
+#include "portcap/base/environment.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/matrix/scenarios/hollow_provider.h"
 
 namespace portcap::matrix {
 namespace {
-
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 std::string ErrnoName(int os_error) {
   const char* name = strerrorname_np(os_error);
