@@ -15,8 +15,6 @@ using cma::ib::Datagram;
 using cma::ib::PathRecord;
 using cma::iwarp::Stream;
 
-constexpr std::size_t kMadSize = 256;
-
 class NoTap final : public Tap {
   void OnDatagram(Duration, const Datagram&) override {}
   void OnSegment(Duration, const Segment&) override {}
@@ -167,7 +165,7 @@ void Core::Send(const Station& from, const Datagram& datagram) {
   const std::optional<Arrival> arrival = topology_.Follow(from, datagram.path);
   if (!arrival) return;
   const Station& to = *arrival->station;
-  for (const Duration at : wires_.Carry(from, to, now, kMadSize)) {
+  for (const Duration at : wires_.Carry(from, to, now, sizeof(cma::ib::Mad))) {
     timeline_.Post(at - now, [this, &to, arrived = Datagram{arrival->path, datagram.mad}] {
       if (to.Works()) nodes_[to.host]->manager().Receive(to.name, arrived);
     });

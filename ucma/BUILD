@@ -40,6 +40,7 @@ portcap_library(
         "slots.h",
     ],
     deps = [
+        ":pointers",
         ":ucma",
         "//cma",
     ],

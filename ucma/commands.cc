@@ -7,6 +7,7 @@
 
 #include "portcap/cma/refusal.h"
 #include "portcap/ucma/abi.h"
+#include "portcap/ucma/pointers.h"
 #include "portcap/ucma/port_query.h"
 #include "portcap/ucma/server.h"
 
@@ -20,7 +21,6 @@ using std::chrono::milliseconds;
 constexpr std::uint32_t kLargestBacklog = 1024;
 
 // Older programs know these replies without their last fields.
-constexpr std::size_t kOldestEvent = offsetof(rdma_ucm_event_resp, reserved);
 constexpr std::size_t kOldestRoute = offsetof(rdma_ucm_query_route_resp, ibdev_index);
 constexpr std::size_t kOldestAddresses = offsetof(rdma_ucm_query_addr_resp, ibdev_index);
 

@@ -14,6 +14,9 @@ namespace portcap {
 // Larger than any command, or any option that the kernel takes.
 inline constexpr std::size_t kLargestRequest = 8192;
 
+// Older programs know an event without its last fields.
+inline constexpr std::size_t kOldestEvent = offsetof(rdma_ucm_event_resp, reserved);
+
 // In a request to a Channel, SET_OPTION's value starts here.
 inline constexpr std::size_t kOptionValueAt =
     sizeof(rdma_ucm_cmd_hdr) + sizeof(rdma_ucm_set_option);

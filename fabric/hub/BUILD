@@ -63,6 +63,7 @@ portcap_library(
         "//fabric:no_cancel",
         "//fabric:quiet_thread",
         "//ucma",
+        "//ucma:pointers",
     ],
 )
 

@@ -4,12 +4,10 @@
 
 #include "portcap/addr/address.h"
 #include "portcap/cma/event_type.h"
+#include "portcap/ucma/pointers.h"
 
 namespace portcap::fabric::hub {
 namespace {
-
-// Older programs know an event without its last fields.
-constexpr std::size_t kOldestEvent = offsetof(rdma_ucm_event_resp, reserved);
 
 template <Plain Command>
 Command BodyOf(ByteView request) {
