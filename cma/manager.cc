@@ -97,10 +97,7 @@ std::unique_ptr<Id> Manager::CreateId(PortSpace space, QpType qp_type) {
   return std::make_unique<Id>(site_, Addressing{.space = space, .qp_type = qp_type});
 }
 
-bool Manager::HasListener() const {
-  return std::ranges::any_of(
-      site_.ids, [](const auto& entry) { return entry.second->state() == Id::State::kListening; });
-}
+bool Manager::HasListener() const { return !site_.listeners.empty(); }
 
 void Manager::Receive(std::string_view port, const ib::Datagram& datagram) {
   const Station* station = site_.FindStation(port);

@@ -102,7 +102,11 @@ void DataPlane::Deliver(const Station& to, Packet packet) {
   if (!to.Works()) return;
   const Site& site = sites_.at(to.host);
   if (packet.local.number != kMulticastQp) {
-    const int device = *portcap::FindPort(site.host->table, to.name)->device.index;
+    // A device that has been restored has a new index.
+    const auto same_device = [&](const Port& port) {
+      return port.device.name == to.port->device.name;
+    };
+    const int device = *std::ranges::find_if(site.host->table.ports, same_device)->device.index;
     const auto found = site.qps.find({device, packet.local.number});
     if (found != site.qps.end()) HandOver(*found->second, std::move(packet));
     return;
