@@ -25,7 +25,9 @@ int OpenHostSnapshot(int flags) {
   const Attached* attached = Attach();
   if (attached == nullptr) return -1;
   const NoCancel no_cancel;
-  const std::string snapshot = WriteSnapshot(*attached->attachment->uplink()->host());
+  const auto host = attached->attachment->host_source()->Current();
+  if (!host) return FailWith(host.error().os_error);
+  const std::string snapshot = WriteSnapshot(**host);
   const int fd = memfd_create("portcap-host", (flags & O_CLOEXEC) != 0 ? MFD_CLOEXEC : 0);
   if (fd < 0) return -1;
   if (const Result<void> written = WriteAll(fd, snapshot, "a snapshot"); !written) {
