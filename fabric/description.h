@@ -11,7 +11,7 @@
 #include "portcap/cma/settings.h"
 #include "portcap/fabric/port_options.h"
 
-// A software fabric, as data. docs/fabric.md gives the file that holds one.
+// A software fabric, as data. docs/fabric-files.md gives the file that holds one.
 namespace portcap::fabric {
 
 // What befalls each packet, by chance from 0 to 1. A stream hides all of it but the time.
