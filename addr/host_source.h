@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "portcap/addr/host.h"
+#include "portcap/base/latch.h"
 #include "portcap/base/result.h"
 #include "portcap/capabilities/read_table.h"
 
@@ -17,6 +18,10 @@ class HostSource {
 
   // The host as it is now. What is returned never changes, so a reader may keep it.
   virtual Result<std::shared_ptr<const Host>> Current() = 0;
+
+  // Is set when the host next changes. Take it before calling Current(), so that no change falls
+  // between the two. Null for a host that never changes.
+  virtual Result<std::shared_ptr<const Latch>> NextChange() { return nullptr; }
 };
 
 // The calling thread's network namespace, read afresh each time. Pass MakeVerbsProbe to include

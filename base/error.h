@@ -29,7 +29,7 @@ enum class ErrorCode {
   kDeviceRemoved,
   kTransferFailed,
   kWrongResult,
-  kInterrupted,
+  kCancelled,
   kSystem,
 };
 
@@ -55,7 +55,7 @@ constexpr auto NamesOf(ErrorCode) {
       {kDeviceRemoved, "device_removed"},
       {kTransferFailed, "transfer_failed"},
       {kWrongResult, "wrong_result"},
-      {kInterrupted, "interrupted"},
+      {kCancelled, "cancelled"},
       {kSystem, "system"},
   });
 }

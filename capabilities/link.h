@@ -17,6 +17,7 @@ struct Link {
   std::string kind;                 // "vlan", "bond", "ipoib", ...; empty for a plain device.
   std::optional<ArpType> arp_type;  // Empty for loopback, tunnels and the like.
   bool up = false;                  // Administratively.
+  std::optional<bool> carrier;      // It can carry traffic: IFF_RUNNING.
   int mtu = 0;
   HardwareAddress address;
   HardwareAddress broadcast;

@@ -6,13 +6,11 @@
 #include <optional>
 
 #include "portcap/addr/resolve.h"
-#include "portcap/base/clock.h"
+#include "portcap/base/wait.h"
 #include "portcap/consumer/queue_pair.h"
 #include "portcap/ucma/cm_id.h"
 
 namespace portcap {
-
-inline constexpr Duration kDefaultTimeout = std::chrono::seconds(10);
 
 // RDMA READs in flight, named by direction because initiator depth and responder resources swap
 // between the two ends.

@@ -30,7 +30,7 @@ bool Interrupted() { return caught_signal != 0; }
 
 int InterruptFd() { return wake_fd; }
 
-Error InterruptedError() { return {.code = ErrorCode::kInterrupted, .cause = "interrupted"}; }
+Error InterruptedError() { return {.code = ErrorCode::kCancelled, .cause = "interrupted"}; }
 
 void ResumeInterrupt() {
   if (!Interrupted()) return;

@@ -1,0 +1,35 @@
+#include "portcap/base/waiter.h"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <vector>
+
+namespace portcap {
+
+Result<bool> Waiter::Sleep(std::span<const int> fds, Duration at_most) {
+  if (stop_->stop_requested()) {
+    return Error{.code = ErrorCode::kCancelled,
+                 .cause = "the wait was cancelled",
+                 .remedy = "wait again, with a new stop token",
+                 .os_error = ECANCELED};
+  }
+  if (deadline_.Passed()) return false;
+  if (stop_->stop_possible() && !stopped_) stopped_ = PORTCAP_TRY(Latch::Create());
+  const std::stop_callback wake(*stop_, [this] { stopped_->Set(); });
+
+  thread_local std::vector<pollfd> watched;  // Kept, so that a sleep does not allocate.
+  watched.clear();
+  for (const int fd : fds) watched.push_back({.fd = fd, .events = POLLIN});
+  if (stopped_) watched.push_back({.fd = stopped_->fd(), .events = POLLIN});
+  const Duration nap = std::clamp<Duration>(
+      at_most, Duration::zero(), std::chrono::milliseconds(deadline_.RemainingMilliseconds()));
+  const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(nap).count();
+  if (poll(watched.data(), watched.size(), static_cast<int>(milliseconds)) < 0 && errno != EINTR) {
+    return SystemError("wait for an event", errno);
+  }
+  return true;
+}
+
+}  // namespace portcap
