@@ -21,7 +21,6 @@ portcap_library(
         "demo_command.cc",
         "load_host.cc",
         "path_view.cc",
-        "ping_command.cc",
         "port_view.cc",
         "ports_command.cc",
         "route_command.cc",
@@ -72,6 +71,15 @@ portcap_library(
 )
 
 portcap_library(
+    name = "options",
+    hdrs = ["options.h"],
+    deps = [
+        ":commands",
+        "@cli11",
+    ],
+)
+
+portcap_library(
     name = "command_line",
     srcs = ["command_line.cc"],
     hdrs = [
@@ -81,7 +89,13 @@ portcap_library(
     deps = [
         ":commands",
         ":matrix_command",
+        ":options",
         ":sim_command",
-        "@cli11",
+        "//tools/compare:command",
+        "//tools/decode:command",
+        "//tools/doctor:command",
+        "//tools/env:command",
+        "//tools/ping:command",
+        "//tools/watch:command",
     ],
 )

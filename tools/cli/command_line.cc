@@ -7,62 +7,10 @@
 
 #include "portcap/base/text.h"
 #include "portcap/tools/cli/help.h"
-#include "portcap/tools/ping/protocol.h"
+#include "portcap/tools/cli/options.h"
 
 namespace portcap::cli {
 namespace {
-
-// An option whose value `parse` turns into an optional. `wanted` completes "... is not".
-template <typename T, typename Parse>
-CLI::Option* AddParsed(CLI::App& app, const std::string& names, const std::string& value_name,
-                       T& target, Parse parse, const std::string& wanted, const std::string& help) {
-  const auto store = [=, &target](const std::string& text) {
-    const auto value = parse(text);
-    if (!value) throw CLI::ValidationError(names, fmt::format("\"{}\" is not {}", text, wanted));
-    const auto& parsed = *value;
-    target = parsed;
-  };
-  return app.add_option_function<std::string>(names, store, help)->type_name(value_name);
-}
-
-CLI::Option* AddText(CLI::App& app, const std::string& names, const std::string& value_name,
-                     std::optional<std::string>& target, const std::string& help) {
-  const auto parse = [](const std::string& text) {
-    return text.empty() ? std::nullopt : std::optional(text);
-  };
-  return AddParsed(app, names, value_name, target, parse, "a value", help);
-}
-
-template <typename T>
-CLI::Option* AddDuration(CLI::App& app, const std::string& names, T& target,
-                         const std::string& help) {
-  return AddParsed(app, names, "TIME", target, ParseDuration, "a time such as 500ms or 5s", help);
-}
-
-template <typename T>
-CLI::Option* AddCount(CLI::App& app, const std::string& names, T& target, std::uint32_t least,
-                      std::uint32_t most, const std::string& help) {
-  const auto parse = [=](const std::string& text) {
-    const auto count = ParseDigits<std::uint32_t>(text, 10);
-    return count >= least && count <= most ? count : std::nullopt;
-  };
-  return AddParsed(app, names, "N", target, parse,
-                   fmt::format("a whole number from {} to {}", least, most), help);
-}
-
-void AddHostOptions(CLI::App& app, HostArguments& host) {
-  CLI::Option* sysroot =
-      AddText(app, "--sysroot", "DIR", host.sysroot, "Read the captured tree DIR/sys");
-  CLI::Option* snapshot =
-      AddText(app, "--snapshot", "FILE", host.snapshot, "Read a snapshot; - is standard input")
-          ->excludes(sysroot);
-  CLI::Option* fabric =
-      AddText(app, "--fabric", "FILE", host.fabric, "Read a host of a fabric file, or of builtin")
-          ->excludes(sysroot, snapshot);
-  AddText(app, "--host", "NAME", host.fabric_host, "That host ($PORTCAP_HOST, or the first)")
-      ->needs(fabric);
-  AddDuration(app, "--timeout", host.device_timeout, "Give up on a device after this (5s)");
-}
 
 void AddOptions(CLI::App& app, PortsCommand& command) {
   app.add_option("name", command.names, "Only this device, port or netdev")
@@ -82,20 +30,6 @@ void AddOptions(CLI::App& app, RouteCommand& command) {
 void AddOptions(CLI::App& app, SnapshotCommand& command) {
   AddText(app, "-o,--output", "FILE", command.output, "Write this file, whole or not at all");
   AddHostOptions(app, command.host);
-}
-
-void AddOptions(CLI::App& app, PingCommand& command) {
-  constexpr std::uint32_t kMostRounds = 10'000'000;
-  app.add_option("ADDR:PORT", command.endpoints, "The peer's addresses, or those to listen on")
-      ->required()
-      ->type_name("");
-  CLI::Option* listen = app.add_flag("-l,--listen", command.listen, "Be the server");
-  app.add_flag("--once", command.once, "Serve one client, then exit")->needs(listen);
-  AddCount(app, "-c,--count", command.rounds, 1, kMostRounds, "Rounds (3)")->excludes(listen);
-  AddCount(app, "-s,--size", command.size, 1, ping::kLargestPayload, "Bytes an operation (4096)")
-      ->excludes(listen);
-  AddText(app, "--from", "SRC", command.source, "The address to bind to")->excludes(listen);
-  AddDuration(app, "--timeout", command.timeout, "For connecting, and each operation (10s)");
 }
 
 // Gives --server.
@@ -272,6 +206,11 @@ Result<Command> ParseCommandLine(std::vector<std::string> arguments) {
   AddCommand<PortsCommand>(app, kPortsHelp, chosen);
   AddCommand<RouteCommand>(app, kRouteHelp, chosen);
   AddCommand<PingCommand>(app, kPingHelp, chosen);
+  AddCommand<DoctorCommand>(app, kDoctorHelp, chosen);
+  AddCommand<EnvCommand>(app, kEnvHelp, chosen);
+  AddCommand<DecodeCommand>(app, kDecodeHelp, chosen);
+  AddCommand<WatchCommand>(app, kWatchHelp, chosen);
+  AddCommand<CompareCommand>(app, kCompareHelp, chosen);
   AddCommand<SnapshotCommand>(app, kSnapshotHelp, chosen);
   AddCommand<DemoCommand>(app, kDemoHelp, chosen);
   AddCommand<SimControlCommand>(AddCommand<SimCommand>(app, kSimHelp, chosen), kSimControlHelp,

@@ -8,9 +8,19 @@
 #include "portcap/base/result.h"
 #include "portcap/tools/cli/console.h"
 
+namespace CLI {  // NOLINT(readability-identifier-naming)
+class App;
+}
+
 // One struct of arguments and one Run for each command. An error that Run returns has not been
 // reported yet.
 namespace portcap::cli {
+
+struct Help {
+  const char* name;
+  const char* summary;
+  const char* examples;
+};
 
 // Which host a reading command looks at: the live one, unless a file is named.
 struct HostArguments {
@@ -38,22 +48,11 @@ struct SnapshotCommand {
   std::optional<std::string> output;
 };
 
-struct PingCommand {
-  std::vector<std::string> endpoints;
-  bool listen = false;
-  bool once = false;
-  std::optional<std::string> source;
-  std::optional<std::uint32_t> rounds;
-  std::optional<std::uint32_t> size;
-  std::optional<Duration> timeout;
-};
-
 struct DemoCommand {};
 
 Result<Exit> Run(const DemoCommand& command, bool json);
 Result<Exit> Run(const PortsCommand& command, bool json);
 Result<Exit> Run(const RouteCommand& command, bool json);
 Result<Exit> Run(const SnapshotCommand& command, bool json);
-Result<Exit> Run(const PingCommand& command, bool json);
 
 }  // namespace portcap::cli

@@ -1,14 +1,10 @@
 #pragma once
 
+#include "portcap/tools/cli/commands.h"
+
 namespace portcap::cli {
 
 inline constexpr const char* kVersion = "portcap 0.1.0";
-
-struct Help {
-  const char* name;
-  const char* summary;
-  const char* examples;
-};
 
 inline constexpr Help kProgramHelp{"portcap",
                                    "What each RDMA port can do, and which one reaches an address.",
@@ -41,12 +37,6 @@ inline constexpr Help kRouteHelp{
   portcap route ib:fe80::2:c903:f9:bfa1%0x8001
   portcap route 192.0.2.7 --snapshot node7.json
   portcap route 192.0.2.130 --fabric builtin --host a)"};
-
-inline constexpr Help kPingHelp{"ping", "Connect, then verify SEND, RDMA WRITE and RDMA READ",
-                                R"(Examples:
-  portcap ping --listen :7471                  serve on every port
-  portcap ping 192.0.2.7:7471 -c 100
-  portcap ping [2001:db8::7]:7471 node7:7471   use the first address that connects)"};
 
 inline constexpr Help kSnapshotHelp{"snapshot", "Save the ports, addresses and routes as JSON",
                                     R"(Examples:

@@ -44,6 +44,8 @@ Result<std::string> ReadInput(const std::string& name) {
   return error;
 }
 
+Result<std::string> ReadSnapshotText(const std::string& name) { return ReadInput(name); }
+
 Result<Host> LoadHost(const HostArguments& arguments) {
   if (arguments.fabric) {
     const fabric::Description description = PORTCAP_TRY(LoadFabricFile(*arguments.fabric));
@@ -51,7 +53,7 @@ Result<Host> LoadHost(const HostArguments& arguments) {
   }
   if (arguments.snapshot) {
     const std::string& name = *arguments.snapshot;
-    return ReadSnapshot(PORTCAP_TRY(ReadInput(name)), name == "-" ? kStandardInput : name);
+    return ReadSnapshot(PORTCAP_TRY(ReadSnapshotText(name)), name == "-" ? kStandardInput : name);
   }
   const Duration timeout = arguments.device_timeout.value_or(kDeviceTimeout);
   if (arguments.sysroot) return ReadSysroot(*arguments.sysroot, timeout);

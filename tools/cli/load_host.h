@@ -10,6 +10,9 @@ namespace portcap::cli {
 
 Result<Host> LoadHost(const HostArguments& arguments);
 
+// The JSON of the one snapshot in a file, or in standard input for "-".
+Result<std::string> ReadSnapshotText(const std::string& name);
+
 // A path, "builtin", or "-" for standard input.
 Result<fabric::Description> LoadFabricFile(const std::string& file);
 

@@ -23,3 +23,16 @@ portcap_library(
         "//consumer",
     ],
 )
+
+portcap_library(
+    name = "command",
+    srcs = [
+        "command.cc",
+        "options.cc",
+    ],
+    hdrs = ["command.h"],
+    deps = [
+        "//tools/cli:commands",
+        "//tools/cli:options",
+    ],
+)

@@ -1,3 +1,5 @@
+#include "portcap/tools/ping/command.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -6,7 +8,6 @@
 
 #include "portcap/addr/lookup.h"
 #include "portcap/base/text.h"
-#include "portcap/tools/cli/commands.h"
 #include "portcap/tools/cli/path_view.h"
 #include "portcap/tools/cli/table.h"
 #include "portcap/tools/ping/ping.h"

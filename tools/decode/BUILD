@@ -1,0 +1,16 @@
+load("//bazel:rules.bzl", "portcap_library")
+
+package(default_visibility = ["//tools:__subpackages__"])
+
+portcap_library(
+    name = "command",
+    srcs = [
+        "command.cc",
+        "options.cc",
+    ],
+    hdrs = ["command.h"],
+    deps = [
+        "//tools/cli:commands",
+        "//tools/cli:options",
+    ],
+)
