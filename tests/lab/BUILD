@@ -20,12 +20,7 @@ portcap_library(
 portcap_test(
     name = "lab_test",
     size = "medium",
-    srcs = [
-        "consumer_test.cc",
-        "ping_test.cc",
-        "random_route_test.cc",
-        "route_test.cc",
-    ],
+    srcs = glob(["*_test.cc"]),
     data = [":rdmacm_peer"],
     tags = ["manual"],
     deps = [":fixture"],
