@@ -106,6 +106,7 @@ void Describe(Json& json, Link& link) {
   json.Field("kind", link.kind);
   json.Field("arp_type", link.arp_type);
   json.Field("up", link.up);
+  json.Field("carrier", link.carrier);
   json.Field("mtu", link.mtu);
   json.Field("address", link.address);
   json.Field("broadcast", link.broadcast);
