@@ -24,7 +24,6 @@ portcap_library(
         "port_view.cc",
         "ports_command.cc",
         "route_command.cc",
-        "snapshot_command.cc",
     ],
     hdrs = [
         "commands.h",

@@ -7,9 +7,11 @@ portcap_library(
     srcs = [
         "command.cc",
         "options.cc",
+        "snapshot_command.cc",
     ],
     hdrs = ["command.h"],
     deps = [
+        "//addr:snapshot",
         "//tools/cli:commands",
         "//tools/cli:options",
     ],
