@@ -16,11 +16,18 @@ portcap_library(
 )
 
 portcap_library(
+    name = "words",
+    hdrs = ["words.h"],
+    deps = ["//base"],
+)
+
+portcap_library(
     name = "commands",
     srcs = [
         "demo_command.cc",
         "load_host.cc",
         "path_view.cc",
+        "port_names.cc",
         "port_view.cc",
         "ports_command.cc",
         "route_command.cc",
@@ -29,10 +36,12 @@ portcap_library(
         "commands.h",
         "load_host.h",
         "path_view.h",
+        "port_names.h",
         "port_view.h",
     ],
     deps = [
         ":console",
+        ":words",
         "//addr:simulated",
         "//addr:snapshot",
         "//fabric/file",

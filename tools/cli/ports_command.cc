@@ -6,54 +6,23 @@
 #include "portcap/capabilities/describe.h"
 #include "portcap/tools/cli/commands.h"
 #include "portcap/tools/cli/load_host.h"
+#include "portcap/tools/cli/port_names.h"
 #include "portcap/tools/cli/port_view.h"
 
 namespace portcap::cli {
 namespace {
 
-// By device, by port as we or UCX write it, or by netdev.
-bool IsNamed(const Port& port, const std::string& name) {
-  return name == port.device.name || name == port.Name() ||
-         name == fmt::format("{}:{}", port.device.name, port.number) ||
-         std::ranges::count(port.netdevs, name) > 0;
-}
-
-// Its ports are not known, so any of them counts.
-bool IsNamed(const UnreadDevice& device, const std::string& name) {
-  return name == device.name || name.starts_with(device.name + "/") ||
-         name.starts_with(device.name + ":");
-}
-
-Error NoSuchPort(const PortTable& table, const std::string& name) {
-  constexpr std::size_t kMostNames = 12;
-  std::vector<std::string> names;
-  names.reserve(table.ports.size());
-  for (const Port& port : table.ports) names.push_back(port.Name());
-  if (names.size() > kMostNames) {
-    names.resize(kMostNames);
-    names.emplace_back("...");
-  }
-  return {
-      .code = ErrorCode::kInvalidArgument,
-      .cause = fmt::format("\"{}\" is not a command, an RDMA device, a port or its netdev", name),
-      .remedy = "see portcap --help; " +
-                (names.empty() ? "there are no ports" : "the ports are " + Join(names, ", "))};
-}
-
-Result<PortTable> Select(PortTable table, const std::vector<std::string>& names) {
-  if (names.empty()) return table;
+// `ports` is the default command, so a mistyped command arrives here as a name.
+Result<PortTable> Select(const PortTable& table, const std::vector<std::string>& names) {
   for (const std::string& name : names) {
-    const auto named = [&](const auto& entry) { return IsNamed(entry, name); };
-    if (std::ranges::none_of(table.ports, named) && std::ranges::none_of(table.unread, named)) {
-      return NoSuchPort(table, name);
-    }
+    const Result<PortTable> selected = SelectPorts(table, {&name, 1});
+    if (selected) continue;
+    return Error{
+        .code = ErrorCode::kInvalidArgument,
+        .cause = fmt::format("\"{}\" is not a command, an RDMA device, a port or its netdev", name),
+        .remedy = "see portcap --help; " + selected.error().remedy};
   }
-  const auto unwanted = [&](const auto& entry) {
-    return std::ranges::none_of(names, [&](const auto& name) { return IsNamed(entry, name); });
-  };
-  std::erase_if(table.ports, unwanted);
-  std::erase_if(table.unread, unwanted);
-  return table;
+  return SelectPorts(table, names);
 }
 
 // What the one-row table has no room for.
