@@ -2,7 +2,7 @@ load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 package(default_visibility = [
     "//cma:__subpackages__",
-    "//consumer:__pkg__",
+    "//consumer:__subpackages__",
     "//fabric:__subpackages__",
     "//tests:__subpackages__",
     "//tools:__subpackages__",
@@ -48,10 +48,14 @@ portcap_library(
 portcap_library(
     name = "host_source",
     srcs = [
+        "host_feed.cc",
+        "host_monitor.cc",
         "host_source.cc",
         "read_ip_config.cc",
     ],
     hdrs = [
+        "host_feed.h",
+        "host_monitor.h",
         "host_source.h",
         "read_ip_config.h",
     ],
@@ -59,7 +63,19 @@ portcap_library(
         ":addr",
         ":simulated",
         ":snapshot",
+        "//base/thread",
         "//capabilities:sources",
+    ],
+)
+
+portcap_library(
+    name = "port_events",
+    srcs = ["port_events.cc"],
+    hdrs = ["port_events.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":host_source",
+        "//base/thread",
     ],
 )
 

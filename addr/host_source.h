@@ -1,13 +1,14 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <memory>
 
 #include "portcap/addr/host.h"
 #include "portcap/base/latch.h"
 #include "portcap/base/result.h"
+#include "portcap/capabilities/events.h"
 #include "portcap/capabilities/read_table.h"
+#include "portcap/capabilities/verbs_access.h"
 
 namespace portcap {
 
@@ -22,11 +23,21 @@ class HostSource {
   // Is set when the host next changes. Take it before calling Current(), so that no change falls
   // between the two. Null for a host that never changes.
   virtual Result<std::shared_ptr<const Latch>> NextChange() { return nullptr; }
+
+  // What befell the ports between two answers of Current(). A source that remembers includes what
+  // was undone in between, such as a port that went down and came back.
+  virtual std::vector<PortEvent> EventsBetween(const std::shared_ptr<const Host>& before,
+                                               const std::shared_ptr<const Host>& after) {
+    return DiffPorts({before->table, before->links}, {after->table, after->links});
+  }
 };
 
-// The calling thread's network namespace, read afresh each time. Pass MakeVerbsProbe to include
-// what only libibverbs knows.
-std::unique_ptr<HostSource> LiveHostSource(std::function<VerbsProbe()> make_probe,
+// The calling thread's network namespace. Pass MakeVerbsProbe to include what only libibverbs
+// knows.
+//
+// It is read afresh each time, unless someone holds a latch of NextChange(). Then a thread keeps a
+// copy in step with the kernel, as docs/events.md describes. A forked child must take new latches.
+std::unique_ptr<HostSource> LiveHostSource(VerbsAccess (*verbs)(),
                                            Duration device_timeout = kDeviceTimeout);
 
 std::unique_ptr<HostSource> FixedHostSource(Host host);

@@ -98,4 +98,43 @@ Result<std::vector<Bytes>> Netlink::Ask(const Request& request) {
   return NetlinkError(code);
 }
 
+Result<NetlinkListener> NetlinkListener::Open(int protocol, std::initializer_list<int> groups) {
+  Fd fd(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol));
+  const sockaddr_nl any{.nl_family = AF_NETLINK};
+  if (!fd || bind(fd.get(), reinterpret_cast<const sockaddr*>(&any), sizeof any) != 0) {
+    return SystemError("open a netlink socket", errno);
+  }
+  bool joined = false;
+  for (const int group : groups) {
+    joined |= setsockopt(fd.get(), SOL_NETLINK, NETLINK_ADD_MEMBERSHIP, &group, sizeof group) == 0;
+  }
+  if (!joined) return SystemError("join a netlink group", errno);
+  return NetlinkListener(std::move(fd));
+}
+
+bool NetlinkListener::Drain(const std::function<void(ByteView)>& take) {
+  Bytes buffer(kLargestDatagram);
+  bool whole = true;
+  while (true) {
+    const ssize_t size = recv(fd_.get(), buffer.data(), buffer.size(), MSG_TRUNC);
+    if (size < 0 && errno != ENOBUFS) return whole;
+    if (size < 0 || std::cmp_greater(size, buffer.size())) {
+      whole = false;
+    } else {
+      take(View(buffer.data(), static_cast<int>(size)));
+    }
+  }
+}
+
+std::vector<std::pair<int, ByteView>> MessagesIn(ByteView datagram) {
+  std::vector<std::pair<int, ByteView>> messages;
+  int left = static_cast<int>(datagram.size());
+  // libnl only reads through the pointer.
+  for (auto* header = reinterpret_cast<nlmsghdr*>(const_cast<std::byte*>(datagram.data()));
+       nlmsg_ok(header, left) != 0; header = nlmsg_next(header, &left)) {
+    messages.emplace_back(header->nlmsg_type, View(nlmsg_data(header), nlmsg_datalen(header)));
+  }
+  return messages;
+}
+
 }  // namespace portcap

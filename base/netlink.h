@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "portcap/base/bytes.h"
+#include "portcap/base/fd.h"
 #include "portcap/base/result.h"
 
 struct nl_sock;
@@ -63,5 +64,25 @@ class Netlink {
 
   std::unique_ptr<nl_sock, void (*)(nl_sock*)> socket_;
 };
+
+// A netlink socket for what the kernel announces. It never waits. Not thread-safe.
+class NetlinkListener {
+ public:
+  // Fails unless the kernel has at least one of the multicast groups.
+  static Result<NetlinkListener> Open(int protocol, std::initializer_list<int> groups);
+
+  int fd() const { return fd_.get(); }
+
+  // Hands over each datagram that waits. False if the kernel had to drop some.
+  bool Drain(const std::function<void(ByteView)>& take);
+
+ private:
+  explicit NetlinkListener(Fd fd) : fd_(std::move(fd)) {}
+
+  Fd fd_;
+};
+
+// The type and payload of each message in a datagram.
+std::vector<std::pair<int, ByteView>> MessagesIn(ByteView datagram);
 
 }  // namespace portcap

@@ -3,7 +3,7 @@ load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 package(default_visibility = [
     "//addr:__pkg__",
     "//cma:__subpackages__",
-    "//consumer:__pkg__",
+    "//consumer:__subpackages__",
     "//fabric:__subpackages__",
     "//provider:__pkg__",
     "//tests:__subpackages__",
@@ -16,6 +16,7 @@ portcap_library(
     name = "capabilities",
     srcs = [
         "classify.cc",
+        "events.cc",
         "identifiers.cc",
         "link.cc",
         "port.cc",
@@ -23,6 +24,7 @@ portcap_library(
     hdrs = [
         "caps.h",
         "classify.h",
+        "events.h",
         "identifiers.h",
         "link.h",
         "port.h",
@@ -40,12 +42,13 @@ portcap_library(
     ],
 )
 
-# Fills the table from nldev and sysfs.
+# Fills the table from nldev and sysfs, and hears when it changes.
 portcap_library(
     name = "sources",
     srcs = [
         "device_reader.cc",
         "nldev.cc",
+        "notifier.cc",
         "read_links.cc",
         "read_table.cc",
         "sysfs.cc",
@@ -54,10 +57,12 @@ portcap_library(
     hdrs = [
         "device_reader.h",
         "nldev.h",
+        "notifier.h",
         "read_links.h",
         "read_table.h",
         "sysfs.h",
         "sysfs_values.h",
+        "verbs_access.h",
     ],
     deps = [
         ":capabilities",
@@ -72,6 +77,7 @@ portcap_library(
     hdrs = ["verbs_probe.h"],
     deps = [
         ":sources",
+        "//base/thread",
         "@ibverbs",
     ],
 )

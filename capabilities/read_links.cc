@@ -39,6 +39,7 @@ Link ParseLink(ByteView message) {
             .kind = info.Text(IFLA_INFO_KIND).value_or(""),
             .arp_type = FromNumber<ArpType>(header.ifi_type),
             .up = (header.ifi_flags & IFF_UP) != 0,
+            .carrier = (header.ifi_flags & IFF_RUNNING) != 0,
             .mtu = attributes.Get<int>(IFLA_MTU).value_or(0),
             .address = AddressIn(attributes, IFLA_ADDRESS),
             .broadcast = AddressIn(attributes, IFLA_BROADCAST),
@@ -70,6 +71,10 @@ Link ReadLink(const SysfsDirectory& directory, const std::string& name) {
             .mtu = number("mtu"),
             .address = address("address"),
             .broadcast = address("broadcast")};
+  // The file of flags lacks IFF_RUNNING. A driver that keeps no state leaves it "unknown".
+  if (const Result<std::string> state = directory.Text("operstate")) {
+    link.carrier = link.up && (*state == "up" || *state == "unknown");
+  }
   for (const std::string& entry : directory.List().value_or({})) {
     if (entry != "master" && !entry.starts_with("lower_")) continue;
     const Result<int> other = (directory / entry).Number("ifindex");
@@ -80,18 +85,20 @@ Link ReadLink(const SysfsDirectory& directory, const std::string& name) {
 
 }  // namespace
 
-Result<std::vector<Link>> ReadLiveLinks(Netlink& rtnetlink) {
+Result<std::vector<Bytes>> DumpLinks(Netlink& rtnetlink) {
   const ifinfomsg all{};
   // Counters make the kernel call into every driver.
   const std::uint32_t filter = RTEXT_FILTER_SKIP_STATS;
+  return rtnetlink.Ask({.type = RTM_GETLINK,
+                        .dump = true,
+                        .header = BytesOf(all),
+                        .attributes = {{IFLA_EXT_MASK, BytesOf(filter)}}});
+}
+
+Result<std::vector<Link>> ReadLiveLinks(Netlink& rtnetlink) {
   std::vector<Link> links;
-  for (const Bytes& message :
-       PORTCAP_TRY(rtnetlink.Ask({.type = RTM_GETLINK,
-                                  .dump = true,
-                                  .header = BytesOf(all),
-                                  .attributes = {{IFLA_EXT_MASK, BytesOf(filter)}}}))) {
+  for (const Bytes& message : PORTCAP_TRY(DumpLinks(rtnetlink)))
     links.push_back(ParseLink(message));
-  }
   std::ranges::sort(links, {}, &Link::index);
   return links;
 }

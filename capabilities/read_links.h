@@ -13,4 +13,7 @@ namespace portcap {
 Result<std::vector<Link>> ReadLiveLinks(Netlink& rtnetlink);
 std::vector<Link> ReadSysrootLinks(const std::filesystem::path& root, Duration timeout);
 
+// The RTM_NEWLINK message of each link.
+Result<std::vector<Bytes>> DumpLinks(Netlink& rtnetlink);
+
 }  // namespace portcap

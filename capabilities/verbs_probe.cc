@@ -1,10 +1,13 @@
 #include "portcap/capabilities/verbs_probe.h"
 
+#include <fcntl.h>
 #include <infiniband/verbs.h>
 
 #include <cerrno>
 #include <memory>
 #include <mutex>
+
+#include "portcap/base/thread/fork.h"
 
 namespace portcap {
 namespace {
@@ -13,7 +16,10 @@ class DeviceList {
  public:
   // Lists on first use, which puts a hang in libibverbs under the reader's time limit too.
   ibv_device* Find(const std::string& name) {
-    std::call_once(listed_, [&] { devices_.reset(ibv_get_device_list(nullptr)); });
+    std::call_once(listed_, [&] {
+      const NoFork no_fork;  // A child would find libibverbs' lock held for good.
+      devices_.reset(ibv_get_device_list(nullptr));
+    });
     for (ibv_device** device = devices_.get(); device != nullptr && *device != nullptr; ++device) {
       if (name == ibv_get_device_name(*device)) return *device;
     }
@@ -47,14 +53,20 @@ Error CallFailed(const std::string& function, int os_error) {
   return error;
 }
 
-Result<VerbsFacts> Probe(ibv_device* device) {
+using Context = std::unique_ptr<ibv_context, int (*)(ibv_context*)>;
+
+Result<Context> Open(ibv_device* device) {
   if (device == nullptr) {
     return Error{.code = ErrorCode::kUnavailable,
                  .cause = "libibverbs has no provider for it; is ibverbs-providers installed?"};
   }
-  const std::unique_ptr<ibv_context, int (*)(ibv_context*)> context(ibv_open_device(device),
-                                                                    ibv_close_device);
+  Context context(ibv_open_device(device), ibv_close_device);
   if (const int error = errno; !context) return CallFailed("ibv_open_device", error);
+  return context;
+}
+
+Result<VerbsFacts> Probe(ibv_device* device) {
+  const Context context = PORTCAP_TRY(Open(device));
   ibv_device_attr limits{};
   if (const int error = ibv_query_device(context.get(), &limits)) {
     return CallFailed("ibv_query_device", error);
@@ -75,12 +87,43 @@ Result<VerbsFacts> Probe(ibv_device* device) {
   return facts;
 }
 
+class AsyncEvents final : public DeviceListener {
+ public:
+  explicit AsyncEvents(Context context) : context_(std::move(context)) {
+    fcntl(context_->async_fd, F_SETFL, O_NONBLOCK);
+  }
+
+  int fd() const override { return context_->async_fd; }
+
+  bool Drain(std::vector<PortReport>& reports) override {
+    ibv_async_event event{};
+    while (ibv_get_async_event(context_.get(), &event) == 0) {
+      ibv_ack_async_event(&event);
+      if (event.event_type == IBV_EVENT_DEVICE_FATAL) return false;
+      const bool up = event.event_type == IBV_EVENT_PORT_ACTIVE;
+      if (!up && event.event_type != IBV_EVENT_PORT_ERR) continue;
+      const Port port{.device = {.name = ibv_get_device_name(context_->device)},
+                      .number = event.element.port_num};
+      reports.push_back({port.Name(), up});
+    }
+    return errno == EAGAIN;
+  }
+
+ private:
+  const Context context_;
+  // A child's copies would hold up the device's removal, and nobody there listens.
+  const CloseOnFork commands_{context_->cmd_fd};
+  const CloseOnFork events_{context_->async_fd};
+};
+
 }  // namespace
 
-VerbsProbe MakeVerbsProbe() {
-  return [list = std::make_shared<DeviceList>()](const std::string& name) {
-    return Probe(list->Find(name));
-  };
+VerbsAccess MakeVerbsProbe() {
+  const auto list = std::make_shared<DeviceList>();
+  return {.probe = [list](const std::string& name) { return Probe(list->Find(name)); },
+          .listen = [list](const std::string& name) -> Result<std::unique_ptr<DeviceListener>> {
+            return std::make_unique<AsyncEvents>(PORTCAP_TRY(Open(list->Find(name))));
+          }};
 }
 
 }  // namespace portcap

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "portcap/capabilities/read_table.h"
+#include "portcap/capabilities/verbs_access.h"
 
 namespace portcap {
 
-// A probe through libibverbs. It lists the devices once, so make a new one for each table.
-VerbsProbe MakeVerbsProbe();
+// Through libibverbs. It lists the devices once, so make a new one for each table.
+VerbsAccess MakeVerbsProbe();
 
 }  // namespace portcap

@@ -71,10 +71,10 @@ portcap_library(
     ],
     deps = [
         ":qp_table",
-        ":quiet_thread",
         ":uplink",
         ":wiring",
         "//addr:host_source",
+        "//base/thread",
         "//cma",
         "//ucma",
         "//ucma:server",
@@ -98,13 +98,6 @@ portcap_test(
         ":qp_table",
         "//base:testing",
     ],
-)
-
-portcap_library(
-    name = "quiet_thread",
-    hdrs = ["quiet_thread.h"],
-    linkopts = ["-pthread"],
-    deps = ["//base"],
 )
 
 portcap_library(

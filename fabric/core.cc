@@ -37,11 +37,12 @@ class Core::Node final : public cma::Network {
         state_(described.host),
         manager_(core.timeline_, *this, state_.Show(), described.settings, core.seeds_.Next()),
         server_(manager_) {
-    core_.data_plane_.SetHost(place_, manager_.host());
+    ShowHost();
   }
 
   cma::Manager& manager() { return manager_; }
   ucma::Server& server() { return server_; }
+  HostFeed& feed() { return feed_; }
 
   // As on Linux, the ids of a device that is being removed can still send their last message.
   void Apply(const Change& change) {
@@ -54,7 +55,7 @@ class Core::Node final : public cma::Network {
       core_.topology_.SetState(place_, port, state_.IsPresent(port));
     }
     core_.topology_.SetSilent(place_, state_.silent());
-    core_.data_plane_.SetHost(place_, manager_.host());
+    ShowHost();
   }
 
   void AddTo(Census& census) const {
@@ -91,6 +92,11 @@ class Core::Node final : public cma::Network {
   }
 
  private:
+  void ShowHost() {
+    core_.data_plane_.SetHost(place_, manager_.host());
+    feed_.Publish(manager_.host());
+  }
+
   const Station& StationOf(const Port& port) const {
     return core_.topology_.StationOf(place_, port);
   }
@@ -98,6 +104,7 @@ class Core::Node final : public cma::Network {
   Core& core_;
   const std::size_t place_;
   HostState state_;
+  HostFeed feed_;
   cma::Manager manager_;
   ucma::Server server_;
 };
@@ -124,6 +131,8 @@ ucma::Server& Core::ServerOf(std::size_t host) { return nodes_[host]->server(); 
 const std::shared_ptr<const Host>& Core::HostNow(std::size_t host) const {
   return nodes_[host]->manager().host();
 }
+
+HostFeed& Core::FeedOf(std::size_t host) { return nodes_[host]->feed(); }
 
 bool Core::HasListener(std::size_t host) const { return nodes_[host]->manager().HasListener(); }
 

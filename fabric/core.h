@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "portcap/addr/host_feed.h"
 #include "portcap/cma/manager.h"
 #include "portcap/fabric/census.h"
 #include "portcap/fabric/data_plane.h"
@@ -31,6 +32,7 @@ class Core {
   // A host is known by its place in the description.
   ucma::Server& ServerOf(std::size_t host);
   const std::shared_ptr<const Host>& HostNow(std::size_t host) const;
+  HostFeed& FeedOf(std::size_t host);
   bool HasListener(std::size_t host) const;
 
   // Those of the port's device. Fails if the port is unknown, or its device has been removed.

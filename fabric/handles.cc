@@ -91,7 +91,17 @@ class FabricHostSource final : public HostSource {
       : runtime_(std::move(runtime)), host_(host) {}
 
   Result<std::shared_ptr<const Host>> Current() override {
-    return runtime_->TakeTurn()->HostNow(host_);
+    return runtime_->TakeTurn()->FeedOf(host_).host();
+  }
+
+  Result<std::shared_ptr<const Latch>> NextChange() override {
+    return runtime_->TakeTurn()->FeedOf(host_).NextChange();
+  }
+
+  std::vector<PortEvent> EventsBetween(const std::shared_ptr<const Host>& before,
+                                       const std::shared_ptr<const Host>& after) override {
+    auto events = runtime_->TakeTurn()->FeedOf(host_).Recall(before, after);
+    return events ? *std::move(events) : HostSource::EventsBetween(before, after);
   }
 
  private:

@@ -64,6 +64,7 @@ void HostState::SetLink(std::string_view port_name, bool up) {
   const auto unplugged = infiniband ? PhysicalState::kPolling : PhysicalState::kDisabled;
   port.state = up ? PortState::kActive : PortState::kDown;
   port.physical_state = up ? PhysicalState::kLinkUp : unplugged;
+  FollowWithCarriers(whole_, port);
   if (!infiniband) return;
   const int known = port.sm_lid > 0 ? *port.sm_lid : kUsualSmLid;
   const int sm_lid = sm_lids_.emplace(port_name, known).first->second;

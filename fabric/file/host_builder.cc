@@ -110,6 +110,7 @@ void HostBuilder::AddLoopback() {
 int HostBuilder::AddLink(Link link) {
   link.index = NextIndex();
   link.up = true;
+  link.carrier = true;
   host_.links.push_back(link);
   if (link.arp_type && link.mtu >= kLeastIpv6Mtu) {
     AddAddress(link.index, {IpAddress::FromGid(LinkLocalOf(link)), 64});

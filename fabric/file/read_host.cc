@@ -76,6 +76,7 @@ Result<HostDescription> ReadDescribedHost(const Node& node, HostBuilder builder,
     PORTCAP_TRY(network.ReadRoute(item));
   }
   described.host = std::move(builder).Finish();
+  for (const Port& port : described.host.table.ports) FollowWithCarriers(described.host, port);
   return described;
 }
 

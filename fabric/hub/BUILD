@@ -36,8 +36,8 @@ portcap_library(
     deps = [
         ":protocol",
         "//addr:snapshot",
+        "//base/thread",
         "//fabric",
-        "//fabric:quiet_thread",
     ],
 )
 
@@ -59,9 +59,10 @@ portcap_library(
     deps = [
         ":protocol",
         "//addr:host_source",
+        "//addr:simulated",
         "//addr:snapshot",
+        "//base/thread",
         "//fabric:no_cancel",
-        "//fabric:quiet_thread",
         "//ucma",
         "//ucma:pointers",
     ],

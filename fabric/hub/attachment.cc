@@ -6,6 +6,8 @@
 
 #include <cerrno>
 
+#include "portcap/addr/host_feed.h"
+#include "portcap/addr/simulated.h"
 #include "portcap/addr/snapshot.h"
 #include "portcap/fabric/hub/channels.h"
 
@@ -48,6 +50,22 @@ class Attachment::State final : public Line::Handler, public Uplink, public Host
     return host();
   }
 
+  Result<std::shared_ptr<const Latch>> NextChange() override {
+    if (line_.disowned()) return nullptr;
+    return feed_.NextChange();
+  }
+
+  std::vector<PortEvent> EventsBetween(const std::shared_ptr<const Host>& before,
+                                       const std::shared_ptr<const Host>& after) override {
+    auto events = line_.disowned() ? std::nullopt : feed_.Recall(before, after);
+    return events ? *std::move(events) : HostSource::EventsBetween(before, after);
+  }
+
+  void Subscribe(Fd socket) {
+    const std::scoped_lock lock(subscribers_mutex_);
+    subscribers_.push_back(std::move(socket));
+  }
+
   void SetListener(Listener* listener) override {
     if (line_.disowned()) return;
     const std::scoped_lock lock(listener_mutex_);
@@ -55,9 +73,7 @@ class Attachment::State final : public Line::Handler, public Uplink, public Host
   }
 
   std::shared_ptr<const Host> host() const override {
-    if (line_.disowned()) return bare_host_;
-    const std::scoped_lock lock(host_mutex_);
-    return host_;
+    return line_.disowned() ? bare_host_ : feed_.host();
   }
 
   PortOptions OptionsOf(const Port& port) const override {
@@ -108,12 +124,22 @@ class Attachment::State final : public Line::Handler, public Uplink, public Host
   }
 
   void SetHost(const std::shared_ptr<const Host>& now) {
-    std::shared_ptr<const Host> before;
-    {
-      const std::scoped_lock lock(host_mutex_);
-      before = std::exchange(host_, now);
-    }
+    const std::shared_ptr<const Host> before = feed_.host();
+    const std::vector<PortEvent> events = feed_.Publish(now);
     Tell([&](Listener& listener) { listener.OnHostChanged(*before, *now); });
+    for (const PortEvent& event : events) {
+      if (event.type == PortEventType::kPortUp) Announce(kPortUpMark + event.Name());
+      if (event.type == PortEventType::kPortDown) Announce(kPortDownMark + event.Name());
+    }
+    Announce({kChangeMark});
+  }
+
+  // A subscriber with no room misses it, but has enough waiting to make it look at the host.
+  void Announce(const std::string& notice) {
+    const std::scoped_lock lock(subscribers_mutex_);
+    std::erase_if(subscribers_, [&](const Fd& socket) {
+      return send(socket.get(), notice.data(), notice.size(), MSG_NOSIGNAL) < 0 && errno != EAGAIN;
+    });
   }
 
   template <typename Call>
@@ -129,8 +155,10 @@ class Attachment::State final : public Line::Handler, public Uplink, public Host
   hub::Welcome welcome_;
   std::shared_ptr<const Host> bare_host_;
 
-  mutable std::mutex host_mutex_;
-  std::shared_ptr<const Host> host_;  // Guarded by host_mutex_.
+  HostFeed feed_;
+
+  std::mutex subscribers_mutex_;
+  std::vector<Fd> subscribers_;  // Guarded by subscribers_mutex_.
 
   // Held while the listener runs, which may let go of its last owner.
   std::recursive_mutex listener_mutex_;
@@ -173,6 +201,16 @@ std::shared_ptr<ChannelSource> Attachment::channels() {
 }
 
 std::shared_ptr<HostSource> Attachment::host_source() { return {shared_from_this(), state_.get()}; }
+
+Result<Fd> Attachment::OpenChanges() {
+  if (state_->line().disowned()) return SystemError("watch the parent's host", EACCES);
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data()) != 0) {
+    return SystemError("make a socket pair", errno);
+  }
+  state_->Subscribe(Fd(ends[0]));
+  return Fd(ends[1]);
+}
 
 std::shared_ptr<Uplink> Attachment::uplink() { return {shared_from_this(), state_.get()}; }
 

@@ -31,6 +31,9 @@ class Attachment : public std::enable_shared_from_this<Attachment> {
   std::shared_ptr<HostSource> host_source();
   std::shared_ptr<Uplink> uplink();
 
+  // The socket that kSimulatedChangesPath stands for. It never blocks.
+  Result<Fd> OpenChanges();
+
   // The IP addresses of all hosts, other than loopback ones. The scope is ignored.
   bool IsFabricAddress(const IpAddress& address) const;
 

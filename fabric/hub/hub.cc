@@ -9,8 +9,8 @@
 #include <cerrno>
 #include <condition_variable>
 
+#include "portcap/base/thread/quiet_thread.h"
 #include "portcap/fabric/hub/guest.h"
-#include "portcap/fabric/quiet_thread.h"
 #include "portcap/fabric/validate.h"
 
 namespace portcap::fabric {

@@ -3,7 +3,7 @@
 #include <cerrno>
 #include <condition_variable>
 
-#include "portcap/fabric/quiet_thread.h"
+#include "portcap/base/thread/quiet_thread.h"
 
 namespace portcap::fabric::hub {
 namespace {

@@ -1,4 +1,4 @@
-// libc's file calls. They answer for two paths, and pass all else straight on.
+// libc's file calls. They answer for a few paths, and pass all else straight on.
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -38,12 +38,29 @@ int OpenHostSnapshot(int flags) {
   return fd;
 }
 
+int OpenChanges() {
+  const Attached* attached = Attach();
+  if (attached == nullptr) return -1;
+  const NoCancel no_cancel;
+  const Result<Fd> socket = attached->attachment->OpenChanges();
+  return socket ? fcntl(socket->get(), F_DUPFD_CLOEXEC, 0) : FailWith(socket.error().os_error);
+}
+
+int CatchUp(int flags) {
+  const Attached* attached = Attach();
+  if (attached == nullptr) return -1;
+  std::ignore = attached->attachment->host_source()->Current();
+  return open("/dev/null", flags);
+}
+
 // Empty for a path that is not ours.
 std::optional<int> OpenOurs(const char* path, int flags) {
   const char* volatile checked = path;  // libc declares it non-null, yet answers null with EFAULT.
   if (checked == nullptr) return std::nullopt;
   if (path == kCmPath) return CmFile::Open(flags);
   if (path == std::string_view(kSimulatedHostPath)) return OpenHostSnapshot(flags);
+  if (path == std::string_view(kSimulatedChangesPath)) return OpenChanges();
+  if (path == std::string_view(kSimulatedCatchUpPath)) return CatchUp(flags & O_CLOEXEC);
   return std::nullopt;
 }
 

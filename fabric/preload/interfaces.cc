@@ -40,7 +40,7 @@ unsigned FlagsOf(const Host& host, const Link& link) {
   });
   unsigned flags = IsLoopback(link) ? IFF_LOOPBACK : IFF_BROADCAST | IFF_MULTICAST;
   if (link.up) flags |= IFF_UP;
-  if (link.up && !no_carrier) flags |= IFF_RUNNING;
+  if (link.carrier.value_or(link.up && !no_carrier)) flags |= IFF_RUNNING;
   return flags;
 }
 

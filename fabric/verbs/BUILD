@@ -56,8 +56,8 @@ portcap_library(
     ],
     linkopts = ["-pthread"],
     deps = [
+        "//base/thread",
         "//fabric:no_cancel",
-        "//fabric:quiet_thread",
         "//fabric:uplink",
         "//provider:interfaces",
     ],

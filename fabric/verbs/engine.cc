@@ -1,6 +1,6 @@
 #include "portcap/fabric/verbs/engine.h"
 
-#include "portcap/fabric/quiet_thread.h"
+#include "portcap/base/thread/quiet_thread.h"
 
 namespace portcap::fabric::verbs {
 

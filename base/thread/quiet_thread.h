@@ -9,7 +9,7 @@
 
 #include "portcap/base/result.h"
 
-namespace portcap::fabric {
+namespace portcap {
 
 // A thread that takes none of the program's signals.
 inline Result<std::thread> StartQuietThread(std::function<void()> run) {
@@ -27,10 +27,10 @@ inline Result<std::thread> StartQuietThread(std::function<void()> run) {
   try {
     return std::thread(std::move(run));
   } catch (const std::system_error& failure) {
-    Error error = SystemError("start a thread for the fabric", failure.code().value());
+    Error error = SystemError("start a thread", failure.code().value());
     error.remedy = "raise the limit on processes (ulimit -u)";
     return error;
   }
 }
 
-}  // namespace portcap::fabric
+}  // namespace portcap

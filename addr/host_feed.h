@@ -1,0 +1,48 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "portcap/addr/host.h"
+#include "portcap/base/latch.h"
+#include "portcap/capabilities/events.h"
+
+namespace portcap {
+
+// What a changing HostSource keeps: the latest Host, the latch for the next, and recent events.
+// Thread-safe.
+class HostFeed {
+ public:
+  static constexpr std::size_t kChangesRemembered = 256;
+
+  // Null before the first is published.
+  std::shared_ptr<const Host> host() const;
+
+  // Returns the events that lead to it. A host that is like the last, with no event in `reports`,
+  // is dropped and sets no latch.
+  std::vector<PortEvent> Publish(std::shared_ptr<const Host> now,
+                                 std::span<const PortReport> reports = {});
+
+  Result<std::shared_ptr<const Latch>> NextChange();
+
+  // The events between two results of host(). Empty if they are not remembered.
+  std::optional<std::vector<PortEvent>> Recall(const std::shared_ptr<const Host>& before,
+                                               const std::shared_ptr<const Host>& after) const;
+
+ private:
+  struct Change {
+    std::weak_ptr<const Host> result;
+    std::vector<PortEvent> events;
+  };
+
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Host> host_;  // Guarded by mutex_, like all below.
+  std::shared_ptr<Latch> next_;       // Null until someone asks.
+  std::deque<Change> changes_;
+};
+
+}  // namespace portcap
