@@ -13,15 +13,46 @@ Result<Owned<T>> Domain::Own(T* object, int (*release)(T*), std::string_view act
   return SystemError(fmt::format("{} {}", action, name_), os_error);
 }
 
-Result<std::shared_ptr<Domain>> Domain::Open(const Provider& provider, const Port& port) {
-  const Device& device = port.device;
-  const auto verbs = provider.Query<BaseVerbs>({device.name.c_str(), port.number});
+Result<std::shared_ptr<Domain>> Domain::WithVerbs(const Provider& provider, const Port& port,
+                                                  std::shared_ptr<const void> provider_owner) {
+  const PortName name{port.device.name.c_str(), port.number};
+  const auto verbs = provider.Query<BaseVerbs>(name);
   if (!verbs) {
     return Error{.code = ErrorCode::kUnsupported,
                  .cause = "the provider does not offer the base verbs interface for " + port.Name(),
                  .remedy = "use a provider that was built for this portcap"};
   }
-  std::shared_ptr<Domain> domain(new Domain(*verbs, device.name));
+  std::shared_ptr<Domain> domain(new Domain);
+  domain->provider_owner_ = std::move(provider_owner);
+  domain->verbs_ = *verbs;
+  domain->ece_verbs_ = provider.Query<EceVerbs>(name).value_or(EceVerbs{});
+  domain->name_ = port.device.name;
+  return domain;
+}
+
+Result<std::shared_ptr<Domain>> Domain::Borrow(const Provider& provider, const Port& port,
+                                               ibv_pd* pd,
+                                               std::shared_ptr<const void> provider_owner) {
+  const std::string_view lender = pd->context->device->name;
+  if (lender != port.device.name) {
+    return Error{
+        .code = ErrorCode::kInvalidArgument,
+        .cause = fmt::format("the PD given is of {}, but the path is over {}", lender, port.Name()),
+        .remedy = fmt::format("give a PD of {}, or none", port.device.name)};
+  }
+  std::shared_ptr<Domain> domain =
+      PORTCAP_TRY(WithVerbs(provider, port, std::move(provider_owner)));
+  domain->context_ = Lent(pd->context);
+  domain->pd_ = Lent(pd);
+  return domain;
+}
+
+Result<std::shared_ptr<Domain>> Domain::Open(const Provider& provider, const Port& port,
+                                             std::shared_ptr<const void> provider_owner) {
+  const Device& device = port.device;
+  std::shared_ptr<Domain> domain =
+      PORTCAP_TRY(WithVerbs(provider, port, std::move(provider_owner)));
+  const BaseVerbs* verbs = &domain->verbs_;
   auto context = domain->Own(verbs->open_device(provider.self, device.name.c_str()),
                              verbs->close_device, "open");
   if (!context && device.why_not_open) {
@@ -55,6 +86,11 @@ Result<Owned<ibv_cq>> Domain::CreateCq(int entries, ibv_comp_channel* channel) c
 
 Result<Owned<ibv_qp>> Domain::CreateQp(ibv_qp_init_attr attributes) const {
   return Own(verbs_.create_qp(pd_.get(), &attributes), verbs_.destroy_qp, "create a queue pair on");
+}
+
+Result<Owned<ibv_ah>> Domain::CreateAh(ibv_ah_attr address) const {
+  return Own(verbs_.create_ah(pd_.get(), &address), verbs_.destroy_ah,
+             "create an address handle on");
 }
 
 }  // namespace portcap

@@ -17,26 +17,47 @@ namespace portcap {
 template <typename T>
 using Owned = std::unique_ptr<T, int (*)(T*)>;
 
+// One that stays its lender's.
+template <typename T>
+Owned<T> Lent(T* object) {
+  return {object, [](T*) { return 0; }};
+}
+
 // An open device with a protection domain. It must outlive what it makes. Thread-safe.
 class Domain {
  public:
-  static Result<std::shared_ptr<Domain>> Open(const Provider& provider, const Port& port);
+  // The domain keeps `provider_owner` for as long as it needs the provider.
+  static Result<std::shared_ptr<Domain>> Open(const Provider& provider, const Port& port,
+                                              std::shared_ptr<const void> provider_owner = {});
+
+  // Over a PD that stays the caller's. One of another device than the port's is refused.
+  static Result<std::shared_ptr<Domain>> Borrow(const Provider& provider, const Port& port,
+                                                ibv_pd* pd,
+                                                std::shared_ptr<const void> provider_owner);
 
   const BaseVerbs& verbs() const { return verbs_; }
+  const EceVerbs& ece_verbs() const { return ece_verbs_; }
+  ibv_pd* pd() const { return pd_.get(); }
 
   Result<Owned<ibv_mr>> Register(std::span<std::byte> memory, int access) const;
   Result<Owned<ibv_comp_channel>> CreateCompletionChannel() const;
   Result<Owned<ibv_cq>> CreateCq(int entries, ibv_comp_channel* channel) const;
   Result<Owned<ibv_qp>> CreateQp(ibv_qp_init_attr attributes) const;
+  Result<Owned<ibv_ah>> CreateAh(ibv_ah_attr address) const;
 
  private:
-  Domain(const BaseVerbs& verbs, std::string name) : verbs_(verbs), name_(std::move(name)) {}
+  Domain() = default;
+
+  static Result<std::shared_ptr<Domain>> WithVerbs(const Provider& provider, const Port& port,
+                                                   std::shared_ptr<const void> provider_owner);
 
   // Takes what a verb returned, or its errno.
   template <typename T>
   Result<Owned<T>> Own(T* object, int (*release)(T*), std::string_view action) const;
 
+  std::shared_ptr<const void> provider_owner_;
   BaseVerbs verbs_;
+  EceVerbs ece_verbs_;
   std::string name_;
   Owned<ibv_context> context_{nullptr, nullptr};
   Owned<ibv_pd> pd_{nullptr, nullptr};

@@ -56,6 +56,8 @@ constexpr BaseVerbs kBaseVerbs{
     .create_ah = ibv_create_ah,
     .destroy_ah = ibv_destroy_ah};
 
+constexpr EceVerbs kEceVerbs{.query_ece = ibv_query_ece, .set_ece = ibv_set_ece};
+
 constexpr XrcVerbs kXrcVerbs{.open_xrcd = ibv_open_xrcd,
                              .close_xrcd = ibv_close_xrcd,
                              .create_srq_ex = ibv_create_srq_ex,
@@ -74,6 +76,7 @@ bool HasXrc(const PortName& port) {
 
 const void* QueryInterface(void* /*self*/, const InterfaceGuid* guid, const PortName* port) {
   if (*guid == BaseVerbs::kGuid) return &kBaseVerbs;
+  if (*guid == EceVerbs::kGuid) return &kEceVerbs;
   return *guid == XrcVerbs::kGuid && HasXrc(*port) ? &kXrcVerbs : nullptr;
 }
 

@@ -54,6 +54,15 @@ struct BaseVerbs {
   int (*destroy_ah)(ibv_ah*) = Unsupported{};
 };
 
+// Enhanced connection establishment. A device without it answers EOPNOTSUPP.
+struct EceVerbs {
+  static constexpr InterfaceGuid kGuid{{0x3e, 0xa9, 0x64, 0x17, 0xd0, 0x8c, 0x4b, 0x25, 0x97, 0x4f,
+                                        0xb1, 0x0a, 0x6e, 0x83, 0xc5, 0x5d}};
+
+  int (*query_ece)(ibv_qp*, ibv_ece*) = Unsupported{};
+  int (*set_ece)(ibv_qp*, ibv_ece*) = Unsupported{};
+};
+
 // Offered only for a port that has XRC. Its SRQs and QPs are changed and destroyed through
 // BaseVerbs.
 struct XrcVerbs {

@@ -15,7 +15,6 @@ namespace {
 // Events say which id they are for, so the uid carries nothing. But the kernel drops those of 0.
 constexpr std::uint64_t kUid = 1;
 constexpr std::uint32_t kNoDevice = std::numeric_limits<std::uint32_t>::max();
-constexpr std::uint8_t kMostRetries = 7;
 
 // `action` completes "cannot ...".
 template <Plain Command>
@@ -42,6 +41,8 @@ __kernel_sockaddr_storage ToAbi(const sockaddr_storage& address) {
   return Load<__kernel_sockaddr_storage>(BytesOf(address));
 }
 
+rdma_ucm_ece ToAbi(const Ece& ece) { return {.vendor_id = ece.vendor, .attr_mod = ece.options}; }
+
 // The CMA refuses a time limit of zero.
 std::uint32_t TimeLimit(const Deadline& deadline) {
   return static_cast<std::uint32_t>(std::max(deadline.RemainingMilliseconds(), 1));
@@ -60,10 +61,11 @@ Result<void> SetPrivateData(Message& message, ByteView data) {
 
 Result<rdma_ucm_conn_param> ToAbi(const CmParameters& parameters) {
   rdma_ucm_conn_param abi{.qp_num = parameters.qp_number,
+                          .srq = parameters.uses_srq,
                           .responder_resources = parameters.responder_resources,
                           .initiator_depth = parameters.initiator_depth,
-                          .retry_count = kMostRetries,
-                          .rnr_retry_count = kMostRetries,
+                          .retry_count = parameters.retries,
+                          .rnr_retry_count = parameters.not_ready_retries,
                           .valid = 1};
   PORTCAP_TRY(SetPrivateData(abi, parameters.private_data));
   return abi;
@@ -78,26 +80,43 @@ CmEvent FromAbi(const rdma_ucm_event_resp& event) {
           .parameters = {.qp_number = peer.qp_num,
                          .initiator_depth = peer.initiator_depth,
                          .responder_resources = peer.responder_resources,
-                         .private_data = {data.begin(), data.end()}}};
+                         .retries = peer.retry_count,
+                         .not_ready_retries = peer.rnr_retry_count,
+                         .uses_srq = peer.srq != 0,
+                         .ece = {event.ece.vendor_id, event.ece.attr_mod},
+                         .private_data = {data.begin(), data.end()}},
+          .datagram = {event.param.ud.qkey, event.param.ud.ah_attr}};
 }
 
 }  // namespace
 
+Result<std::optional<CmEvent>> TakeEvent(Channel& channel) {
+  // Not through Run, since finding none is usual and should not cost an Error.
+  struct Request {
+    rdma_ucm_cmd_hdr header;
+    rdma_ucm_get_event command;
+  };
+  rdma_ucm_event_resp event{};
+  const Request request{{RDMA_USER_CM_CMD_GET_EVENT, sizeof request.command, sizeof event}, {}};
+  const int os_error = channel.Execute(BytesOf(request), WritableBytesOf(event));
+  if (os_error == EAGAIN) return std::nullopt;
+  if (os_error != 0) return SystemError("read an rdma_cm event", os_error);
+  return FromAbi(event);
+}
+
 Result<std::optional<CmEvent>> AwaitEvent(Channel& channel, const Deadline& deadline) {
   do {
-    rdma_ucm_event_resp event{};
-    const Result<void> read = Run(channel, "read an rdma_cm event", RDMA_USER_CM_CMD_GET_EVENT,
-                                  rdma_ucm_get_event{}, WritableBytesOf(event));
-    if (read) return FromAbi(event);
-    if (read.error().os_error != EAGAIN) return read.error();
+    if (std::optional<CmEvent> event = PORTCAP_TRY(TakeEvent(channel))) return event;
   } while (PORTCAP_TRY(WaitReadable({channel.ready_fd()}, deadline)));
   return std::nullopt;
 }
 
-Result<CmId> CmId::Create(std::shared_ptr<Channel> channel) {
+Result<CmId> CmId::Create(std::shared_ptr<Channel> channel, PortSpace space) {
+  const rdma_ucm_create_id command{.uid = kUid,
+                                   .ps = space == PortSpace::kTcp ? RDMA_PS_TCP : RDMA_PS_UDP};
   rdma_ucm_create_id_resp created{};
-  PORTCAP_TRY(Run(*channel, "create an rdma_cm id", RDMA_USER_CM_CMD_CREATE_ID,
-                  rdma_ucm_create_id{.uid = kUid, .ps = RDMA_PS_TCP}, WritableBytesOf(created)));
+  PORTCAP_TRY(Run(*channel, "create an rdma_cm id", RDMA_USER_CM_CMD_CREATE_ID, command,
+                  WritableBytesOf(created)));
   return CmId(std::move(channel), created.id);
 }
 
@@ -127,11 +146,22 @@ Result<void> CmId::MigrateTo(std::shared_ptr<Channel> channel) {
   return {};
 }
 
-Result<void> CmId::RestrictToFamily() {
-  const int on = 1;
-  const rdma_ucm_set_option command{
-      .id = id_, .level = RDMA_OPTION_ID, .optname = RDMA_OPTION_ID_AFONLY, .optlen = sizeof on};
-  return Run(*channel_, "set an option", RDMA_USER_CM_CMD_SET_OPTION, command, {}, BytesOf(on));
+Result<void> CmId::SetOption(std::uint32_t name, ByteView value) {
+  const rdma_ucm_set_option command{.id = id_,
+                                    .level = RDMA_OPTION_ID,
+                                    .optname = name,
+                                    .optlen = static_cast<std::uint32_t>(value.size())};
+  return Run(*channel_, "set an option", RDMA_USER_CM_CMD_SET_OPTION, command, {}, value);
+}
+
+Result<void> CmId::RestrictToFamily() { return SetOption(RDMA_OPTION_ID_AFONLY, BytesOf(1)); }
+
+Result<void> CmId::SetTypeOfService(std::uint8_t type) {
+  return SetOption(RDMA_OPTION_ID_TOS, BytesOf(type));
+}
+
+Result<void> CmId::SetAckTimeout(std::uint8_t time_code) {
+  return SetOption(RDMA_OPTION_ID_ACK_TIMEOUT, BytesOf(time_code));
 }
 
 Result<void> CmId::Bind(const sockaddr_storage& address) {
@@ -163,17 +193,26 @@ Result<void> CmId::ResolveRoute(const Deadline& deadline) {
 Result<void> CmId::Connect(const CmParameters& parameters) {
   const rdma_ucm_conn_param offer = PORTCAP_TRY(ToAbi(parameters));
   return Run(*channel_, "connect", RDMA_USER_CM_CMD_CONNECT,
-             rdma_ucm_connect{.conn_param = offer, .id = id_});
+             rdma_ucm_connect{.conn_param = offer, .id = id_, .ece = ToAbi(parameters.ece)});
 }
 
 Result<void> CmId::Accept(const CmParameters& parameters) {
   const rdma_ucm_conn_param answer = PORTCAP_TRY(ToAbi(parameters));
-  return Run(*channel_, "accept", RDMA_USER_CM_CMD_ACCEPT,
-             rdma_ucm_accept{.uid = kUid, .conn_param = answer, .id = id_});
+  return Run(
+      *channel_, "accept", RDMA_USER_CM_CMD_ACCEPT,
+      rdma_ucm_accept{.uid = kUid, .conn_param = answer, .id = id_, .ece = ToAbi(parameters.ece)});
 }
 
 Result<void> CmId::Disconnect() {
   return Run(*channel_, "disconnect", RDMA_USER_CM_CMD_DISCONNECT, rdma_ucm_disconnect{.id = id_});
+}
+
+Result<void> CmId::Join(const sockaddr_storage& group) {
+  const rdma_ucm_join_mcast command{
+      .uid = kUid, .id = id_, .addr_size = SizeOf(group), .addr = ToAbi(group)};
+  rdma_ucm_create_id_resp unused{};
+  return Run(*channel_, "join the group", RDMA_USER_CM_CMD_JOIN_MCAST, command,
+             WritableBytesOf(unused));
 }
 
 Result<void> CmId::Reject(ByteView private_data) {

@@ -13,7 +13,10 @@
 
 namespace portcap {
 
-// The next event for any id on the channel; empty once the deadline passes.
+// The next event for any id on the channel; empty if none is queued.
+Result<std::optional<CmEvent>> TakeEvent(Channel& channel);
+
+// The same; empty once the deadline passes.
 Result<std::optional<CmEvent>> AwaitEvent(Channel& channel, const Deadline& deadline);
 
 // What an id is attached to.
@@ -25,11 +28,13 @@ struct CmBinding {
   sockaddr_storage destination{};
 };
 
-// An owned id in the TCP port space, with one method for each command. A failure keeps the
+enum class PortSpace { kTcp, kUdp };
+
+// An owned id, with one method for each command. A failure keeps the
 // command's errno in `os_error`. Not thread-safe.
 class CmId {
  public:
-  static Result<CmId> Create(std::shared_ptr<Channel> channel);
+  static Result<CmId> Create(std::shared_ptr<Channel> channel, PortSpace space = PortSpace::kTcp);
 
   // Owns the id that a request brought. Destroying it unanswered rejects the peer.
   static CmId Adopt(std::shared_ptr<Channel> channel, const CmEvent& request);
@@ -39,9 +44,12 @@ class CmId {
   ~CmId();
 
   Channel& channel() const { return *channel_; }
+  std::uint32_t number() const { return id_; }  // As its events give it.
   Result<void> MigrateTo(std::shared_ptr<Channel> channel);
 
   Result<void> RestrictToFamily();
+  Result<void> SetTypeOfService(std::uint8_t type);
+  Result<void> SetAckTimeout(std::uint8_t time_code);
   Result<void> Bind(const sockaddr_storage& address);
   Result<void> Listen(int backlog);
 
@@ -52,6 +60,7 @@ class CmId {
   Result<void> Connect(const CmParameters& parameters);
   Result<void> Accept(const CmParameters& parameters);
   Result<void> Disconnect();
+  Result<void> Join(const sockaddr_storage& group);  // It is left when the id goes.
 
   Result<void> Reject(ByteView private_data);
 
@@ -70,6 +79,7 @@ class CmId {
   CmId(std::shared_ptr<Channel> channel, std::uint32_t id)
       : channel_(std::move(channel)), id_(id) {}
 
+  Result<void> SetOption(std::uint32_t name, ByteView value);
   Result<CmBinding> Query(std::uint32_t option) const;
 
   std::shared_ptr<Channel> channel_;  // Null once moved from.
