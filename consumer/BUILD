@@ -1,29 +1,35 @@
 load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 portcap_library(
+    name = "fit",
+    srcs = ["fit.cc"],
+    hdrs = ["fit.h"],
+    visibility = ["//:__subpackages__"],
+    deps = [
+        "//addr",
+        "//provider:interfaces",
+    ],
+)
+
+portcap_library(
     name = "consumer",
-    srcs = [
-        "connect.cc",
-        "connection.cc",
-        "environment.cc",
-        "explain.cc",
-        "handshake.cc",
-        "listener.cc",
-        "queue_pair.cc",
-    ],
-    hdrs = [
-        "connect.h",
-        "connection.h",
-        "environment.h",
-        "explain.h",
-        "handshake.h",
-        "listener.h",
-        "queue_pair.h",
-    ],
+    srcs = glob(
+        ["*.cc"],
+        exclude = [
+            "*_test.cc",
+            "fit.cc",
+        ],
+    ),
+    hdrs = glob(
+        ["*.h"],
+        exclude = ["fit.h"],
+    ),
     visibility = ["//visibility:public"],
     deps = [
+        ":fit",
         "//addr:host_source",
         "//addr:lookup",
+        "//base/thread",
         "//capabilities:verbs_probe",
         "//provider:ibverbs_provider",
         "//ucma:kernel_channel",
@@ -31,8 +37,8 @@ portcap_library(
 )
 
 portcap_test(
-    name = "connect_test",
-    srcs = ["connect_test.cc"],
+    name = "consumer_test",
+    srcs = glob(["*_test.cc"]),
     deps = [
         ":consumer",
         "//addr:test_host",

@@ -67,7 +67,9 @@ std::vector<ibv_qp_attr> moves;
 template <typename T, typename... Arguments>
 T* New(Arguments... /*unused*/) {
   ++live_objects;
-  return new T{};
+  auto* object = new T{};
+  if constexpr (requires { object->fd; }) object->fd = -1;
+  return object;
 }
 
 template <typename T>
@@ -185,7 +187,7 @@ TEST_F(ConnectTest, ReportsTheCandidateThatGotFurthest) {
   const std::vector<Endpoint> peers{{Ip("2001:db8::2"), 1}, {Ip("192.0.2.2"), 1}};
   const ConnectOptions options{{.timeout = {}}, Ip("192.0.2.1")};
   EXPECT_THAT(Connect(peers, options, environment),
-              FailsWith(kTimedOut, "is IPv6; 192.0.2.2:1: 192.0.2.2 does not answer ARP"));
+              FailsWith(kTimedOut, "192.0.2.2:1: 192.0.2.2 does not answer ARP"));
   Stage(0, Event::kRejected, 8);
   EXPECT_THAT(Connect(peers, options, environment), FailsWith(kNoListener, "status 8"));
 }
@@ -219,7 +221,6 @@ TEST_F(ConnectTest, AListenerSaysWhyItCannotListen) {
       {":1", EADDRNOTAVAIL, kAddressInUse},
       {"192.0.2.9:1", EADDRNOTAVAIL, kAddressNotLocal},
       {"192.0.2.1:1", ENODEV, kNoRdmaPort},
-      {"127.0.0.1:1", 0, kNoRdmaPort},
       {"[fe80::1]:1", 0, kInvalidArgument}};
   for (const auto& [local, os_error, code] : cases) {
     script.errors = {{RDMA_USER_CM_CMD_BIND, os_error}};

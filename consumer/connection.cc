@@ -2,89 +2,150 @@
 
 #include <fmt/core.h>
 
-#include "portcap/base/fd.h"
 #include "portcap/base/text.h"
-#include "portcap/consumer/explain.h"
+#include "portcap/consumer/dialer.h"
+#include "portcap/consumer/session.h"
 
 namespace portcap {
 namespace {
 
-Error TimedOut(std::string_view what, const Endpoint& peer, Duration timeout) {
+Error TimedOut(std::string_view what, const Endpoint& peer, const Wait& wait) {
   return {.code = ErrorCode::kTimedOut,
           .cause = fmt::format("no {} from {} within {}", what, peer.ToString(),
-                               FormatDuration(timeout)),
+                               FormatDuration(wait.timeout)),
           .remedy = "check that the peer is alive and its link is up, or wait longer"};
+}
+
+// Waits for the CM, the host and, if asked, the completion queue. False if the time runs out.
+template <typename Done>
+Result<bool> AwaitSession(Session& session, const Wait& wait, bool completions, Done done) {
+  PORTCAP_TRY(session.CheckEstablished());
+  if (done()) return true;
+  Waiter waiter(wait, *session.environment.clock);
+  while (true) {
+    if (completions) {
+      session.Arm();
+      if (done()) return true;  // One that came just before raises no event.
+    }
+    const Interest& interest = session.interest(completions);
+    const bool in_time = PORTCAP_TRY(waiter.Sleep(interest.fds, interest.wake_after));
+    if (done()) return true;
+    session.HandleEvents();
+    if (done()) return true;
+    if (!in_time) return false;
+  }
 }
 
 }  // namespace
 
-Result<ibv_wc> Connection::AwaitCompletion(Duration timeout) {
-  const Deadline deadline(timeout, *clock_);
-  const int cm_fd = id_.channel().ready_fd();
-  while (true) {
-    const Result<std::optional<ibv_wc>> polled = queue_pair_->PollOrArm();
-    if (!polled) return Blame(polled.error(), /*consequence=*/true);
-    if (const std::optional<ibv_wc>& completion = *polled) {
-      if (completion->status == IBV_WC_SUCCESS) return *completion;
-      return Blame(ExplainCompletion(*completion, peer_),
-                   completion->status == IBV_WC_WR_FLUSH_ERR);
-    }
-    if (ended_) return *ended_;
+Connection::Connection(std::unique_ptr<Session> session) : session_(std::move(session)) {}
+Connection::Connection(Connection&&) noexcept = default;
+Connection& Connection::operator=(Connection&&) noexcept = default;
+Connection::~Connection() = default;
 
-    const std::optional<int> ready =
-        PORTCAP_TRY(WaitReadable({cm_fd, queue_pair_->event_fd()}, deadline));
-    if (!ready) return TimedOut("completion", peer_, timeout);
-    if (ready == cm_fd) {
-      PORTCAP_TRY(HandleEvent(Deadline({}, *clock_)));
+const Path& Connection::path() const { return session_->path; }
+const Endpoint& Connection::peer() const { return session_->peer; }
+const ReadDepths& Connection::read_depths() const { return session_->read_depths; }
+ByteView Connection::private_data() const { return session_->private_data; }
+ibv_qp* Connection::qp() const { return session_->transfers->queues().qp(); }
+
+Result<void> Connection::PostReceive(Slice into, std::uint64_t tag) {
+  PORTCAP_TRY(session_->CheckOpen());
+  return session_->Blame(session_->transfers->Receive(into, tag));
+}
+
+Result<void> Connection::PostSend(Slice from, std::uint64_t tag) {
+  return session_->Post(IBV_WR_SEND, from, {}, tag);
+}
+
+Result<void> Connection::PostWrite(Slice from, RemoteAddress to, std::uint64_t tag) {
+  return session_->Post(IBV_WR_RDMA_WRITE, from, to, tag);
+}
+
+Result<void> Connection::PostRead(Slice into, RemoteAddress from, std::uint64_t tag) {
+  return session_->Post(IBV_WR_RDMA_READ, into, from, tag);
+}
+
+Result<void> Connection::Register(const Buffer& buffer, bool read_sink) {
+  return session_->transfers->Register(buffer, read_sink);
+}
+
+Result<RemoteAddress> Connection::Expose(Slice memory) {
+  return session_->transfers->Expose(memory);
+}
+
+Result<ibv_wc, TransferError> Connection::AwaitCompletion(const Wait& wait) {
+  Session& session = *session_;
+  if (!PORTCAP_TRY(AwaitSession(session, wait, true, [&] { return session.HasOutcome(); }))) {
+    return TimedOut("completion", peer(), wait);
+  }
+  return session.TakeOutcome();
+}
+
+Result<std::optional<ibv_wc>, TransferError> Connection::PollCompletion() {
+  Session& session = *session_;
+  PORTCAP_TRY(session.CheckEstablished());
+  if (!session.HasOutcome()) {
+    if (readiness_) {
+      session.Arm();
+      session.HandleEvents();
     } else {
-      PORTCAP_TRY(queue_pair_->ConsumeEvent());
+      session.HandleEventsAtTimes();
+    }
+    if (!session.HasOutcome()) {
+      if (readiness_) PORTCAP_TRY(readiness_->Watch(session.interest(true)));
+      return std::nullopt;
     }
   }
+  return PORTCAP_TRY(session.TakeOutcome());
 }
 
-Error Connection::Blame(const Error& failure, bool consequence) {
-  while (!ended_ && HandleEvent(Deadline({}, *clock_)).value_or(false)) {
+Result<int> Connection::fd() { return Readiness::FdOf(readiness_); }
+
+Result<void> Connection::Probe(const Wait& wait) {
+  Session& session = *session_;
+  PORTCAP_TRY(session.StartProbe());
+  if (readiness_) readiness_->Wake();  // The wait may set completions aside.
+  if (!PORTCAP_TRY(AwaitSession(session, wait, true, [&] { return session.ProbeIsOver(); }))) {
+    return TimedOut("answer to a probe", peer(), wait);
   }
-  return ended_ && consequence ? *ended_ : failure;
+  return session.CheckOpen();
 }
 
-Result<void> Connection::AwaitDisconnect(Duration timeout) {
-  const Deadline deadline(timeout, *clock_);
-  while (!ended_) {
-    if (!PORTCAP_TRY(HandleEvent(deadline))) return TimedOut("disconnect", peer_, timeout);
+Result<void> Connection::AwaitDisconnect(const Wait& wait) {
+  Session& session = *session_;
+  if (readiness_) readiness_->Wake();  // The wait may take the event that it was for.
+  if (!PORTCAP_TRY(AwaitSession(session, wait, false, [&] { return session.ended(); }))) {
+    return TimedOut("disconnect", peer(), wait);
   }
-  if (ended_->code != ErrorCode::kDisconnected) return *ended_;
-  return {};
+  const Result<void> open = session.CheckOpen();
+  return open.error().code == ErrorCode::kDisconnected ? Result<void>() : open;
 }
 
-Result<void> Connection::Disconnect(Duration timeout) {
-  const Result<void> asked = ShutDown();
+Result<void> Connection::Disconnect(const Wait& wait) {
+  PORTCAP_TRY(session_->CheckEstablished());
+  const Result<void> asked = session_->ShutDown();
   // If the command failed because the connection had just ended, its event is already queued.
-  const Result<void> ended = AwaitDisconnect(asked ? timeout : Duration::zero());
-  return asked || ended_ ? ended : asked;
+  const Result<void> ended = AwaitDisconnect(asked ? wait : Duration::zero());
+  return asked || session_->ended() ? ended : asked;
 }
 
-Result<bool> Connection::HandleEvent(const Deadline& deadline) {
-  const std::optional<CmEvent> event = PORTCAP_TRY(AwaitEvent(id_.channel(), deadline));
-  if (!event) return false;
-  // After these two the QP still works: the first is a bond's failover, the second a change of the
-  // peer's MAC. Whether packets still arrive shows in the completions.
-  const bool advisory =
-      event->type == CmEventType::kAddrChange || event->type == CmEventType::kUnreachable;
-  if (!advisory && !ended_) {
-    ended_ = ExplainEvent(*event, path_.port, peer_);
-    (void)ShutDown();  // The peer is waiting for our half; if that fails, it times out.
-  }
-  return true;
+Result<Connection, ConnectError> Connection::Reconnect(const Wait& wait) {
+  return PORTCAP_TRY(StartReconnect(wait.timeout)).Await({kForever, wait.stop});
 }
 
-Result<void> Connection::ShutDown() {
-  if (std::exchange(shut_down_, true)) return {};
-  // The iWARP CM moves the QP itself.
-  if (path_.port.Has(Cap::kIbCm)) {
-    PORTCAP_TRY(queue_pair_->Modify({.qp_state = IBV_QPS_ERR}, IBV_QP_STATE));
+Result<PendingConnection> Connection::StartReconnect(Duration timeout) {
+  PORTCAP_TRY(session_->CheckEstablished());
+  if (!session_->dial) {
+    return Error{.code = ErrorCode::kInvalidArgument,
+                 .cause = "this side accepted the connection, so it has no address to go back to",
+                 .remedy = "let the peer reconnect, and accept again"};
   }
-  return id_.Disconnect();
+  session_->End({.code = ErrorCode::kDisconnected,
+                 .cause = fmt::format("the connection to {} was replaced", peer().ToString()),
+                 .remedy = "use the new one"});
+  if (readiness_) readiness_->Wake();
+  return PendingConnection(Redial(session_->dial, path().port.Name(), timeout));
 }
 
 }  // namespace portcap

@@ -9,13 +9,24 @@
 
 namespace portcap {
 
-// Everything that Connect and Listener reach the world through. There are no other globals, so one
-// process can hold several hosts. The provider and the clock must outlive all that uses them.
+// The open devices and the path queries in flight. Copies of an Environment share them.
+class Commons;
+std::shared_ptr<Commons> MakeCommons();
+
+// Everything that the library reaches the world through. There are no other globals, so one process
+// can hold several hosts. Any number of threads may use or copy one, and what is made from it keeps
+// a copy. The clock must outlive all that.
 struct Environment {
   std::shared_ptr<HostSource> host;
   std::shared_ptr<ChannelSource> channels;
   Provider provider{};
+  std::shared_ptr<const void> provider_owner;  // Keeps `provider.self` alive, if it needs that.
   const Clock* clock = &RealClock();
+
+  // How many may wait for the subnet manager at once. Further connections wait their turn.
+  int most_path_queries = 16;
+
+  std::shared_ptr<Commons> commons = MakeCommons();
 };
 
 // The live host, the kernel's connection manager and libibverbs.

@@ -88,10 +88,22 @@ Error Explain(const CmEvent& event, const Port& port, const Endpoint& peer) {
               "connect again"};
     case CmEventType::kDeviceRemoval:
       return Removed(port);
+    case CmEventType::kMulticastError:
+      return {ErrorCode::kUnreachable, fmt::format("{} could not join {}", port.Name(), address),
+              port.Has(Cap::kIbSa) ? "check the subnet manager, and that it allows the group"
+                                   : "use a group of the same family as the socket's address"};
     default:
       return {ErrorCode::kUnreachable, fmt::format("the handshake with {} failed", peer.ToString()),
               "look in the kernel log on both hosts"};
   }
+}
+
+Error WithStatus(Error error, const CmEvent& event) {
+  if (event.status < 0) error.os_error = -event.status;
+  if (event.status != 0) {
+    error.cause += fmt::format(" ({}, status {})", NameOf(event.type), event.status);
+  }
+  return error;
 }
 
 }  // namespace
@@ -102,12 +114,20 @@ Error Withdrawn(const Endpoint& peer) {
 }
 
 Error ExplainEvent(const CmEvent& event, const Port& port, const Endpoint& peer) {
-  Error error = Explain(event, port, peer);
-  if (event.status < 0) error.os_error = -event.status;
-  if (event.status != 0) {
-    error.cause += fmt::format(" ({}, status {})", NameOf(event.type), event.status);
-  }
-  return error;
+  return WithStatus(Explain(event, port, peer), event);
+}
+
+Error ExplainRefusedLookup(const CmEvent& event, const Endpoint& peer) {
+  constexpr int kNoSuchService = 1;
+  if (event.status == kNoSuchService) return WithStatus(NoListener(peer), event);
+  return WithStatus(
+      {ErrorCode::kRejected, peer.ToString() + " refused the lookup", "look in the peer's log"},
+      event);
+}
+
+// The first is a bond's failover, and the second a change of the peer's MAC.
+bool IsAdvisory(const CmEvent& event) {
+  return event.type == CmEventType::kAddrChange || event.type == CmEventType::kUnreachable;
 }
 
 Error ExplainCommand(const Error& error, const Port& port, const Endpoint& peer) {
@@ -147,6 +167,8 @@ Error ExplainCompletion(const ibv_wc& completion, const Endpoint& peer) {
   } else if (completion.status == IBV_WC_RETRY_EXC_ERR) {
     error.code = ErrorCode::kUnreachable;
     error.remedy = "check that the peer is alive, its link is up, and the two MTUs agree";
+  } else if (completion.status == IBV_WC_RNR_RETRY_EXC_ERR) {
+    error.remedy = "have the peer post a receive first, or allow more retries for that";
   }
   return error;
 }

@@ -16,6 +16,12 @@ Error ExplainEvent(const CmEvent& event, const Port& port, const Endpoint& peer)
 // event.
 Error ExplainCommand(const Error& error, const Port& port, const Endpoint& peer);
 
+// The UNREACHABLE with a positive status, by which a lookup of a datagram socket is refused.
+Error ExplainRefusedLookup(const CmEvent& event, const Endpoint& peer);
+
+// After such an event the QP still works. Whether packets still arrive shows in its completions.
+bool IsAdvisory(const CmEvent& event);
+
 // The peer left in the middle of a handshake.
 Error Withdrawn(const Endpoint& peer);
 

@@ -2,87 +2,19 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <bit>
 #include <cerrno>
 
-#include "portcap/base/text.h"
-#include "portcap/base/watchdog.h"
+#include "portcap/consumer/binding.h"
 #include "portcap/consumer/explain.h"
 
 namespace portcap {
 namespace {
 
-constexpr int kDeepestRead = 255;  // The handshake's fields are one byte.
-
-bool IsBound(const Port& port, const CmBinding& binding) {
-  if (port.number != binding.port) return false;
-  // Only the index is unique: rxe and siw on one netdev have the same GUID.
-  if (port.device.index && binding.device_index) return port.device.index == binding.device_index;
-  return port.device.node_guid == Guid{binding.node_guid};
-}
-
-ibv_ah_attr FromAbi(const ib_uverbs_ah_attr& abi) {
-  return {.grh = {.dgid = Load<ibv_gid>(BytesOf(abi.grh.dgid)),
-                  .flow_label = abi.grh.flow_label,
-                  .sgid_index = abi.grh.sgid_index,
-                  .hop_limit = abi.grh.hop_limit,
-                  .traffic_class = abi.grh.traffic_class},
-          .dlid = abi.dlid,
-          .sl = abi.sl,
-          .src_path_bits = abi.src_path_bits,
-          .static_rate = abi.static_rate,
-          .is_global = abi.is_global,
-          .port_num = abi.port_num};
-}
-
-ibv_qp_attr FromAbi(const ib_uverbs_qp_attr& abi) {
-  return {.qp_state = static_cast<ibv_qp_state>(abi.qp_state),
-          .path_mtu = static_cast<ibv_mtu>(abi.path_mtu),
-          .path_mig_state = static_cast<ibv_mig_state>(abi.path_mig_state),
-          .rq_psn = abi.rq_psn,
-          .sq_psn = abi.sq_psn,
-          .dest_qp_num = abi.dest_qp_num,
-          .qp_access_flags = abi.qp_access_flags,
-          .ah_attr = FromAbi(abi.ah_attr),
-          .alt_ah_attr = FromAbi(abi.alt_ah_attr),
-          .pkey_index = abi.pkey_index,
-          .alt_pkey_index = abi.alt_pkey_index,
-          .max_rd_atomic = abi.max_rd_atomic,
-          .max_dest_rd_atomic = abi.max_dest_rd_atomic,
-          .min_rnr_timer = abi.min_rnr_timer,
-          .port_num = abi.port_num,
-          .timeout = abi.timeout,
-          .retry_cnt = abi.retry_cnt,
-          .rnr_retry = abi.rnr_retry,
-          .alt_port_num = abi.alt_port_num,
-          .alt_timeout = abi.alt_timeout};
-}
-
-// A request over RoCE or InfiniBand brings its link-local addresses without their link.
-Address WithLink(const Host& host, const Port& port, const Address& address) {
-  const auto* ip = std::get_if<IpAddress>(&address);
-  if (ip == nullptr || !ip->IsLinkLocal() || ip->scope != 0 || !host.ip) return address;
-  for (const LocalAddress& local : host.ip->addresses) {
-    const Link* link = FindLink(host.links, local.link);
-    if (local.prefix.address != *ip || link == nullptr) continue;
-    if (std::ranges::count(port.netdevs, link->name) > 0) return ip->WithScope(link->index);
-  }
-  return address;
-}
-
-// `silence` is the event by which the CM would have said so.
-Error TimedOut(CmEventType silence, const Port& port, const Endpoint& peer,
-               const Deadline& deadline) {
-  Error error = ExplainEvent({.type = silence}, port, peer);
-  error.code = ErrorCode::kTimedOut;
-  error.cause += fmt::format(" (waited {})", FormatDuration(deadline.Elapsed()));
-  error.os_error = ETIMEDOUT;
-  return error;
-}
-
-ReadDepths Lower(ReadDepths depths, ReadDepths ceiling) {
-  return {std::clamp(depths.outgoing, 0, std::max(ceiling.outgoing, 0)),
-          std::clamp(depths.incoming, 0, std::max(ceiling.incoming, 0))};
+// The QP waits 4.096 µs times two to this power. Zero would mean for ever.
+std::uint8_t TimeCodeOf(Duration timeout) {
+  const auto units = static_cast<std::uint64_t>((timeout.count() - 1) / 4096);
+  return static_cast<std::uint8_t>(std::clamp<std::uint64_t>(std::bit_width(units), 1, 31));
 }
 
 // Events give the peer's depths from our side, except iWARP's ESTABLISHED.
@@ -93,207 +25,209 @@ ReadDepths DepthsIn(const CmParameters& peer, bool swapped = false) {
 
 }  // namespace
 
-Result<Path> PathOf(const Host& host, const CmBinding& binding) {
-  const auto port = std::ranges::find_if(
-      host.table.ports, [&](const Port& candidate) { return IsBound(candidate, binding); });
-  const std::optional<Endpoint> local = Endpoint::FromSockaddr(binding.source);
-  const std::optional<Endpoint> peer = Endpoint::FromSockaddr(binding.destination);
-  if (port == host.table.ports.end() || !local || !peer) {
-    return Error{.code = ErrorCode::kDeviceRemoved,
-                 .cause = "rdma_cm chose a device that is not in the table",
-                 .remedy = "try again; if it lasts, see whether `portcap ports` lists the device"};
+Result<void> CheckRetries(const Retries& retries) {
+  for (const std::optional<int>& count : {retries.count, retries.not_ready_count}) {
+    if (!count || (*count >= 0 && *count <= kMostRetries)) continue;
+    return Error{.code = ErrorCode::kInvalidArgument,
+                 .cause = fmt::format("a retry count of {} is out of range", *count),
+                 .remedy = fmt::format("give 0 to {}", kMostRetries)};
   }
-  // On a host of that one port, Resolve finds the GID and pkey that go with it. A peer's request
-  // may well arrive on a port that we would not have chosen.
-  Host narrowed = host;
-  narrowed.table = {.ports = {*port}};
-  Path path =
-      portcap::Resolve(narrowed, peer->address, WithLink(host, *port, local->address))
-          .value_or({.port = *port, .source = local->address, .destination = peer->address});
-  path.rejected.clear();
-  return path;
-}
-
-Result<void> CheckPrivateData(const Path& path, Message message, ByteView data) {
-  const PrivateDataLimits limits = PrivateDataLimitsOf(path.port).value_or(PrivateDataLimits{});
-  const int request = FamilyOf(path.source) == Family::kIb ? limits.connect_af_ib : limits.connect;
-  const auto [limit, name] = message == Message::kRequest  ? std::pair(request, "a request")
-                             : message == Message::kAccept ? std::pair(limits.accept, "an accept")
-                                                           : std::pair(limits.reject, "a reject");
-  if (std::cmp_less_equal(data.size(), limit)) return {};
+  if (!retries.ack_timeout || *retries.ack_timeout > Duration::zero()) return {};
   return Error{.code = ErrorCode::kInvalidArgument,
-               .cause = fmt::format("{} bytes of private data given, but {} on {} carries {}",
-                                    data.size(), name, path.port.Name(), limit),
-               .remedy = "send the rest as the first message"};
+               .cause = "the ACK time-out is not above zero",
+               .remedy = "give a time such as 50ms, or none"};
 }
 
-Handshake::Handshake(CmId id, Path path, const Endpoint& peer, const Deadline& deadline,
-                     const Environment& environment)
-    : connection_(std::move(id), *environment.clock),
-      deadline_(deadline),
-      provider_(environment.provider) {
-  connection_.path_ = std::move(path);
-  connection_.peer_ = peer;
+Handshake::Handshake(std::unique_ptr<Session> session, ConnectionOptions options, Duration timeout)
+    : session_(*session),
+      connection_(std::move(session)),
+      options_(std::move(options)),
+      deadline_(timeout, *session_.environment.clock) {}
+
+// Neither an iWARP id nor its QP can be destroyed while its request is unanswered, and Linux cannot
+// call one off. So a thread waits for that in our place.
+Handshake::~Handshake() {
+  if (!call_) return;
+  const auto left = std::make_shared<std::optional<Connection>>(std::move(connection_));
+  const auto reap = [left, call = *call_] {
+    while (!call.done()) std::ignore = WaitReadable({call.fd()}, Deadline(kForever));
+    left->reset();
+  };
+  // The caller may destroy its own verbs objects next, so ours must be off them by then.
+  if (options_.own_verbs) {
+    reap();
+  } else if (Result<std::thread> reaper = StartQuietThread(reap)) {
+    reaper->detach();
+  } else {
+    reap();
+  }
 }
 
-Result<Connection, ConnectError> Handshake::Connect(const Host& host,
-                                                    const std::optional<Address>& source,
-                                                    const ConnectionOptions& options) && {
-  PORTCAP_TRY(CheckPrivateData(connection_.path_, Message::kRequest, options.private_data));
-  PORTCAP_TRY(Resolve(host, source));
-  const CmParameters offer = PORTCAP_TRY(Prepare(options, {kDeepestRead, kDeepestRead}));
+Handshake::Started Handshake::Connect(SessionParts parts, const std::optional<Address>& source,
+                                      const ConnectOptions& options, Duration timeout) {
+  auto self =
+      std::make_unique<Handshake>(std::make_unique<Session>(std::move(parts)), options, timeout);
+  Session& session = self->session_;
+  if (options.type_of_service) PORTCAP_TRY(session.id.SetTypeOfService(*options.type_of_service));
+  if (options.retries.ack_timeout) {
+    PORTCAP_TRY(session.id.SetAckTimeout(TimeCodeOf(*options.retries.ack_timeout)));
+  }
+  self->resolution_.emplace(session.environment, session.id, session.path, session.peer, source,
+                            self->deadline_);
+  return self;
+}
 
-  // The InfiniBand CM hands us the reply and waits for a confirmation; iWARP's does it all.
-  const bool confirm = connection_.path_.port.Has(Cap::kIbCm);
-  const CmEvent reply =
-      PORTCAP_TRY(confirm ? Await(connection_.id_.Connect(offer), CmEventType::kConnectResponse,
-                                  CmEventType::kUnreachable)
-                          : RequestOverTcp(offer));
-  connection_.private_data_ = reply.parameters.private_data;
-  connection_.read_depths_ = Lower(connection_.read_depths_, DepthsIn(reply.parameters, !confirm));
-  if (confirm) {
+Handshake::Started Handshake::Accept(std::unique_ptr<Session> session, const CmParameters& request,
+                                     const ConnectionOptions& options) {
+  PORTCAP_TRY(CheckRetries(options.retries));
+  PORTCAP_TRY(CheckPrivateData(session->path.port, FamilyOf(session->path.source), Message::kAccept,
+                               options.private_data.size()));
+  auto self = std::make_unique<Handshake>(std::move(session), options, options.timeout);
+  PORTCAP_TRY(self->SendAccept(request));
+  return self;
+}
+
+Task::Progress Handshake::Advance() {
+  if (session_.watch.needs_refresh()) {
+    if (const std::optional<Error> loss = session_.watch.Follow(session_.path)) return *loss;
+  }
+  return TakeSteps();
+}
+
+Task::Progress Handshake::TakeSteps() {
+  if (resolution_) {
+    if (!PORTCAP_TRY(resolution_->Advance(session_.watch.host()))) return std::nullopt;
+    resolution_.reset();
+    PORTCAP_TRY(SendRequest());
+  }
+  if (call_ && !call_->done()) {
+    if (!deadline_.Passed()) return std::nullopt;
+    return Unanswered(question(), port(), session_.peer, deadline_);
+  }
+  if (call_ && !call_->result()) {
+    return ExplainCommand(std::exchange(call_, {})->result().error(), port(), session_.peer);
+  }
+  const auto answer = TakeAnswer(session_.id, question(), port(), session_.peer, deadline_);
+  if (answer ? answer->has_value() : answer.error().event.has_value()) call_.reset();
+  if (!answer) return answer.error();
+  if (!*answer) return std::nullopt;
+  if (session_.dial) PORTCAP_TRY(TakeReply((*answer)->parameters));
+  PORTCAP_TRY(session_.Establish(options_.first_request_delay));
+  return std::move(connection_);
+}
+
+void Handshake::AddTo(Interest& interest) const {
+  session_.watch.AddTo(interest);
+  if (resolution_) {
+    resolution_->AddTo(interest);
+    return;
+  }
+  interest.WakeAt(deadline_);
+  // A call that ends after Advance has looked must still wake us, whether or not an event follows.
+  if (call_ && !(call_->done() && call_->result())) {
+    interest.fds.push_back(call_->fd());
+  } else {
+    interest.fds.push_back(session_.id.channel().ready_fd());
+  }
+}
+
+// The InfiniBand CM hands the connecting side the reply, and waits for it to confirm.
+Question Handshake::question() const {
+  const bool confirms = session_.dial && port().Has(Cap::kIbCm);
+  return {confirms ? CmEventType::kConnectResponse : CmEventType::kEstablished,
+          CmEventType::kUnreachable};
+}
+
+Result<void> Handshake::SendRequest() {
+  CmParameters offer = PORTCAP_TRY(Prepare(options_.read_depths));
+  if (port().Has(Cap::kIwCm)) {
+    // siw makes its TCP connection within the command, for as long as TCP keeps trying.
+    call_ = PORTCAP_TRY(
+        Errand<Result<void>>::Start([id = &session_.id, offer] { return id->Connect(offer); }));
+    return {};
+  }
+  offer.ece = session_.transfers->queues().OfferEce();
+  const Result<void> sent = session_.id.Connect(offer);
+  return sent ? sent : ExplainCommand(sent.error(), port(), session_.peer);
+}
+
+Result<void> Handshake::TakeReply(const CmParameters& reply) {
+  session_.private_data = reply.private_data;
+  session_.read_depths = Lower(session_.read_depths, DepthsIn(reply, port().Has(Cap::kIwCm)));
+  if (port().Has(Cap::kIwCm)) return {};
+  PORTCAP_TRY(session_.transfers->queues().AgreeEce(reply.ece));
+  PORTCAP_TRY(MakeQpReady());
+  return session_.id.Confirm();
+}
+
+Result<void> Handshake::SendAccept(const CmParameters& request) {
+  const auto ready = [&]() -> Result<CmParameters> {
+    CmParameters answer = PORTCAP_TRY(Prepare(Lower(options_.read_depths, DepthsIn(request))));
+    if (port().Has(Cap::kIwCm)) return answer;
+    answer.ece = PORTCAP_TRY(session_.transfers->queues().AgreeEce(request.ece));
     PORTCAP_TRY(MakeQpReady());
-    PORTCAP_TRY(connection_.id_.Confirm());
-  }
-  return std::move(connection_);
-}
-
-Result<Connection, ConnectError> Handshake::Accept(const CmParameters& request,
-                                                   const ConnectionOptions& options) && {
-  connection_.private_data_ = request.private_data;
-  const Result<CmParameters> answer = Prepare(options, DepthsIn(request));
-  Result<void> ready = answer ? Result<void>() : answer.error();
-  if (ready && connection_.path_.port.Has(Cap::kIbCm)) ready = MakeQpReady();
-  if (!ready) return ExplainAccept(ready.error());
-  const Result<void> sent = connection_.id_.Accept(*answer);
-  if (!sent) {
-    const Error error = ExplainCommand(sent.error(), connection_.path_.port, connection_.peer_);
-    // Its parameters have been checked, so only the id's state can be invalid.
-    const bool stale = error.os_error == EINVAL && connection_.path_.port.Has(Cap::kIbCm);
-    return stale ? Withdrawn(connection_.peer_) : error;
-  }
-  PORTCAP_TRY(Await(sent, CmEventType::kEstablished, CmEventType::kUnreachable));
-  return std::move(connection_);
+    return answer;
+  };
+  const Result<CmParameters> answer = ready();
+  if (!answer) return ExplainAccept(answer.error());
+  const Result<void> sent = session_.id.Accept(*answer);
+  if (sent) return {};
+  // Its parameters have been checked, so only the id's state can be invalid.
+  if (sent.error().os_error == EINVAL && port().Has(Cap::kIbCm)) return Withdrawn(session_.peer);
+  return ExplainCommand(sent.error(), port(), session_.peer);
 }
 
 // An id gets no events until it is accepted, but has no QP attributes once its peer is gone.
 Error Handshake::ExplainAccept(const Error& error) const {
-  const Result<ib_uverbs_qp_attr> probe = connection_.id_.QueryQpAttributes(IBV_QPS_INIT);
+  const Result<ib_uverbs_qp_attr> probe = session_.id.QueryQpAttributes(IBV_QPS_INIT);
   if (probe) return error;
-  if (probe.error().os_error == EINVAL) return Withdrawn(connection_.peer_);
-  return ExplainCommand(probe.error(), connection_.path_.port, connection_.peer_);
+  if (probe.error().os_error == EINVAL) return Withdrawn(session_.peer);
+  return ExplainCommand(probe.error(), port(), session_.peer);
 }
 
-// The kernel misses a neighbour that answers while the lookup is being queued, and looks again only
-// when its time is up. So it is given a second at a time.
-Result<void, ConnectError> Handshake::ResolveAddress(const std::optional<Address>& source) {
-  std::optional<sockaddr_storage> from;
-  if (source) from = Endpoint{*source}.ToSockaddr();
-  while (true) {
-    const Deadline slice(
-        std::chrono::milliseconds(std::min(deadline_.RemainingMilliseconds(), 1000)));
-    const Result<CmEvent, ConnectError> resolved =
-        Await(connection_.id_.ResolveAddress(from, connection_.peer_.ToSockaddr(), slice),
-              CmEventType::kAddrResolved, CmEventType::kAddrError);
-    if (resolved) return {};
-    const ConnectError& error = resolved.error();
-    if (error.code != ErrorCode::kTimedOut || deadline_.Passed()) return error;
-  }
-}
-
-Result<void, ConnectError> Handshake::Resolve(const Host& host,
-                                              const std::optional<Address>& source) {
-  CmId& id = connection_.id_;
-  PORTCAP_TRY(ResolveAddress(source));
-
-  // The kernel has the last word: the route may be multipath, or have changed since we read it.
-  const CmBinding binding = PORTCAP_TRY(id.QueryBinding());
-  const std::optional<Endpoint> local = Endpoint::FromSockaddr(binding.source);
-  Path& path = connection_.path_;
-  if (!IsBound(path.port, binding) || !local || ToString(local->address) != ToString(path.source)) {
-    path = PORTCAP_TRY(PathOf(host, binding));
-  }
-  PORTCAP_TRY(
-      Await(id.ResolveRoute(deadline_), CmEventType::kRouteResolved, CmEventType::kRouteError));
-  return {};
-}
-
-// siw's connect blocks for as long as TCP keeps trying, and neither an iWARP id nor its QP can be
-// destroyed while a request is unanswered. So both happen on a thread that can be left behind.
-Result<CmEvent, ConnectError> Handshake::RequestOverTcp(const CmParameters& offer) {
-  struct Attempt {
-    std::optional<Handshake> handshake;
-    std::optional<Result<CmEvent, ConnectError>> reply;
-  };
-  const Port port = connection_.path_.port;
-  const Endpoint peer = connection_.peer_;
-  const auto attempt = std::make_shared<Attempt>();
-  attempt->handshake.emplace(Handshake(std::move(connection_), deadline_, provider_));
-  const auto request = [attempt, offer] {
-    Handshake& handshake = *attempt->handshake;
-    attempt->reply = handshake.Await(handshake.connection_.id_.Connect(offer),
-                                     CmEventType::kEstablished, CmEventType::kUnreachable);
-    if (!*attempt->reply) attempt->handshake.reset();
-  };
-  if (!RunWithWatchdog({request},
-                       std::chrono::milliseconds(deadline_.RemainingMilliseconds()))[0]) {
-    return TimedOut(CmEventType::kUnreachable, port, peer, deadline_);
-  }
-  if (attempt->handshake) connection_ = std::move(attempt->handshake->connection_);
-  return *attempt->reply;
-}
-
-Result<CmParameters> Handshake::Prepare(const ConnectionOptions& options, ReadDepths ceiling) {
-  const Port& port = connection_.path_.port;
-  ReadDepths& depths = connection_.read_depths_;
-  depths = Lower(options.read_depths, ceiling);
-  if (const auto& limits = port.device.read_depth) {
-    depths = Lower(depths, {limits->outgoing, limits->incoming});
-  }
-  connection_.queue_pair_ = PORTCAP_TRY(QueuePair::Create(provider_, port, options.queue_depth));
+Result<CmParameters> Handshake::Prepare(ReadDepths depths) {
+  depths = session_.read_depths = FitReadDepths(port(), depths);
+  const OwnVerbs own = options_.own_verbs ? PORTCAP_TRY(options_.own_verbs(port())) : OwnVerbs{};
+  session_.transfers.emplace(PORTCAP_TRY(Queues::Create(session_.environment, port(), IBV_QPT_RC,
+                                                        options_.queue_depth, own)),
+                             port(), options_.queue_depth);
   PORTCAP_TRY(MoveQp(IBV_QPS_INIT));
-  if (options.prepare) PORTCAP_TRY(options.prepare(*connection_.queue_pair_));
-  return CmParameters{.qp_number = connection_.queue_pair_->get()->qp_num,
+  if (options_.prepare) PORTCAP_TRY(options_.prepare(connection_));
+  const Retries& retries = options_.retries;
+  return CmParameters{.qp_number = connection_.qp()->qp_num,
                       .initiator_depth = static_cast<std::uint8_t>(depths.outgoing),
                       .responder_resources = static_cast<std::uint8_t>(depths.incoming),
-                      .private_data = options.private_data};
+                      .retries = static_cast<std::uint8_t>(retries.count.value_or(kMostRetries)),
+                      .not_ready_retries =
+                          static_cast<std::uint8_t>(retries.not_ready_count.value_or(kMostRetries)),
+                      .uses_srq = connection_.qp()->srq != nullptr,
+                      .private_data = options_.private_data};
 }
 
 Result<void> Handshake::MoveQp(ibv_qp_state state) {
-  const ib_uverbs_qp_attr abi = PORTCAP_TRY(connection_.id_.QueryQpAttributes(state));
+  const ib_uverbs_qp_attr abi = PORTCAP_TRY(session_.id.QueryQpAttributes(state));
   ibv_qp_attr attributes = FromAbi(abi);
-  const ReadDepths& depths = connection_.read_depths_;
+  const ReadDepths& depths = session_.read_depths;
   // Before a handshake the CM grants no access; giving it now saves a second move to INIT.
   attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
   if (depths.incoming > 0) {
     attributes.qp_access_flags |= IBV_ACCESS_REMOTE_READ;
-    if (connection_.path_.port.Has(Cap::kIbCm))
-      attributes.qp_access_flags |= IBV_ACCESS_REMOTE_ATOMIC;
+    if (port().Has(Cap::kIbCm)) attributes.qp_access_flags |= IBV_ACCESS_REMOTE_ATOMIC;
   }
   attributes.max_rd_atomic = static_cast<std::uint8_t>(depths.outgoing);
   attributes.max_dest_rd_atomic = static_cast<std::uint8_t>(depths.incoming);
-  return connection_.queue_pair_->Modify(attributes, static_cast<int>(abi.qp_attr_mask));
+
+  // The CM would have each side go by numbers that the other sent.
+  const Retries& retries = options_.retries;
+  attributes.retry_cnt = static_cast<std::uint8_t>(retries.count.value_or(abi.retry_cnt));
+  attributes.rnr_retry = static_cast<std::uint8_t>(retries.not_ready_count.value_or(abi.rnr_retry));
+  if (retries.ack_timeout) attributes.timeout = TimeCodeOf(*retries.ack_timeout);
+  return session_.transfers->queues().Modify(attributes, static_cast<int>(abi.qp_attr_mask));
 }
 
 Result<void> Handshake::MakeQpReady() {
   PORTCAP_TRY(MoveQp(IBV_QPS_RTR));
   return MoveQp(IBV_QPS_RTS);
-}
-
-Result<CmEvent, ConnectError> Handshake::Await(const Result<void>& command, CmEventType success,
-                                               CmEventType silence) {
-  const Port& port = connection_.path_.port;
-  if (!command) return ExplainCommand(command.error(), port, connection_.peer_);
-  std::optional<CmEvent> event;
-  do {
-    event = PORTCAP_TRY(AwaitEvent(connection_.id_.channel(), deadline_));
-  } while (event && event->type == CmEventType::kAddrChange);
-  if (event && event->type == success) return *std::move(event);
-
-  // The CM's time limit and ours end together, so it must not matter which is first.
-  const bool timed_out = !event || event->status == -ETIMEDOUT;
-  if (!timed_out) return ConnectError{ExplainEvent(*event, port, connection_.peer_), event};
-  return ConnectError{TimedOut(silence, port, connection_.peer_, deadline_), event};
 }
 
 }  // namespace portcap

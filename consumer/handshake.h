@@ -1,47 +1,56 @@
 #pragma once
 
-#include "portcap/consumer/connection.h"
-#include "portcap/consumer/environment.h"
+#include <memory>
+#include <optional>
+
+#include "portcap/consumer/errand.h"
+#include "portcap/consumer/resolution.h"
+#include "portcap/consumer/session.h"
+#include "portcap/consumer/task.h"
 
 namespace portcap {
 
-// The path that an id is really on, as the CM reports it. `host` fills in the details.
-Result<Path> PathOf(const Host& host, const CmBinding& binding);
-
-enum class Message { kRequest, kAccept, kReject };
-
-Result<void> CheckPrivateData(const Path& path, Message message, ByteView data);
-
-// Takes an id to a Connection, from either end. What differs between transports is here.
-class Handshake {
+// Takes one id to a Connection, from either end. What differs between transports is here.
+class Handshake final : public Task {
  public:
-  Handshake(CmId id, Path path, const Endpoint& peer, const Deadline& deadline,
-            const Environment& environment);
+  using Started = Result<std::unique_ptr<Handshake>, ConnectError>;
 
-  Result<Connection, ConnectError> Connect(const Host& host, const std::optional<Address>& source,
-                                           const ConnectionOptions& options) &&;
-  Result<Connection, ConnectError> Accept(const CmParameters& request,
-                                          const ConnectionOptions& options) &&;
+  static Started Connect(SessionParts parts, const std::optional<Address>& source,
+                         const ConnectOptions& options, Duration timeout);
+  static Started Accept(std::unique_ptr<Session> session, const CmParameters& request,
+                        const ConnectionOptions& options);
+
+  Handshake(std::unique_ptr<Session> session, ConnectionOptions options, Duration timeout);
+  ~Handshake() override;
+
+  Progress Advance() override;
+  void AddTo(Interest& interest) const override;
 
  private:
-  Handshake(Connection connection, const Deadline& deadline, const Provider& provider)
-      : connection_(std::move(connection)), deadline_(deadline), provider_(provider) {}
-
-  Result<void, ConnectError> ResolveAddress(const std::optional<Address>& source);
-  Result<void, ConnectError> Resolve(const Host& host, const std::optional<Address>& source);
-  Result<CmParameters> Prepare(const ConnectionOptions& options, ReadDepths ceiling);
-  Result<CmEvent, ConnectError> RequestOverTcp(const CmParameters& offer);
-  Result<void> MoveQp(ibv_qp_state state);
-  Result<void> MakeQpReady();
+  Progress TakeSteps();
+  Result<void> SendRequest();
+  Result<void> SendAccept(const CmParameters& request);
+  Result<void> TakeReply(const CmParameters& reply);
   Error ExplainAccept(const Error& error) const;
 
-  // Waits for the event that answers a command. If none comes, `silence` explains that.
-  Result<CmEvent, ConnectError> Await(const Result<void>& command, CmEventType success,
-                                      CmEventType silence);
+  Result<CmParameters> Prepare(ReadDepths depths);
+  Result<void> MoveQp(ibv_qp_state state);
+  Result<void> MakeQpReady();
 
+  Question question() const;
+  const Port& port() const { return session_.path.port; }
+
+  Session& session_;  // That of connection_.
   Connection connection_;
+  ConnectionOptions options_;
   Deadline deadline_;
-  Provider provider_;
+  std::optional<Resolution> resolution_;
+
+  // On iWARP: the command that sends the request, until that has been answered.
+  std::optional<Errand<Result<void>>> call_;
 };
+
+// Fails if no handshake could go by them.
+Result<void> CheckRetries(const Retries& retries);
 
 }  // namespace portcap

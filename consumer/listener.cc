@@ -3,168 +3,207 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cerrno>
 
 #include "portcap/addr/lookup.h"
 #include "portcap/base/text.h"
-#include "portcap/consumer/handshake.h"
+#include "portcap/consumer/bind.h"
+#include "portcap/consumer/binding.h"
+#include "portcap/consumer/candidates.h"
+#include "portcap/consumer/session.h"
 
 namespace portcap {
 namespace {
 
-constexpr int kLargestBacklog = 0;  // As the CMA reads it.
+Address WildcardFor(const Address& address) { return IpAddress{.family = FamilyOf(address)}; }
 
-// The kernel gives EADDRNOTAVAIL both for a foreign address and for a clash with a wildcard.
-bool IsForeign(const Host& host, const Address& address) {
-  const auto* ip = std::get_if<IpAddress>(&address);
-  if (ip == nullptr || ip->IsAny() || !host.ip) return false;
-  return std::ranges::none_of(host.ip->addresses, [&](const LocalAddress& local) {
-    return !local.tentative && local.prefix.address == ip->WithScope(0);
-  });
-}
-
-Error ExplainListen(Error error, const Endpoint& local, HostSource& source) {
-  const auto explain = [&](ErrorCode code, std::string_view why, std::string remedy) {
-    return Error{code, fmt::format("cannot listen on {}: {}", local.ToString(), why),
-                 std::move(remedy), error.os_error};
-  };
-  const Result<std::shared_ptr<const Host>> host = source.Current();
-  if (host && IsForeign(**host, local.address)) {
-    return explain(ErrorCode::kAddressNotLocal, "it is not an address of this host",
-                   "choose one that `ip address` lists, or leave the address out");
-  }
-  switch (error.os_error) {
-    case EADDRINUSE:
-    case EADDRNOTAVAIL:
-      return explain(ErrorCode::kAddressInUse, "the port is taken",
-                     "choose another; `rdma resource show cm_id` and `ss -ltp` show who has it");
-    case ENODEV:
-    case EAFNOSUPPORT:
-      return explain(ErrorCode::kNoRdmaPort, "no RDMA port serves that address",
-                     "choose an address on a netdev that `portcap ports` lists");
-    case EACCES:
-      return explain(ErrorCode::kSystem, "ports below 1024 need CAP_NET_BIND_SERVICE",
-                     "choose a higher port");
-    default:
-      return explain(error.code, error.cause, error.remedy);
-  }
-}
-
-// The kernel would take a loopback address, and then no request could ever arrive.
-Result<void> CheckListenable(const Endpoint& local) {
-  const auto* ip = std::get_if<IpAddress>(&local.address);
-  if (ip != nullptr && ip->IsLoopback()) {
-    return Error{
-        .code = ErrorCode::kNoRdmaPort,
-        .cause = fmt::format("rdma_cm cannot connect to {}, a loopback address", ip->ToString()),
-        .remedy = fmt::format("listen on :{}, or on an RDMA port's address", local.port)};
-  }
-  if (ip != nullptr && ip->IsLinkLocal() && ip->scope == 0) {
-    return Error{.code = ErrorCode::kInvalidArgument,
-                 .cause = fmt::format("{} is link-local, but names no link", ip->ToString()),
-                 .remedy = fmt::format("write it as [{}%NETDEV]:{}", ip->ToString(), local.port)};
-  }
-  return {};
+// Whether the host may yet come to serve it.
+bool IsPassing(const Error& error) {
+  return error.code == ErrorCode::kNoRdmaPort || error.code == ErrorCode::kAddressNotLocal;
 }
 
 }  // namespace
 
-Result<Connection, ConnectError> Request::Accept(const ConnectionOptions& options) && {
-  CmId id = std::move(id_);
-  PORTCAP_TRY(CheckPrivateData(path_, Message::kAccept, options.private_data));
-  const Deadline deadline(options.timeout, *environment_.clock);
-  return Handshake(std::move(id), std::move(path_), peer_, deadline, environment_)
-      .Accept(offer_, options);
-}
+class Listener::State {
+ public:
+  State(Environment environment, HostWatch watch, std::shared_ptr<Channel> channel)
+      : environment_(std::move(environment)),
+        watch_(std::move(watch)),
+        channel_(std::move(channel)) {}
 
-Result<void> Request::Reject(ByteView private_data) && {
-  CmId id = std::move(id_);
-  PORTCAP_TRY(CheckPrivateData(path_, Message::kReject, private_data));
-  return id.Reject(private_data);
-}
-
-Result<Listener> Listener::Open(std::string_view local, const Environment& environment) {
-  const std::shared_ptr<const Host> host = PORTCAP_TRY(environment.host->Current());
-  return Open(PORTCAP_TRY(LookUpEndpoint(local, host->links)), environment);
-}
-
-Result<Listener> Listener::Open(std::span<const Endpoint> locals, const Environment& environment) {
-  // The number that the first address is given may be taken for another, or in TCP, which siw
-  // needs.
-  const int tries = std::ranges::count(locals, 0, &Endpoint::port) == std::ssize(locals) ? 16 : 1;
-  for (int i = 1;; ++i) {
-    Result<Listener> listener = OpenOnce(locals, environment);
-    if (listener || listener.error().code != ErrorCode::kAddressInUse || i == tries)
-      return listener;
+  Result<void> Open(std::span<const Endpoint> locals) {
+    for (const Endpoint& local : locals) {
+      doors_.push_back({{AsLocalIp(watch_.host(), local.address), local.port}});
+    }
+    Error failure{.code = ErrorCode::kInvalidArgument,
+                  .cause = "there is no address to listen on",
+                  .remedy = "give at least one"};
+    for (Door& door : doors_) {
+      const Result<void> opened = Open(door);
+      if (opened) continue;
+      failure = opened.error();
+      if (!IsPassing(failure)) return failure;
+    }
+    if (endpoints().empty()) return failure;
+    return {};
   }
-}
 
-Result<Listener> Listener::OpenOnce(std::span<const Endpoint> locals,
-                                    const Environment& environment) {
-  Listener listener(environment);
-  listener.channel_ = PORTCAP_TRY(environment.channels->Open());
-  Error failure{.code = ErrorCode::kInvalidArgument,
-                .cause = "there is no address to listen on",
-                .remedy = "give at least one"};
-  for (const Endpoint& local : locals) {
-    const Result<void> added = listener.Add(local);
-    if (added) continue;
-    failure = added.error();
-    const bool not_served =
-        failure.code == ErrorCode::kNoRdmaPort || failure.code == ErrorCode::kAddressNotLocal;
-    if (!not_served) return failure;
+  std::vector<Endpoint> endpoints() const {
+    std::vector<Endpoint> served;
+    for (const Door& door : doors_) {
+      if (door.id) served.push_back(door.local);
+    }
+    return served;
   }
-  if (listener.ids_.empty()) return failure;
-  return listener;
-}
 
-Result<void> Listener::Add(Endpoint local) {
-  PORTCAP_TRY(CheckListenable(local));
-  if (local.port == 0 && !endpoints_.empty()) local.port = endpoints_.front().port;
-  CmId id = PORTCAP_TRY(CmId::Create(channel_));
-  // One id for each family: siw cannot take IPv4 requests on an IPv6 wildcard.
-  PORTCAP_TRY(id.RestrictToFamily());
-  Result<void> listening = id.Bind(local.ToSockaddr());
-  if (listening) listening = id.Listen(kLargestBacklog);
-  if (!listening) return ExplainListen(listening.error(), local, *environment_.host);
-  const CmBinding binding = PORTCAP_TRY(id.QueryBinding());
-  endpoints_.push_back(Endpoint::FromSockaddr(binding.source).value_or(local));
-  ids_.push_back(std::move(id));
-  return {};
-}
-
-Result<Request> Listener::AwaitRequest(Duration timeout) {
-  const Deadline deadline(timeout, *environment_.clock);
-  while (const std::optional<CmEvent> event = PORTCAP_TRY(AwaitEvent(*channel_, deadline))) {
-    if (event->type == CmEventType::kConnectRequest) {
+  Result<std::optional<Request>> Poll() {
+    if (watch_.needs_refresh()) watch_.Refresh();
+    if (looked_at_ != watch_.generation()) {
+      looked_at_ = watch_.generation();
+      for (Door& door : doors_) std::ignore = Open(door);  // Or at the next change.
+    }
+    while (const std::optional<CmEvent> event = PORTCAP_TRY(TakeEvent(*channel_))) {
+      if (event->type == CmEventType::kDeviceRemoval) PORTCAP_TRY(Close(event->id));
+      if (event->type != CmEventType::kConnectRequest) continue;
       Result<Request> request = TakeRequest(*event);
-      if (request) return request;
+      if (request && !Admits(*request)) continue;
+      if (request) return *std::move(request);
       Error error = request.error();
       error.code = ErrorCode::kRejected;
       error.cause = "a request had to be refused: " + error.cause;
       return error;
     }
-    if (event->type == CmEventType::kDeviceRemoval) {
-      return Error{.code = ErrorCode::kDeviceRemoved,
-                   .cause = "a device that the listener was bound to was removed",
-                   .remedy = "listen again; a wildcard address survives this"};
-    }
+    return std::nullopt;
   }
-  return Error{.code = ErrorCode::kTimedOut,
-               .cause = fmt::format("no request came within {}", FormatDuration(timeout)),
-               .remedy = "start a client, or wait longer"};
+
+  Interest interest() const {
+    Interest interest{.fds = {channel_->ready_fd()}};
+    watch_.AddTo(interest);
+    if (looked_at_ != watch_.generation()) interest.WakeAfter(Duration::zero());
+    return interest;
+  }
+
+  const Clock& clock() const { return *environment_.clock; }
+
+ private:
+  struct Door {
+    Endpoint local;
+    std::shared_ptr<CmId> id;  // Null while it is not served.
+  };
+
+  // No request ever arrives at a loopback address. It takes a wildcard, and so do those beside it.
+  Endpoint BoundFor(const Endpoint& local) const {
+    const bool wide = std::ranges::any_of(doors_, [&](const Door& other) {
+      return IsLoopback(other.local.address) && other.local.port == local.port &&
+             FamilyOf(other.local.address) == FamilyOf(local.address);
+    });
+    return {wide ? WildcardFor(local.address) : local.address, local.port};
+  }
+
+  Result<void> Open(Door& door) {
+    const Endpoint bound = BoundFor(door.local);
+    for (const Door& other : doors_) {
+      if (other.id && BoundFor(other.local) == bound) door.id = other.id;
+    }
+    if (door.id) return {};
+    CmId id = PORTCAP_TRY(CmId::Create(channel_));
+    // One id for each family: siw cannot take IPv4 requests on an IPv6 wildcard.
+    PORTCAP_TRY(id.RestrictToFamily());
+    PORTCAP_TRY(Bind(id, bound, watch_.host()));
+    PORTCAP_TRY(Listen(id, bound, watch_.host()));
+    const CmBinding binding = PORTCAP_TRY(id.QueryBinding());
+    for (Door& each : doors_) {
+      if (each.local.port != 0) continue;
+      each.local.port = Endpoint::FromSockaddr(binding.source).value_or(bound).port;
+    }
+    door.id = std::make_shared<CmId>(std::move(id));
+    return {};
+  }
+
+  Result<void> Close(std::uint32_t id) {
+    const auto door = std::ranges::find_if(
+        doors_, [&](const Door& each) { return each.id && each.id->number() == id; });
+    if (door == doors_.end()) return {};
+    door->id.reset();
+    looked_at_.reset();  // Another device may serve it already.
+    return Error{.code = ErrorCode::kDeviceRemoved,
+                 .cause = fmt::format("the device behind {} was removed", door->local.ToString()),
+                 .remedy = "keep waiting: the listener takes the address up again when it can"};
+  }
+
+  // A wildcard that stands in for a loopback address lets in more than was asked for.
+  bool Admits(const Request& request) const {
+    const Address& local = request.path().source;
+    return std::ranges::any_of(doors_, [&](const Door& door) {
+      const Address& wanted = door.local.address;
+      if (FamilyOf(wanted) != FamilyOf(local)) return false;
+      if (IsLoopback(wanted)) return IsOwnAddress(watch_.host(), request.peer().address);
+      return BoundFor(door.local) == door.local || ToString(wanted) == ToString(local);
+    });
+  }
+
+  Result<Request> TakeRequest(const CmEvent& event) {
+    CmId id = CmId::Adopt(channel_, event);
+    // A channel of its own lets the connection be waited on apart from the listener.
+    PORTCAP_TRY(id.MigrateTo(PORTCAP_TRY(environment_.channels->Open())));
+    const CmBinding binding = PORTCAP_TRY(id.QueryBinding());
+    watch_.Refresh();
+    Path path = PORTCAP_TRY(PathOf(watch_.host(), binding));
+    SessionParts parts{environment_, watch_, std::move(id), std::move(path),
+                       *Endpoint::FromSockaddr(binding.destination)};
+    return Request(std::make_unique<Session>(std::move(parts)), event.parameters);
+  }
+
+  Environment environment_;
+  HostWatch watch_;
+  std::optional<std::uint64_t> looked_at_ = watch_.generation();  // For doors that could open.
+  std::shared_ptr<Channel> channel_;
+  std::vector<Door> doors_;
+};
+
+Listener::Listener(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Listener::Listener(Listener&&) noexcept = default;
+Listener& Listener::operator=(Listener&&) noexcept = default;
+Listener::~Listener() = default;
+
+Result<Listener> Listener::Open(std::string_view local, const Environment& environment) {
+  const HostWatch watch = PORTCAP_TRY(HostWatch::Start(environment.host));
+  return Open(PORTCAP_TRY(LookUpEndpoint(local, watch.host().links)), environment);
 }
 
-Result<Request> Listener::TakeRequest(const CmEvent& event) {
-  Request request(CmId::Adopt(channel_, event), environment_);
-  // A channel of its own lets the connection be waited on apart from the listener.
-  PORTCAP_TRY(request.id_.MigrateTo(PORTCAP_TRY(environment_.channels->Open())));
-  const CmBinding binding = PORTCAP_TRY(request.id_.QueryBinding());
-  const std::shared_ptr<const Host> host = PORTCAP_TRY(environment_.host->Current());
-  request.path_ = PORTCAP_TRY(PathOf(*host, binding));
-  request.peer_ = *Endpoint::FromSockaddr(binding.destination);
-  request.offer_ = event.parameters;
+Result<Listener> Listener::Open(std::span<const Endpoint> locals, const Environment& environment) {
+  const HostWatch watch = PORTCAP_TRY(HostWatch::Start(environment.host));
+  // The number that the first address is given may be taken for another, or in TCP, which siw
+  // needs.
+  const int tries = std::ranges::count(locals, 0, &Endpoint::port) == std::ssize(locals) ? 16 : 1;
+  for (int i = 1;; ++i) {
+    auto state =
+        std::make_unique<State>(environment, watch, PORTCAP_TRY(environment.channels->Open()));
+    const Result<void> opened = state->Open(locals);
+    if (opened) return Listener(std::move(state));
+    if (opened.error().code != ErrorCode::kAddressInUse || i == tries) return opened.error();
+  }
+}
+
+std::vector<Endpoint> Listener::endpoints() const { return state_->endpoints(); }
+
+Result<Request> Listener::AwaitRequest(const Wait& wait) {
+  Waiter waiter(wait, state_->clock());
+  while (true) {
+    if (std::optional<Request> request = PORTCAP_TRY(PollRequest())) return *std::move(request);
+    const Interest interest = state_->interest();
+    if (PORTCAP_TRY(waiter.Sleep(interest.fds, interest.wake_after))) continue;
+    return Error{.code = ErrorCode::kTimedOut,
+                 .cause = fmt::format("no request came within {}", FormatDuration(wait.timeout)),
+                 .remedy = "start a client, or wait longer"};
+  }
+}
+
+Result<std::optional<Request>> Listener::PollRequest() {
+  Result<std::optional<Request>> request = state_->Poll();
+  if (readiness_) PORTCAP_TRY(readiness_->Watch(state_->interest()));
   return request;
 }
+
+Result<int> Listener::fd() { return Readiness::FdOf(readiness_); }
 
 }  // namespace portcap

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -11,63 +12,67 @@
 namespace portcap {
 
 // A peer that asks to connect. Destroying it unanswered refuses the peer. It may outlive its
-// listener, and move to another thread.
+// listener and move between threads, but only one may use it at a time.
 class Request {
  public:
-  const Path& path() const { return path_; }
-  const Endpoint& peer() const { return peer_; }
+  Request(std::unique_ptr<Session> session, CmParameters offer);
+  Request(Request&&) noexcept;
+  Request& operator=(Request&&) noexcept;
+  ~Request();
+
+  const Path& path() const;
+  const Endpoint& peer() const;
 
   // InfiniBand and RoCE pad it with zeros.
   ByteView private_data() const { return offer_.private_data; }
 
   // Whether they succeed or fail, these use up the request.
   Result<Connection, ConnectError> Accept(const ConnectionOptions& options = {}) &&;
+  Result<PendingConnection, ConnectError> StartAccept(const ConnectionOptions& options = {}) &&;
   Result<void> Reject(ByteView private_data = {}) &&;
 
  private:
-  friend class Listener;
-
-  Request(CmId id, Environment environment)
-      : id_(std::move(id)), environment_(std::move(environment)) {}
-
-  CmId id_;
-  Environment environment_;
-  Path path_;
-  Endpoint peer_;
+  std::unique_ptr<Session> session_;
   CmParameters offer_;
 };
 
-// Takes requests on some addresses. A wildcard serves every port, also those that come later.
-// Not thread-safe.
+// Takes requests on some addresses. A wildcard serves every port, also those that come later. A
+// loopback address serves this host's own programs, on any port. It may move between threads, but
+// only one may use it at a time.
 class Listener {
  public:
   // "ADDRESS:PORT", "NAME:PORT", or ":PORT" for every address. Port 0 picks a free one.
   static Result<Listener> Open(std::string_view local,
                                const Environment& environment = DefaultEnvironment());
 
-  // Listens on those of `locals` that the host can serve, and fails if that is none.
+  // Fails if the host can serve none of `locals`. It takes up the others as it becomes able to.
   static Result<Listener> Open(std::span<const Endpoint> locals,
                                const Environment& environment = DefaultEnvironment());
 
-  // With the port numbers that were given out.
-  const std::vector<Endpoint>& endpoints() const { return endpoints_; }
+  Listener(Listener&&) noexcept;
+  Listener& operator=(Listener&&) noexcept;
+  ~Listener();
 
-  // kRejected means that one request could not be taken, for want of a descriptor say. After that,
-  // as after kTimedOut, the listener still works.
-  Result<Request> AwaitRequest(Duration timeout = kForever);
+  // Those that it serves now, with the port numbers that were given out.
+  std::vector<Endpoint> endpoints() const;
+
+  // kRejected means that one request could not be taken, for want of a descriptor say, and
+  // kDeviceRemoved that an address is not served until its device is back. After any failure the
+  // listener still works.
+  Result<Request> AwaitRequest(const Wait& wait = kForever);
+
+  // The same without blocking. In an event loop, call it until it gives nothing; fd() is readable
+  // when it is worth calling again.
+  Result<std::optional<Request>> PollRequest();
+  Result<int> fd();
 
  private:
-  explicit Listener(Environment environment) : environment_(std::move(environment)) {}
+  class State;
 
-  static Result<Listener> OpenOnce(std::span<const Endpoint> locals,
-                                   const Environment& environment);
-  Result<void> Add(Endpoint local);
-  Result<Request> TakeRequest(const CmEvent& event);
+  explicit Listener(std::unique_ptr<State> state);
 
-  Environment environment_;
-  std::shared_ptr<Channel> channel_;
-  std::vector<CmId> ids_;
-  std::vector<Endpoint> endpoints_;
+  std::unique_ptr<State> state_;
+  std::unique_ptr<Readiness> readiness_;  // Made on demand.
 };
 
 }  // namespace portcap

@@ -30,6 +30,8 @@ class FabricTest : public testing::Test {
     Must(simulation_.fabric().SetFaults(wire, faults));
   }
 
+  Census TakeCensus() { return simulation_.fabric().TakeCensus(); }
+
  private:
   Simulation simulation_;
   std::map<std::string, Environment> hosts_;

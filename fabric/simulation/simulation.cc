@@ -14,10 +14,12 @@ Result<Simulation> Simulation::Start(Description description, std::shared_ptr<Ta
 
 Result<Environment> Simulation::EnvironmentOn(std::string_view host) {
   const auto attachment = PORTCAP_TRY(Attachment::Open(PORTCAP_TRY(hub_->Connect()), host));
-  drivers_.push_back(PORTCAP_TRY(verbs::Driver::Start(attachment->uplink())));
+  const std::shared_ptr<verbs::Driver> driver =
+      PORTCAP_TRY(verbs::Driver::Start(attachment->uplink()));
   return Environment{.host = attachment->host_source(),
                      .channels = attachment->channels(),
-                     .provider = drivers_.back()->provider()};
+                     .provider = driver->provider(),
+                     .provider_owner = driver};
 }
 
 }  // namespace portcap::fabric

@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <string_view>
-#include <vector>
 
 #include "portcap/consumer/environment.h"
 #include "portcap/fabric/fabric.h"
@@ -10,12 +9,9 @@
 namespace portcap::fabric {
 
 class Hub;
-namespace verbs {
-class Driver;
-}
 
-// A whole fabric inside this process, in real time, with software verbs. It must outlive all that
-// uses its environments. Not thread-safe, though what it hands out is.
+// A whole fabric inside this process, in real time, with software verbs. To what outlives it,
+// every device has been removed. Not thread-safe, though what it hands out is.
 class Simulation {
  public:
   static Result<Simulation> Start(Description description, std::shared_ptr<Tap> tap = {});
@@ -32,7 +28,6 @@ class Simulation {
 
   Fabric fabric_;
   std::shared_ptr<Hub> hub_;
-  std::vector<std::shared_ptr<verbs::Driver>> drivers_;
 };
 
 }  // namespace portcap::fabric

@@ -9,6 +9,7 @@
 #include "portcap/consumer/connect.h"
 #include "portcap/consumer/listener.h"
 #include "portcap/tools/lab/process.h"
+#include "portcap/ucma/cm_id.h"
 
 // A helper that cannot do its job throws, which fails the test.
 namespace portcap::lab {

@@ -126,7 +126,7 @@ void ExpectConnectionUsesGid(const std::string& address, int index) {
   for (Connection* end : {&ends.client, &ends.server}) {
     ibv_qp_attr attributes{};
     ibv_qp_init_attr unused{};
-    ASSERT_EQ(ibv_query_qp(end->queue_pair().get(), &attributes, IBV_QP_AV, &unused), 0);
+    ASSERT_EQ(ibv_query_qp(end->qp(), &attributes, IBV_QP_AV, &unused), 0);
     EXPECT_EQ(attributes.ah_attr.grh.sgid_index, index);
     EXPECT_EQ(end->path().gid.value().index, index);
   }

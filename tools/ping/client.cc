@@ -35,17 +35,23 @@ struct Client {
     return {};
   }
 
-  Result<void> Exchange(ibv_sge message) const {
-    PORTCAP_TRY(connection.queue_pair().PostReceive(control.Slice()));
-    PORTCAP_TRY(connection.queue_pair().PostSend(message));
+  Result<void> Exchange(Slice message) const {
+    PORTCAP_TRY(connection.PostReceive(control));
+    PORTCAP_TRY(connection.PostSend(message));
     return Complete(2);
   }
 
+  // A first use would count towards the timings.
+  Result<void> Register() const {
+    PORTCAP_TRY(connection.Register(payload));
+    return connection.Register(sink, /*read_sink=*/true);
+  }
+
   Result<void> Greet() {
-    const Hello hello{.payload_size = htobe32(payload.Slice().length)};
-    const Buffer message = PORTCAP_TRY(connection.queue_pair().Allocate(sizeof hello));
+    const Hello hello{.payload_size = htobe32(static_cast<std::uint32_t>(payload.bytes().size()))};
+    const Buffer message(sizeof hello);
     std::ranges::copy(BytesOf(hello), message.bytes().begin());
-    PORTCAP_TRY(Exchange(message.Slice()));
+    PORTCAP_TRY(Exchange(message));
     welcome = Load<Welcome>(control.bytes());
     if (welcome.magic == kMagic) return {};
     return Error{.code = ErrorCode::kWrongResult, .cause = "its first message is foreign"};
@@ -54,8 +60,8 @@ struct Client {
   Result<Duration> Write(std::uint32_t round) const {
     Fill(payload.bytes(), round, Operation::kWrite);
     const Deadline stopwatch(kForever);
-    PORTCAP_TRY(connection.queue_pair().PostWrite(
-        payload.Slice(), {be64toh(welcome.writable_address), be32toh(welcome.writable_key)}));
+    PORTCAP_TRY(connection.PostWrite(
+        payload, {be64toh(welcome.writable_address), be32toh(welcome.writable_key)}));
     PORTCAP_TRY(Complete(1));
     return stopwatch.Elapsed();
   }
@@ -63,7 +69,7 @@ struct Client {
   Result<Duration> Send(std::uint32_t round) const {
     Fill(payload.bytes(), round, Operation::kSend);
     const Deadline stopwatch(kForever);
-    PORTCAP_TRY(Exchange(payload.Slice()));
+    PORTCAP_TRY(Exchange(payload));
     const Duration elapsed = stopwatch.Elapsed();
     const auto verdict = Load<Verdict>(control.bytes());
     if (be32toh(verdict.round) != round || verdict.send_intact == 0) return Corrupt("SEND", round);
@@ -73,8 +79,8 @@ struct Client {
 
   Result<Duration> Read(std::uint32_t round) const {
     const Deadline stopwatch(kForever);
-    PORTCAP_TRY(connection.queue_pair().PostRead(
-        sink.Slice(), {be64toh(welcome.readable_address), be32toh(welcome.readable_key)}));
+    PORTCAP_TRY(connection.PostRead(
+        sink, {be64toh(welcome.readable_address), be32toh(welcome.readable_key)}));
     PORTCAP_TRY(Complete(1));
     const Duration elapsed = stopwatch.Elapsed();
     if (!IsIntact(sink.bytes(), round, Operation::kRead)) return Corrupt("RDMA READ", round);
@@ -93,12 +99,9 @@ Result<ClientReport, ConnectError> RunClient(std::span<const Endpoint> candidate
   ClientReport report{
       .path = connection.path(), .peer = connection.peer(), .connect = stopwatch.Elapsed()};
 
-  const QueuePair& queue_pair = connection.queue_pair();
-  Buffer control = PORTCAP_TRY(queue_pair.Allocate(sizeof(Welcome)));
-  Buffer payload = PORTCAP_TRY(queue_pair.Allocate(options.payload_size));
-  Buffer sink = PORTCAP_TRY(queue_pair.AllocateReadSink(options.payload_size));
-  Client client{connection, options.timeout, std::move(control), std::move(payload),
-                std::move(sink)};
+  Client client{connection, options.timeout, Buffer(sizeof(Welcome)), Buffer(options.payload_size),
+                Buffer(options.payload_size)};
+  PORTCAP_TRY(client.Register());
   if (const Result<void> greeted = client.Greet(); !greeted) {
     return NotAServer(report.peer, greeted.error());
   }

@@ -28,19 +28,20 @@ Result<std::uint32_t> AwaitHello(Connection& connection, const Buffer& control, 
 
 Result<std::uint32_t> ServeRounds(Connection& connection, const Buffer& control, std::uint32_t size,
                                   Duration timeout) {
-  QueuePair& queue_pair = connection.queue_pair();
-  const Buffer received = PORTCAP_TRY(queue_pair.Allocate(size));
-  const Buffer writable = PORTCAP_TRY(queue_pair.Allocate(size, Access::kWrite));
-  const Buffer readable = PORTCAP_TRY(queue_pair.Allocate(size, Access::kRead));
+  const Buffer received(size);
+  const Buffer writable(size, Access::kWrite);
+  const Buffer readable(size, Access::kRead);
   const auto reply = [&](ByteView message) -> Result<void> {
     std::ranges::copy(message, control.bytes().begin());
-    PORTCAP_TRY(queue_pair.PostReceive(received.Slice()));
-    return queue_pair.PostSend(control.Slice(message.size()));
+    PORTCAP_TRY(connection.PostReceive(received));
+    return connection.PostSend(control.first(message.size()));
   };
-  PORTCAP_TRY(reply(BytesOf(Welcome{.writable_address = htobe64(writable.remote().address),
-                                    .readable_address = htobe64(readable.remote().address),
-                                    .writable_key = htobe32(writable.remote().key),
-                                    .readable_key = htobe32(readable.remote().key)})));
+  const RemoteAddress to_write = PORTCAP_TRY(connection.Expose(writable));
+  const RemoteAddress to_read = PORTCAP_TRY(connection.Expose(readable));
+  PORTCAP_TRY(reply(BytesOf(Welcome{.writable_address = htobe64(to_write.address),
+                                    .readable_address = htobe64(to_read.address),
+                                    .writable_key = htobe32(to_write.key),
+                                    .readable_key = htobe32(to_read.key)})));
   bool all_intact = true;
   std::uint32_t round = 0;
   Result<std::uint32_t> length = AwaitMessage(connection, timeout);
@@ -61,15 +62,12 @@ Result<std::uint32_t> ServeRounds(Connection& connection, const Buffer& control,
 }  // namespace
 
 Result<std::uint32_t> Serve(Request request, Duration timeout) {
-  std::optional<Buffer> control;
-  const auto prepare = [&](QueuePair& queue_pair) -> Result<void> {
-    control = PORTCAP_TRY(queue_pair.Allocate(sizeof(Welcome)));
-    return queue_pair.PostReceive(control->Slice());
-  };
+  const Buffer control(sizeof(Welcome));
+  const auto prepare = [&](Connection& connection) { return connection.PostReceive(control); };
   Connection connection =
       PORTCAP_TRY(std::move(request).Accept({.timeout = timeout, .prepare = prepare}));
-  const std::uint32_t size = PORTCAP_TRY(AwaitHello(connection, *control, timeout));
-  return ServeRounds(connection, *control, size, timeout);
+  const std::uint32_t size = PORTCAP_TRY(AwaitHello(connection, control, timeout));
+  return ServeRounds(connection, control, size, timeout);
 }
 
 }  // namespace portcap::ping

@@ -12,10 +12,9 @@ Result<Listener> ListenOnAll(const Stage& stage) {
 template <typename Options, typename Open>
 Result<Call, ConnectError> Call::Make(const Stage& stage, Options options, Open open) {
   std::optional<Buffer> inbox;
-  options.prepare = [&](QueuePair& queue_pair) -> Result<void> {
-    if (!stage.has_data_path()) return {};
-    inbox = PORTCAP_TRY(queue_pair.Allocate(sizeof count_));
-    return queue_pair.PostReceive(inbox->Slice());
+  if (stage.has_data_path()) inbox.emplace(sizeof count_);
+  options.prepare = [&](Connection& connection) -> Result<void> {
+    return inbox ? connection.PostReceive(*inbox) : Result<void>();
   };
   Connection connection = PORTCAP_TRY(open(options));
   PORTCAP_TRY(ExpectKernelAgrees(connection));
@@ -43,13 +42,12 @@ Result<Call, ConnectError> Call::Answer(const Stage& stage, Listener& listener,
 
 Result<void> Call::Say() {
   if (!inbox_) return {};
-  QueuePair& queue_pair = connection_.queue_pair();
-  const Buffer message = PORTCAP_TRY(queue_pair.Allocate(sizeof count_));
+  const Buffer message(sizeof count_);
   std::ranges::copy(BytesOf(++count_), message.bytes().begin());
-  PORTCAP_TRY(queue_pair.PostSend(message.Slice()));
+  PORTCAP_TRY(connection_.PostSend(message));
   for (int i = 0; i < 2; ++i) PORTCAP_TRY(connection_.AwaitCompletion(kPatience));
   PORTCAP_TRY(ExpectEqual("the echo", Load<std::uint64_t>(inbox_->bytes()), count_));
-  return queue_pair.PostReceive(inbox_->Slice());
+  return connection_.PostReceive(*inbox_);
 }
 
 // Does not wait for its own send: the client may disconnect before that completes.
@@ -58,8 +56,8 @@ Result<void> Call::Repeat() {
   while (PORTCAP_TRY(connection_.AwaitCompletion(kForever)).opcode != IBV_WC_RECV) {
   }
   PORTCAP_TRY(ExpectEqual("the message", Load<std::uint64_t>(inbox_->bytes()), ++count_));
-  PORTCAP_TRY(connection_.queue_pair().PostReceive(inbox_->Slice()));
-  return connection_.queue_pair().PostSend(inbox_->Slice());
+  PORTCAP_TRY(connection_.PostReceive(*inbox_));
+  return connection_.PostSend(*inbox_);
 }
 
 Result<void> Call::SayGoodbye() {

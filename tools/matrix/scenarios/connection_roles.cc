@@ -17,7 +17,7 @@ Result<void> ExpectOnCellsPort(const Stage& stage, const Path& path) {
 
 // The receive that a Call keeps posted must fail, and say why.
 Result<void> ExpectFlushed(Call& call) {
-  Result<ibv_wc> completion = ibv_wc{};
+  Result<ibv_wc, TransferError> completion = ibv_wc{};
   while (completion) completion = call.connection().AwaitCompletion(kPatience);
   return ExpectFailure("waiting after a disconnect", completion, ErrorCode::kDisconnected);
 }

@@ -28,11 +28,11 @@ Result<void> ExpectNoWay(const Stage& stage) {
                        path ? path->obstacle->code : path.error().code);
 }
 
-void ObserveQuiet(std::string_view what, Call& call) {
-  const Result<void> ended = call.connection().AwaitDisconnect(Duration::zero());
-  Observe(what, ended                                        ? "DISCONNECTED"
-                : ended.error().code == ErrorCode::kTimedOut ? "no event"
-                                                             : ended.error().cause);
+// The kernel gives an idle connection no event for it, so this comes from the table.
+Result<void> ExpectLost(Call& call, std::initializer_list<ErrorCode> codes) {
+  const Result<void> ended = call.connection().AwaitDisconnect(kPatience);
+  if (!ended && std::ranges::count(codes, ended.error().code) > 0) return {};
+  return ExpectFailure("the idle connection", ended, *codes.begin());
 }
 
 // The table is ready a moment before IPoIB has rejoined its groups, or the peer knows our MAC.
@@ -63,8 +63,9 @@ Result<void> ServeTwoCalls(const Stage& stage) {
 }
 
 Result<void> PullCable(const Stage& stage) {
-  const Call call = PORTCAP_TRY(DialAndSay(stage));
+  Call call = PORTCAP_TRY(DialAndSay(stage));
   PORTCAP_TRY(stage.Rig("cable", "down"));
+  PORTCAP_TRY(ExpectLost(call, {ErrorCode::kPortDown}));
   // A driver that ignores the carrier gives nothing to wait for.
   const auto is_down = [](const Port* port) { return port && port->state == PortState::kDown; };
   const Duration wait = stage.port.Has(Cap::kIwCm) ? std::chrono::seconds(1) : kPatience;
@@ -81,7 +82,7 @@ Result<void> FlapLink(const Stage& stage) {
   PORTCAP_TRY(AwaitPort(stage, "the port goes down",
                         [](const Port* port) { return port && port->state == PortState::kDown; }));
   PORTCAP_TRY(ExpectNoWay(stage));
-  ObserveQuiet("Link down under an idle connection", call);
+  PORTCAP_TRY(ExpectLost(call, {ErrorCode::kPortDown, ErrorCode::kAddressNotLocal}));
   PORTCAP_TRY(stage.Rig("link", "up"));
   Result<void> recovered = CallAgain(stage, stage.port.Name());
   Observe("Connecting once the link is up again", recovered ? "works" : "fails");
@@ -96,7 +97,7 @@ Result<void> RemoveAddress(const Stage& stage) {
   }));
   PORTCAP_TRY(ExpectNoWay(stage));
   PORTCAP_TRY(Expect(!ResolveAddressRaw(stage, stage.server), "the kernel has no path either"));
-  ObserveQuiet("Address removed under an idle connection", call);
+  PORTCAP_TRY(ExpectLost(call, {ErrorCode::kAddressNotLocal}));
 
   // The old connection still holds its slot in the GID table.
   PORTCAP_TRY(stage.Rig("address", "add"));

@@ -44,12 +44,14 @@ Result<Path> RouteInPartition(const Stage& stage, Pkey pkey,
 }  // namespace
 
 Result<void> ServeAfIb(const Stage& stage) {
-  if (!stage.port.Has(Cap::kTechIb)) return {};
+  if (!stage.port.Has(Cap::kAfIb)) return {};
   const Endpoint local = PORTCAP_TRY(OwnGid(stage));
   Listener listener = PORTCAP_TRY(Listener::Open(std::span(&local, 1), stage.environment));
   Call call = PORTCAP_TRY(Call::Answer(stage, listener));
-  PORTCAP_TRY(Expect(std::ranges::equal(call.connection().private_data(), FullRequest(stage)),
-                     "all 92 bytes of the request arrive"));
+  if (stage.port.Has(Cap::kTechIb)) {
+    PORTCAP_TRY(Expect(std::ranges::equal(call.connection().private_data(), FullRequest(stage)),
+                       "all 92 bytes of the request arrive"));
+  }
   return call.HearGoodbye();
 }
 
@@ -59,16 +61,19 @@ Result<void> CallByGid(const Stage& stage) {
   PORTCAP_TRY(CompareWithKernel(stage, own, std::nullopt, "AF_IB, with no source"));
 
   if (stage.port.Has(Cap::kTechIb)) {
-    const ConnectOptions options{{.private_data = FullRequest(stage)}, own.address};
+    // Also where the kernel, given no source, would pick the other port.
+    const ConnectOptions options{{.private_data = FullRequest(stage)}};
     return PORTCAP_TRY(Call::Dial(stage, own, options)).SayGoodbye();
   }
-  const Result<Call, ConnectError> call = Call::Dial(stage, own, {{}, own.address});
+  Result<Call, ConnectError> call = Call::Dial(stage, own, {{}, own.address});
   if (!stage.port.Has(Cap::kAfIb)) {
     return ExpectFailure("connecting by GID", call, ErrorCode::kAddressNotLocal);
   }
-  PORTCAP_TRY(ExpectFailure("connecting by GID", call, ErrorCode::kUnsupported));
-  return Expect(call.error().remedy.find(stage.address.ToString()) != std::string::npos,
-                "the remedy names the IP address");
+  Call translated = PORTCAP_TRY(std::move(call));
+  PORTCAP_TRY(ExpectEqual("the address that the GID stands for",
+                          ToString(translated.connection().peer().address),
+                          stage.address.ToString()));
+  return translated.SayGoodbye();
 }
 
 Result<void> CallAsFullMember(const Stage& stage) {

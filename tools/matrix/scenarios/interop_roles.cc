@@ -22,15 +22,15 @@ struct RpingBuffer {
 };
 
 struct Mailbox {
-  std::optional<Buffer> in;
-  std::optional<Buffer> out;
+  explicit Mailbox(std::size_t size) : in(size), out(size) {}
+
+  Buffer in;
+  Buffer out;
 };
 
-ConnectionOptions WithMailbox(Mailbox& mailbox, std::size_t size, int receives) {
-  const auto prepare = [=, &mailbox](QueuePair& queue_pair) -> Result<void> {
-    mailbox.in = PORTCAP_TRY(queue_pair.Allocate(size));
-    mailbox.out = PORTCAP_TRY(queue_pair.Allocate(size));
-    for (int i = 0; i < receives; ++i) PORTCAP_TRY(queue_pair.PostReceive(mailbox.in->Slice()));
+ConnectionOptions WithMailbox(const Mailbox& mailbox, int receives) {
+  const auto prepare = [=, &mailbox](Connection& connection) -> Result<void> {
+    for (int i = 0; i < receives; ++i) PORTCAP_TRY(connection.PostReceive(mailbox.in));
     return {};
   };
   return {.read_depths = {1, 1}, .timeout = kPatience, .prepare = prepare};
@@ -54,27 +54,26 @@ Result<ibv_wc> Await(Connection& connection, ibv_wc_opcode opcode) {
 
 Result<void> Receive(Connection& connection, const Mailbox& mailbox) {
   const ibv_wc completion = PORTCAP_TRY(Await(connection, IBV_WC_RECV));
-  return ExpectEqual("a message's length", completion.byte_len, mailbox.in->bytes().size());
+  return ExpectEqual("a message's length", completion.byte_len, mailbox.in.bytes().size());
 }
 
 Result<RemoteAddress> ReceiveBuffer(Connection& connection, const Mailbox& mailbox) {
   PORTCAP_TRY(Receive(connection, mailbox));
-  const auto buffer = Load<RpingBuffer>(mailbox.in->bytes());
+  const auto buffer = Load<RpingBuffer>(mailbox.in.bytes());
   PORTCAP_TRY(ExpectEqual("the size of rping's buffer", be32toh(buffer.size), kMessageSize));
   return RemoteAddress{be64toh(buffer.address), be32toh(buffer.key)};
 }
 
 Result<void> OfferBuffer(Connection& connection, const Mailbox& mailbox, const Buffer& buffer) {
-  const RpingBuffer offer{htobe64(buffer.remote().address), htobe32(buffer.remote().key),
-                          htobe32(kMessageSize)};
-  std::ranges::copy(BytesOf(offer), mailbox.out->bytes().begin());
-  PORTCAP_TRY(connection.queue_pair().PostSend(mailbox.out->Slice()));
+  const RemoteAddress remote = PORTCAP_TRY(connection.Expose(buffer));
+  const RpingBuffer offer{htobe64(remote.address), htobe32(remote.key), htobe32(kMessageSize)};
+  std::ranges::copy(BytesOf(offer), mailbox.out.bytes().begin());
+  PORTCAP_TRY(connection.PostSend(mailbox.out));
   return Receive(connection, mailbox);
 }
 
 Result<void> SendRounds(Connection& connection, const Mailbox& mailbox) {
-  for (int i = 0; i < kRounds; ++i)
-    PORTCAP_TRY(connection.queue_pair().PostSend(mailbox.out->Slice()));
+  for (int i = 0; i < kRounds; ++i) PORTCAP_TRY(connection.PostSend(mailbox.out));
   return {};
 }
 
@@ -88,30 +87,26 @@ Result<void> ReceiveRounds(Connection& connection, const Mailbox& mailbox) {
 // In a round, the server reads one of the client's buffers and writes it to another. It follows
 // each step with a message.
 Result<void> ServeRping(const Stage& stage) {
-  Mailbox mailbox;
-  Connection connection =
-      PORTCAP_TRY(Answer(stage, WithMailbox(mailbox, sizeof(RpingBuffer), 2 * kRounds)));
-  QueuePair& queue_pair = connection.queue_pair();
-  const Buffer text = PORTCAP_TRY(queue_pair.AllocateReadSink(kMessageSize));
+  const Mailbox mailbox(sizeof(RpingBuffer));
+  Connection connection = PORTCAP_TRY(Answer(stage, WithMailbox(mailbox, 2 * kRounds)));
+  const Buffer text(kMessageSize);
   for (int round = 0; round < kRounds; ++round) {
-    PORTCAP_TRY(queue_pair.PostRead(text.Slice(), PORTCAP_TRY(ReceiveBuffer(connection, mailbox))));
+    PORTCAP_TRY(connection.PostRead(text, PORTCAP_TRY(ReceiveBuffer(connection, mailbox))));
     PORTCAP_TRY(Await(connection, IBV_WC_RDMA_READ));
     PORTCAP_TRY(Expect(TextOf(text.bytes()).starts_with(fmt::format("rdma-ping-{}: ", round)),
                        "we read rping's text"));
-    PORTCAP_TRY(queue_pair.PostSend(mailbox.out->Slice()));
-    PORTCAP_TRY(
-        queue_pair.PostWrite(text.Slice(), PORTCAP_TRY(ReceiveBuffer(connection, mailbox))));
-    PORTCAP_TRY(queue_pair.PostSend(mailbox.out->Slice()));
+    PORTCAP_TRY(connection.PostSend(mailbox.out));
+    PORTCAP_TRY(connection.PostWrite(text, PORTCAP_TRY(ReceiveBuffer(connection, mailbox))));
+    PORTCAP_TRY(connection.PostSend(mailbox.out));
   }
   return connection.AwaitDisconnect(kPatience);
 }
 
 Result<void> CallRping(const Stage& stage) {
-  Mailbox mailbox;
-  Connection connection =
-      PORTCAP_TRY(Dial(stage, WithMailbox(mailbox, sizeof(RpingBuffer), 2 * kRounds)));
-  const Buffer text = PORTCAP_TRY(connection.queue_pair().Allocate(kMessageSize, Access::kRead));
-  const Buffer copy = PORTCAP_TRY(connection.queue_pair().Allocate(kMessageSize, Access::kWrite));
+  const Mailbox mailbox(sizeof(RpingBuffer));
+  Connection connection = PORTCAP_TRY(Dial(stage, WithMailbox(mailbox, 2 * kRounds)));
+  const Buffer text(kMessageSize, Access::kRead);
+  const Buffer copy(kMessageSize, Access::kWrite);
   for (int round = 0; round < kRounds; ++round) {
     // rping copies up to the first zero.
     std::ranges::fill(text.bytes().first(kMessageSize - 1), static_cast<std::byte>('a' + round));
@@ -125,16 +120,16 @@ Result<void> CallRping(const Stage& stage) {
 
 // The server sends first, the client answers, and the server disconnects. The bytes are arbitrary.
 Result<void> ServeUcmatose(const Stage& stage) {
-  Mailbox mailbox;
-  Connection connection = PORTCAP_TRY(Answer(stage, WithMailbox(mailbox, kMessageSize, kRounds)));
+  const Mailbox mailbox(kMessageSize);
+  Connection connection = PORTCAP_TRY(Answer(stage, WithMailbox(mailbox, kRounds)));
   PORTCAP_TRY(SendRounds(connection, mailbox));
   PORTCAP_TRY(ReceiveRounds(connection, mailbox));
   return connection.Disconnect(kPatience);
 }
 
 Result<void> CallUcmatose(const Stage& stage) {
-  Mailbox mailbox;
-  Connection connection = PORTCAP_TRY(Dial(stage, WithMailbox(mailbox, kMessageSize, kRounds)));
+  const Mailbox mailbox(kMessageSize);
+  Connection connection = PORTCAP_TRY(Dial(stage, WithMailbox(mailbox, kRounds)));
   PORTCAP_TRY(ReceiveRounds(connection, mailbox));
   PORTCAP_TRY(SendRounds(connection, mailbox));
   return connection.AwaitDisconnect(kPatience);

@@ -66,7 +66,7 @@ Result<void> ExpectKernelAgrees(Connection& connection) {
   const Path& path = connection.path();
   PORTCAP_TRY(Expect(path.gid.has_value(), "the connection's path has a GID"));
   if (!path.port.Has(Cap::kIbCm)) return {};  // An iWARP QP has none of the three.
-  const ibv_qp_attr attributes = AttributesOf(connection.queue_pair().get());
+  const ibv_qp_attr attributes = AttributesOf(connection.qp());
   PORTCAP_TRY(ExpectEqual("the port", path.port.number, int{attributes.port_num}));
   PORTCAP_TRY(ExpectEqual("the pkey's index", PkeyIndexOf(path), int{attributes.pkey_index}));
   if (attributes.ah_attr.is_global == 0) {

@@ -37,8 +37,8 @@ int LengthIfIntact(const Bytes& received) {
   return expected == received ? static_cast<int>(received.size()) : 0;
 }
 
-Result<std::unique_ptr<QueuePair>> MakeQp(const Stage& stage) {
-  return QueuePair::Create(stage.environment.provider, stage.port, 1);
+Result<Queues> MakeQp(const Stage& stage) {
+  return Queues::Create(stage.environment, stage.port, IBV_QPT_RC, 1);
 }
 
 Result<void> AnswerRequest(const Stage& stage, CmId id, const Bytes& request) {
@@ -51,9 +51,9 @@ Result<void> AnswerRequest(const Stage& stage, CmId id, const Bytes& request) {
     (void)id.Reject(reply);
     return {};
   }
-  const std::unique_ptr<QueuePair> queue_pair = PORTCAP_TRY(MakeQp(stage));
+  const Queues queues = PORTCAP_TRY(MakeQp(stage));
   PORTCAP_TRY(id.MigrateTo(PORTCAP_TRY(stage.environment.channels->Open())));
-  if (!id.Accept({.qp_number = queue_pair->get()->qp_num, .private_data = reply})) return {};
+  if (!id.Accept({.qp_number = queues.qp()->qp_num, .private_data = reply})) return {};
   // The client drops its id once it has the answer.
   std::optional<CmEvent> event;
   do {
@@ -72,10 +72,10 @@ Result<Delivery> Deliver(const Stage& stage, std::optional<Answer> answer, int l
   const Preamble preamble{.length = static_cast<std::uint8_t>(answer ? kShort : length),
                           .answer = answer.value_or(Answer::kAccept),
                           .answer_length = static_cast<std::uint8_t>(answer ? length : kShort)};
-  const std::unique_ptr<QueuePair> queue_pair = PORTCAP_TRY(MakeQp(stage));
+  const Queues queues = PORTCAP_TRY(MakeQp(stage));
   CmId id = PORTCAP_TRY(ResolveRaw(stage, stage.server));
   const Result<void> sent =
-      id.Connect({.qp_number = queue_pair->get()->qp_num, .private_data = MakeMessage(preamble)});
+      id.Connect({.qp_number = queues.qp()->qp_num, .private_data = MakeMessage(preamble)});
   if (!sent) return Delivery{.ending = RawEnding({sent.error()})};
   const std::optional<CmEvent> event = PORTCAP_TRY(AwaitEvent(id.channel(), Deadline(kPatience)));
   PORTCAP_TRY(Expect(event.has_value(), "the request is answered"));

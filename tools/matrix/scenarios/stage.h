@@ -10,6 +10,7 @@
 #include "portcap/consumer/connect.h"
 #include "portcap/consumer/listener.h"
 #include "portcap/tools/lab/process.h"
+#include "portcap/ucma/cm_id.h"
 
 namespace portcap::matrix {
 

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "portcap/addr/resolve.h"
+#include "portcap/consumer/options.h"
+
+// From the addresses that a caller gives to those that rdma_cm can use. Pure functions.
+namespace portcap {
+
+// One way to try to reach a peer.
+struct Candidate {
+  Endpoint peer;
+  std::optional<Address> source;
+  Result<Path> path;  // Or why there is none that can work.
+};
+
+// A loopback address stands for the host's own addresses on RDMA ports, and a GID on RoCE for its
+// IP address. Those that have a path come first, in order of rank. Empty only if `peers` is.
+std::vector<Candidate> FindCandidates(const Host& host, std::span<const Endpoint> peers,
+                                      const ConnectOptions& options);
+
+// The IP address, if this is the GID of a RoCE port of the host. Otherwise the address itself.
+Address AsLocalIp(const Host& host, const Address& address);
+
+bool IsLoopback(const Address& address);
+
+// Whether it is an IP address that the host has and can use.
+bool IsOwnAddress(const Host& host, const Address& address);
+
+}  // namespace portcap

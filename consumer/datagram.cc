@@ -1,0 +1,316 @@
+#include "portcap/consumer/datagram.h"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "portcap/addr/lookup.h"
+#include "portcap/base/text.h"
+#include "portcap/base/waiter.h"
+#include "portcap/consumer/bind.h"
+#include "portcap/consumer/binding.h"
+#include "portcap/consumer/candidates.h"
+#include "portcap/consumer/datagram_queue.h"
+#include "portcap/consumer/explain.h"
+#include "portcap/consumer/host_watch.h"
+#include "portcap/consumer/lookup.h"
+#include "portcap/consumer/resolution.h"
+
+namespace portcap {
+namespace {
+
+Result<CmId> NewId(const Environment& environment) {
+  return CmId::Create(PORTCAP_TRY(environment.channels->Open()), PortSpace::kUdp);
+}
+
+// The kernel would bind on iWARP, and fail later with a bare errno.
+Result<Path> PathFrom(const Host& host, const Address& local) {
+  const auto* ip = std::get_if<IpAddress>(&local);
+  if (ip != nullptr && (ip->IsAny() || ip->IsLoopback())) {
+    return Error{.code = ErrorCode::kInvalidArgument,
+                 .cause = fmt::format("{} names no port for a datagram socket", ip->ToString()),
+                 .remedy = "give the address of one; Resolve gives the source for a peer"};
+  }
+  Path path = PORTCAP_TRY(Resolve(host, local, local));
+  if (path.obstacle) return *path.obstacle;
+  if (path.port.Has(Cap::kIbCm)) return path;
+  return Error{.code = ErrorCode::kUnsupported,
+               .cause = fmt::format("{} carries no datagrams", path.port.Name()),
+               .remedy = "use a connection, or an InfiniBand or RoCE port"};
+}
+
+Result<IpAddress> GroupOf(std::string_view text) {
+  const std::optional<IpAddress> group = IpAddress::Parse(Trim(text));
+  if (group && group->IsMulticast()) return *group;
+  return Error{.code = ErrorCode::kInvalidArgument,
+               .cause = fmt::format("\"{}\" is not a multicast address", Printable(text)),
+               .remedy = "give one such as 239.1.2.3 or ff0e::1"};
+}
+
+// The QP's attachment to a group, and the id that holds the port's.
+class Membership {
+ public:
+  Membership(CmId id, Queues& queues, const ibv_ah_attr& group, Destination destination)
+      : id_(std::move(id)), queues_(queues), group_(group), destination_(std::move(destination)) {}
+  Membership(const Membership&) = delete;
+  Membership& operator=(const Membership&) = delete;
+  ~Membership() { verbs().detach_mcast(queues_.qp(), &group_.grh.dgid, group_.dlid); }
+
+  Result<void> Attach() {
+    const int os_error = verbs().attach_mcast(queues_.qp(), &group_.grh.dgid, group_.dlid);
+    if (os_error != 0) return SystemError("attach the queue pair to the group", os_error);
+    return {};
+  }
+
+  const Destination& destination() const { return destination_; }
+
+ private:
+  const BaseVerbs& verbs() const { return queues_.domain()->verbs(); }
+
+  CmId id_;
+  Queues& queues_;
+  ibv_ah_attr group_;
+  Destination destination_;
+};
+
+}  // namespace
+
+class DatagramSocket::State {
+ public:
+  State(Environment environment, HostWatch watch, Path path, const Endpoint& local,
+        std::shared_ptr<Channel> channel, CmId id, DatagramQueue queue)
+      : environment_(std::move(environment)),
+        watch_(std::move(watch)),
+        path_(std::move(path)),
+        local_(local),
+        channel_(std::move(channel)),
+        id_(std::move(id)),
+        queue_(std::move(queue)) {}
+
+  const Endpoint& local() const { return local_; }
+  DatagramQueue& queue() { return queue_; }
+  Result<int> fd() { return Readiness::FdOf(readiness_); }
+  Waiter Start(const Wait& wait) const { return Waiter(wait, *environment_.clock); }
+
+  Result<Destination, ConnectError> Find(std::string_view text, Waiter waiter) {
+    const Deadline& deadline = waiter.deadline();
+    const Lookup lookup = PORTCAP_TRY(Lookup::Start({std::string(text)}, watch_.host()));
+    std::optional<std::vector<Endpoint>> peers;
+    while (!(peers = PORTCAP_TRY(lookup.Poll(deadline)))) PORTCAP_TRY(Sleep(waiter, lookup));
+    const std::vector<Candidate> ways = FindCandidates(watch_.host(), *peers, {{}, local_.address});
+    const Endpoint& peer = ways.front().peer;
+    Path path = PORTCAP_TRY(ways.front().path);
+
+    CmId id = PORTCAP_TRY(NewId(environment_));
+    Resolution resolution(environment_, id, path, peer, local_.address, deadline);
+    while (!PORTCAP_TRY(resolution.Advance(watch_.host()))) PORTCAP_TRY(Sleep(waiter, resolution));
+    const auto answer = Await(id, id.Connect({}),
+                              {CmEventType::kEstablished, CmEventType::kUnreachable}, peer, waiter);
+    if (!answer) return ExplainLookup(answer.error(), peer);
+    return PORTCAP_TRY(DestinationIn(*answer));
+  }
+
+  Result<Destination, ConnectError> Join(const IpAddress& group, Waiter waiter) {
+    const std::string name = group.ToString();
+    if (groups_.contains(name)) return groups_.at(name).destination();
+    CmId id = PORTCAP_TRY(NewId(environment_));
+    PORTCAP_TRY(Bind(id, {local_.address}, watch_.host()));
+    const CmEvent joined = PORTCAP_TRY(
+        Await(id, id.Join(Endpoint{group}.ToSockaddr()),
+              {CmEventType::kMulticastJoin, CmEventType::kMulticastError}, {group}, waiter));
+    const Destination destination = PORTCAP_TRY(DestinationIn(joined));
+    const auto member = groups_.try_emplace(name, std::move(id), queue_.queues(),
+                                            FromAbi(joined.datagram.address), destination);
+    const Result<void> attached = member.first->second.Attach();
+    if (attached) return destination;
+    groups_.erase(name);
+    return attached.error();
+  }
+
+  Result<void> Leave(const IpAddress& group) {
+    if (groups_.erase(group.ToString()) > 0) return {};
+    return Error{.code = ErrorCode::kInvalidArgument,
+                 .cause = fmt::format("the socket is not in {}", group.ToString()),
+                 .remedy = "leave only a group that it joined"};
+  }
+
+  Result<Destination> SenderOf(const Datagram& datagram) {
+    PORTCAP_TRY(Serve());
+    const Port* now = FindPort(watch_.host().table, path_.port.Name());  // GIDs may have moved.
+    return queue_.SenderOf(datagram, now != nullptr ? *now : path_.port);
+  }
+
+  Result<void> Send(ByteView message, const Destination& to, const Wait& wait) {
+    if (removed_ || watch_.changed()) PORTCAP_TRY(Serve());
+    if (PORTCAP_TRY(queue_.Send(message, to))) return {};
+    Waiter waiter = Start(wait);
+    do {
+      PORTCAP_TRY(Serve());
+      PORTCAP_TRY(queue_.queues().Arm());
+      if (PORTCAP_TRY(queue_.Send(message, to))) return {};
+    } while (PORTCAP_TRY(SleepForCompletion(waiter)));
+    return Error{.code = ErrorCode::kTimedOut,
+                 .cause = fmt::format("{} sent nothing within {}", path_.port.Name(),
+                                      FormatDuration(wait.timeout)),
+                 .remedy = "check the port's link, or wait longer"};
+  }
+
+  Result<std::optional<Datagram>> Poll() {
+    PORTCAP_TRY(Serve());
+    PORTCAP_TRY(queue_.queues().Arm());
+    if (readiness_) PORTCAP_TRY(readiness_->Watch(interest(queue_.queues().event_fd())));
+    return queue_.Receive();
+  }
+
+  Result<bool> SleepForCompletion(Waiter& waiter) {
+    return Sleep(waiter, interest(queue_.queues().event_fd()));
+  }
+
+  // A call other than Poll may have taken what the caller's event loop was to wake for.
+  void Wake() {
+    if (readiness_) readiness_->Wake();
+  }
+
+ private:
+  // Answers lookups, and follows the host.
+  Result<void> Serve() {
+    while (const std::optional<CmEvent> event = PORTCAP_TRY(TakeEvent(*channel_))) {
+      removed_ = removed_ || event->type == CmEventType::kDeviceRemoval;
+      if (event->type != CmEventType::kConnectRequest) continue;
+      // If that fails the peer is refused, and may ask again.
+      std::ignore =
+          CmId::Adopt(channel_, *event).Accept({.qp_number = queue_.queues().qp()->qp_num});
+    }
+    if (removed_) return ExplainEvent({.type = CmEventType::kDeviceRemoval}, path_.port, local_);
+    if (!watch_.needs_refresh()) return {};
+    if (const std::optional<Error> loss = watch_.Follow(path_)) return *loss;
+    return {};
+  }
+
+  Interest interest(int other_fd = -1) const {
+    Interest interest{.fds = {channel_->ready_fd(), other_fd}};
+    watch_.AddTo(interest);
+    return interest;
+  }
+
+  static Result<bool> Sleep(Waiter& waiter, const Interest& interest) {
+    return waiter.Sleep(interest.fds, interest.wake_after);
+  }
+
+  // `step` itself fails once the time is up.
+  template <typename Step>
+  Result<void> Sleep(Waiter& waiter, const Step& step) {
+    Interest both = interest();
+    step.AddTo(both);
+    PORTCAP_TRY(waiter.Sleep(both.fds, both.wake_after));
+    return Serve();
+  }
+
+  Result<CmEvent, ConnectError> Await(CmId& id, const Result<void>& command, Question question,
+                                      const Endpoint& peer, Waiter& waiter) {
+    if (!command) return ExplainCommand(command.error(), path_.port, peer);
+    while (true) {
+      PORTCAP_TRY(Serve());
+      std::optional<CmEvent> answer =
+          PORTCAP_TRY(TakeAnswer(id, question, path_.port, peer, waiter.deadline()));
+      if (answer) return *std::move(answer);
+      PORTCAP_TRY(Sleep(waiter, interest(id.channel().ready_fd())));
+    }
+  }
+
+  // A lookup that is refused ends in UNREACHABLE, with the reason as a positive status.
+  static ConnectError ExplainLookup(ConnectError error, const Endpoint& peer) {
+    if (error.event && error.event->status > 0) {
+      static_cast<Error&>(error) = ExplainRefusedLookup(*error.event, peer);
+    }
+    return error;
+  }
+
+  Result<Destination> DestinationIn(const CmEvent& event) const {
+    return queue_.MakeDestination(FromAbi(event.datagram.address), event.parameters.qp_number,
+                                  event.datagram.qkey);
+  }
+
+  Environment environment_;
+  HostWatch watch_;
+  Path path_;
+  Endpoint local_;
+  std::shared_ptr<Channel> channel_;
+  CmId id_;
+  DatagramQueue queue_;
+  std::map<std::string, Membership> groups_;
+  std::unique_ptr<Readiness> readiness_;
+  bool removed_ = false;
+};
+
+Result<DatagramSocket> DatagramSocket::Open(std::string_view local, int depth,
+                                            const Environment& environment) {
+  HostWatch watch = PORTCAP_TRY(HostWatch::Start(environment.host));
+  const Host& host = watch.host();
+  Endpoint endpoint = PORTCAP_TRY(LookUpEndpoint(local, host.links)).front();
+  endpoint.address = AsLocalIp(host, endpoint.address);
+  Path path = PORTCAP_TRY(PathFrom(host, endpoint.address));
+
+  std::shared_ptr<Channel> channel = PORTCAP_TRY(environment.channels->Open());
+  CmId id = PORTCAP_TRY(CmId::Create(channel, PortSpace::kUdp));
+  PORTCAP_TRY(Bind(id, endpoint, host));
+  const CmBinding binding = PORTCAP_TRY(id.QueryBinding());
+  endpoint.port = Endpoint::FromSockaddr(binding.source).value_or(endpoint).port;
+  ibv_qp_attr initial = FromAbi(PORTCAP_TRY(id.QueryQpAttributes(IBV_QPS_INIT)));
+  initial.qp_state = IBV_QPS_INIT;
+  DatagramQueue queue = PORTCAP_TRY(DatagramQueue::Create(environment, path.port, depth, initial));
+  PORTCAP_TRY(Listen(id, endpoint, host));
+  return DatagramSocket(std::make_unique<State>(environment, std::move(watch), std::move(path),
+                                                endpoint, std::move(channel), std::move(id),
+                                                std::move(queue)));
+}
+
+DatagramSocket::DatagramSocket(std::unique_ptr<State> state) : state_(std::move(state)) {}
+DatagramSocket::DatagramSocket(DatagramSocket&&) noexcept = default;
+DatagramSocket& DatagramSocket::operator=(DatagramSocket&&) noexcept = default;
+DatagramSocket::~DatagramSocket() = default;
+
+const Endpoint& DatagramSocket::endpoint() const { return state_->local(); }
+std::size_t DatagramSocket::largest_message() const { return state_->queue().largest_message(); }
+ibv_qp* DatagramSocket::qp() const { return state_->queue().queues().qp(); }
+Result<int> DatagramSocket::fd() { return state_->fd(); }
+
+Result<Destination, ConnectError> DatagramSocket::Find(std::string_view peer, const Wait& wait) {
+  state_->Wake();
+  return state_->Find(peer, state_->Start(wait));
+}
+
+Result<Destination> DatagramSocket::SenderOf(const Datagram& datagram) {
+  state_->Wake();
+  return state_->SenderOf(datagram);
+}
+
+Result<Destination, ConnectError> DatagramSocket::Join(std::string_view group, const Wait& wait) {
+  state_->Wake();
+  return state_->Join(PORTCAP_TRY(GroupOf(group)), state_->Start(wait));
+}
+
+Result<void> DatagramSocket::Leave(std::string_view group) {
+  return state_->Leave(PORTCAP_TRY(GroupOf(group)));
+}
+
+Result<void> DatagramSocket::Send(ByteView message, const Destination& to, const Wait& wait) {
+  state_->Wake();
+  return state_->Send(message, to, wait);
+}
+
+Result<Datagram> DatagramSocket::AwaitDatagram(const Wait& wait) {
+  Waiter waiter = state_->Start(wait);
+  do {
+    std::optional<Datagram> datagram = PORTCAP_TRY(state_->Poll());
+    state_->Wake();
+    if (datagram) return *std::move(datagram);
+  } while (PORTCAP_TRY(state_->SleepForCompletion(waiter)));
+  return Error{.code = ErrorCode::kTimedOut,
+               .cause = fmt::format("no datagram came within {}", FormatDuration(wait.timeout)),
+               .remedy = "datagrams can be lost: have it sent again, or wait longer"};
+}
+
+Result<std::optional<Datagram>> DatagramSocket::PollDatagram() { return state_->Poll(); }
+
+}  // namespace portcap

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "portcap/consumer/environment.h"
+#include "portcap/consumer/task.h"
+
+namespace portcap {
+
+// All that it takes to make a connection again.
+struct Dial {
+  std::vector<std::string> names;  // Looked up each time.
+  std::vector<Endpoint> endpoints;
+  ConnectOptions options;
+  Environment environment;
+};
+
+// Tries each way to the peer, one soon after the other, and keeps the first that connects.
+std::unique_ptr<Task> DialOnce(std::shared_ptr<const Dial> dial);
+
+// The same again and again, until the time is up. Ways over `lost_port` come last.
+std::unique_ptr<Task> Redial(std::shared_ptr<const Dial> dial, std::string lost_port,
+                             Duration timeout);
+
+}  // namespace portcap

@@ -1,0 +1,66 @@
+#include "portcap/consumer/lookup.h"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+
+#include "portcap/addr/lookup.h"
+#include "portcap/base/text.h"
+
+namespace portcap {
+namespace {
+
+// Only a name goes to the resolver, and that has neither brackets nor the form of an address.
+bool MayBlock(std::string_view text) {
+  const std::string_view name = Trim(text.substr(0, text.rfind(':')));
+  return !name.empty() && name.find(':') == std::string_view::npos && !IpAddress::Parse(name);
+}
+
+// A name that has no address today need not stop the others, but a mistake in the form does.
+Lookup::Found LookUpAll(const std::vector<std::string>& texts, std::span<const Link> links) {
+  std::vector<Endpoint> all;
+  std::optional<Error> failure;
+  for (const std::string& text : texts) {
+    const Lookup::Found found = LookUpEndpoint(text, links);
+    if (found) {
+      all.insert(all.end(), found->begin(), found->end());
+    } else if (MayBlock(text) && text.find(':') != std::string::npos) {
+      failure = found.error();
+    } else {
+      return found;
+    }
+  }
+  if (all.empty() && failure) return *failure;
+  return all;
+}
+
+}  // namespace
+
+Result<Lookup> Lookup::Start(const std::vector<std::string>& texts, const Host& host) {
+  Lookup lookup;
+  if (std::ranges::none_of(texts, MayBlock)) {
+    lookup.found_ = LookUpAll(texts, host.links);
+    return lookup;
+  }
+  lookup.subject_ = Printable(Join(texts, ", "));
+  lookup.errand_ = PORTCAP_TRY(
+      Errand<Found>::Start([texts, links = host.links] { return LookUpAll(texts, links); }));
+  return lookup;
+}
+
+Result<std::optional<std::vector<Endpoint>>> Lookup::Poll(const Deadline& deadline) const {
+  if (found_) return PORTCAP_TRY(*found_);
+  if (errand_->done()) return PORTCAP_TRY(errand_->result());
+  if (!deadline.Passed()) return std::nullopt;
+  return Error{.code = ErrorCode::kTimedOut,
+               .cause = fmt::format("the resolver gave no address for {} within {}", subject_,
+                                    FormatDuration(deadline.timeout())),
+               .remedy = "check the name servers, or give the address",
+               .os_error = ETIMEDOUT};
+}
+
+void Lookup::AddTo(Interest& interest) const {
+  if (errand_) interest.fds.push_back(errand_->fd());
+}
+
+}  // namespace portcap

@@ -1,0 +1,143 @@
+#include "portcap/consumer/queues.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <cerrno>
+
+#include "portcap/consumer/commons.h"
+
+namespace portcap {
+namespace {
+
+constexpr int kDeepestQueue = 1 << 20;
+
+template <typename T>
+Result<void> CheckBelongs(std::string_view name, const T* object, const ibv_pd& pd) {
+  if (object == nullptr || object->context == pd.context) return {};
+  return Error{.code = ErrorCode::kInvalidArgument,
+               .cause = fmt::format("the {} given is of {}, and not of the PD's open device", name,
+                                    object->context->device->name),
+               .remedy = "make both from one ibv_context"};
+}
+
+}  // namespace
+
+Result<Queues> Queues::Create(const Environment& environment, const Port& port, ibv_qp_type type,
+                              int depth, const OwnVerbs& own) {
+  if (depth < 1 || depth > kDeepestQueue) {
+    return Error{.code = ErrorCode::kInvalidArgument,
+                 .cause = fmt::format("a queue depth of {} is out of range", depth),
+                 .remedy = fmt::format("ask for 1 to {}", kDeepestQueue)};
+  }
+  if (own.pd != nullptr || own.cq != nullptr || own.srq != nullptr || own.qp != nullptr) {
+    return Borrow(environment, port, depth, own);
+  }
+  Commons& commons = *environment.commons;
+  if (auto shared = commons.FindDomain(environment.provider, port)) {
+    // An open device can fill up, as siw's does at about 70 QPs, while a new one has room.
+    if (Result<Queues> queues = In(std::move(shared), type, depth, {})) return queues;
+  }
+  return In(PORTCAP_TRY(commons.OpenDomain(environment, port)), type, depth, {});
+}
+
+Result<Queues> Queues::Borrow(const Environment& environment, const Port& port, int depth,
+                              const OwnVerbs& own) {
+  ibv_pd* pd = own.qp != nullptr ? own.qp->pd : own.pd;
+  if (pd == nullptr || (own.qp != nullptr && own.qp->qp_type != IBV_QPT_RC)) {
+    return Error{.code = ErrorCode::kInvalidArgument,
+                 .cause = pd == nullptr ? "a CQ or an SRQ was given without a PD"
+                                        : "the QP given is not reliable-connected",
+                 .remedy = "give a PD with what was made beside it, or a QP of type IBV_QPT_RC"};
+  }
+  auto domain =
+      PORTCAP_TRY(Domain::Borrow(environment.provider, port, pd, environment.provider_owner));
+  if (own.qp == nullptr) {
+    PORTCAP_TRY(CheckBelongs("CQ", own.cq, *pd));
+    PORTCAP_TRY(CheckBelongs("SRQ", own.srq, *pd));
+    return In(std::move(domain), IBV_QPT_RC, depth, own);
+  }
+  Queues queues;
+  queues.domain_ = std::move(domain);
+  queues.qp_ = Lent(own.qp);
+  if (own.qp->state != IBV_QPS_RESET) {
+    PORTCAP_TRY(queues.Modify({.qp_state = IBV_QPS_RESET}, IBV_QP_STATE));
+  }
+  return queues;
+}
+
+Result<Queues> Queues::In(std::shared_ptr<const Domain> domain, ibv_qp_type type, int depth,
+                          const OwnVerbs& own) {
+  Queues queues;
+  queues.domain_ = std::move(domain);
+  ibv_cq* cq = own.cq;
+  if (cq == nullptr) {
+    queues.events_ = PORTCAP_TRY(queues.domain_->CreateCompletionChannel());
+    if (queues.event_fd() >= 0 && fcntl(queues.event_fd(), F_SETFL, O_NONBLOCK) != 0) {
+      return SystemError("make a completion channel non-blocking", errno);
+    }
+    queues.cq_ = PORTCAP_TRY(queues.domain_->CreateCq(2 * depth + kSpare, queues.events_.get()));
+    cq = queues.cq_.get();
+  }
+  const auto receives = own.srq != nullptr ? 0 : static_cast<std::uint32_t>(depth);
+  queues.qp_ = PORTCAP_TRY(
+      queues.domain_->CreateQp({.send_cq = cq,
+                                .recv_cq = cq,
+                                .srq = own.srq,
+                                .cap = {.max_send_wr = static_cast<std::uint32_t>(depth + kSpare),
+                                        .max_recv_wr = receives,
+                                        .max_send_sge = 1,
+                                        .max_recv_sge = 1},
+                                .qp_type = type}));
+  return queues;
+}
+
+Result<void> Queues::Modify(ibv_qp_attr attributes, int mask) {
+  if (const int os_error = domain_->verbs().modify_qp(qp(), &attributes, mask)) {
+    return SystemError("change the queue pair's state", os_error);
+  }
+  return {};
+}
+
+Ece Queues::OfferEce() const {
+  ibv_ece ece{};
+  return domain_->ece_verbs().query_ece(qp(), &ece) == 0 ? Ece{ece.vendor_id, ece.options} : Ece{};
+}
+
+Result<Ece> Queues::AgreeEce(const Ece& peer) {
+  const std::uint32_t vendor = OfferEce().vendor;
+  if (vendor == 0) return Ece{};
+  // Another vendor's options mean nothing here.
+  ibv_ece ece{.vendor_id = vendor, .options = peer.vendor == vendor ? peer.options : 0};
+  const int os_error = domain_->ece_verbs().set_ece(qp(), &ece);
+  if (os_error == EOPNOTSUPP) return Ece{};
+  if (os_error != 0) return SystemError("agree on the queue pair's ECE options", os_error);
+  return Ece{vendor, ece.options};
+}
+
+Result<std::optional<ibv_wc>> Queues::Poll() {
+  ibv_wc completion{};
+  const int count = cq_ ? ibv_poll_cq(cq_.get(), 1, &completion) : 0;
+  if (count < 0) return SystemError("poll the completion queue", EIO);
+  return count > 0 ? std::optional(completion) : std::nullopt;
+}
+
+Result<void> Queues::Arm() {
+  if (!cq_) return {};
+  if (armed_) {
+    ibv_cq* cq = nullptr;
+    void* user = nullptr;
+    // Without an event it is still armed.
+    if (domain_->verbs().get_cq_event(events_.get(), &cq, &user) != 0) {
+      if (errno == EAGAIN || event_fd() < 0) return {};
+      return SystemError("read a completion event", errno);
+    }
+    domain_->verbs().ack_cq_events(cq, 1);
+  }
+  const int os_error = ibv_req_notify_cq(cq_.get(), 0);
+  armed_ = os_error == 0;
+  if (!armed_) return SystemError("arm the completion queue", os_error);
+  return {};
+}
+
+}  // namespace portcap

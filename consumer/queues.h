@@ -1,0 +1,58 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <memory>
+#include <optional>
+
+#include "portcap/consumer/environment.h"
+#include "portcap/consumer/options.h"
+#include "portcap/provider/domain.h"
+#include "portcap/ucma/cm_event.h"
+
+namespace portcap {
+
+// A QP with all that it needs: made here, or lent by the caller.
+class Queues {
+ public:
+  // Requests of the library's own that may be in flight, beyond `depth`.
+  static constexpr int kSpare = 2;
+
+  static Result<Queues> Create(const Environment& environment, const Port& port, ibv_qp_type type,
+                               int depth, const OwnVerbs& own = {});
+
+  ibv_qp* qp() const { return qp_.get(); }
+  const std::shared_ptr<const Domain>& domain() const { return domain_; }
+
+  Result<void> Modify(ibv_qp_attr attributes, int mask);
+
+  // What the device offers for enhanced connection establishment. Zero if it has none.
+  Ece OfferEce() const;
+
+  // Tells the device what the peer offers, and gives what they have in common.
+  Result<Ece> AgreeEce(const Ece& peer);
+
+  // Unless it is, Poll gives nothing.
+  bool cq_is_ours() const { return cq_ != nullptr; }
+  Result<std::optional<ibv_wc>> Poll();
+
+  // Makes event_fd() unreadable until the next completion.
+  Result<void> Arm();
+  int event_fd() const { return events_ ? events_->fd : -1; }
+
+ private:
+  Queues() = default;
+
+  static Result<Queues> Borrow(const Environment& environment, const Port& port, int depth,
+                               const OwnVerbs& own);
+  static Result<Queues> In(std::shared_ptr<const Domain> domain, ibv_qp_type type, int depth,
+                           const OwnVerbs& own);
+
+  std::shared_ptr<const Domain> domain_;
+  Owned<ibv_comp_channel> events_{nullptr, nullptr};
+  Owned<ibv_cq> cq_{nullptr, nullptr};
+  Owned<ibv_qp> qp_{nullptr, nullptr};
+  bool armed_ = false;
+};
+
+}  // namespace portcap

@@ -1,0 +1,64 @@
+#include "portcap/consumer/readiness.h"
+
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+
+#include <cerrno>
+
+namespace portcap {
+
+Result<int> Readiness::FdOf(std::unique_ptr<Readiness>& readiness) {
+  if (readiness) return readiness->epoll_.get();
+  auto made = std::make_unique<Readiness>();
+  made->epoll_ = Fd(epoll_create1(EPOLL_CLOEXEC));
+  if (made->epoll_) made->timer_ = Fd(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
+  if (!made->timer_) return SystemError("make a descriptor to poll", errno);
+  PORTCAP_TRY(made->Add(made->timer_.get()));
+  made->Wake();
+  readiness = std::move(made);
+  return readiness->epoll_.get();
+}
+
+Result<void> Readiness::Watch(const Interest& interest) {
+  if (interest.fds != watched_.fds || interest.generation != watched_.generation) {
+    return WatchAnew(interest);
+  }
+  SetTimer(interest.wake_after);
+  return {};
+}
+
+Result<void> Readiness::WatchAnew(const Interest& interest) {
+  for (const int fd : watched_.fds) {
+    // One that has been closed is gone already.
+    if (std::ranges::count(interest.fds, fd) == 0)
+      epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
+  }
+  watched_.fds.clear();
+  for (const int fd : interest.fds) {
+    PORTCAP_TRY(Add(fd));
+    watched_.fds.push_back(fd);
+  }
+  watched_.generation = interest.generation;
+  SetTimer(interest.wake_after);
+  return {};
+}
+
+Result<void> Readiness::Add(int fd) {
+  epoll_event event{.events = EPOLLIN};
+  if (fd < 0 || epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0 || errno == EEXIST)
+    return {};
+  return SystemError("watch a descriptor", errno);
+}
+
+// Setting the timer also takes back an expiry.
+void Readiness::SetTimer(Duration delay) {
+  if (std::exchange(watched_.wake_after, delay) == kForever && delay == kForever) return;
+  itimerspec setting{};
+  if (delay != kForever) {
+    const auto parts = std::lldiv(std::max(delay, Duration(1)).count(), std::nano::den);
+    setting.it_value = {.tv_sec = parts.quot, .tv_nsec = parts.rem};
+  }
+  timerfd_settime(timer_.get(), 0, &setting, nullptr);
+}
+
+}  // namespace portcap

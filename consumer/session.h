@@ -1,0 +1,89 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "portcap/base/waiter.h"
+#include "portcap/consumer/connection.h"
+#include "portcap/consumer/host_watch.h"
+#include "portcap/consumer/transfers.h"
+#include "portcap/ucma/cm_id.h"
+
+namespace portcap {
+
+struct Dial;
+
+// What a handshake fills in. Each member outlives those below it.
+struct SessionParts {
+  Environment environment;
+  HostWatch watch;
+  CmId id;
+  Path path;
+  Endpoint peer;
+  std::shared_ptr<const Dial> dial;  // Null on the side that accepts.
+  ReadDepths read_depths;
+  Bytes private_data;  // The peer's.
+  std::optional<Transfers> transfers;
+};
+
+// The state of a Connection: it turns completions, CM events and changes of the host into one
+// stream of outcomes. It never blocks.
+class Session : public SessionParts {
+ public:
+  explicit Session(SessionParts parts) : SessionParts(std::move(parts)) {}
+
+  Result<void> Establish(Duration first_request_delay);
+  Result<void> CheckEstablished() const;
+
+  bool ended() const { return end_.has_value(); }
+  Result<void> CheckOpen() const { return end_ ? Result<void>(*end_) : Result<void>(); }
+
+  // Asks the CM to disconnect, once.
+  Result<void> ShutDown();
+
+  // Stops the QP, which then touches no memory. The first cause stands.
+  void End(const Error& cause);
+
+  Result<void> Post(ibv_wr_opcode opcode, Slice local, RemoteAddress remote, std::uint64_t tag);
+
+  // A verb may fail only because the connection has ended, and then the cause of that says more.
+  Result<void> Blame(Result<void> result);
+
+  Result<void> StartProbe();
+  bool ProbeIsOver();
+
+  // Whether there is a completion, or the connection has ended. It makes no system call unless
+  // something has gone wrong.
+  bool HasOutcome();
+  Result<ibv_wc, TransferError> TakeOutcome();
+
+  // Before sleeping on an interest with completions.
+  void Arm();
+  const Interest& interest(bool completions);
+
+  void HandleEvents();
+  void HandleEventsAtTimes();  // For a caller that spins.
+
+ private:
+  void FollowHost();
+  void EndIfFailed(const Result<void>& result);
+  bool SetCompletionAside();
+  void OnFailure(const ibv_wc& completion);
+  void Release();
+  void InvitePeer();
+
+  bool established_ = false;
+  bool shut_down_ = false;
+  bool probing_ = false;
+  std::optional<Error> end_;
+  std::optional<Deadline> hold_;  // Of requests, on iWARP's accepting side.
+  TimePoint handled_at_;
+  Interest interest_;  // Kept, so that a wait does not allocate.
+
+  // Taken from the CQ, and from `next_` on not yet by the caller.
+  std::vector<ibv_wc> aside_;
+  std::size_t next_ = 0;
+};
+
+}  // namespace portcap

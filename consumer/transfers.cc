@@ -1,0 +1,120 @@
+#include "portcap/consumer/transfers.h"
+
+#include <cerrno>
+
+namespace portcap {
+
+Result<void> Posted(int os_error) {
+  if (os_error == 0) return {};
+  Error error = SystemError("post a request", std::abs(os_error));
+  if (error.os_error == ENOMEM) {
+    error.code = ErrorCode::kUnavailable;
+    error.cause = "cannot post a request: the queue is full";
+    error.remedy = "take some completions, or raise queue_depth";
+  }
+  return error;
+}
+
+Result<void> Transfers::Tags::CheckRoom() const {
+  return Posted(count_ < ring_.size() ? 0 : ENOMEM);
+}
+
+std::optional<std::uint64_t> Transfers::Tags::Pop() {
+  if (count_ == 0) return std::nullopt;
+  --count_;
+  return ring_[std::exchange(first_, (first_ + 1) % ring_.size())];
+}
+
+Transfers::Transfers(Queues queues, const Port& port, int depth)
+    : queues_(std::move(queues)),
+      read_sink_access_(ReadSinkAccess(port)),
+      receives_(depth),
+      sends_(depth) {}
+
+Result<void> Transfers::Register(Slice memory, bool read_sink) const {
+  PORTCAP_TRY(memory.Register(queues_.domain(), read_sink ? read_sink_access_ : 0));
+  return {};
+}
+
+Result<void> Transfers::Receive(Slice into, std::uint64_t tag) {
+  if (queues_.qp()->srq != nullptr) {
+    return Error{.code = ErrorCode::kInvalidArgument,
+                 .cause = "this connection receives through an SRQ",
+                 .remedy = "post to that, with ibv_post_srq_recv"};
+  }
+  PORTCAP_TRY(receives_.CheckRoom());
+  ibv_sge local = PORTCAP_TRY(into.Local(queues_.domain(), IBV_ACCESS_LOCAL_WRITE));
+  ibv_recv_wr request{.wr_id = tag, .sg_list = &local, .num_sge = local.length > 0 ? 1 : 0};
+  ibv_recv_wr* refused = nullptr;
+  PORTCAP_TRY(Posted(ibv_post_recv(queues_.qp(), &request, &refused)));
+  if (queues_.cq_is_ours()) receives_.Push(tag);
+  return {};
+}
+
+Result<void> Transfers::Post(ibv_wr_opcode opcode, Slice local, RemoteAddress remote,
+                             std::uint64_t tag) {
+  PORTCAP_TRY(sends_.CheckRoom());
+  const int access = opcode == IBV_WR_RDMA_READ ? read_sink_access_ : 0;
+  PORTCAP_TRY(Submit({opcode, PORTCAP_TRY(local.Local(queues_.domain(), access)), remote, tag}));
+  if (queues_.cq_is_ours()) sends_.Push(tag);
+  return {};
+}
+
+Result<void> Transfers::PostOwn(ibv_wr_opcode opcode) {
+  // No key is checked for an empty request, but some iWARP devices refuse a key of zero.
+  PORTCAP_TRY(Submit({opcode, {.lkey = 1}, {.key = 1}, own_tag()}));
+  ++own_in_flight_;
+  return {};
+}
+
+Result<void> Transfers::Submit(Request request) {
+  if (holding_) {
+    held_.push_back(request);
+    return {};
+  }
+  // iWARP names the sink of a read on the wire, even an empty one.
+  const bool names_sink =
+      request.opcode == IBV_WR_RDMA_READ && (read_sink_access_ & IBV_ACCESS_REMOTE_WRITE) != 0;
+  ibv_send_wr work{
+      .wr_id = request.tag,
+      .sg_list = &request.local,
+      .num_sge = request.local.length > 0 || names_sink ? 1 : 0,
+      .opcode = request.opcode,
+      .send_flags = IBV_SEND_SIGNALED,
+      .wr = {.rdma = {.remote_addr = request.remote.address, .rkey = request.remote.key}}};
+  ibv_send_wr* refused = nullptr;
+  PORTCAP_TRY(Posted(ibv_post_send(queues_.qp(), &work, &refused)));
+  has_sent_ = true;
+  return {};
+}
+
+Result<void> Transfers::Release() {
+  holding_ = false;
+  for (const Request& request : std::exchange(held_, {})) PORTCAP_TRY(Submit(request));
+  return {};
+}
+
+Result<std::optional<ibv_wc>> Transfers::Poll() {
+  if (written_off_) return std::nullopt;
+  const std::optional<ibv_wc> completion = PORTCAP_TRY(queues_.Poll());
+  if (!completion) return completion;
+  // A tag that is not next is that of a request posted through the ibv_qp.
+  if (IsOwn(*completion)) {
+    --own_in_flight_;
+  } else if (completion->status == IBV_WC_SUCCESS) {
+    ((completion->opcode & IBV_WC_RECV) != 0 ? receives_ : sends_).PopIf(completion->wr_id);
+  } else if (!sends_.PopIf(completion->wr_id)) {  // A failure has no opcode.
+    receives_.PopIf(completion->wr_id);
+  }
+  return completion;
+}
+
+std::optional<ibv_wc> Transfers::WriteOff() {
+  std::optional<std::uint64_t> tag = sends_.Pop();
+  if (!tag) tag = receives_.Pop();
+  if (!tag) return std::nullopt;
+  written_off_ = true;
+  return ibv_wc{.wr_id = *tag, .status = IBV_WC_WR_FLUSH_ERR, .qp_num = queues_.qp()->qp_num};
+}
+
+}  // namespace portcap
