@@ -23,7 +23,10 @@ portcap_test(
     srcs = glob(["*_test.cc"]),
     data = [":rdmacm_peer"],
     tags = ["manual"],
-    deps = [":fixture"],
+    deps = [
+        ":fixture",
+        "//tests/consumer:meeting",
+    ],
 )
 
 portcap_binary(

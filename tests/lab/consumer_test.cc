@@ -4,6 +4,8 @@
 #include <future>
 
 #include "portcap/base/file.h"
+#include "portcap/consumer/datagram.h"
+#include "portcap/tests/consumer/meeting.h"
 #include "portcap/tests/lab/fixture.h"
 
 namespace portcap::lab {
@@ -18,7 +20,12 @@ std::future<Result<Connection, ConnectError>> Call(const Listener& listener,
                     [peers = listener.endpoints(), options] { return Connect(peers, options); });
 }
 
-std::size_t OpenDescriptors() { return Must(ListDirectory("/proc/self/fd")).size(); }
+// Those that watch the host stay open, so they are counted from the start.
+std::size_t OpenDescriptors() {
+  Must(DefaultEnvironment().host->NextChange());
+  Must(DefaultEnvironment().host->Current());
+  return Must(ListDirectory("/proc/self/fd")).size();
+}
 
 // Gives out a set number of channels.
 struct RationedChannels : ChannelSource {
@@ -70,7 +77,7 @@ TEST_P(ConsumerTest, AnswersEachRequestAsTheListenerChooses) {
     EXPECT_THAT(call.get(), FailsWith(ErrorCode::kRejected, "refused"));
 
     call = Call(listener);
-    const auto refuse = [](QueuePair&) -> Result<void> { return SystemError("prepare", ENOMEM); };
+    const auto refuse = [](Connection&) -> Result<void> { return SystemError("prepare", ENOMEM); };
     EXPECT_THAT(Must(listener.AwaitRequest(kPatience)).Accept({.prepare = refuse}),
                 FailsWith(ErrorCode::kSystem, "prepare"));
     EXPECT_THAT(call.get(), FailsWith(ErrorCode::kRejected, "refused"));
@@ -120,19 +127,18 @@ TEST_P(ConsumerTest, KeepsToItsTimeLimits) {
 
 TEST_P(ConsumerTest, DeliversWhatCameBeforeADisconnect) {
   constexpr std::uint64_t kMessages = 5;
-  std::vector<Buffer> slots;
-  const auto prepare = [&](QueuePair& queue_pair) -> Result<void> {
+  const Buffer slots(kMessages + 1);
+  const auto prepare = [&](Connection& connection) -> Result<void> {
     for (std::uint64_t tag = 0; tag <= kMessages; ++tag) {
-      slots.push_back(Must(queue_pair.Allocate(1)));
-      Must(queue_pair.PostReceive(slots.back().Slice(), tag));
+      Must(connection.PostReceive(slots.slice(tag, 1), tag));
     }
     return {};
   };
   Ends ends = ConnectToSelf(AddressOf("2001:db8::1"), {.prepare = prepare});
-  const Buffer message = Must(ends.client.queue_pair().Allocate(1));
+  const Buffer message(1);
   for (std::uint64_t i = 0; i < kMessages; ++i) {
     message.bytes()[0] = static_cast<std::byte>('a' + i);
-    Must(ends.client.queue_pair().PostSend(message.Slice()));
+    Must(ends.client.PostSend(message));
     Must(ends.client.AwaitCompletion());
   }
   auto leaving = std::async(std::launch::async, [&] { return ends.client.Disconnect(); });
@@ -140,7 +146,7 @@ TEST_P(ConsumerTest, DeliversWhatCameBeforeADisconnect) {
   EXPECT_TRUE(leaving.get());
   for (std::uint64_t i = 0; i < kMessages; ++i) {
     EXPECT_EQ(Must(ends.server.AwaitCompletion()).wr_id, i);
-    EXPECT_EQ(slots[i].bytes()[0], static_cast<std::byte>('a' + i));
+    EXPECT_EQ(slots.bytes()[i], static_cast<std::byte>('a' + i));
   }
   for (int i = 0; i < 2; ++i) {  // The receive that is left over, then nothing.
     EXPECT_THAT(ends.server.AwaitCompletion(), FailsWith(ErrorCode::kDisconnected, "ended"));
@@ -156,8 +162,8 @@ TEST_P(ConsumerTest, ObjectsMayGoInAnyOrder) {
     Ends ends = ConnectToSelf(AddressOf("192.0.2.1"));
     std::optional<Connection> client = std::move(ends.client);
     std::optional<Connection> server = std::move(ends.server);
-    std::optional<Buffer> buffer = Must(server->queue_pair().Allocate(64));
-    Must(server->queue_pair().PostReceive(buffer->Slice()));
+    std::optional<Buffer> buffer(64);
+    Must(server->PostReceive(*buffer));
     if (const auto objects = order == "bcs" ? KernelObjects() : std::nullopt) {
       EXPECT_THAT(*objects, HasSubstr("192.0.2.1")) << "leaks would not show";
     }
@@ -184,13 +190,79 @@ TEST_P(ConsumerTest, TriesEachCandidateOnThePortThatWasGivenOut) {
   std::vector<Endpoint> candidates{{AddressOf("198.51.100.1"), number},
                                    {AddressOf("192.0.2.1"), 7}};
   const Result<Connection, ConnectError> failed = Connect(candidates);
-  EXPECT_THAT(failed, FailsWith(ErrorCode::kNoListener, "no route to 198.51.100.1; 192.0.2.1:7: "));
+  EXPECT_THAT(failed, FailsWith(ErrorCode::kNoListener, "192.0.2.1:7: 192.0.2.1 answered"));
+  EXPECT_THAT(failed, FailsWith(ErrorCode::kNoListener, "no route to 198.51.100.1"));
 
   candidates.push_back({AddressOf("2001:db8::1"), number});
   auto call = std::async(std::launch::async, [&] { return Connect(candidates); });
   const Connection server = Must(Must(listener.AwaitRequest(kPatience)).Accept());
   EXPECT_EQ(Must(call.get()).peer(), candidates.back());
   EXPECT_EQ(ToString(server.peer().address), "2001:db8::1");
+}
+
+TEST_P(ConsumerTest, AnyStepMayFail) {
+  const std::size_t descriptors = OpenDescriptors();
+  const auto all_gone = [&] { return OpenDescriptors() == descriptors; };
+  EXPECT_GT(FailEachStep(DefaultEnvironment(), DefaultEnvironment(), "192.0.2.1", all_gone), 35);
+  ExpectNothingLeft(descriptors);
+}
+
+TEST_P(ConsumerTest, BothEndsMayLeaveAtOnce) {
+  const std::size_t descriptors = OpenDescriptors();
+  RaceEndings(DefaultEnvironment(), DefaultEnvironment(), "192.0.2.1", 16);
+  ExpectNothingLeft(descriptors);
+}
+
+TEST_P(ConsumerTest, ReachesLocalhostSpeaksFirstAndProbes) {
+  const Buffer inbox(8);
+  const auto receive = [&](Connection& end) { return end.PostReceive(inbox); };
+  Listener listener = Must(Listener::Open("localhost:7471"));
+  Meeting meeting = Meet(StartConnect("localhost:7471", {{.prepare = receive}}), listener);
+  Connection client = Must(std::move(meeting.client));
+  Connection server = Must(std::move(meeting.server));
+  auto heard = std::async([&] { return Must(PollFor(client)).byte_len; });
+  Must(server.PostSend(inbox.first(5)));
+  Must(PollFor(server));
+  EXPECT_EQ(heard.get(), 5);
+  Must(client.Probe(kPatience));
+  Must(server.Probe(kPatience));
+  EXPECT_THAT(server.AwaitCompletion(0s), FailsWith(ErrorCode::kTimedOut, ""));
+  EXPECT_EQ(Carry(client, server), "hello");
+}
+
+// One open siw device takes only about 70 QPs.
+TEST_P(ConsumerTest, HoldsMoreConnectionsThanOneOpenDeviceMight) {
+  Listener listener = Must(Listener::Open("192.0.2.1:0"));
+  std::vector<Connection> ends;
+  while (ends.size() < 100) {
+    Meeting meeting = Meet(StartConnect(listener.endpoints(), {{.queue_depth = 1}}), listener,
+                           {.queue_depth = 1});
+    ends.push_back(Must(std::move(meeting.client)));
+    ends.push_back(Must(std::move(meeting.server)));
+  }
+  EXPECT_EQ(Carry(ends[98], ends[99]), "hello");
+}
+
+TEST_P(ConsumerTest, DatagramsGoThereAndBackWhereThePortHasThem) {
+  if (OnIwarp()) {
+    EXPECT_THAT(DatagramSocket::Open("192.0.2.1:0"), FailsWith(ErrorCode::kUnsupported, port()));
+    return;
+  }
+  for (const auto& [local, group] :
+       {std::pair("192.0.2.1:0", "239.1.2.3"), std::pair("[2001:db8::1]:0", "ff0e::1")}) {
+    DatagramSocket a = Must(DatagramSocket::Open(local));
+    DatagramSocket b = Must(DatagramSocket::Open(local));
+    auto answering = std::async([&] {
+      const Datagram datagram = Must(b.AwaitDatagram(kPatience));
+      Must(b.Send(datagram.data, Must(b.SenderOf(datagram))));
+    });
+    Must(a.Send(ToBytes("hello"), Must(a.Find(b.endpoint().ToString(), kPatience))));
+    EXPECT_EQ(TextOf(Must(a.AwaitDatagram(kPatience)).data), "hello");
+    EXPECT_THAT(a.Find(Endpoint{b.endpoint().address, 7}.ToString(), kPatience),
+                FailsWith(ErrorCode::kNoListener, "port 7"));
+    Must(a.Join(group, kPatience));
+    Must(a.Leave(group));
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(, ConsumerTest, testing::Values("rxe", "siw"),

@@ -1,0 +1,13 @@
+load("//bazel:rules.bzl", "portcap_binary")
+
+portcap_binary(
+    name = "echo_client",
+    srcs = ["client.cc"],
+    deps = ["//consumer"],
+)
+
+portcap_binary(
+    name = "echo_server",
+    srcs = ["server.cc"],
+    deps = ["//consumer"],
+)

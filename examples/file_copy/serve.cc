@@ -1,0 +1,60 @@
+// serve_file [ADDRESS]:PORT <FILE
+//
+// Offers a file on every fabric. Clients take it by RDMA READ, with no more work from this side.
+
+#include <endian.h>
+
+#include <iostream>
+#include <sstream>
+#include <thread>
+
+#include "portcap/consumer/listener.h"
+#include "portcap/examples/file_copy/offer.h"
+
+using namespace portcap;
+
+static Result<void> Serve(Request request, const Buffer& file, std::uint64_t checksum) {
+  Offer offer{.size = htobe64(file.bytes().size()), .checksum = htobe64(checksum)};
+  const Buffer message = Buffer::Borrow(WritableBytesOf(offer));
+  const auto receive = [](Connection& connection) { return connection.PostReceive({}); };
+  Connection connection = PORTCAP_TRY(std::move(request).Accept({.prepare = receive}));
+  if (!file.bytes().empty()) {
+    const RemoteAddress remote = PORTCAP_TRY(connection.Expose(file));
+    offer.address = htobe64(remote.address);
+    offer.key = htobe64(remote.key);
+  }
+  PORTCAP_TRY(connection.AwaitCompletion());
+  PORTCAP_TRY(connection.PostSend(message));
+
+  // A client that has lost its link cannot say goodbye.
+  while (true) {
+    const Result<void> gone = connection.AwaitDisconnect();
+    if (gone || gone.error().code != ErrorCode::kTimedOut) return gone;
+    PORTCAP_TRY(connection.Probe());
+  }
+}
+
+int main(int argc, char** argv) {
+  if (argc != 2) {
+    std::cerr << "usage: serve_file [ADDRESS]:PORT <FILE\n";
+    return 2;
+  }
+  std::ios::sync_with_stdio(false);
+  std::ostringstream contents;
+  contents << std::cin.rdbuf();
+  const Buffer file =
+      Buffer::BorrowReadOnly(std::as_bytes(std::span(contents.view())), /*peer_may_read=*/true);
+  Checksum checksum;
+  checksum.Add(file.bytes());
+
+  Result<Listener> listener = Listener::Open(argv[1]);
+  while (listener) {
+    std::thread([&, request = listener->AwaitRequest()]() mutable {
+      const Result<void> served =
+          request ? Serve(*std::move(request), file, checksum.value()) : request.error();
+      if (!served) std::fputs((served.error().cause + '\n').c_str(), stderr);
+    }).detach();
+  }
+  std::cerr << listener.error().cause << '\n' << listener.error().remedy << '\n';
+  return 1;
+}

@@ -1,0 +1,92 @@
+#!/bin/bash
+# One side of a cell of `portcap matrix`, run from the top of the checkout after a build:
+# shellcheck disable=SC2317 # The last line calls the roles.
+#
+#   run.sh each       every example that has two sides, over the cell's port
+#   run.sh failover   the file copy, from the cell's fabric to another: see second_fabric
+set -euo pipefail
+
+readonly BIN=bazel-bin/examples SIZE=3000001
+scratch=$(mktemp -d)
+trap 'jobs -p | xargs -r kill; rm -rf "$scratch"' EXIT
+
+# at ADDRESS N: the endpoint of the N-th server.
+at() { echo "[$1]:$((PORTCAP_SERVICE + $2))"; }
+
+contents() { head -c $SIZE <(seq $SIZE); }
+
+# The client starts as soon as any one server listens.
+once_listening() {
+  for _ in $(seq 100); do
+    "$@" 2>"$scratch/errors" && return
+    grep -q 'nothing listens' "$scratch/errors" || break
+    sleep 0.2
+  done
+  cat "$scratch/errors" >&2 && return 1
+}
+
+each_server() {
+  $BIN/echo/echo_server ":$PORTCAP_SERVICE" &
+  $BIN/epoll_server/epoll_server ":$((PORTCAP_SERVICE + 1))" &
+  $BIN/file_copy/serve_file ":$((PORTCAP_SERVICE + 2))" < <(contents) &
+  wait -n
+}
+
+expect_echo() {
+  [[ $(once_listening $BIN/echo/echo_client "$(at "$PORTCAP_SERVER_ADDRESS" "$1")" "$2") == "$2" ]]
+}
+
+each_client() {
+  local client clients=()
+  expect_echo 0 "one client"
+  expect_echo 0 "and the next"
+  for client in 1 2 3 4; do
+    expect_echo 1 "client $client of four at once" &
+    clients+=($!)
+  done
+  for client in "${clients[@]}"; do wait "$client"; done
+  once_listening $BIN/file_copy/fetch_file "$(at "$PORTCAP_SERVER_ADDRESS" 2)" | cmp - <(contents)
+}
+
+# Both have 198.51.100.0/24 there. The software fabric has it already, on RoCE. A guest gets siw on
+# a second cable.
+second_fabric() {
+  [[ $PORTCAP_KERNEL != sim ]] || return 0
+  echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore
+  ip -batch - <<END
+link add lab1 type veth peer name switch-lab1
+link set switch-lab1 master switch up
+link set lab1 up
+address add 198.51.100.$1/24 dev lab1
+END
+  rdma link add siw0 type siw netdev lab1
+}
+
+cut_link() {
+  if [[ $PORTCAP_KERNEL == sim ]]; then
+    "$PORTCAP" sim ctl port-down "$PORTCAP_DEVICE/$PORTCAP_PORT"
+  else
+    bash "$PORTCAP_RIG" cable down
+  fi
+}
+
+failover_server() {
+  second_fabric 2
+  $BIN/file_copy/serve_file ":$PORTCAP_SERVICE" < <(contents) &
+  wait -n
+}
+
+# The pipe holds the copy back, so the link is cut when it is a third done.
+failover_client() {
+  local second=siw0/1
+  [[ $PORTCAP_KERNEL != sim ]] || second=mixed0/2
+  second_fabric 1
+  $BIN/file_copy/fetch_file "$(at "$PORTCAP_SERVER_ADDRESS" 0),$(at 198.51.100.2 0)" 2>"$scratch/log" |
+    { head -c $((SIZE / 3)) && cut_link >&2 && cat; } >"$scratch/copy" || :
+  cat "$scratch/log"
+  [[ $(sha256sum <"$scratch/copy") == $(contents | sha256sum) ]]
+  grep -qx "from byte 0 over $PORTCAP_DEVICE/$PORTCAP_PORT" "$scratch/log"
+  tail -1 "$scratch/log" | grep -qx "from byte [1-9][0-9]* over $second"
+}
+
+"$1_$PORTCAP_ROLE"
