@@ -54,13 +54,14 @@ static void Describe(Json& json, IpConfig& config) {
   json.Field("rules", config.rules);
 }
 
-static void Describe(Json& json, Host& host) {
+static void Describe(Json& json, Host& host, const MoreKeys& more) {
   json.Header("portcap snapshot", 1);
   json.Field("host", host.name);
   json.Field("kernel", host.kernel);
   Describe(json, host.table);
   json.Field("links", host.links);
   json.Field("ip", host.ip);
+  if (more) more(json);
 
   std::set<std::string> names;
   for (const Port& port : host.table.ports) {
@@ -68,15 +69,15 @@ static void Describe(Json& json, Host& host) {
   }
 }
 
-std::string WriteSnapshot(Host host) {
-  return WriteJson([&](Json& json) { Describe(json, host); });
+std::string WriteSnapshot(Host host, const MoreKeys& more) {
+  return WriteJson([&](Json& json) { Describe(json, host, more); });
 }
 
-Result<Host> ReadSnapshot(std::string_view text, std::string_view name) {
+Result<Host> ReadSnapshot(std::string_view text, std::string_view name, const MoreKeys& more) {
   Host host;
   PORTCAP_TRY(ReadJson(text, name,
                        "take it again with `portcap snapshot`, by a portcap no newer than this one",
-                       [&](Json& json) { Describe(json, host); }));
+                       [&](Json& json) { Describe(json, host, more); }));
   return host;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -9,9 +10,14 @@
 // A whole Host as versioned JSON. docs/snapshots.md gives the format.
 namespace portcap {
 
-std::string WriteSnapshot(Host host);
+class Json;
+
+// Describes further keys at the top of the document, for facts that are no part of a Host.
+using MoreKeys = std::function<void(Json&)>;
+
+std::string WriteSnapshot(Host host, const MoreKeys& more = {});
 
 // `name` says where the text came from, for errors.
-Result<Host> ReadSnapshot(std::string_view text, std::string_view name);
+Result<Host> ReadSnapshot(std::string_view text, std::string_view name, const MoreKeys& more = {});
 
 }  // namespace portcap

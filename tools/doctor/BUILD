@@ -1,7 +1,61 @@
-load("//bazel:rules.bzl", "portcap_library")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 package(default_visibility = ["//tools:__subpackages__"])
 
+# From a host and further facts to findings. No I/O.
+portcap_library(
+    name = "rules",
+    srcs = [
+        "access_rules.cc",
+        "activity_rules.cc",
+        "address_rules.cc",
+        "diagnose.cc",
+        "facts.cc",
+        "port_rules.cc",
+        "route_rules.cc",
+        "variable_rules.cc",
+    ],
+    hdrs = [
+        "counters.h",
+        "diagnose.h",
+        "facts.h",
+        "finding.h",
+        "rules.h",
+    ],
+    deps = [
+        "//addr",
+        "//base:json",
+        "//tools/cli:commands",
+        "//tools/cli:words",
+        "//tools/env:pickers",
+    ],
+)
+
+# Reads those facts, and keeps them in snapshots.
+portcap_library(
+    name = "subject",
+    srcs = [
+        "job.cc",
+        "read_activity.cc",
+        "read_facts.cc",
+        "subject.cc",
+    ],
+    hdrs = [
+        "job.h",
+        "read_facts.h",
+        "subject.h",
+    ],
+    deps = [
+        ":rules",
+        "//addr:simulated",
+        "//addr:snapshot",
+        "//capabilities:sources",
+        "//tools/cli:commands",
+        "@ibverbs",
+    ],
+)
+
+# `doctor` and `snapshot`.
 portcap_library(
     name = "command",
     srcs = [
@@ -11,8 +65,11 @@ portcap_library(
     ],
     hdrs = ["command.h"],
     deps = [
-        "//addr:snapshot",
+        ":rules",
+        ":subject",
+        "//addr:lookup",
         "//tools/cli:commands",
         "//tools/cli:options",
+        "//tools/cli:words",
     ],
 )

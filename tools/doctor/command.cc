@@ -1,9 +1,117 @@
 #include "portcap/tools/doctor/command.h"
 
-namespace portcap::cli {
+#include <fmt/core.h>
 
-Result<Exit> Run(const DoctorCommand& /*command*/, bool /*json*/) {
-  return Error{.code = ErrorCode::kUnsupported, .cause = "not built yet"};
+#include <algorithm>
+
+#include "portcap/addr/lookup.h"
+#include "portcap/tools/cli/table.h"
+#include "portcap/tools/cli/words.h"
+#include "portcap/tools/doctor/diagnose.h"
+#include "portcap/tools/doctor/read_facts.h"
+#include "portcap/tools/doctor/subject.h"
+
+namespace portcap::doctor {
+
+static void Describe(Json& json, Finding& finding) {
+  json.Field("id", finding.id);
+  json.Field("severity", finding.severity);
+  json.Field("port", finding.port);
+  json.Field("cause", finding.cause);
+  json.Field("evidence", finding.evidence);
+  json.Derived("remedy", finding.Remedy());
+  json.Derived("command", finding.command.empty() ? std::nullopt : std::optional(finding.command));
+}
+
+static void Describe(Json& json, Unchecked& unchecked) {
+  json.Field("what", unchecked.what);
+  json.Field("why", unchecked.why);
+}
+
+}  // namespace portcap::doctor
+
+namespace portcap::cli {
+namespace {
+
+using doctor::Finding;
+using doctor::Report;
+using doctor::Severity;
+
+using Resolution = Result<Path, NoPath>;
+
+// A name may have several addresses. The answer is for the first that works.
+Result<Resolution> FindPath(const Host& host, const DoctorCommand& command) {
+  std::vector<std::optional<Address>> sources(1);
+  if (command.source) {
+    const std::vector<Address> named = PORTCAP_TRY(LookUpAddress(*command.source, host.links));
+    sources.assign(named.begin(), named.end());
+  }
+  std::vector<Resolution> all;
+  for (const Address& destination : PORTCAP_TRY(LookUpAddress(*command.destination, host.links))) {
+    for (const auto& source : sources) all.push_back(Resolve(host, destination, source));
+  }
+  const auto merit = [](const Resolution& path) {
+    return path ? 2 + int{!path->obstacle} : int{path.error().code != ErrorCode::kInvalidArgument};
+  };
+  const Resolution& best = *std::ranges::max_element(all, {}, merit);
+  if (merit(best) == 0) return Error(best.error());
+  return best;
+}
+
+std::size_t CountOf(const Report& report, Severity severity) {
+  return static_cast<std::size_t>(
+      std::ranges::count(report.findings, severity, &Finding::severity));
+}
+
+// A command has a line to itself, to be copied whole.
+std::string Render(const Finding& finding) {
+  constexpr Colour kColours[] = {Colour::kRed, Colour::kYellow, Colour::kBold};
+  std::string text = fmt::format(
+      "{} {}: {}\n", Paint(NameOf(finding.severity), kColours[static_cast<int>(finding.severity)]),
+      NameOf(finding.id), Printable(finding.cause));
+  for (const std::string& line : finding.evidence) text += "  - " + Printable(line) + "\n";
+  text += "  remedy: " + Printable(finding.advice);
+  return text + (finding.command.empty() ? "" : ":\n    " + Printable(finding.command)) + "\n\n";
+}
+
+std::string Render(const Report& report, const Host& host) {
+  std::string text;
+  for (const Finding& finding : report.findings) text += Render(finding);
+  text += fmt::format("{}{}: {}, {}, {}\n", Counted(host.table.ports.size(), "port"),
+                      host.name ? " on " + Printable(*host.name) : "",
+                      Counted(CountOf(report, Severity::kError), "error"),
+                      Counted(CountOf(report, Severity::kWarning), "warning"),
+                      Counted(CountOf(report, Severity::kNote), "note"));
+  Table table;
+  for (const auto& [what, why] : report.unchecked) table.AddRow({what, why});
+  return text + "not checked\n" + table.Render("  ");
+}
+
+void NoteUnusedVariables(const doctor::Facts& stored) {
+  const auto ours = doctor::ReadSettings(doctor::ViewerOfSelf(), std::nullopt).values;
+  if (ours.empty() || (stored.variables && stored.variables->values == ours)) return;
+  Note("a snapshot is judged by its own NCCL and UCX variables, and not by those set here");
+}
+
+}  // namespace
+
+Result<Exit> Run(const DoctorCommand& command, bool json) {
+  const doctor::Subject subject = PORTCAP_TRY(doctor::LoadSubject(
+      command.host, {.pid = std::optional<int>(command.pid), .sample = command.sample}));
+  doctor::Question question{.active_ports = static_cast<int>(command.expected_ports)};
+  if (command.destination) question.path = PORTCAP_TRY(FindPath(subject.host, command));
+  if (command.save) PORTCAP_TRY(doctor::SaveSubject(subject, *command.save));
+  if (command.host.snapshot) NoteUnusedVariables(subject.facts);
+
+  Report report = doctor::Diagnose(subject, question);
+  const auto describe = [&](Json& document) {
+    document.Derived("host", subject.host.name);
+    document.Field("findings", report.findings);
+    document.Derived("queue_pairs", subject.facts.queue_pairs);
+    document.Field("not_checked", report.unchecked);
+  };
+  PORTCAP_TRY(json ? PrintJson(describe) : Print(Render(report, subject.host)));
+  return CountOf(report, Severity::kError) > 0 ? Exit::kNo : Exit::kDone;
 }
 
 }  // namespace portcap::cli

@@ -1,0 +1,106 @@
+#include <fmt/core.h>
+#include <linux/netlink.h>
+#include <rdma/rdma_netlink.h>
+
+#include <memory>
+#include <thread>
+
+#include "portcap/base/text.h"
+#include "portcap/base/watchdog.h"
+#include "portcap/capabilities/nldev.h"
+#include "portcap/capabilities/sysfs.h"
+#include "portcap/tools/doctor/counters.h"
+#include "portcap/tools/doctor/read_facts.h"
+
+namespace portcap::doctor {
+namespace {
+
+using Counters = std::map<std::string, std::int64_t>;
+
+Counters ReadCounters(const SysfsDirectory& port) {
+  Counters counters;
+  for (const SysfsDirectory& directory : {port / "counters", port / "hw_counters"}) {
+    for (const std::string& name : directory.List().value_or({})) {
+      if (KindOfCounter(name) == nullptr) continue;
+      // Some hold text, and some cannot be read.
+      const Result<std::int64_t> value = directory.Read(name, ParseNumber<std::int64_t>);
+      if (value && *value >= 0) counters[name] = *value;
+    }
+  }
+  return counters;
+}
+
+// For each port of the table. Each read may be a query to the firmware.
+std::vector<Counters> ReadAllCounters(const std::filesystem::path& root, const PortTable& table,
+                                      Duration timeout) {
+  const SysfsDirectory devices(root, "sys/class/infiniband");
+  const auto read = std::make_shared<std::vector<Counters>>(table.ports.size());
+  std::vector<std::function<void()>> jobs;
+  for (const Port& port : table.ports) {
+    const SysfsDirectory files = devices / port.device.name / "ports" / std::to_string(port.number);
+    jobs.emplace_back([read, files, i = jobs.size()] { (*read)[i] = ReadCounters(files); });
+  }
+  const std::vector<bool> finished = RunWithWatchdog(std::move(jobs), timeout);
+  std::vector<Counters> counters(finished.size());
+  for (std::size_t i = 0; i < finished.size(); ++i) {
+    if (finished[i]) counters[i] = (*read)[i];
+  }
+  return counters;
+}
+
+// The kernel's own numbering, which its headers for programs do not give.
+std::string NameIn(std::string_view names, std::optional<std::uint8_t> number) {
+  const std::vector<std::string_view> list = Split(names, ' ');
+  return std::string(number && *number < list.size() ? list[*number] : "other");
+}
+
+QueuePair ParseQueuePair(const std::string& device, const Attributes& entry) {
+  const std::optional<int> port = entry.Get<int>(RDMA_NLDEV_ATTR_PORT_INDEX);
+  return {.port = port ? fmt::format("{}/{}", device, *port) : device,
+          .number = entry.Get<std::uint32_t>(RDMA_NLDEV_ATTR_RES_LQPN).value_or(0),
+          .type = NameIn("SMI GSI RC UC UD raw raw other raw XRC XRC",
+                         entry.Get<std::uint8_t>(RDMA_NLDEV_ATTR_RES_TYPE)),
+          .state = NameIn("RESET INIT RTR RTS SQD SQE ERR",
+                          entry.Get<std::uint8_t>(RDMA_NLDEV_ATTR_RES_STATE))};
+}
+
+}  // namespace
+
+Sample TakeSample(const std::filesystem::path& root, const PortTable& table, Duration period,
+                  Duration timeout, const std::function<void()>& started) {
+  const std::vector<Counters> before = ReadAllCounters(root, table, timeout);
+  started();
+  std::this_thread::sleep_for(period);
+  const std::vector<Counters> after = ReadAllCounters(root, table, timeout);
+
+  Sample sample{.seconds = std::chrono::duration<double>(period).count()};
+  for (std::size_t i = 0; i < table.ports.size(); ++i) {
+    for (const auto& [name, value] : after[i]) {
+      const auto first = before[i].find(name);
+      if (first == before[i].end()) continue;
+      sample.counts[table.ports[i].Name()][name] = {first->second, value};
+    }
+  }
+  return sample;
+}
+
+Result<std::vector<QueuePair>> ReadQueuePairs(const std::set<int>& threads) {
+  Netlink socket = PORTCAP_TRY(nldev::Open());
+  std::vector<QueuePair> found;
+  for (const nldev::DeviceInfo& device : PORTCAP_TRY(nldev::ListDevices(socket))) {
+    for (const Bytes& reply : PORTCAP_TRY(
+             socket.Ask({.type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_RES_QP_GET),
+                         .dump = true,
+                         .attributes = {{RDMA_NLDEV_ATTR_DEV_INDEX, BytesOf(device.index)}}}))) {
+      const Attributes table = Attributes(reply).Nested(RDMA_NLDEV_ATTR_RES_QP);
+      for (const ByteView bytes : table.All(RDMA_NLDEV_ATTR_RES_QP_ENTRY)) {
+        const Attributes entry(bytes);
+        if (!threads.contains(entry.Get<int>(RDMA_NLDEV_ATTR_RES_PID).value_or(0))) continue;
+        found.push_back(ParseQueuePair(device.name, entry));
+      }
+    }
+  }
+  return found;
+}
+
+}  // namespace portcap::doctor
