@@ -106,6 +106,7 @@ portcap_library(
     ],
 ) for name, library in [
     ("address", ":lookup"),
+    ("port_events", ":port_events"),
     ("resolve", ":lookup"),
     ("snapshot", ":snapshot"),
 ]]

@@ -78,18 +78,19 @@ class LiveSubscription final : public HostSubscription {
   // Reading ports reaches their firmware, so routes and containers may come and go without it.
   Result<Reading> Read(const Host* before, const Notices& notices) override {
     const std::shared_ptr<Host> host = ReadSystem();
-    bool settling =
+    const bool settling =
         before != nullptr && Footing(before->table, *before) != Footing(before->table, *host);
-    if (before == nullptr || notices.ports || settling) {
+    // What was under way before listening began may yet arrive unannounced.
+    bool began = before == nullptr;
+    if (began || notices.ports || settling) {
       const VerbsAccess verbs = settings_.Verbs();
       host->table = PORTCAP_TRY(ReadLiveTable(host->links, verbs.probe, settings_.timeout));
-      settling |= notifier_.Follow({host->table, host->links}, verbs, settings_.timeout);
+      began |= notifier_.Follow({host->table, host->links}, verbs, settings_.timeout);
     } else {
       host->table = before->table;
     }
-    return Reading{.host = host,
-                   .settling = settling || before == nullptr,
-                   .polled = !notifier_.hears_all() || !host->ip};
+    return Reading{
+        .host = host, .settling = settling, .polled = began || !notifier_.hears_all() || !host->ip};
   }
 
  private:

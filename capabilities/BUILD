@@ -94,7 +94,10 @@ portcap_library(
 
 portcap_test(
     name = "port_test",
-    srcs = ["port_test.cc"],
+    srcs = [
+        "events_test.cc",
+        "port_test.cc",
+    ],
     deps = [":capabilities"],
 )
 

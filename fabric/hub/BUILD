@@ -82,9 +82,13 @@ portcap_library(
 
 portcap_test(
     name = "hub_test",
-    srcs = ["hub_test.cc"],
+    srcs = [
+        "events_test.cc",
+        "hub_test.cc",
+    ],
     deps = [
         ":test_process",
+        "//addr:port_events",
         "//fabric/file",
     ],
 )
