@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "portcap_library")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 package(default_visibility = ["//tools:__subpackages__"])
 
@@ -7,10 +7,30 @@ portcap_library(
     srcs = [
         "command.cc",
         "options.cc",
+        "report.cc",
     ],
-    hdrs = ["command.h"],
+    hdrs = [
+        "command.h",
+        "report.h",
+    ],
     deps = [
+        "//addr:port_events",
+        "//capabilities:verbs_probe",
         "//tools/cli:commands",
         "//tools/cli:options",
+        "//tools/cli:words",
+        "//tools/lab:exec_list",
+    ],
+)
+
+# Runs the real program under `portcap sim`.
+portcap_test(
+    name = "watch_test",
+    srcs = ["watch_test.cc"],
+    data = ["//tools:portcap"],
+    deps = [
+        "//base:testing",
+        "//tools/lab:process",
+        "@json",
     ],
 )
