@@ -1,0 +1,63 @@
+load("//bazel:rules.bzl", "portcap_binary", "portcap_library")
+
+package(default_visibility = ["//visibility:public"])
+
+# It reads librdmacm's structs, but calls none of its functions.
+portcap_library(
+    name = "c",
+    srcs = [
+        "boundary.cc",
+        "events.cc",
+        "ports.cc",
+    ],
+    hdrs = [
+        "boundary.h",
+        "portcap.h",
+    ],
+    deps = [
+        "//addr:port_events",
+        "//consumer",
+        "//consumer:fit",
+    ],
+    alwayslink = True,
+)
+
+# For programs that are not built with Bazel.
+portcap_binary(
+    name = "libportcap.so",
+    linkopts = [
+        "-Wl,--version-script=$(location exports.lds)",
+        "-Wl,-soname,libportcap.so",
+        "-Wl,-z,defs",
+        "-Wl,-z,nodelete",  # Its threads may outlive a dlclose.
+    ],
+    linkshared = True,
+    deps = [
+        "exports.lds",
+        ":c",
+    ],
+)
+
+portcap_binary(
+    name = "portcap_test",
+    testonly = True,
+    srcs = ["portcap_test.cc"],
+    deps = [
+        ":c",
+        "//base:testing",
+        "//tools/lab:process",
+        "@rdmacm",
+    ],
+)
+
+sh_test(
+    name = "c_test",
+    size = "small",
+    srcs = ["c_test.sh"],
+    data = [
+        "portcap.h",
+        ":libportcap.so",
+        ":portcap_test",
+        "//tools:portcap",
+    ],
+)

@@ -1,0 +1,4 @@
+{
+  global: portcap_*;
+  local: *;
+};
