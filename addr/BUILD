@@ -51,12 +51,14 @@ portcap_library(
         "host_feed.cc",
         "host_monitor.cc",
         "host_source.cc",
+        "port_events.cc",
         "read_ip_config.cc",
     ],
     hdrs = [
         "host_feed.h",
         "host_monitor.h",
         "host_source.h",
+        "port_events.h",
         "read_ip_config.h",
     ],
     deps = [
@@ -65,17 +67,6 @@ portcap_library(
         ":snapshot",
         "//base/thread",
         "//capabilities:sources",
-    ],
-)
-
-portcap_library(
-    name = "port_events",
-    srcs = ["port_events.cc"],
-    hdrs = ["port_events.h"],
-    visibility = ["//visibility:public"],
-    deps = [
-        ":host_source",
-        "//base/thread",
     ],
 )
 
@@ -106,7 +97,7 @@ portcap_library(
     ],
 ) for name, library in [
     ("address", ":lookup"),
-    ("port_events", ":port_events"),
+    ("port_events", ":host_source"),
     ("resolve", ":lookup"),
     ("snapshot", ":snapshot"),
 ]]

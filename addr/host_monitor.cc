@@ -22,7 +22,7 @@ constexpr Duration kTick = 1s;
 constexpr Duration kLongestKept = 5s;  // How stale a fact that is never announced may be.
 constexpr Duration kFirstSettling = 10ms;
 constexpr Duration kSettled = 2s;
-constexpr int kRestFactor = 10;  // Polling takes at most a tenth of the time.
+constexpr int kRestFactor = 10;  // From the time that a reading takes to the pause after it.
 constexpr TimePoint kNever = TimePoint::max();
 
 TimePoint Now() { return RealClock().Now(); }
@@ -166,7 +166,9 @@ class Monitor {
   // After the ports have been read, which took `cost`.
   void Plan(bool polled, Duration cost) {
     const TimePoint now = Now();
-    const Duration rest = kRestFactor * cost;
+    // Each reading of a device that hangs leaves a thread behind, so those get the longest rest.
+    const Duration rest =
+        cost < kDeviceTimeout ? std::min(kRestFactor * cost, kLongestKept) : kRestFactor * cost;
     const Duration calm = now - stirred_;
     read_at_ = polled ? now + std::max(kTick, rest) : kNever;
     expires_ = now + (polled ? rest : std::max(kLongestKept, rest));

@@ -196,19 +196,19 @@ TEST_F(PortEventsTest, AWaitEndsAtItsTimeOrWhenCancelled) {
 }
 
 TEST_F(PortEventsTest, ACallbackTakesNoSignalsAndMayEndItself) {
-  std::promise<bool> blocked;
+  const auto blocked = std::make_shared<std::promise<bool>>();  // The thread outlives the test.
   std::optional<PortCallback> callback;
-  callback.emplace(
-      Must(PortCallback::Start(Open(), [&](const Result<PortEvent>& event, const Host& host) {
+  callback.emplace(Must(
+      PortCallback::Start(Open(), [&, blocked](const Result<PortEvent>& event, const Host& host) {
         EXPECT_EQ(event->type, kPortDown);
         EXPECT_FALSE(IsActive(host.table.ports[0]));
         sigset_t mask;
         pthread_sigmask(SIG_BLOCK, nullptr, &mask);
         callback.reset();
-        blocked.set_value(sigismember(&mask, SIGTERM) == 1);
+        blocked->set_value(sigismember(&mask, SIGTERM) == 1);
       })));
   kernel_->SetUp(false);
-  EXPECT_TRUE(blocked.get_future().get());
+  EXPECT_TRUE(blocked->get_future().get());
 }
 
 TEST_F(PortEventsTest, AForkedChildLeavesItsParentsWatchAlone) {

@@ -16,10 +16,7 @@ class DeviceList {
  public:
   // Lists on first use, which puts a hang in libibverbs under the reader's time limit too.
   ibv_device* Find(const std::string& name) {
-    std::call_once(listed_, [&] {
-      const NoFork no_fork;  // A child would find libibverbs' lock held for good.
-      devices_.reset(ibv_get_device_list(nullptr));
-    });
+    std::call_once(listed_, [&] { devices_.reset(ibv_get_device_list(nullptr)); });
     for (ibv_device** device = devices_.get(); device != nullptr && *device != nullptr; ++device) {
       if (name == ibv_get_device_name(*device)) return *device;
     }
@@ -118,12 +115,18 @@ class AsyncEvents final : public DeviceListener {
 
 }  // namespace
 
+// A child forked in the midst of either would keep the device open, or libibverbs locked, for good.
 VerbsAccess MakeVerbsProbe() {
   const auto list = std::make_shared<DeviceList>();
-  return {.probe = [list](const std::string& name) { return Probe(list->Find(name)); },
-          .listen = [list](const std::string& name) -> Result<std::unique_ptr<DeviceListener>> {
-            return std::make_unique<AsyncEvents>(PORTCAP_TRY(Open(list->Find(name))));
-          }};
+  const auto probe = [list](const std::string& name) {
+    const NoFork no_fork;
+    return Probe(list->Find(name));
+  };
+  const auto listen = [list](const std::string& name) -> Result<std::unique_ptr<DeviceListener>> {
+    const NoFork no_fork;
+    return std::make_unique<AsyncEvents>(PORTCAP_TRY(Open(list->Find(name))));
+  };
+  return {probe, listen};
 }
 
 }  // namespace portcap

@@ -6,8 +6,8 @@ namespace portcap {
 // Differs between a process and its child. Makes no system call.
 unsigned ForkCount();
 
-// Holds up any fork while it lives, so that no child finds locked what is locked within it. Keep it
-// brief. Any number may live at once, on one thread too.
+// Holds up any fork while it lives, for two seconds at most, so that no child inherits what is
+// locked or open within it. Any number may live at once, on one thread too.
 class NoFork {
  public:
   NoFork();

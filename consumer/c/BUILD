@@ -15,7 +15,6 @@ portcap_library(
         "portcap.h",
     ],
     deps = [
-        "//addr:port_events",
         "//consumer",
         "//consumer:fit",
     ],
@@ -45,7 +44,6 @@ portcap_binary(
     deps = [
         ":c",
         "//base:testing",
-        "//tools/lab:process",
         "@rdmacm",
     ],
 )

@@ -9,8 +9,8 @@
 
 #include "portcap/addr/address.h"
 #include "portcap/base/environment.h"
+#include "portcap/base/fd.h"
 #include "portcap/base/testing.h"
-#include "portcap/tools/lab/process.h"
 
 namespace portcap {
 namespace {
@@ -32,8 +32,8 @@ struct Peer {
 };
 
 void Control(const std::string& verb, const std::string& target) {
-  ASSERT_EQ(Must(lab::RunProcess({{Variable("PORTCAP"), "sim", "ctl", verb, target}}, 30s)).status,
-            0);
+  const std::string command = "\"$PORTCAP\" sim ctl " + verb + " " + target;
+  ASSERT_EQ(std::system(command.c_str()), 0);  // NOLINT(bugprone-command-processor): all is ours.
 }
 
 class CApiTest : public testing::Test {

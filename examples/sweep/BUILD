@@ -3,10 +3,7 @@ load("//bazel:rules.bzl", "portcap_binary")
 portcap_binary(
     name = "sweep",
     srcs = ["sweep.cc"],
-    deps = [
-        "//addr:port_events",
-        "//consumer",
-    ],
+    deps = ["//consumer"],
 )
 
 sh_test(

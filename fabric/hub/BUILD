@@ -88,7 +88,6 @@ portcap_test(
     ],
     deps = [
         ":test_process",
-        "//addr:port_events",
         "//fabric/file",
     ],
 )

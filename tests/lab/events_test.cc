@@ -143,7 +143,7 @@ TEST_F(EventsTest, ADeviceThatIsHeldOpenTellsOfItsPortAndCanBeRemoved) {
                                   EXPECT_EQ(unshare(CLONE_NEWNET), 0);
                                   return Must(PortCallback::Start(Open({.types = kStates}), note));
                                 }).get();
-  EXPECT_THAT(Shell(fmt::format("ls -l /proc/{}/fd", getpid())),
+  EXPECT_THAT(Shell(fmt::format("ls -l /proc/{}/fd || :", getpid())),
               testing::HasSubstr("infinibandevent"));
 
   Ip("link set d0 down\nlink set d0 up");

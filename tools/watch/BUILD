@@ -14,7 +14,7 @@ portcap_library(
         "report.h",
     ],
     deps = [
-        "//addr:port_events",
+        "//addr:host_source",
         "//capabilities:verbs_probe",
         "//tools/cli:commands",
         "//tools/cli:options",
