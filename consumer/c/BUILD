@@ -24,7 +24,9 @@ portcap_library(
 # For programs that are not built with Bazel.
 portcap_binary(
     name = "libportcap.so",
+    features = ["-supports_start_end_lib"],
     linkopts = [
+        "-fuse-ld=bfd",  # gold exports what libfmt imports, whatever the script says.
         "-Wl,--version-script=$(location exports.lds)",
         "-Wl,-soname,libportcap.so",
         "-Wl,-z,defs",
