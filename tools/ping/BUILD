@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "portcap_library")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 package(default_visibility = [
     "//fabric/simulation:__pkg__",
@@ -25,14 +25,80 @@ portcap_library(
 )
 
 portcap_library(
+    name = "manual",
+    srcs = [
+        "diagnose.cc",
+        "gids.cc",
+        "line.cc",
+        "manual_client.cc",
+        "manual_server.cc",
+        "messages.cc",
+        "plan.cc",
+        "trial.cc",
+        "view.cc",
+        "wired_qp.cc",
+    ],
+    hdrs = [
+        "choices.h",
+        "diagnose.h",
+        "failure.h",
+        "gids.h",
+        "line.h",
+        "manual.h",
+        "messages.h",
+        "plan.h",
+        "trial.h",
+        "view.h",
+        "wired_qp.h",
+    ],
+    deps = [
+        ":ping",
+        "//capabilities:describe",
+        "//provider",
+        "//tools/cli:commands",
+    ],
+)
+
+portcap_library(
     name = "command",
     srcs = [
         "command.cc",
+        "manual_command.cc",
         "options.cc",
     ],
-    hdrs = ["command.h"],
+    hdrs = [
+        "command.h",
+        "manual_command.h",
+    ],
     deps = [
+        ":manual",
         "//tools/cli:commands",
         "//tools/cli:options",
+    ],
+)
+
+portcap_library(
+    name = "test_hosts",
+    testonly = True,
+    hdrs = ["test_hosts.h"],
+    deps = [
+        ":manual",
+        "//base:testing",
+        "//fabric/file",
+        "//fabric/simulation",
+    ],
+)
+
+portcap_test(
+    name = "manual_test",
+    srcs = [
+        "command_test.cc",
+        "manual_test.cc",
+        "peer_test.cc",
+    ],
+    data = ["//tools:portcap"],
+    deps = [
+        ":test_hosts",
+        "//tools/lab:process",
     ],
 )

@@ -9,33 +9,17 @@
 #include "portcap/addr/lookup.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/cli/path_view.h"
-#include "portcap/tools/cli/table.h"
+#include "portcap/tools/ping/manual_command.h"
 #include "portcap/tools/ping/ping.h"
+#include "portcap/tools/ping/view.h"
 
 namespace portcap::cli {
 namespace {
 
 constexpr std::size_t kMostClients = 64;
 
-struct Timing {
-  std::string name;
-  Duration least, median, most;
-};
-
-std::vector<Timing> Summarize(const ping::ClientReport& report) {
-  const auto summarize = [](const char* name, std::vector<Duration> samples) {
-    std::ranges::sort(samples);
-    return Timing{name, samples.front(), samples[samples.size() / 2], samples.back()};
-  };
-  return {summarize("write", report.write), summarize("send", report.send),
-          summarize("read", report.read)};
-}
-
-double Microseconds(Duration duration) {
-  return std::chrono::duration<double, std::micro>(duration).count();
-}
-
 Result<void> Show(const ping::ClientReport& report, const ping::ClientOptions& options, bool json) {
+  const ping::Timings timings{report.write, report.send, report.read};
   if (json) {
     return PrintJson([&](Json& document) {
       document.Derived("peer", report.peer.ToString());
@@ -43,24 +27,12 @@ Result<void> Show(const ping::ClientReport& report, const ping::ClientOptions& o
       document.Derived("rounds", options.rounds);
       document.Derived("size", options.payload_size);
       document.Derived("connect_us", Microseconds(report.connect));
-      for (const Timing& timing : Summarize(report)) {
-        document.Member(timing.name + "_us", [&] {
-          document.Derived("min", Microseconds(timing.least));
-          document.Derived("median", Microseconds(timing.median));
-          document.Derived("max", Microseconds(timing.most));
-        });
-      }
+      DescribeTimings(document, timings);
     });
-  }
-  Table table;
-  table.AddHeading({"", "min", "median", "max"});
-  for (const Timing& timing : Summarize(report)) {
-    table.AddRow({timing.name, FormatDuration(timing.least), FormatDuration(timing.median),
-                  FormatDuration(timing.most)});
   }
   return Print(fmt::format("{}connected in {}; {} x {} bytes verified by SEND, WRITE and READ\n{}",
                            RenderPath(report.path), FormatDuration(report.connect), options.rounds,
-                           options.payload_size, table.Render("  ")));
+                           options.payload_size, RenderTimings(timings)));
 }
 
 // A name may have addresses of both families.
@@ -74,6 +46,14 @@ Result<Address> ChooseSource(std::string_view text, std::span<const Endpoint> ca
   return sources.front();
 }
 
+// A server with --manual is not there for rdma_cm, or on iWARP hangs up on it.
+Error WithOtherModeInMind(Error error) {
+  if (error.code == ErrorCode::kNoListener || error.code == ErrorCode::kRejected) {
+    error.remedy += ". If the server has --manual, add it here too";
+  }
+  return error;
+}
+
 Result<Exit> RunClient(const PingCommand& command, std::span<const Endpoint> candidates,
                        const Host& host, bool json) {
   ping::ClientOptions options;
@@ -84,8 +64,9 @@ Result<Exit> RunClient(const PingCommand& command, std::span<const Endpoint> can
   // With the table already read, the time to connect is the connection's alone.
   Environment environment = DefaultEnvironment();
   environment.host = FixedHostSource(host);
-  const ping::ClientReport report = PORTCAP_TRY(ping::RunClient(candidates, options, environment));
-  PORTCAP_TRY(Show(report, options, json));
+  const auto report = ping::RunClient(candidates, options, environment);
+  if (!report) return WithOtherModeInMind(report.error());
+  PORTCAP_TRY(Show(*report, options, json));
   return Exit::kDone;
 }
 
@@ -138,9 +119,25 @@ Result<Exit> RunServer(const PingCommand& command, std::span<const Endpoint> loc
   }
 }
 
+Result<void> CheckForRdmaCm(const PingCommand& command) {
+  if (command.own != ping::Choices{} || command.peer != ping::Choices{}) {
+    return Error{.code = ErrorCode::kInvalidArgument,
+                 .cause = "rdma_cm picks the device, GID, pkey, class and MTU by the address",
+                 .remedy = "to choose them, add --manual at both ends"};
+  }
+  if (command.listen && command.size) {
+    return Error{.code = ErrorCode::kInvalidArgument,
+                 .cause = "--listen excludes --size, except with --manual",
+                 .remedy = "give the size to the client"};
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<Exit> Run(const PingCommand& command, bool json) {
+  const bool by_hand = command.manual || command.sweep;
+  if (!by_hand) PORTCAP_TRY(CheckForRdmaCm(command));
   const std::shared_ptr<const Host> host = PORTCAP_TRY(DefaultEnvironment().host->Current());
   std::vector<Endpoint> endpoints;
   for (const std::string& text : command.endpoints) {
@@ -153,6 +150,7 @@ Result<Exit> Run(const PingCommand& command, bool json) {
     const std::vector<Endpoint> named = PORTCAP_TRY(LookUpEndpoint(text, host->links));
     endpoints.insert(endpoints.end(), named.begin(), named.end());
   }
+  if (by_hand) return RunManual(command, endpoints, *host, json);
   return command.listen ? RunServer(command, endpoints, json)
                         : RunClient(command, endpoints, *host, json);
 }

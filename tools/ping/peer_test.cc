@@ -1,0 +1,155 @@
+// Peers that break the protocol on the TCP socket.
+
+#include <sys/socket.h>
+
+#include "portcap/base/file.h"
+#include "portcap/tools/ping/test_hosts.h"
+#include "portcap/tools/ping/view.h"
+
+namespace portcap::ping {
+namespace {
+
+using testing::HasSubstr;
+
+constexpr Duration kBrief = std::chrono::milliseconds(200);
+
+template <typename Message>
+std::string Wire(Message message) {
+  return WriteJson([&](Json& json) { Describe(json, message); }, JsonLayout::kOneLine);
+}
+
+// Says `text`, as far as the peer listens, and returns all that the peer says.
+std::string Play(const Fd& socket, std::string_view text, bool hang_up) {
+  send(socket.get(), text.data(), text.size(), MSG_NOSIGNAL);
+  if (hang_up) shutdown(socket.get(), SHUT_WR);
+  return ReadAll(socket.get(), "the socket").value_or("");
+}
+
+class PeerTest : public testing::Test {
+ protected:
+  static std::string Call(const TestServer& server, std::string_view text, bool hang_up = true) {
+    const Fd caller(socket(AF_INET, SOCK_STREAM, 0));
+    const sockaddr_storage name = server.endpoints().front().ToSockaddr();
+    EXPECT_EQ(connect(caller.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name), 0);
+    return Play(caller, text, hang_up);
+  }
+
+  // What a client makes of a server that says this.
+  Result<ManualReport> Hear(const std::string& text, bool hang_up = true) const {
+    const Switchboard board = OnLoopback();
+    [[maybe_unused]] const auto server = std::async(std::launch::async, [&] {
+      Must(WaitReadable({board.fds().front()}, Deadline(kPatience)));
+      Play(Fd(accept(board.fds().front(), nullptr, nullptr)), text, hang_up);
+    });
+    return RunManualClient(board.endpoints(), {.timeout = hang_up ? kPatience : kBrief},
+                           hosts_.client);
+  }
+
+  Introduction Honest() const {
+    return {.side = Must(SideOf(*Must(hosts_.server.host->Current()), {}, Role::kServer))};
+  }
+
+  TestHosts hosts_;
+};
+
+TEST_F(PeerTest, TheServerOutlivesBadClients) {
+  const Plan plan = hosts_.Ping().plan.value();
+  const auto order = [&](auto spoil) {
+    Wiring wiring{plan};
+    spoil(wiring.plan);
+    return Wire(Greeting{}) + Wire(Order{.wire = wiring});
+  };
+  const std::pair<std::string, std::string> cases[] = {
+      {"", "closed the TCP connection"},
+      {"GET / \x1b[2J\r\n", R"(it sent "GET / \x1b[2J)"},
+      {"MPA ID Req Frame", "came through rdma_cm"},
+      {"{oops\n", "is not JSON"},
+      {"{}\n", "is not a portcap ping greeting"},
+      {"{\"kind\": \"portcap ping greeting\", \"schema\": 2}\n", "has schema 2"},
+      {"{" + std::string(1 << 20, ' '), "more than 16384 bytes"},
+      {Wire(Greeting{}) + Wire(Order{.check = 0}), "a check before any wiring"},
+      {order([](Plan& p) { p.client.size = UINT32_MAX; }), "size must be from 1 to 16777216"},
+      {order([](Plan& p) { p.server.size = 0; }), "size must be from 1"},
+      {order([](Plan& p) { p.server.mtu = 0; }), "is no path MTU"},
+      {order([](Plan&) {}), "closed the TCP connection"},
+  };
+  TestServer server(hosts_.server, {.timeout = kPatience});
+  for (const auto& [text, words] : cases) {
+    EXPECT_EQ(Call(server, text).empty(), !text.starts_with(Wire(Greeting{}))) << words;
+  }
+  EXPECT_FALSE(Must(RunManualClient(server.endpoints(), {}, hosts_.client)).pairs[0].failure);
+
+  std::vector<testing::Matcher<Error>> expected;
+  for (const auto& [text, words] : cases) {
+    expected.push_back(testing::Field(&Error::cause, HasSubstr(words)));
+  }
+  EXPECT_THAT(server.StopForErrors(), testing::UnorderedElementsAreArray(expected));
+}
+
+TEST_F(PeerTest, TheServerKeepsToThePortsThatItWasGiven) {
+  const Plan plan = hosts_.Ping().plan.value();
+  const TestServer server(hosts_.server, {.choices = {.devices = {"mixed0/2"}}});
+  Line line = Must(Line::Dial(server.endpoints(), kPatience));
+  Must(line.Send(Greeting{}));
+  EXPECT_EQ(Must(line.Receive<Introduction>()).side.table.ports.size(), 1U);
+  Must(line.Send(Order{.wire = Wiring{plan}}));
+  EXPECT_THAT(Must(line.Receive<Answer>()).failure.value().cause, HasSubstr("not on offer"));
+}
+
+TEST_F(PeerTest, AClientThatHangsHoldsUpNoOther) {
+  const TestServer server(hosts_.server, {.timeout = 2 * kPatience});
+  const Line mute = Must(Line::Dial(server.endpoints(), kPatience));
+  EXPECT_FALSE(Must(RunManualClient(server.endpoints(), {}, hosts_.client)).pairs[0].failure);
+}
+
+TEST_F(PeerTest, AFullServerSaysSo) {
+  TestServer server(hosts_.server, {.timeout = 2 * kPatience});
+  std::vector<Line> mute;
+  while (mute.size() < 64) mute.push_back(Must(Line::Dial(server.endpoints(), kPatience)));
+  EXPECT_THAT(RunManualClient(server.endpoints(), {}, hosts_.client),
+              FailsWith(ErrorCode::kDisconnected, "closed the TCP connection"));
+  mute.clear();
+  EXPECT_THAT(server.StopForErrors().at(0).cause, HasSubstr("64 connections are open"));
+}
+
+TEST_F(PeerTest, AServerWithOnceEndsWithAClientThatHangs) {
+  TestServer server(hosts_.server, {.once = true, .timeout = kBrief});
+  Call(server, "{\"kind\":", /*hang_up=*/false);
+  EXPECT_THAT(server.AwaitVerdict(), FailsWith(ErrorCode::kTimedOut, "within 200 ms"));
+}
+
+TEST_F(PeerTest, TheClientExplainsABadServer) {
+  using enum ErrorCode;
+  EXPECT_THAT(Hear("SSH-2.0-x\r\n"), FailsWith(kWrongResult, "it sent \"SSH-2.0-x"));
+  EXPECT_THAT(Hear("", /*hang_up=*/false), FailsWith(kTimedOut, "did not answer on TCP"));
+  EXPECT_THAT(Hear("{" + std::string(5 << 20, '[')), FailsWith(kWrongResult, "more than"));
+  EXPECT_THAT(Hear(Wire(Honest())), FailsWith(kDisconnected, "closed the TCP connection"));
+  EXPECT_THAT(Hear(Wire(Honest()) + "{}\n"), FailsWith(kWrongResult, "out of turn"));
+  EXPECT_THAT(Hear(Wire(Introduction{})), FailsWith(kNoRdmaPort, "offers no port"));
+  Introduction greedy = Honest();
+  greedy.side.choices.size = UINT32_MAX;
+  EXPECT_THAT(Hear(Wire(greedy)), FailsWith(kWrongResult, "size must be from 1"));
+}
+
+TEST_F(PeerTest, AServerThatDiesIsNotTakenForADeadPath) {
+  const Wired nobody{.details = {.number = 0xabcdef}};
+  EXPECT_THAT(Hear(Wire(Honest()) + Wire(Answer{.wired = nobody})),
+              FailsWith(ErrorCode::kDisconnected, "closed the TCP connection"));
+}
+
+TEST_F(PeerTest, TheServersWordsAreMadePrintable) {
+  const std::string escape = "\x1b[2J";
+  Introduction introduction = Honest();
+  introduction.host = escape;
+  for (Port& port : introduction.side.table.ports) port.device.name = escape;
+  const Failure failure{{ErrorCode::kSystem, escape, escape}, Step::kRtr};
+  ManualReport report =
+      Must(Hear(Wire(introduction) + Wire(Answer{.failure = failure}) + Wire(Answer{})));
+  report.server_ports = {report.pairs[0].server_port};
+  const std::string text = cli::RenderSweep(report) + cli::RenderPair(report.pairs[0], 1);
+  EXPECT_THAT(text, HasSubstr(R"(on the server, \x1b[2J)"));
+  EXPECT_EQ(text.find('\x1b'), std::string::npos);
+}
+
+}  // namespace
+}  // namespace portcap::ping
