@@ -4,6 +4,7 @@
 #include "portcap/base/testing.h"
 #include "portcap/consumer/explain.h"
 #include "portcap/consumer/listener.h"
+#include "portcap/provider/interfaces.h"
 #include "portcap/ucma/scripted_channel.h"
 
 namespace portcap {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "portcap/consumer/queues.h"
 #include "portcap/tools/matrix/scenarios/kernel_oracle.h"
 #include "portcap/tools/matrix/scenarios/roles.h"
 
