@@ -103,7 +103,7 @@ class Live final : public HostReader {
   explicit Live(LiveSettings settings) : settings_(settings) {}
 
   Result<std::shared_ptr<const Host>> Read() const override {
-    const std::shared_ptr<Host> host = ReadSystem();
+    std::shared_ptr<Host> host = ReadSystem();
     host->table =
         PORTCAP_TRY(ReadLiveTable(host->links, settings_.Verbs().probe, settings_.timeout));
     return host;

@@ -49,7 +49,7 @@ class Kernel final : public HostReader, public std::enable_shared_from_this<Kern
     const std::scoped_lock lock(mutex_);
     if (failing) return SystemError("read the host", EIO);
     ++reads;
-    const auto host = std::make_shared<Host>(host_);
+    auto host = std::make_shared<Host>(host_);
     if (late_) host_.table.ports[0].state = *late_ ? PortState::kActive : PortState::kDown;
     return host;
   }

@@ -58,7 +58,7 @@ Result<PortEvents*> StreamOf(portcap_events& events) {
 }  // namespace
 
 portcap_status portcap_events_open(const char* name, unsigned types, portcap_events** out) {
-  return Guard({out}, [&]() -> Result<void> {
+  return Guard({static_cast<const void*>(out)}, [&]() -> Result<void> {
     *out = nullptr;
     PortFilter filter;
     if (name != nullptr) filter.names.emplace_back(name);

@@ -1,5 +1,7 @@
 #include "portcap/tools/cli/options.h"
 
+#include <algorithm>
+
 #include "portcap/tools/cli/words.h"
 #include "portcap/tools/watch/command.h"
 
