@@ -73,3 +73,36 @@ portcap_library(
         "//tools/cli:words",
     ],
 )
+
+portcap_library(
+    name = "test_subject",
+    testonly = True,
+    hdrs = ["test_subject.h"],
+    deps = [
+        ":rules",
+        "//addr:snapshot",
+        "//addr:test_host",
+        "//base:testing",
+    ],
+)
+
+# PORTCAP_SYSFS_TREES, if set, names a directory of captured trees.
+portcap_test(
+    name = "doctor_test",
+    srcs = [
+        "command_test.cc",
+        "field_test.cc",
+        "rules_test.cc",
+    ],
+    data = [
+        "testdata/doctor.md",
+        "testdata/snapshot_v1.json",
+        "//tools:portcap",
+    ],
+    deps = [
+        ":test_subject",
+        "//capabilities:fake_sysroot",
+        "//tools/lab:process",
+        "@json",
+    ],
+)

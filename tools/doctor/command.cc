@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "portcap/addr/lookup.h"
-#include "portcap/tools/cli/table.h"
 #include "portcap/tools/cli/words.h"
 #include "portcap/tools/doctor/diagnose.h"
 #include "portcap/tools/doctor/read_facts.h"
@@ -82,9 +81,11 @@ std::string Render(const Report& report, const Host& host) {
                       Counted(CountOf(report, Severity::kError), "error"),
                       Counted(CountOf(report, Severity::kWarning), "warning"),
                       Counted(CountOf(report, Severity::kNote), "note"));
-  Table table;
-  for (const auto& [what, why] : report.unchecked) table.AddRow({what, why});
-  return text + "not checked\n" + table.Render("  ");
+  text += "not checked\n";
+  for (const auto& [what, why] : report.unchecked) {
+    text += fmt::format("  {}: {}\n", Printable(what), Printable(why));
+  }
+  return text;
 }
 
 void NoteUnusedVariables(const doctor::Facts& stored) {

@@ -231,7 +231,7 @@ void CheckLinkLayers(const PortTable& table, Report& report) {
     by_protocol[cli::TitleOf(port.protocol)].push_back(port.Name());
   }
   if (!infiniband || !ethernet) return;
-  const Port& first = table.ports.front();
+  const Port& first = *InRegistrationOrder(table).front();
   Finding finding{.id = Id::kMixedLinkLayers,
                   .severity = Severity::kNote,
                   .cause = fmt::format("the active ports have different link layers; programs "

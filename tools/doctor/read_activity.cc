@@ -48,6 +48,31 @@ std::vector<Counters> ReadAllCounters(const std::filesystem::path& root, const P
   return counters;
 }
 
+struct Resource {
+  int command;
+  int table;
+  int entry;
+};
+
+constexpr Resource kDomains{RDMA_NLDEV_CMD_RES_PD_GET, RDMA_NLDEV_ATTR_RES_PD,
+                            RDMA_NLDEV_ATTR_RES_PD_ENTRY};
+constexpr Resource kQueuePairs{RDMA_NLDEV_CMD_RES_QP_GET, RDMA_NLDEV_ATTR_RES_QP,
+                               RDMA_NLDEV_ATTR_RES_QP_ENTRY};
+
+// The attributes of each that the device has.
+Result<std::vector<Bytes>> List(Netlink& socket, int device, const Resource& resource) {
+  const Netlink::Request request{.type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, resource.command),
+                                 .dump = true,
+                                 .attributes = {{RDMA_NLDEV_ATTR_DEV_INDEX, BytesOf(device)}}};
+  std::vector<Bytes> entries;
+  for (const Bytes& reply : PORTCAP_TRY(socket.Ask(request))) {
+    for (const ByteView entry : Attributes(reply).Nested(resource.table).All(resource.entry)) {
+      entries.emplace_back(entry.begin(), entry.end());
+    }
+  }
+  return entries;
+}
+
 // The kernel's own numbering, which its headers for programs do not give.
 std::string NameIn(std::string_view names, std::optional<std::uint8_t> number) {
   const std::vector<std::string_view> list = Split(names, ' ');
@@ -86,16 +111,22 @@ Sample TakeSample(const std::filesystem::path& root, const PortTable& table, Dur
 
 Result<std::vector<QueuePair>> ReadQueuePairs(const std::set<int>& threads) {
   Netlink socket = PORTCAP_TRY(nldev::Open());
+  const auto is_theirs = [&](const Attributes& entry) {
+    return threads.contains(entry.Get<int>(RDMA_NLDEV_ATTR_RES_PID).value_or(0));
+  };
   std::vector<QueuePair> found;
   for (const nldev::DeviceInfo& device : PORTCAP_TRY(nldev::ListDevices(socket))) {
-    for (const Bytes& reply : PORTCAP_TRY(
-             socket.Ask({.type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_RES_QP_GET),
-                         .dump = true,
-                         .attributes = {{RDMA_NLDEV_ATTR_DEV_INDEX, BytesOf(device.index)}}}))) {
-      const Attributes table = Attributes(reply).Nested(RDMA_NLDEV_ATTR_RES_QP);
-      for (const ByteView bytes : table.All(RDMA_NLDEV_ATTR_RES_QP_ENTRY)) {
-        const Attributes entry(bytes);
-        if (!threads.contains(entry.Get<int>(RDMA_NLDEV_ATTR_RES_PID).value_or(0))) continue;
+    // The kernel names no owner once the thread that made a QP has ended, but its PD may have one.
+    std::set<int> domains;
+    for (const Bytes& bytes : List(socket, device.index, kDomains).value_or({})) {
+      const Attributes entry(bytes);
+      const std::optional<int> domain = entry.Get<int>(RDMA_NLDEV_ATTR_RES_PDN);
+      if (domain && is_theirs(entry)) domains.insert(*domain);
+    }
+    for (const Bytes& bytes : PORTCAP_TRY(List(socket, device.index, kQueuePairs))) {
+      const Attributes entry(bytes);
+      const std::optional<int> domain = entry.Get<int>(RDMA_NLDEV_ATTR_RES_PDN);
+      if (is_theirs(entry) || (domain && domains.contains(*domain))) {
         found.push_back(ParseQueuePair(device.name, entry));
       }
     }

@@ -251,6 +251,7 @@ class Review {
     }
     if (gid != nullptr) finding.evidence = {GidText(*gid)};
     AdviseGid(port, finding);
+    with_bad_gid_.insert(&port);
     report_.Add(std::move(finding));
   }
 
@@ -290,7 +291,7 @@ class Review {
       finding.cause = fmt::format("{}, which {} leaves out", way, Quote(library_.ports));
       finding.command = SelectCommand({pick->port});
     } else if (path.port.Has(Cap::kEthAh) && pick->gid != nullptr && path.gid &&
-               pick->gid_index != path.gid->index) {
+               pick->gid_index != path.gid->index && !with_bad_gid_.contains(pick->port)) {
       finding.cause = fmt::format("{} and GID {}, but {} takes {}", way, GidText(*path.gid),
                                   library_.name, GidText(*pick->gid));
       finding.command = fmt::format("export {}={}", library_.gid, path.gid->index);
@@ -306,6 +307,7 @@ class Review {
   Report& report_;
   const PortFilter filter_;
   const std::vector<Pick> picks_;
+  std::set<const Port*> with_bad_gid_;
 };
 
 }  // namespace
