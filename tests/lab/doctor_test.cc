@@ -283,7 +283,8 @@ TEST_F(DoctorTest, ListsAJobsQueuePairs) {
   AddRxe();
   const Ends ends = ConnectToSelf(AddressOf("192.0.2.1"));
   const std::string pid = fmt::format("--pid {}", getpid());
-  EXPECT_THAT(Doctor(pid)["note queue_pairs -"].text, HasSubstr("2 in RTS on rxe0/1"));
+  // The client's. The thread that made the server's has ended, so the kernel names no owner.
+  EXPECT_THAT(Doctor(pid)["note queue_pairs -"].text, HasSubstr("in RTS on rxe0/1: RC"));
   EXPECT_THAT(Doctor("--pid 1")["note queue_pairs -"].text, HasSubstr("has 0 QPs"));
 }
 

@@ -30,6 +30,7 @@ std::vector<std::string> ByState(const std::vector<QueuePair>& queue_pairs) {
 void CheckQueuePairs(const Facts& facts, Report& report) {
   if (!facts.job) return report.Skip("a running job, whose settings may differ", "give --pid");
   if (!facts.queue_pairs) return SkipFor(facts, "queue_pairs", "the job's QPs", report);
+  report.Skip("QPs made by threads that have ended", "the kernel may name no owner for them");
   const std::vector<QueuePair>& all = *facts.queue_pairs;
   const std::string job = fmt::format("process {} ({})", facts.job->pid, facts.job->name);
   report.Add({.id = Id::kQueuePairs,
