@@ -83,8 +83,8 @@ void CheckDevices(const Subject& subject, Report& report) {
     if (std::exchange(last_device, port.device.name) == port.device.name) continue;
     const bool known = devices && devices->contains(port.device.name);
     auto fault = JudgeDevice(port, known ? devices->at(port.device.name) : DeviceFacts{});
-    if (fault) faults.push_back(*std::move(fault));
     any_usable = any_usable || !fault;
+    if (fault) faults.push_back(*std::move(fault));
   }
   // A container is often given only some of the devices that it sees.
   for (Finding& fault : faults) {

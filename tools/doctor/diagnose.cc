@@ -42,6 +42,17 @@ void SkipUnknownFields(const PortTable& table, Report& report) {
   }
 }
 
+// Within a severity, the rules' order stays.
+std::vector<Finding> GravestFirst(const std::vector<Finding>& findings) {
+  std::vector<Finding> sorted;
+  for (const auto& named : NamesOf(Severity{})) {
+    for (const Finding& finding : findings) {
+      if (finding.severity == named.first) sorted.push_back(finding);
+    }
+  }
+  return sorted;
+}
+
 }  // namespace
 
 void SkipFor(const Facts& facts, const std::string& field, std::string what, Report& report) {
@@ -134,7 +145,7 @@ Report Diagnose(const Subject& subject, const Question& question) {
     CheckActivity(subject, report);
   }
   report.Skip("switches and peers", "use `portcap ping`, or `portcap compare` on snapshots");
-  std::ranges::stable_sort(report.findings, {}, &Finding::severity);
+  report.findings = GravestFirst(report.findings);
   return report;
 }
 

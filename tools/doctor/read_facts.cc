@@ -59,7 +59,7 @@ void ReadNcclFile(const path& root, const path& file, Settings& settings) {
 
 // What a thread that may hang returns. Empty if it did hang.
 template <typename Read>
-auto Within(Duration timeout, Read read) {
+auto Within(Duration timeout, const Read& read) {
   using Answer = std::optional<decltype(read())>;
   const auto answer = std::make_shared<Answer>();
   const bool finished = RunWithWatchdog({[=] { answer->emplace(read()); }}, timeout).front();
