@@ -7,12 +7,13 @@ namespace portcap::cli {
 inline constexpr const char* kVersion = "portcap 0.1.0";
 
 inline constexpr Help kProgramHelp{"portcap",
-                                   "What each RDMA port can do, and which one reaches an address.",
+                                   "What each RDMA port can do, which one reaches an address, and what is broken.",
                                    R"(Examples:
   portcap demo                      a tour, with no RDMA hardware
   portcap                           one row for each port
   portcap mlx5_0/1 -v               all about one port
   portcap route 192.0.2.7           the port, GID and pkey that reach an address
+  portcap doctor                    what is wrong, and how to fix it
   portcap ping 192.0.2.7:7471       connect, move data and verify it
   portcap sim -- ./my_test          run a program on a software fabric
   portcap matrix -- ./my_test       run a program on rxe and siw, in guests

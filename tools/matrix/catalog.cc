@@ -96,7 +96,7 @@ const std::vector<Scenario>& BuiltInScenarios() {
        {ServeAndHangUp},
        {GetHungUp}},
       {"af-ib",
-       "Connecting by GID works, or is refused as the kernel refuses it",
+       "Connecting by GID works, on RoCE by way of its IP address",
        {ServeAfIb},
        {CallByGid},
        {.one_host = true}},
