@@ -116,8 +116,8 @@ class ConnectTest : public testing::Test {
     host.AddPort("iw0", kIwarp, "eth1", {{0, {}, GidType::kIwarp, "eth1"}});
     environment = {FixedHostSource(host),
                    source,
-                   {nullptr, [](void*, const InterfaceGuid*, const PortName*) -> const void* {
-                      return &kVerbs;
+                   {nullptr, [](void*, const InterfaceGuid* guid, const PortName*) -> const void* {
+                      return *guid == BaseVerbs::kGuid ? &kVerbs : nullptr;
                     }}};
     moves.clear();
   }

@@ -2,13 +2,13 @@
 # One side of a cell of `portcap matrix`, run from the top of the checkout after a build:
 # shellcheck disable=SC2317 # The last line calls the roles.
 #
-#   run.sh each       every example that has two sides, over the cell's port
+#   run.sh each       every example, over the cell's port
 #   run.sh failover   the file copy, from the cell's fabric to another: see second_fabric
 set -euo pipefail
 
 readonly BIN=bazel-bin/examples SIZE=3000001
 scratch=$(mktemp -d)
-trap 'jobs -p | xargs -r kill; rm -rf "$scratch"' EXIT
+trap 'jobs -p | xargs -r kill 2>/dev/null; rm -rf "$scratch"' EXIT
 
 # at ADDRESS N: the endpoint of the N-th server.
 at() { echo "[$1]:$((PORTCAP_SERVICE + $2))"; }
@@ -29,7 +29,8 @@ each_server() {
   $BIN/echo/echo_server ":$PORTCAP_SERVICE" &
   $BIN/epoll_server/epoll_server ":$((PORTCAP_SERVICE + 1))" &
   $BIN/file_copy/serve_file ":$((PORTCAP_SERVICE + 2))" < <(contents) &
-  wait -n
+  $BIN/c_program/read_greeting serve "$PORTCAP_ADDRESS" $((PORTCAP_SERVICE + 3)) &
+  wait
 }
 
 expect_echo() {
@@ -46,9 +47,14 @@ each_client() {
   done
   for client in "${clients[@]}"; do wait "$client"; done
   once_listening $BIN/file_copy/fetch_file "$(at "$PORTCAP_SERVER_ADDRESS" 2)" | cmp - <(contents)
+  once_listening $BIN/c_program/read_greeting fetch "$PORTCAP_SERVER_ADDRESS" $((PORTCAP_SERVICE + 3))
+  # Last, since it pulls the cable. Its own test runs it on the software fabric.
+  [[ $PORTCAP_KERNEL == sim ]] || examples/sweep/check.sh $BIN/sweep/sweep
 }
 
-# Both have 198.51.100.0/24 there. The software fabric has it already, on RoCE. A guest gets siw on
+second_address() { echo "198.51.100.${1##*.}"; }
+
+# The software fabric has those addresses already, on RoCE. A guest gets siw on
 # a second cable.
 second_fabric() {
   [[ $PORTCAP_KERNEL != sim ]] || return 0
@@ -57,7 +63,7 @@ second_fabric() {
 link add lab1 type veth peer name switch-lab1
 link set switch-lab1 master switch up
 link set lab1 up
-address add 198.51.100.$1/24 dev lab1
+address add $(second_address "$PORTCAP_ADDRESS")/24 dev lab1
 END
   rdma link add siw0 type siw netdev lab1
 }
@@ -71,17 +77,18 @@ cut_link() {
 }
 
 failover_server() {
-  second_fabric 2
+  second_fabric
   $BIN/file_copy/serve_file ":$PORTCAP_SERVICE" < <(contents) &
-  wait -n
+  wait
 }
 
 # The pipe holds the copy back, so the link is cut when it is a third done.
 failover_client() {
-  local second=siw0/1
+  local second=siw0/1 other
+  other=$(second_address "$PORTCAP_SERVER_ADDRESS")
   [[ $PORTCAP_KERNEL != sim ]] || second=mixed0/2
-  second_fabric 1
-  $BIN/file_copy/fetch_file "$(at "$PORTCAP_SERVER_ADDRESS" 0),$(at 198.51.100.2 0)" 2>"$scratch/log" |
+  second_fabric
+  $BIN/file_copy/fetch_file "$(at "$PORTCAP_SERVER_ADDRESS" 0),$(at "$other" 0)" 2>"$scratch/log" |
     { head -c $((SIZE / 3)) && cut_link >&2 && cat; } >"$scratch/copy" || :
   cat "$scratch/log"
   [[ $(sha256sum <"$scratch/copy") == $(contents | sha256sum) ]]
