@@ -22,6 +22,20 @@ portcap_library(
 )
 
 portcap_library(
+    name = "reach",
+    srcs = ["reach.cc"],
+    hdrs = ["reach.h"],
+    deps = ["//addr"],
+)
+
+portcap_library(
+    name = "snapshot_stream",
+    srcs = ["snapshot_stream.cc"],
+    hdrs = ["snapshot_stream.h"],
+    deps = ["//base"],
+)
+
+portcap_library(
     name = "commands",
     srcs = [
         "demo_command.cc",
@@ -41,6 +55,7 @@ portcap_library(
     ],
     deps = [
         ":console",
+        ":snapshot_stream",
         ":words",
         "//addr:simulated",
         "//addr:snapshot",

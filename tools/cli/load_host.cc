@@ -1,6 +1,10 @@
 #include "portcap/tools/cli/load_host.h"
 
+#include <fmt/core.h>
+#include <iconv.h>
 #include <unistd.h>
+
+#include <cerrno>
 
 #include "portcap/addr/host_source.h"
 #include "portcap/addr/simulated.h"
@@ -9,11 +13,27 @@
 #include "portcap/base/file.h"
 #include "portcap/capabilities/verbs_probe.h"
 #include "portcap/fabric/file/file.h"
+#include "portcap/tools/cli/snapshot_stream.h"
 
 namespace portcap::cli {
 namespace {
 
 constexpr const char* kStandardInput = "standard input";
+
+// A last character that is cut short is dropped, so that the reader can say what else is missing.
+std::optional<std::string> FromUtf16(std::string bytes) {
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) return std::nullopt;
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char* from = bytes.data();
+  char* to = text.data();
+  std::size_t left = bytes.size();
+  std::size_t room = text.size();
+  const bool converted = iconv(converter, &from, &left, &to, &room) != SIZE_MAX || errno == EINVAL;
+  iconv_close(converter);
+  text.resize(text.size() - room);
+  return converted ? std::optional(std::move(text)) : std::nullopt;
+}
 
 }  // namespace
 
@@ -44,7 +64,29 @@ Result<std::string> ReadInput(const std::string& name) {
   return error;
 }
 
-Result<std::string> ReadSnapshotText(const std::string& name) { return ReadInput(name); }
+Result<std::string> ReadText(const std::string& name) {
+  constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
+  std::string bytes = PORTCAP_TRY(ReadInput(name));
+  if (bytes.starts_with(kUtf8Mark)) bytes.erase(0, kUtf8Mark.size());
+  if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) return bytes;
+  if (std::optional<std::string> text = FromUtf16(std::move(bytes))) return *std::move(text);
+  return Error{.code = ErrorCode::kInvalidFile,
+               .cause = InputName(name) + ": the file starts as UTF-16, but cannot be read as that",
+               .remedy = "save it as UTF-8"};
+}
+
+std::string InputName(const std::string& name) { return name == "-" ? kStandardInput : name; }
+
+Result<std::string> ReadSnapshotText(const std::string& name) {
+  std::vector<SnapshotText> found =
+      SplitSnapshots(PORTCAP_TRY(ReadText(name)), InputName(name)).snapshots;
+  if (found.size() == 1) return std::move(found.front().json);
+  return Error{
+      .code = ErrorCode::kInvalidFile,
+      .cause = fmt::format("{}: it holds {} snapshots, and this command reads one", InputName(name),
+                           found.size()),
+      .remedy = "give it to `portcap compare`, or keep one host's lines, as with: grep '^node7:'"};
+}
 
 Result<Host> LoadHost(const HostArguments& arguments) {
   if (arguments.fabric) {
@@ -53,7 +95,7 @@ Result<Host> LoadHost(const HostArguments& arguments) {
   }
   if (arguments.snapshot) {
     const std::string& name = *arguments.snapshot;
-    return ReadSnapshot(PORTCAP_TRY(ReadSnapshotText(name)), name == "-" ? kStandardInput : name);
+    return ReadSnapshot(PORTCAP_TRY(ReadSnapshotText(name)), InputName(name));
   }
   const Duration timeout = arguments.device_timeout.value_or(kDeviceTimeout);
   if (arguments.sysroot) return ReadSysroot(*arguments.sysroot, timeout);

@@ -10,7 +10,8 @@ namespace portcap::cli {
 
 Result<Host> LoadHost(const HostArguments& arguments);
 
-// The JSON of the one snapshot in a file, or in standard input for "-".
+// The JSON of the one snapshot in a file, or in standard input for "-", without any banner or
+// labels.
 Result<std::string> ReadSnapshotText(const std::string& name);
 
 // A path, "builtin", or "-" for standard input.
@@ -22,5 +23,11 @@ Result<const Host*> ChooseHost(const fabric::Description& description,
 
 // A file that the user named, or standard input for "-". Failing to read it is bad input.
 Result<std::string> ReadInput(const std::string& name);
+
+// The same as UTF-8, without a byte-order mark. It may be UTF-16 if it has one, as from PowerShell.
+Result<std::string> ReadText(const std::string& name);
+
+// What errors call it.
+std::string InputName(const std::string& name);
 
 }  // namespace portcap::cli

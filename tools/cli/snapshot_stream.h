@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace portcap::cli {
+
+// The text of one snapshot, which may yet turn out to be damaged or foreign.
+struct SnapshotText {
+  std::string label;   // What pdsh, srun or kubectl put before its lines, if anything.
+  std::string origin;  // For errors: the file, and the place in it if it holds more.
+  std::string json;
+};
+
+struct SnapshotStream {
+  // Never empty: text that holds no snapshot is given whole, for the reader to say what it is.
+  std::vector<SnapshotText> snapshots;
+  // The first line of each sender that sent none, among senders that did.
+  std::vector<std::string> strays;
+};
+
+// Finds the snapshots in what ssh, pdsh, srun, kubectl or cat gathered. Banners are dropped, and
+// labelled lines of several hosts may be interleaved. One that is cut short spoils no other.
+SnapshotStream SplitSnapshots(std::string_view text, std::string_view name);
+
+}  // namespace portcap::cli
