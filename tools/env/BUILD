@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "portcap_library")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 package(default_visibility = ["//tools:__subpackages__"])
 
@@ -10,6 +10,25 @@ portcap_library(
     deps = ["//addr"],
 )
 
+# What they should choose, and the settings that make them.
+portcap_library(
+    name = "advice",
+    srcs = [
+        "advice.cc",
+        "choice.cc",
+    ],
+    hdrs = [
+        "advice.h",
+        "choice.h",
+        "library.h",
+    ],
+    deps = [
+        ":pickers",
+        "//tools/cli:commands",
+        "//tools/cli:reach",
+    ],
+)
+
 portcap_library(
     name = "command",
     srcs = [
@@ -18,7 +37,18 @@ portcap_library(
     ],
     hdrs = ["command.h"],
     deps = [
+        ":advice",
         "//tools/cli:commands",
         "//tools/cli:options",
+    ],
+)
+
+portcap_test(
+    name = "env_test",
+    srcs = ["env_test.cc"],
+    deps = [
+        ":advice",
+        "//addr:test_host",
+        "//base:testing",
     ],
 )

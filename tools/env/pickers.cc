@@ -157,6 +157,9 @@ Pick UcxPick(const Port& port, const Variables& variables) {
   if (probed == nullptr || probed->gid.interface_id() == 0) {
     return {&port, fmt::format("its GID {} is empty", forced.value_or(0))};
   }
+  if (Pkey::Parse(ValueOf(variables, "UCX_IB_PKEY")).value_or(Pkey{}).full_member()) {
+    return {&port, "UCX_IB_PKEY is above 0x7fff; UCX takes it without the membership bit"};
+  }
   const PkeyEntry* pkey = UcxPkey(port, variables);
   if (!port.Has(Cap::kEthAh)) {
     return Using(port, forced.value_or(UcxInfiniBandGid(port, variables)), forced.has_value(),
@@ -214,7 +217,7 @@ std::vector<Pick> NcclPicks(const PortTable& table, const Variables& variables) 
   int taken = 0;
   for (const Port& port : table.ports) {
     std::string why = WhyUnusable(port);
-    if (port.link_layer == LinkLayer::kUnknown) why = "it is neither InfiniBand nor Ethernet";
+    if (!HasConnectionManager(port)) why = "it is not InfiniBand, RoCE or iWARP";
     if (!filter.Admits(port)) why = "NCCL_IB_HCA leaves it out";
     if (disabled) why = "NCCL_IB_DISABLE is set";
     if (why.empty() && ++taken > kMostPorts) why = "NCCL takes at most 32 ports";
