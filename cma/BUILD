@@ -36,6 +36,7 @@ portcap_library(
 portcap_library(
     name = "event_type",
     hdrs = ["event_type.h"],
+    visibility = ["//:__subpackages__"],
     deps = ["//base"],
 )
 

@@ -21,6 +21,7 @@ portcap_library(
         "path_record.h",
         "status.h",
     ],
+    visibility = ["//:__subpackages__"],
     deps = [
         "//base",
         "//capabilities",

@@ -1,6 +1,32 @@
-load("//bazel:rules.bzl", "portcap_library")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 package(default_visibility = ["//tools:__subpackages__"])
+
+# From a line to a Clue, and from that to its Meaning.
+portcap_library(
+    name = "decode",
+    srcs = [
+        "call_rows.cc",
+        "clue.cc",
+        "completion_rows.cc",
+        "event_rows.cc",
+        "meanings.cc",
+        "sentence.cc",
+    ],
+    hdrs = [
+        "clue.h",
+        "meanings.h",
+        "rows.h",
+        "sentence.h",
+        "transport.h",
+    ],
+    deps = [
+        "//cma:event_type",
+        "//cma/ib:messages",
+        "//tools/cli:words",
+        "@ibverbs",
+    ],
+)
 
 portcap_library(
     name = "command",
@@ -10,7 +36,17 @@ portcap_library(
     ],
     hdrs = ["command.h"],
     deps = [
+        ":decode",
         "//tools/cli:commands",
         "//tools/cli:options",
+    ],
+)
+
+portcap_test(
+    name = "decode_test",
+    srcs = ["decode_test.cc"],
+    deps = [
+        ":decode",
+        "//base:testing",
     ],
 )
