@@ -21,6 +21,7 @@ portcap_library(
 portcap_test(
     name = "cli_test",
     srcs = [
+        "advice_test.cc",
         "commands_test.cc",
         "fabric_test.cc",
         "ports_test.cc",

@@ -1,16 +1,57 @@
-load("//bazel:rules.bzl", "portcap_library")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 package(default_visibility = ["//tools:__subpackages__"])
+
+# Pure functions of the hosts.
+portcap_library(
+    name = "compare",
+    srcs = [
+        "checks.cc",
+        "differences.cc",
+        "findings.cc",
+        "host_list.cc",
+        "networks.cc",
+    ],
+    hdrs = [
+        "checks.h",
+        "differences.h",
+        "findings.h",
+        "host_list.h",
+        "member.h",
+        "networks.h",
+    ],
+    deps = [
+        "//tools/cli:commands",
+        "//tools/cli:reach",
+    ],
+)
 
 portcap_library(
     name = "command",
     srcs = [
         "command.cc",
+        "gather.cc",
         "options.cc",
+        "view.cc",
     ],
-    hdrs = ["command.h"],
+    hdrs = [
+        "command.h",
+        "gather.h",
+        "view.h",
+    ],
     deps = [
+        ":compare",
         "//tools/cli:commands",
         "//tools/cli:options",
+    ],
+)
+
+portcap_test(
+    name = "compare_test",
+    srcs = ["compare_test.cc"],
+    deps = [
+        ":compare",
+        "//addr:test_host",
+        "//base:testing",
     ],
 )
