@@ -126,7 +126,7 @@ void AddSnapshots(const Lane& lane, std::string_view name, std::vector<SnapshotT
       snapshots.push_back({label, fmt::format("{}, snapshot {}", origin, i + 1), json});
     } else {
       // Blank lines stand in for the banner, so that an error gives the right line.
-      const auto skipped = std::count(lane.text.data(), found[i].data(), '\n');
+      const auto skipped = std::count(std::string_view(lane.text).begin(), found[i].begin(), '\n');
       snapshots.push_back(
           {label, origin, std::string(static_cast<std::size_t>(skipped), '\n') + json});
     }

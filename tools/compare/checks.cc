@@ -136,8 +136,12 @@ std::vector<Finding> Report::Take() && {
     SortDistinct(finding.ports);
     for (Side& side : finding.sides) SortDistinct(side.hosts);
   }
-  std::ranges::stable_sort(findings_, {}, &Finding::severity);
-  return std::move(findings_);
+  std::vector<Finding> sorted;
+  for (const Severity severity : {kError, kWarning, kNote}) {
+    std::ranges::copy_if(findings_, std::back_inserter(sorted),
+                         [&](const Finding& finding) { return finding.severity == severity; });
+  }
+  return sorted;
 }
 
 void CheckMtus(const Ends& island, Report& report) {
@@ -164,7 +168,7 @@ void CheckMtus(const Ends& island, Report& report) {
 void CheckRoceVersions(const Ends& island, Report& report) {
   if (!island.front()->port->Has(Cap::kEthAh)) return;
   if (const std::vector<Class> only = Classify(island, VersionsOf); only.size() > 1) {
-    return report.Add({"roce-version", kError, "the ports have no RoCE version in common",
+    return report.Add({"roce_version", kError, "the ports have no RoCE version in common",
                        "enable one version on all of them, or keep these hosts in separate jobs"},
                       only);
   }
@@ -175,13 +179,13 @@ void CheckRoceVersions(const Ends& island, Report& report) {
   const auto on_v1 = [](const End* end) { return DefaultGidType(*end->port) == GidType::kRoceV1; };
   if (std::ranges::any_of(island, on_v1) && SpansSubnets(island)) {
     return report.Add(
-        {"roce-version", kError,
+        {"roce_version", kError,
          "rdma_cm uses RoCE v1, which cannot cross the router between the hosts", kVersionRemedy},
         defaults);
   }
   if (defaults.size() < 2) return;
   const bool one_way = !Classify(island, VersionsOf).empty();
-  report.Add({"roce-version", one_way ? kError : kWarning,
+  report.Add({"roce_version", one_way ? kError : kWarning,
               one_way ? "rdma_cm uses a RoCE version on some hosts that others lack"
                       : "rdma_cm's RoCE version depends on who connects",
               kVersionRemedy},
@@ -197,7 +201,7 @@ void CheckInfiniBandSubnet(const Ends& island, Report& report) {
                        *port.sm_lid);
   });
   if (classes.size() < 2) return;
-  report.Add({"ib-subnet", kWarning, "the ports seem to be in different InfiniBand subnets",
+  report.Add({"ib_subnet", kWarning, "the ports seem to be in different InfiniBand subnets",
               "check the cabling, and that one subnet manager is the master: sminfo"},
              classes);
 }
@@ -219,7 +223,7 @@ void CheckPartitions(const Ends& island, Report& report) {
     return CanTalk(a.pkeys.front().pkey, b.pkeys.front().pkey);
   });
   if (apart.empty()) return;
-  report.Add({"pkey-index", kWarning,
+  report.Add({"pkey_index", kWarning,
               "the pkeys at index 0 cannot talk, so programs that assume that index hang",
               "give the program the index that `portcap env nccl` (or ucx) prints on each host"},
              apart);
@@ -246,12 +250,12 @@ void CheckIpoibPartition(const std::string& subnet, const Ends& ends, Report& re
   };
   if (partitions.size() > 1 || any("not", false)) {
     report.Add(
-        {"ipoib-partition", kError, subnet + " is not in one partition on all its hosts",
+        {"ipoib_partition", kError, subnet + " is not in one partition on all its hosts",
          "put the address on the interface of the right pkey, or add the port to that partition"},
         classes);
   } else if (any("limited", true)) {
     report.Add(
-        {"limited-members", any_full ? kWarning : kError,
+        {"limited_members", any_full ? kWarning : kError,
          fmt::format("in {}, limited members reach only full members, not one another", subnet),
          kPartitionRemedy},
         classes);

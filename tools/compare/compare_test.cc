@@ -91,17 +91,17 @@ TEST(FieldCaseTest, TheFirstDeviceIsTheWrongKindOnOneHost) {
   const TestHost ib = InfiniBand({{0, kDefaultPkey}});
   TestHost mixed = Roce({"192.0.2.6/24"});
   EXPECT_THAT(Conflicts({ib, ib, mixed}),
-              ElementsAre("error link-layer: InfiniBand = n[1-2]; RoCE = n3"));
+              ElementsAre("error link_layer: InfiniBand = n[1-2]; RoCE = n3"));
   mixed.table.ports.push_back(ib.table.ports[0]);
   mixed.table.ports[1].device.name = "mlx5_1";
   EXPECT_THAT(Conflicts({ib, ib, mixed}),
-              ElementsAre("warning port-name: InfiniBand = n[1-2]; RoCE = n3"));
+              ElementsAre("warning port_name: InfiniBand = n[1-2]; RoCE = n3"));
 }
 
 TEST(FieldCaseTest, TheWorkingPkeyIsNotAtIndexZero) {
   const TestHost host = InfiniBand({{0, {0x7fff}}, {1, {0x8012}}});
   EXPECT_THAT(Conflicts({host, host}),
-              ElementsAre("warning pkey-index: limited member of 0x7fff = n[1-2]"));
+              ElementsAre("warning pkey_index: limited member of 0x7fff = n[1-2]"));
 }
 
 TEST(FieldCaseTest, IpoibHidesThatBothAreLimitedMembers) {
@@ -110,24 +110,24 @@ TEST(FieldCaseTest, IpoibHidesThatBothAreLimitedMembers) {
   };
   EXPECT_THAT(Conflicts({member(1, 0x0123), member(2, 0x8123)}), IsEmpty());
   EXPECT_THAT(Conflicts({member(1, 0x0123), member(2, 0x0123)}),
-              ElementsAre("error limited-members: limited member of 0x0123 = n[1-2]"));
+              ElementsAre("error limited_members: limited member of 0x0123 = n[1-2]"));
   EXPECT_THAT(
       Conflicts({member(1, 0x8123), member(2, 0x8124)}),
       ElementsAre(
-          "error ipoib-partition: full member of 0x0123 = n1; not a member of 0x0123 = n2"));
+          "error ipoib_partition: full member of 0x0123 = n1; not a member of 0x0123 = n2"));
 }
 
 TEST(FieldCaseTest, RailsWithNoRouteBetweenThem) {
   const std::vector<Finding> findings = FindConflicts(Cluster({Rails(1), Rails(2)}));
   ASSERT_EQ(findings.size(), 1U);
-  EXPECT_EQ(findings[0].id, "separate-rails");
+  EXPECT_EQ(findings[0].id, "separate_rails");
   EXPECT_EQ(findings[0].severity, Severity::kNote);
 
   TestHost swapped = Roce({"198.51.100.3/24", "192.0.2.3/24"});
   swapped.AddLink("mgmt", {"203.0.113.3/24"});
   swapped.AddRoute("0.0.0.0/0", "mgmt", "203.0.113.1");
   EXPECT_THAT(Conflicts({Rails(1), Rails(2), swapped}),
-              ElementsAre("warning crossed-rails: 192.0.2.0/24 = n[1-2]; 198.51.100.0/24; the port "
+              ElementsAre("warning crossed_rails: 192.0.2.0/24 = n[1-2]; 198.51.100.0/24; the port "
                           "that reaches the others is mlx5_1/1 = n3",
                           testing::HasSubstr("mlx5_0/1 = n3")));
 }
@@ -157,7 +157,7 @@ TEST(ConflictsTest, SubnetsNeedARouteEachWay) {
   far.table.ports[0].configured_gid_type = near.table.ports[0].configured_gid_type =
       GidType::kRoceV1;
   EXPECT_THAT(Conflicts({near, far}),
-              ElementsAre("error roce-version: rdma_cm uses RoCE v1 = n[1-2]"));
+              ElementsAre("error roce_version: rdma_cm uses RoCE v1 = n[1-2]"));
 }
 
 TEST(ConflictsTest, RoceVersions) {
@@ -166,11 +166,11 @@ TEST(ConflictsTest, RoceVersions) {
   a.table.ports[0].configured_gid_type = GidType::kRoceV1;
   EXPECT_THAT(
       Conflicts({a, b}),
-      ElementsAre("warning roce-version: rdma_cm uses RoCE v1 = n1; rdma_cm uses RoCE v2 = n2"));
+      ElementsAre("warning roce_version: rdma_cm uses RoCE v1 = n1; rdma_cm uses RoCE v2 = n2"));
   a.table.ports[0].gids.pop_back();
   b.table.ports[0].gids.erase(b.table.ports[0].gids.begin());
   EXPECT_THAT(Conflicts({a, b}),
-              ElementsAre("error roce-version: only RoCE v1 = n1; only RoCE v2 = n2"));
+              ElementsAre("error roce_version: only RoCE v1 = n1; only RoCE v2 = n2"));
 }
 
 TEST(ConflictsTest, PartitionsAndSubnetManagers) {
@@ -181,7 +181,7 @@ TEST(ConflictsTest, PartitionsAndSubnetManagers) {
       ElementsAre(testing::MatchesRegex("error partition: .*0x0001.* = n.1-2.; .*0x0002.* = n3")));
   other = blue;
   other.table.ports[0].sm_lid = 9;
-  EXPECT_THAT(Conflicts({blue, other}), ElementsAre(testing::StartsWith("warning ib-subnet")));
+  EXPECT_THAT(Conflicts({blue, other}), ElementsAre(testing::StartsWith("warning ib_subnet")));
 }
 
 TEST(ConflictsTest, DeadPortsAndClashingAddresses) {
@@ -190,10 +190,10 @@ TEST(ConflictsTest, DeadPortsAndClashingAddresses) {
   TestHost bare = Rails(5);
   bare.ip->addresses.pop_back();
   EXPECT_THAT(Conflicts({Rails(1), Rails(2), half, TestHost(), bare, Roce({"192.0.2.1/24"})}),
-              ElementsAre("error no-active-port: no active port = n4",
-                          "error duplicate-address: 192.0.2.1 = n[1,6]",
-                          "error no-address: an address = n[1-2]; no address = n5",
-                          "warning port-down: active = n[1-2,5]; not active = n3"));
+              ElementsAre("error no_active_port: no active port = n4",
+                          "error duplicate_address: 192.0.2.1 = n[1,6]",
+                          "error no_address: an address = n[1-2]; no address = n5",
+                          "warning port_down: active = n[1-2,5]; not active = n3"));
 }
 
 TEST(GroupsTest, AnOddHostIsHeldAgainstItsOwnKind) {

@@ -48,20 +48,20 @@ std::vector<Class> WithNoTransportInCommon(const Ends& ends) {
 void CheckTransports(const Networks& networks, Report& report) {
   const Ends all = AllOf(networks);
   if (const std::vector<Class> apart = WithNoTransportInCommon(all); !apart.empty()) {
-    return report.Add({"link-layer", kError, "the hosts have no transport in common",
+    return report.Add({"link_layer", kError, "the hosts have no transport in common",
                        "keep them in separate jobs, or change the ports' link layer"},
                       apart);
   }
   for (const auto& [subnet, ends] : networks.subnets()) {
     if (const std::vector<Class> apart = WithNoTransportInCommon(ends); !apart.empty()) {
-      report.Add({"link-layer", kError, subnet + " has ports of transports that cannot talk",
+      report.Add({"link_layer", kError, subnet + " has ports of transports that cannot talk",
                   "give each transport a subnet of its own, or make the ports alike"},
                  apart);
     }
   }
   for (const Class& named : Classify(all, [](const End& end) { return end.port->Name(); })) {
     if (const std::vector<Class> apart = WithNoTransportInCommon(named.ends); !apart.empty()) {
-      report.Add({"port-name", kWarning,
+      report.Add({"port_name", kWarning,
                   "one name means different transports, so a job that names the port fails",
                   "choose the ports on each host, with `portcap env`"},
                  apart);
@@ -87,11 +87,11 @@ void CheckStates(std::span<const Member> members, Report& report) {
   }
   constexpr const char* kRemedy = "run `portcap doctor` there, or here with --snapshot";
   if (!dead.hosts.empty())
-    report.Add({"no-active-port", kError, "some hosts cannot use RDMA at all", kRemedy, {dead}});
+    report.Add({"no_active_port", kError, "some hosts cannot use RDMA at all", kRemedy, {dead}});
   for (const auto& [name, sides] : states) {
     const auto& [up, down] = sides;
     if (down.hosts.empty() || up.hosts.size() < down.hosts.size()) continue;
-    report.Add({"port-down",
+    report.Add({"port_down",
                 kWarning,
                 "a port that others use is not active",
                 kRemedy,
@@ -117,7 +117,7 @@ void CheckDuplicateAddresses(const Networks& networks, Report& report) {
   }
   if (shared.empty()) return;
   report.Add(
-      {"duplicate-address", kError, "several hosts have the same address", "give each its own"},
+      {"duplicate_address", kError, "several hosts have the same address", "give each its own"},
       shared);
 }
 
@@ -163,7 +163,7 @@ void CheckRail(const Networks& networks, const Networks::Rail& rail, Report& rep
                against_usual(Classify(lost, SubnetsOf)));
   }
   if (!crossed.empty()) {
-    report.Add({"crossed-rails", kWarning,
+    report.Add({"crossed_rails", kWarning,
                 "ports of one name are on different rails, so a job that pairs them fails",
                 "swap the addresses and cables, or rename the devices"},
                against_usual(Classify(crossed, [&](const End& end) {
@@ -173,7 +173,7 @@ void CheckRail(const Networks& networks, const Networks::Rail& rail, Report& rep
   }
   if (!bare.ends.empty()) {
     usual.value = "an address";
-    report.Add({"no-address", bare.ends.size() <= usual.ends.size() ? worst : kNote,
+    report.Add({"no_address", bare.ends.size() <= usual.ends.size() ? worst : kNote,
                 "the port has no IP address on some hosts",
                 "run: ip address add ADDRESS/PREFIX dev NETDEV"},
                against_usual({bare}));
@@ -182,7 +182,7 @@ void CheckRail(const Networks& networks, const Networks::Rail& rail, Report& rep
 
 // A usual design, but one that jobs have to be told of. It is tried on a pair of each rail's hosts.
 void CheckRailsMeet(const Networks& networks, Report& report) {
-  Finding finding{"separate-rails", kNote, "these ports reach only their own rail on other hosts",
+  Finding finding{"separate_rails", kNote, "these ports reach only their own rail on other hosts",
                   "keep jobs from pairing different rails, as NCCL_CROSS_NIC=0 does; `portcap env "
                   "nccl` sets it"};
   for (const Networks::Rail& rail : networks.rails()) {
@@ -206,7 +206,7 @@ void NoteUnknownRoutes(std::span<const Member> members, Report& report) {
     if (!member.host.ip) unknown.hosts.push_back(member.name);
   }
   if (unknown.hosts.empty()) return;
-  report.Add({"routes-unknown",
+  report.Add({"routes_unknown",
               kNote,
               "addresses and routes were not checked where a snapshot has none",
               "run `portcap snapshot` on the host itself",

@@ -60,7 +60,7 @@ constexpr std::size_t kMostRows = 12;
 
 std::string HostsText(const std::vector<std::string>& hosts) {
   constexpr std::size_t kLongest = 200;
-  const std::string folded = FoldHosts(hosts);
+  std::string folded = FoldHosts(hosts);
   if (folded.size() <= kLongest) return folded;
   return folded.substr(0, std::min(folded.rfind(',', kLongest), kLongest)) + ",...";
 }

@@ -273,13 +273,13 @@ std::optional<Transport> FindTransport(std::string_view line) {
 
 }  // namespace
 
-std::optional<Clue> FindClue(std::string_view text) {
-  const Sentence line(text);
+std::optional<Clue> FindClue(std::string_view line) {
+  const Sentence words(line);
   for (const auto find : {FindNvmeReject, FindEvent, FindCompletion, FindCall}) {
-    std::optional<Clue> clue = find(line);
+    std::optional<Clue> clue = find(words);
     if (!clue) continue;
-    clue->transport = FindTransport(text);
-    clue->link_local = line.HasAny({"localgid fe80", "local gid fe80"});
+    clue->transport = FindTransport(line);
+    clue->link_local = words.HasAny({"localgid fe80", "local gid fe80"});
     return clue;
   }
   return std::nullopt;

@@ -56,7 +56,7 @@ using decode::Transport;
 Result<std::string> TextOf(const std::vector<std::string>& words) {
   if (words.empty() && isatty(STDIN_FILENO) == 1) Note("Paste the lines, then press Ctrl-D.");
   if (words.empty() || words == std::vector<std::string>{"-"}) return ReadText("-");
-  const std::string typed = Join(words, " ");
+  std::string typed = Join(words, " ");
   const auto is_file = [](const std::string& word) {
     std::error_code absent;
     return std::filesystem::exists(word, absent);

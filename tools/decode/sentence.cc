@@ -33,7 +33,7 @@ std::vector<std::pair<std::string, int>> ErrnoPhrases() {
       if (phrase != nullptr) phrases.emplace_back(Sentence(phrase).text(), -code);
     }
   }
-  std::ranges::stable_sort(phrases, std::greater(), [](const auto& p) { return p.first.size(); });
+  std::ranges::sort(phrases, std::greater(), [](const auto& p) { return p.first.size(); });
   return phrases;
 }
 

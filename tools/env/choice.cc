@@ -180,9 +180,9 @@ Result<Choices> Choose(const Host& host, const std::vector<const Port*>& candida
     KeepOneTransport(choices);
     for (const Choice& choice : choices.chosen) WarnOfGuesses(choice, choices.warnings);
   }
-  std::ranges::stable_sort(choices.chosen, std::greater(), [&](const Choice& choice) {
-    return std::pair(path && path->port.Name() == choice.port->Name(),
-                     choice.port->rate_gbps.value_or(0));
+  std::ranges::sort(choices.chosen, {}, [&](const Choice& choice) {
+    return std::tuple(path && path->port.Name() != choice.port->Name(),
+                      -choice.port->rate_gbps.value_or(0), choice.port);
   });
   return choices;
 }
