@@ -47,7 +47,8 @@ std::string WhyNotRouted(const Host& host, const Path& path, const GidEntry& gid
   return stopped ? "RoCE v1 cannot cross a router" : "";
 }
 
-// The best first: routable, RoCE v2, IPv4, and on the port's own netdev.
+// The best first: nearest the route's source, routable, RoCE v2, IPv4, and on the port's own
+// netdev.
 std::vector<const GidEntry*> RankGids(const Port& port, const std::optional<Path>& path) {
   std::vector<const GidEntry*> ranked;
   ranked.reserve(port.gids.size());
@@ -55,9 +56,9 @@ std::vector<const GidEntry*> RankGids(const Port& port, const std::optional<Path
   if (!port.Has(Cap::kEthAh)) return ranked;
   std::ranges::sort(ranked, {}, [&](const GidEntry* entry) {
     const IpAddress address = AddressOf(*entry);
-    return std::tuple(path && entry->gid != path->gid->gid, address.IsLinkLocal(),
-                      entry->type != GidType::kRoceV2, address.family != Family::kInet,
-                      entry->netdev != port.netdev, entry->index);
+    const int nearness = path ? CommonBits(address, AddressOf(*path->gid)) : 0;
+    return std::tuple(-nearness, address.IsLinkLocal(), entry->type != GidType::kRoceV2,
+                      address.family != Family::kInet, entry->netdev != port.netdev, entry->index);
   });
   return ranked;
 }
