@@ -2,13 +2,17 @@ load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 exports_files(
     ["snapshot_v1.json"],
-    visibility = ["//fabric/file:__pkg__"],
+    visibility = [
+        "//fabric/file:__pkg__",
+        "//tools:__subpackages__",
+    ],
 )
 
 portcap_library(
     name = "run_portcap",
     testonly = True,
     hdrs = ["run_portcap.h"],
+    visibility = ["//tools:__subpackages__"],
     deps = [
         "//base",
         "//base:testing",

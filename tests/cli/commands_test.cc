@@ -194,8 +194,8 @@ TEST(CommandLineTest, AFullDiskIsNeverASuccess) {
 }
 
 TEST(CommandLineTest, HelpHasExamplesAndFitsTheScreen) {
-  for (const std::string command :
-       {"", "ports", "route", "snapshot", "ping", "sim", "sim ctl", "env", "decode", "compare"}) {
+  for (const std::string command : {"", "ports", "route", "snapshot", "ping", "sim", "sim ctl",
+                                    "doctor", "env", "decode", "watch", "compare"}) {
     const Finished run = Shell(R"("$0" $1 --help)", command);
     EXPECT_EQ(run.status, 0);
     EXPECT_EQ(run.errors, "");

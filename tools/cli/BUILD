@@ -39,6 +39,7 @@ portcap_library(
     name = "commands",
     srcs = [
         "demo_command.cc",
+        "find_path.cc",
         "load_host.cc",
         "path_view.cc",
         "port_names.cc",
@@ -48,6 +49,7 @@ portcap_library(
     ],
     hdrs = [
         "commands.h",
+        "find_path.h",
         "load_host.h",
         "path_view.h",
         "port_names.h",
@@ -94,17 +96,12 @@ portcap_library(
 )
 
 portcap_library(
-    name = "options",
-    hdrs = ["options.h"],
-    deps = [
-        ":commands",
-        "@cli11",
-    ],
-)
-
-portcap_library(
     name = "command_line",
-    srcs = ["command_line.cc"],
+    srcs = [
+        "command_line.cc",
+        "operator_options.cc",
+        "options.h",
+    ],
     hdrs = [
         "command_line.h",
         "help.h",
@@ -112,7 +109,6 @@ portcap_library(
     deps = [
         ":commands",
         ":matrix_command",
-        ":options",
         ":sim_command",
         "//tools/compare:command",
         "//tools/decode:command",
@@ -120,5 +116,6 @@ portcap_library(
         "//tools/env:command",
         "//tools/ping:command",
         "//tools/watch:command",
+        "@cli11",
     ],
 )

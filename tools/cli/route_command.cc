@@ -1,34 +1,10 @@
-#include <algorithm>
-
-#include "portcap/addr/lookup.h"
-#include "portcap/addr/resolve.h"
 #include "portcap/tools/cli/commands.h"
+#include "portcap/tools/cli/find_path.h"
 #include "portcap/tools/cli/load_host.h"
 #include "portcap/tools/cli/path_view.h"
 
 namespace portcap::cli {
 namespace {
-
-using Resolution = Result<Path, NoPath>;
-
-int Merit(const Resolution& resolution) {
-  if (resolution) return resolution->obstacle ? 2 : 3;
-  return resolution.error().code == ErrorCode::kInvalidArgument ? 0 : 1;
-}
-
-// A name may have several addresses. The answer is for the first that works, as Connect's is.
-Result<Resolution> ResolveBest(const Host& host, const RouteCommand& command) {
-  std::vector<std::optional<Address>> sources(1);
-  if (command.source) {
-    const std::vector<Address> named = PORTCAP_TRY(LookUpAddress(*command.source, host.links));
-    sources.assign(named.begin(), named.end());
-  }
-  std::vector<Resolution> resolutions;
-  for (const Address& destination : PORTCAP_TRY(LookUpAddress(command.destination, host.links))) {
-    for (const auto& source : sources) resolutions.push_back(Resolve(host, destination, source));
-  }
-  return *std::ranges::max_element(resolutions, {}, Merit);
-}
 
 Result<Exit> ShowFailure(const NoPath& failure, bool json) {
   const Exit exit =
@@ -40,7 +16,9 @@ Result<Exit> ShowFailure(const NoPath& failure, bool json) {
 }  // namespace
 
 Result<Exit> Run(const RouteCommand& command, bool json) {
-  const Resolution path = PORTCAP_TRY(ResolveBest(PORTCAP_TRY(LoadHost(command.host)), command));
+  const Host host = PORTCAP_TRY(LoadHost(command.host));
+  const Result<Path, NoPath> path =
+      PORTCAP_TRY(FindPath(host, command.destination, command.source));
   if (!path) return ShowFailure(path.error(), json);
 
   const auto describe = [&](Json& document) {

@@ -31,7 +31,6 @@ portcap_library(
     srcs = [
         "command.cc",
         "gather.cc",
-        "options.cc",
         "view.cc",
     ],
     hdrs = [
@@ -42,7 +41,6 @@ portcap_library(
     deps = [
         ":compare",
         "//tools/cli:commands",
-        "//tools/cli:options",
     ],
 )
 

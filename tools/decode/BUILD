@@ -30,15 +30,11 @@ portcap_library(
 
 portcap_library(
     name = "command",
-    srcs = [
-        "command.cc",
-        "options.cc",
-    ],
+    srcs = ["command.cc"],
     hdrs = ["command.h"],
     deps = [
         ":decode",
         "//tools/cli:commands",
-        "//tools/cli:options",
     ],
 )
 

@@ -26,6 +26,7 @@ portcap_library(
         "//addr",
         "//base:json",
         "//tools/cli:commands",
+        "//tools/cli:reach",
         "//tools/cli:words",
         "//tools/env:pickers",
     ],
@@ -60,7 +61,6 @@ portcap_library(
     name = "command",
     srcs = [
         "command.cc",
-        "options.cc",
         "snapshot_command.cc",
     ],
     hdrs = ["command.h"],
@@ -69,7 +69,6 @@ portcap_library(
         ":subject",
         "//addr:lookup",
         "//tools/cli:commands",
-        "//tools/cli:options",
         "//tools/cli:words",
     ],
 )
@@ -95,14 +94,13 @@ portcap_test(
         "rules_test.cc",
     ],
     data = [
-        "testdata/doctor.md",
-        "testdata/snapshot_v1.json",
+        "//:docs/doctor.md",
+        "//tests/cli:snapshot_v1.json",
         "//tools:portcap",
     ],
     deps = [
         ":test_subject",
         "//capabilities:fake_sysroot",
-        "//tools/lab:process",
-        "@json",
+        "//tests/cli:run_portcap",
     ],
 )

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "portcap/addr/lookup.h"
+#include "portcap/tools/cli/find_path.h"
 #include "portcap/tools/cli/words.h"
 #include "portcap/tools/doctor/diagnose.h"
 #include "portcap/tools/doctor/read_facts.h"
@@ -35,27 +35,6 @@ namespace {
 using doctor::Finding;
 using doctor::Report;
 using doctor::Severity;
-
-using Resolution = Result<Path, NoPath>;
-
-// A name may have several addresses. The answer is for the first that works.
-Result<Resolution> FindPath(const Host& host, const DoctorCommand& command) {
-  std::vector<std::optional<Address>> sources(1);
-  if (command.source) {
-    const std::vector<Address> named = PORTCAP_TRY(LookUpAddress(*command.source, host.links));
-    sources.assign(named.begin(), named.end());
-  }
-  std::vector<Resolution> all;
-  for (const Address& destination : PORTCAP_TRY(LookUpAddress(*command.destination, host.links))) {
-    for (const auto& source : sources) all.push_back(Resolve(host, destination, source));
-  }
-  const auto merit = [](const Resolution& path) {
-    return path ? 2 + int{!path->obstacle} : int{path.error().code != ErrorCode::kInvalidArgument};
-  };
-  const Resolution& best = *std::ranges::max_element(all, {}, merit);
-  if (merit(best) == 0) return Error(best.error());
-  return best;
-}
 
 std::size_t CountOf(const Report& report, Severity severity) {
   return static_cast<std::size_t>(
@@ -100,7 +79,11 @@ Result<Exit> Run(const DoctorCommand& command, bool json) {
   const doctor::Subject subject = PORTCAP_TRY(doctor::LoadSubject(
       command.host, {.pid = std::optional<int>(command.pid), .sample = command.sample}));
   doctor::Question question{.active_ports = static_cast<int>(command.expected_ports)};
-  if (command.destination) question.path = PORTCAP_TRY(FindPath(subject.host, command));
+  if (command.destination) {
+    const auto& path = question.path.emplace(
+        PORTCAP_TRY(FindPath(subject.host, *command.destination, command.source)));
+    if (!path && path.error().code == ErrorCode::kInvalidArgument) return path.error();
+  }
   if (command.save) PORTCAP_TRY(doctor::SaveSubject(subject, *command.save));
   if (command.host.snapshot) NoteUnusedVariables(subject.facts);
 

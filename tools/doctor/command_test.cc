@@ -1,30 +1,15 @@
 // The real program, on files, simulated hosts and a process of the test's own.
 
-#include <nlohmann/json.hpp>
-
 #include "portcap/base/file.h"
 #include "portcap/capabilities/fake_sysroot.h"
+#include "portcap/tests/cli/run_portcap.h"
 #include "portcap/tools/doctor/test_subject.h"
-#include "portcap/tools/lab/process.h"
 
 namespace portcap::doctor {
 namespace {
 
 using testing::HasSubstr;
 using testing::Not;
-using Arguments = std::vector<std::string>;
-using Document = nlohmann::json;
-using lab::Finished;
-
-constexpr const char* kSnapshot = "tools/doctor/testdata/snapshot_v1.json";
-
-// The script finds the program in $0, and `argument` in $1.
-Finished Shell(const std::string& script, const std::string& argument = "") {
-  return Must(lab::RunProcess(
-      {.argv = {"sh", "-c", script, "tools/portcap", argument}, .streams = lab::Streams::kSeparate},
-      std::chrono::seconds(30)));
-}
-
 // "SEVERITY ID PORT: JSON", and then "unchecked WHAT: WHY".
 Lines Parse(const Finished& run) {
   const Document document = Document::parse(run.output);

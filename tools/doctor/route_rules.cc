@@ -7,19 +7,14 @@
 
 #include "portcap/addr/routing.h"
 #include "portcap/tools/cli/port_view.h"
+#include "portcap/tools/cli/reach.h"
 #include "portcap/tools/cli/words.h"
 #include "portcap/tools/doctor/rules.h"
 
 namespace portcap::doctor {
 namespace {
 
-Prefix SubnetOf(Prefix prefix) {
-  for (int bit = prefix.length; bit < prefix.address.bits(); ++bit) {
-    prefix.address.bytes.at(static_cast<std::size_t>(bit / 8)) &=
-        static_cast<std::uint8_t>(~(0x80 >> (bit % 8)));
-  }
-  return prefix;
-}
+using cli::SubnetOf;
 
 // An address in the subnet that is not the host's own, to stand for any peer there.
 std::optional<IpAddress> Neighbour(const Host& host, const Prefix& prefix) {

@@ -143,7 +143,7 @@ TEST_F(RulesTest, VariablesThatNamePorts) {
 }
 
 TEST(ManualTest, ListsEveryFindingAndNoOther) {
-  const std::string manual = Must(ReadFile("tools/doctor/testdata/doctor.md"));
+  const std::string manual = Must(ReadFile("docs/doctor.md"));
   const std::size_t start = manual.find("## Findings");
   const std::string section = manual.substr(start, manual.find("\n## ", start) - start);
   Lines listed;

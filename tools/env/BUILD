@@ -31,15 +31,11 @@ portcap_library(
 
 portcap_library(
     name = "command",
-    srcs = [
-        "command.cc",
-        "options.cc",
-    ],
+    srcs = ["command.cc"],
     hdrs = ["command.h"],
     deps = [
         ":advice",
         "//tools/cli:commands",
-        "//tools/cli:options",
     ],
 )
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "portcap/addr/lookup.h"
+#include "portcap/tools/cli/find_path.h"
 #include "portcap/tools/cli/load_host.h"
 #include "portcap/tools/cli/path_view.h"
 #include "portcap/tools/cli/port_names.h"
@@ -35,17 +35,6 @@ static void Describe(Json& json, Unaided& unaided) {
 namespace portcap::cli {
 namespace {
 
-// To the first of a name's addresses that works.
-Result<Path> FindPath(const Host& host, const std::string& destination) {
-  std::optional<Error> failure;
-  for (const Address& address : PORTCAP_TRY(LookUpAddress(destination, host.links))) {
-    const Result<Path, NoPath> path = Resolve(host, address);
-    if (path && !path->obstacle) return *path;
-    if (!failure) failure = path ? *path->obstacle : static_cast<const Error&>(path.error());
-  }
-  return *failure;
-}
-
 void Explain(const env::Advice& advice) {
   for (const env::Choice& choice : advice.chosen) {
     Note(fmt::format("using     {}: {}", choice.port->Name(),
@@ -71,7 +60,8 @@ Result<Exit> Run(const EnvCommand& command, bool json) {
   candidates.reserve(named.ports.size());
   for (const Port& port : named.ports) candidates.push_back(FindPort(host.table, port.Name()));
   std::optional<Path> path;
-  if (command.destination) path = PORTCAP_TRY(FindPath(host, *command.destination));
+  if (command.destination) path = PORTCAP_TRY(PORTCAP_TRY(FindPath(host, *command.destination)));
+  if (path && path->obstacle) return *path->obstacle;
 
   const env::Advice advice = PORTCAP_TRY(env::Advise(command.library, host, candidates, path));
   if (json) {

@@ -64,7 +64,6 @@ portcap_library(
     srcs = [
         "command.cc",
         "manual_command.cc",
-        "options.cc",
     ],
     hdrs = [
         "command.h",
@@ -73,7 +72,6 @@ portcap_library(
     deps = [
         ":manual",
         "//tools/cli:commands",
-        "//tools/cli:options",
     ],
 )
 

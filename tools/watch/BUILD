@@ -6,7 +6,6 @@ portcap_library(
     name = "command",
     srcs = [
         "command.cc",
-        "options.cc",
         "report.cc",
     ],
     hdrs = [
@@ -17,7 +16,6 @@ portcap_library(
         "//addr:host_source",
         "//capabilities:verbs_probe",
         "//tools/cli:commands",
-        "//tools/cli:options",
         "//tools/cli:words",
         "//tools/lab:exec_list",
     ],
