@@ -11,15 +11,23 @@ portcap_library(
     ],
 )
 
+SOURCES = glob(
+    ["*.cc"],
+    exclude = [
+        "*_test.cc",
+        "fit.cc",
+    ],
+)
+
+filegroup(
+    name = "sources",
+    srcs = SOURCES,
+    visibility = ["//tests/consumer:__pkg__"],
+)
+
 portcap_library(
     name = "consumer",
-    srcs = glob(
-        ["*.cc"],
-        exclude = [
-            "*_test.cc",
-            "fit.cc",
-        ],
-    ),
+    srcs = SOURCES,
     hdrs = glob(
         ["*.h"],
         exclude = ["fit.h"],

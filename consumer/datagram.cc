@@ -47,6 +47,17 @@ Result<IpAddress> GroupOf(std::string_view text) {
                .remedy = "give one such as 239.1.2.3 or ff0e::1"};
 }
 
+Result<void> AskToJoin(CmId& id, const IpAddress& group, const Port& port) {
+  constexpr int kNotSupported = 524;  // The kernel's own errno, which the C library does not know.
+  const Result<void> asked = id.Join(Endpoint{group}.ToSockaddr());
+  if (asked || asked.error().os_error != kNotSupported) return asked;
+  return Error{
+      .code = ErrorCode::kUnsupported,
+      .cause = fmt::format("Linux joins no IPv6 group over RoCE v2, as on {}", port.Name()),
+      .remedy = "use an IPv4 address and group",
+      .os_error = kNotSupported};
+}
+
 // The QP's attachment to a group, and the id that holds the port's.
 class Membership {
  public:
@@ -116,7 +127,7 @@ class DatagramSocket::State {
     CmId id = PORTCAP_TRY(NewId(environment_));
     PORTCAP_TRY(Bind(id, {local_.address}, watch_.host()));
     const CmEvent joined = PORTCAP_TRY(
-        Await(id, id.Join(Endpoint{group}.ToSockaddr()),
+        Await(id, AskToJoin(id, group, path_.port),
               {CmEventType::kMulticastJoin, CmEventType::kMulticastError}, {group}, waiter));
     const Destination destination = PORTCAP_TRY(DestinationIn(joined));
     const auto member = groups_.try_emplace(name, std::move(id), queue_.queues(),

@@ -1,5 +1,7 @@
 load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
+TESTS = glob(["*_test.cc"])
+
 # For the software fabric and for the lab.
 portcap_library(
     name = "meeting",
@@ -27,9 +29,35 @@ portcap_library(
     ],
 )
 
+# For --config=asan and --config=tsan, which instrument all that it uses.
 portcap_test(
     name = "library_test",
     size = "medium",
-    srcs = glob(["*_test.cc"]),
+    srcs = TESTS,
+    tags = ["manual"],
+    deps = [":fixture"],
+)
+
+# The same with only the library and the tests instrumented, which builds in a fraction of the time.
+# As one source it builds faster still, and its symbols take the place of //consumer's.
+genrule(
+    name = "one_source",
+    testonly = True,
+    srcs = TESTS + ["//consumer:sources"],
+    outs = ["library_and_tests.cc"],
+    cmd = "for file in $(SRCS); do echo \"#line 1 \\\"$$file\\\"\"; cat $$file; done >$@",
+)
+
+SANITIZE = [
+    "-fsanitize=address,undefined",
+    "-fno-sanitize-recover=all",
+]
+
+portcap_test(
+    name = "sanitized_test",
+    size = "medium",
+    srcs = [":one_source"],
+    copts = SANITIZE,
+    linkopts = SANITIZE,
     deps = [":fixture"],
 )

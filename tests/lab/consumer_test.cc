@@ -20,11 +20,20 @@ std::future<Result<Connection, ConnectError>> Call(const Listener& listener,
                     [peers = listener.endpoints(), options] { return Connect(peers, options); });
 }
 
-// Those that watch the host stay open, so they are counted from the start.
+// Watching the host keeps some open, which are counted from the start. Its latch comes and goes
+// with each change, and a reading opens more for a moment.
 std::size_t OpenDescriptors() {
   Must(DefaultEnvironment().host->NextChange());
-  Must(DefaultEnvironment().host->Current());
-  return Must(ListDirectory("/proc/self/fd")).size();
+  const auto lasts = [](const std::string& fd) {
+    std::error_code closed;
+    const auto file = std::filesystem::read_symlink("/proc/self/fd/" + fd, closed);
+    return !closed && file != "anon_inode:[eventfd]";
+  };
+  std::ptrdiff_t fewest = PTRDIFF_MAX;
+  for (int i = 0; i < 3; ++i) {
+    fewest = std::min(fewest, std::ranges::count_if(Must(ListDirectory("/proc/self/fd")), lasts));
+  }
+  return static_cast<std::size_t>(fewest);
 }
 
 // Gives out a set number of channels.
@@ -42,9 +51,11 @@ class ConsumerTest : public DeviceTest {
  protected:
   // An attempt that was left behind ends when the CM's does.
   static void ExpectNothingLeft(std::size_t descriptors) {
-    Eventually(Deadline(kPatience), [&] { return OpenDescriptors() == descriptors; });
-    EXPECT_EQ(OpenDescriptors(), descriptors);
-    EXPECT_EQ(KernelObjects().value_or(""), "");
+    EXPECT_TRUE(Eventually(Deadline(kPatience), [&] { return OpenDescriptors() <= descriptors; }));
+    std::string objects;
+    Eventually(Deadline(kPatience),
+               [&] { return (objects = KernelObjects().value_or("")).empty(); });
+    EXPECT_EQ(objects, "");
   }
 };
 
@@ -202,7 +213,7 @@ TEST_P(ConsumerTest, TriesEachCandidateOnThePortThatWasGivenOut) {
 
 TEST_P(ConsumerTest, AnyStepMayFail) {
   const std::size_t descriptors = OpenDescriptors();
-  const auto all_gone = [&] { return OpenDescriptors() == descriptors; };
+  const auto all_gone = [&] { return OpenDescriptors() <= descriptors; };
   EXPECT_GT(FailEachStep(DefaultEnvironment(), DefaultEnvironment(), "192.0.2.1", all_gone), 35);
   ExpectNothingLeft(descriptors);
 }
@@ -248,8 +259,7 @@ TEST_P(ConsumerTest, DatagramsGoThereAndBackWhereThePortHasThem) {
     EXPECT_THAT(DatagramSocket::Open("192.0.2.1:0"), FailsWith(ErrorCode::kUnsupported, port()));
     return;
   }
-  for (const auto& [local, group] :
-       {std::pair("192.0.2.1:0", "239.1.2.3"), std::pair("[2001:db8::1]:0", "ff0e::1")}) {
+  for (const char* local : {"192.0.2.1:0", "[2001:db8::1]:0"}) {
     DatagramSocket a = Must(DatagramSocket::Open(local));
     DatagramSocket b = Must(DatagramSocket::Open(local));
     auto answering = std::async([&] {
@@ -260,9 +270,12 @@ TEST_P(ConsumerTest, DatagramsGoThereAndBackWhereThePortHasThem) {
     EXPECT_EQ(TextOf(Must(a.AwaitDatagram(kPatience)).data), "hello");
     EXPECT_THAT(a.Find(Endpoint{b.endpoint().address, 7}.ToString(), kPatience),
                 FailsWith(ErrorCode::kNoListener, "port 7"));
-    Must(a.Join(group, kPatience));
-    Must(a.Leave(group));
   }
+  DatagramSocket member = Must(DatagramSocket::Open("192.0.2.1:0"));
+  Must(member.Join("239.1.2.3", kPatience));
+  Must(member.Leave("239.1.2.3"));
+  EXPECT_THAT(Must(DatagramSocket::Open("[2001:db8::1]:0")).Join("ff0e::1", kPatience),
+              FailsWith(ErrorCode::kUnsupported, "IPv6 group"));
 }
 
 INSTANTIATE_TEST_SUITE_P(, ConsumerTest, testing::Values("rxe", "siw"),
