@@ -47,6 +47,7 @@ Host FullHost() {
                   "vlan",
                   ArpType::kEther,
                   true,
+                  false,
                   9000,
                   {{2, 0, 0, 0, 0, 1}},
                   {{255, 255, 255, 255, 255, 255}},

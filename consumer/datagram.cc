@@ -14,6 +14,7 @@
 #include "portcap/consumer/explain.h"
 #include "portcap/consumer/host_watch.h"
 #include "portcap/consumer/lookup.h"
+#include "portcap/consumer/membership.h"
 #include "portcap/consumer/resolution.h"
 
 namespace portcap {
@@ -57,32 +58,6 @@ Result<void> AskToJoin(CmId& id, const IpAddress& group, const Port& port) {
       .remedy = "use an IPv4 address and group",
       .os_error = kNotSupported};
 }
-
-// The QP's attachment to a group, and the id that holds the port's.
-class Membership {
- public:
-  Membership(CmId id, Queues& queues, const ibv_ah_attr& group, Destination destination)
-      : id_(std::move(id)), queues_(queues), group_(group), destination_(std::move(destination)) {}
-  Membership(const Membership&) = delete;
-  Membership& operator=(const Membership&) = delete;
-  ~Membership() { verbs().detach_mcast(queues_.qp(), &group_.grh.dgid, group_.dlid); }
-
-  Result<void> Attach() {
-    const int os_error = verbs().attach_mcast(queues_.qp(), &group_.grh.dgid, group_.dlid);
-    if (os_error != 0) return SystemError("attach the queue pair to the group", os_error);
-    return {};
-  }
-
-  const Destination& destination() const { return destination_; }
-
- private:
-  const BaseVerbs& verbs() const { return queues_.domain()->verbs(); }
-
-  CmId id_;
-  Queues& queues_;
-  ibv_ah_attr group_;
-  Destination destination_;
-};
 
 }  // namespace
 

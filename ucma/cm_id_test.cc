@@ -69,7 +69,10 @@ TEST_F(CmIdTest, KeepsToWhatTheKernelInsistsOn) {
     EXPECT_EQ(std::tuple(sent.src_size, sent.dst_size, sent.timeout_ms), std::tuple(0, size, 1));
   }
 
-  Must(id.Accept({9, 2, 3, Bytes(255, std::byte{'x'})}));
+  Must(id.Accept({.qp_number = 9,
+                  .initiator_depth = 2,
+                  .responder_resources = 3,
+                  .private_data = Bytes(255, std::byte{'x'})}));
   Must(id.Confirm());
   const auto accepts = script->Asked<rdma_ucm_accept>(RDMA_USER_CM_CMD_ACCEPT);
   const rdma_ucm_conn_param& answer = accepts.at(0).conn_param;

@@ -100,11 +100,11 @@ portcap_library(
     srcs = [
         "command_line.cc",
         "operator_options.cc",
-        "options.h",
     ],
     hdrs = [
         "command_line.h",
         "help.h",
+        "options.h",
     ],
     deps = [
         ":commands",

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "portcap/consumer/datagram.h"
+#include "portcap/consumer/queues.h"
+#include "portcap/ucma/cm_id.h"
+
+namespace portcap {
+
+// The QP's attachment to a group, and the id that holds the port's. It must not outlive the QP.
+class Membership {
+ public:
+  Membership(CmId id, Queues& queues, const ibv_ah_attr& group, Destination destination)
+      : id_(std::move(id)), queues_(queues), group_(group), destination_(std::move(destination)) {}
+  Membership(const Membership&) = delete;
+  Membership& operator=(const Membership&) = delete;
+  ~Membership() { verbs().detach_mcast(queues_.qp(), &group_.grh.dgid, group_.dlid); }
+
+  Result<void> Attach() {
+    const int os_error = verbs().attach_mcast(queues_.qp(), &group_.grh.dgid, group_.dlid);
+    if (os_error != 0) return SystemError("attach the queue pair to the group", os_error);
+    return {};
+  }
+
+  const Destination& destination() const { return destination_; }
+
+ private:
+  const BaseVerbs& verbs() const { return queues_.domain()->verbs(); }
+
+  CmId id_;
+  Queues& queues_;
+  ibv_ah_attr group_;
+  Destination destination_;
+};
+
+}  // namespace portcap
