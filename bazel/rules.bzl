@@ -43,6 +43,6 @@ def portcap_binary(name, deps = [], testonly = False, copts = [], **kwargs):
     kwargs.update(_compile(testonly, deps, copts))
     cc_binary(name = name, **kwargs)
 
-def portcap_test(name, deps, size = "small", **kwargs):
-    kwargs.update(_compile(True, deps + ["@gtest"]))
+def portcap_test(name, deps, size = "small", copts = [], **kwargs):
+    kwargs.update(_compile(True, deps + ["@gtest"], copts))
     cc_test(name = name, size = size, **kwargs)

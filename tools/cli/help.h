@@ -6,9 +6,9 @@ namespace portcap::cli {
 
 inline constexpr const char* kVersion = "portcap 0.1.0";
 
-inline constexpr Help kProgramHelp{"portcap",
-                                   "What each RDMA port can do, which one reaches an address, and what is broken.",
-                                   R"(Examples:
+inline constexpr Help kProgramHelp{
+    "portcap", "What each RDMA port can do, what it reaches, and what is broken.",
+    R"(Examples:
   portcap demo                      a tour, with no RDMA hardware
   portcap                           one row for each port
   portcap mlx5_0/1 -v               all about one port

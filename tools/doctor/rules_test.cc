@@ -131,7 +131,8 @@ TEST_F(RulesTest, VariablesThatNamePorts) {
       {"NCCL_IB_DISABLE", "1", "warning variable_disables_rdma"},
       {"NCCL_IB_GID_INDEX", "three", "warning variable_malformed"},
       {"UCX_IB_GID_INDEX", "3", "error variable_gid_empty mlx5_0/1", {"INDEX=auto"}},
-      {"UCX_IB_PKEY", "0x8009", "error variable_pkey mlx5_0/1", {"UCX_IB_PKEY=0xffff"}},
+      {"UCX_IB_PKEY", "0x0009", "error variable_pkey mlx5_0/1", {"UCX_IB_PKEY=0x7fff"}},
+      {"UCX_IB_PKEY", "0xffff", "error variable_pkey", {"membership bit", "UCX_IB_PKEY=0x7fff"}},
   };
   for (const Case& c : cases) {
     facts.variables->values = {{c.name, c.value}};

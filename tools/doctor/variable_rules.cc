@@ -57,6 +57,7 @@ class Review {
     for (const PortFilter::Entry& entry : filter_.entries) CheckEntry(entry);
     CheckLinkLayers();
     CheckGidSyntax();
+    CheckPkeySyntax();
     for (const Pick& pick : picks_) {
       if (Wanted(*pick.port)) CheckGid(pick);
       if (Works(pick)) CheckPkey(pick);
@@ -255,6 +256,17 @@ class Review {
     report_.Add(std::move(finding));
   }
 
+  void CheckPkeySyntax() {
+    const Pkey pkey = Pkey::Parse(Value(library_.pkey)).value_or(Pkey{});
+    if (library_.is_nccl || !pkey.full_member()) return;
+    report_.Add(
+        {.id = Id::kVariablePkey,
+         .severity = Severity::kError,
+         .cause = Quote(library_.pkey) + " has the membership bit, so UCX uses no port",
+         .advice = "give the partition alone",
+         .command = fmt::format("export {}={}", library_.pkey, Pkey{pkey.partition()}.ToString())});
+  }
+
   void CheckPkey(const Pick& pick) {
     const Port& port = *pick.port;
     const PkeyEntry* full = FirstFullMember(port);
@@ -270,9 +282,9 @@ class Review {
         .advice =
             fmt::format("give the {} of a full membership", library_.is_nccl ? "index" : "value")};
     if (full != nullptr) {
-      finding.command =
-          fmt::format("export {}={}", library_.pkey,
-                      library_.is_nccl ? std::to_string(full->index) : full->pkey.ToString());
+      finding.command = fmt::format(
+          "export {}={}", library_.pkey,
+          library_.is_nccl ? std::to_string(full->index) : Pkey{full->pkey.partition()}.ToString());
     }
     report_.Add(std::move(finding));
   }
