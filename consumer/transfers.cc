@@ -28,6 +28,7 @@ std::optional<std::uint64_t> Transfers::Tags::Pop() {
 Transfers::Transfers(Queues queues, const Port& port, int depth)
     : queues_(std::move(queues)),
       read_sink_access_(ReadSinkAccess(port)),
+      names_empty_sinks_(port.Has(Cap::kIwCm)),
       receives_(depth),
       sends_(depth) {}
 
@@ -44,7 +45,8 @@ Result<void> Transfers::Receive(Slice into, std::uint64_t tag) {
   }
   PORTCAP_TRY(receives_.CheckRoom());
   ibv_sge local = PORTCAP_TRY(into.Local(queues_.domain(), IBV_ACCESS_LOCAL_WRITE));
-  ibv_recv_wr request{.wr_id = tag, .sg_list = &local, .num_sge = local.length > 0 ? 1 : 0};
+  ibv_recv_wr request{
+      .wr_id = tag, .sg_list = &local, .num_sge = local.length > 0 || names_empty_sinks_ ? 1 : 0};
   ibv_recv_wr* refused = nullptr;
   PORTCAP_TRY(Posted(ibv_post_recv(queues_.qp(), &request, &refused)));
   if (queues_.cq_is_ours()) receives_.Push(tag);
@@ -72,9 +74,7 @@ Result<void> Transfers::Submit(Request request) {
     held_.push_back(request);
     return {};
   }
-  // iWARP names the sink of a read on the wire, even an empty one.
-  const bool names_sink =
-      request.opcode == IBV_WR_RDMA_READ && (read_sink_access_ & IBV_ACCESS_REMOTE_WRITE) != 0;
+  const bool names_sink = request.opcode == IBV_WR_RDMA_READ && names_empty_sinks_;
   ibv_send_wr work{
       .wr_id = request.tag,
       .sg_list = &request.local,

@@ -69,6 +69,7 @@ class Transfers {
 
   Queues queues_;
   int read_sink_access_;
+  bool names_empty_sinks_;  // iWARP wants an entry for a receive or a read, even an empty one.
   Tags receives_;
   Tags sends_;
   std::vector<Request> held_;

@@ -239,6 +239,7 @@ TEST_P(ConsumerTest, ReachesLocalhostSpeaksFirstAndProbes) {
   Must(server.Probe(kPatience));
   EXPECT_THAT(server.AwaitCompletion(0s), FailsWith(ErrorCode::kTimedOut, ""));
   EXPECT_EQ(Carry(client, server), "hello");
+  EXPECT_EQ(Carry(client, server, ""), "") << "siw refuses a receive with no entries";
 }
 
 // One open siw device takes only about 70 QPs.

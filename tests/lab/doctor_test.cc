@@ -189,7 +189,7 @@ TEST_F(DoctorTest, Cases13And14And19OnInfiniBand) {
   EXPECT_THAT(answer["error pkey_missing mixed0/1"].text, HasSubstr("partition 0x0009"));
   EXPECT_THAT(answer["warning pkey_limited mixed0/1"].text, HasSubstr("shows pkey 0x8002"));
   EXPECT_EQ(answer["warning first_pkey_unusable mixed0/1"].command,
-            "export NCCL_IB_PKEY=1 UCX_IB_PKEY=0x8001");
+            "export NCCL_IB_PKEY=1 UCX_IB_PKEY=0x0001");
 
   set("ib_state", "init");
   set("roce_state", "down");

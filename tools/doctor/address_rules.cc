@@ -46,9 +46,10 @@ void CheckFirstPkey(const Facts& facts, const Port& port, Report& report) {
     finding.cause = fmt::format(
         "pkey index 0 of {} is {}, so programs that assume index 0 hang", port.Name(),
         port.pkeys.front().index == 0 ? "a limited member, and two of those cannot talk" : "empty");
-    finding.advice = fmt::format("use index {}, which is {}", full->index, full->pkey.ToString());
-    finding.command =
-        fmt::format("export NCCL_IB_PKEY={} UCX_IB_PKEY={}", full->index, full->pkey.ToString());
+    finding.advice = fmt::format("use index {}, which is {}", full->index,
+                                 Pkey{full->pkey.partition()}.ToString());
+    finding.command = fmt::format("export NCCL_IB_PKEY={} UCX_IB_PKEY={}", full->index,
+                                  Pkey{full->pkey.partition()}.ToString());
   } else {
     return;
   }

@@ -130,9 +130,9 @@ TEST_F(FieldTest, Case12IwarpWiredByHand) {
 TEST_F(FieldTest, Case13TheWorkingPkeyIsNotFirst) {
   AddInfiniBand("mlx5_0", {"192.0.2.1/24"}, 0x8012).pkeys = {{0, {0x7fff}}, {1, {0x8012}}};
   EXPECT_THAT(Examine(), Says("warning first_pkey_unusable mlx5_0/1",
-                              {"limited member", "hang", "NCCL_IB_PKEY=1 UCX_IB_PKEY=0x8012"}));
+                              {"limited member", "hang", "NCCL_IB_PKEY=1 UCX_IB_PKEY=0x0012"}));
   Set("NCCL_IB_PKEY", "1");
-  Set("UCX_IB_PKEY", "0x8012");
+  Set("UCX_IB_PKEY", "0x0012");
   EXPECT_THAT(Examine("192.0.2.2"), AllOf(IsHealthy(), Says("note path", {"index 1 (0x8012)"})));
   Set("NCCL_IB_PKEY", "0");
   EXPECT_THAT(Examine(), Says("warning variable_pkey", {"export NCCL_IB_PKEY=1"}));
