@@ -1,7 +1,8 @@
 """Runs clang-tidy as build actions, so that only what changed is checked again."""
 
-def _flags(context):
-    flags = ["-std=c++20"] + ["-D" + define for define in context.defines.to_list()]
+def _flags(source, context):
+    flags = ["-std=c++20" if source.extension == "cc" else "-std=gnu99"]
+    flags += ["-D" + define for define in context.defines.to_list()]
     for prefix, directories in [("-I", context.includes), ("-isystem", context.system_includes)]:
         flags += [prefix + directory for directory in directories.to_list()]
     return flags
@@ -17,7 +18,7 @@ def _clang_tidy_impl(target, ctx):
     folder = "tidy" if ctx.attr._analyze or testonly else "quick_tidy"
     stamps = []
     for source in getattr(ctx.rule.files, "srcs", []):
-        if source.extension != "cc" or not source.is_source:
+        if source.extension not in ["c", "cc"] or not source.is_source:
             continue
         stamp = ctx.actions.declare_file("%s.%s/%s" % (ctx.label.name, folder, source.basename))
         ctx.actions.run_shell(
@@ -25,7 +26,7 @@ def _clang_tidy_impl(target, ctx):
             outputs = [stamp],
             command = 'out=$1; shift; clang-tidy-22 --quiet "$@" >"$out" 2>&1 || { cat "$out"; exit 1; }',
             arguments = [stamp.path, "--config-file=" + ctx.file._config.path] + checks +
-                        [source.path, "--"] + _flags(context),
+                        [source.path, "--"] + _flags(source, context),
             mnemonic = "ClangTidy",
             progress_message = "clang-tidy " + source.short_path,
             use_default_shell_env = True,

@@ -174,8 +174,10 @@ void Notifier::LearnLinks() {
 
 void Notifier::OnLink(ByteView message, Notices& notices) {
   const auto header = Load<ifinfomsg>(message);
-  const auto losses =
-      AttributesAfter<ifinfomsg>(message).Get<std::uint32_t>(IFLA_CARRIER_DOWN_COUNT);
+  const Attributes attributes = AttributesAfter<ifinfomsg>(message);
+  // The bond looks the same afterwards, but its GIDs are in other slots or on another port.
+  notices.ports |= attributes.Get<std::uint32_t>(IFLA_EVENT) == IFLA_EVENT_BONDING_FAILOVER;
+  const auto losses = attributes.Get<std::uint32_t>(IFLA_CARRIER_DOWN_COUNT);
   const LinkState now{(header.ifi_flags & IFF_RUNNING) != 0, losses.value_or(0)};
   // The carrier has just gone, and the announcement of that is still to come.
   if (now.running && (header.ifi_flags & IFF_LOWER_UP) == 0) return;

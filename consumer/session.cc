@@ -38,9 +38,7 @@ void Session::End(const Error& cause) {
   hold_.reset();
   // These fail only where the device is gone, and the peer then times out.
   std::ignore = ShutDown();
-  if (path.port.Has(Cap::kIwCm)) {
-    std::ignore = transfers->queues().Modify({.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
-  }
+  std::ignore = transfers->queues().Modify({.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
 }
 
 Result<void> Session::Post(ibv_wr_opcode opcode, Slice local, RemoteAddress remote,
@@ -189,7 +187,11 @@ void Session::HandleEventsAtTimes() {
 
 void Session::FollowHost() {
   if (end_) return;
-  if (const std::optional<Error> loss = watch.Follow(path)) End(*loss);
+  const std::optional<Error> loss = watch.Follow(path);
+  if (!loss) return;
+  // No goodbye could leave, and trying to send one stops rxe's connection manager for good.
+  if (path.port.Has(Cap::kIbCm)) shut_down_ = true;
+  End(*loss);
 }
 
 }  // namespace portcap
