@@ -89,20 +89,25 @@ std::vector<Candidate> Expand(const Host& host, const Endpoint& peer,
 }  // namespace
 
 std::vector<Candidate> FindCandidates(const Host& host, std::span<const Endpoint> peers,
-                                      const ConnectOptions& options) {
+                                      const ConnectOptions& options, std::string_view last_port) {
+  const auto before = [&](const Candidate& a, const Candidate& b) {
+    if (!a.path || !b.path) return a.path && !b.path;
+    const bool a_last = a.path->port.Name() == last_port;
+    const bool b_last = b.path->port.Name() == last_port;
+    if (a_last != b_last) return b_last;
+    return options.ranking && options.ranking(*a.path, *b.path);
+  };
   std::vector<Candidate> all;
   for (const Endpoint& peer : peers) {
     for (Candidate& candidate : Expand(host, peer, options.source)) {
       const auto is_same = [&](const Candidate& other) {
         return other.peer == candidate.peer && other.source == candidate.source;
       };
-      if (std::ranges::none_of(all, is_same)) all.push_back(std::move(candidate));
+      if (std::ranges::any_of(all, is_same)) continue;
+      const auto place = std::ranges::upper_bound(all, candidate, before);
+      all.insert(place, std::move(candidate));
     }
   }
-  std::ranges::stable_sort(all, [&](const Candidate& a, const Candidate& b) {
-    if (!a.path || !b.path) return a.path && !b.path;
-    return options.ranking && options.ranking(*a.path, *b.path);
-  });
   return all;
 }
 

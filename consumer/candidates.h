@@ -18,9 +18,11 @@ struct Candidate {
 };
 
 // A loopback address stands for the host's own addresses on RDMA ports, and a GID on RoCE for its
-// IP address. Those that have a path come first, in order of rank. Empty only if `peers` is.
+// IP address. They come in order of rank, then those over `last_port`, then those with no path.
+// Empty only if `peers` is.
 std::vector<Candidate> FindCandidates(const Host& host, std::span<const Endpoint> peers,
-                                      const ConnectOptions& options);
+                                      const ConnectOptions& options,
+                                      std::string_view last_port = "");
 
 // The IP address, if this is the GID of a RoCE port of the host. Otherwise the address itself.
 Address AsLocalIp(const Host& host, const Address& address);

@@ -50,7 +50,7 @@ Result<IpAddress> GroupOf(std::string_view text) {
 
 Result<void> AskToJoin(CmId& id, const IpAddress& group, const Port& port) {
   constexpr int kNotSupported = 524;  // The kernel's own errno, which the C library does not know.
-  const Result<void> asked = id.Join(Endpoint{group}.ToSockaddr());
+  Result<void> asked = id.Join(Endpoint{group}.ToSockaddr());
   if (asked || asked.error().os_error != kNotSupported) return asked;
   return Error{
       .code = ErrorCode::kUnsupported,
@@ -104,7 +104,7 @@ class DatagramSocket::State {
     const CmEvent joined = PORTCAP_TRY(
         Await(id, AskToJoin(id, group, path_.port),
               {CmEventType::kMulticastJoin, CmEventType::kMulticastError}, {group}, waiter));
-    const Destination destination = PORTCAP_TRY(DestinationIn(joined));
+    Destination destination = PORTCAP_TRY(DestinationIn(joined));
     const auto member = groups_.try_emplace(name, std::move(id), queue_.queues(),
                                             FromAbi(joined.datagram.address), destination);
     const Result<void> attached = member.first->second.Attach();

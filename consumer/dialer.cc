@@ -87,11 +87,8 @@ class Race final : public Task {
     if (!peers) return false;
     lookup_.reset();
     peers->insert(peers->end(), dial_->endpoints.begin(), dial_->endpoints.end());
-    std::vector<Candidate> candidates = FindCandidates(watch_->host(), *peers, dial_->options);
-    std::ranges::stable_partition(candidates, [&](const Candidate& candidate) {
-      return candidate.path && candidate.path->port.Name() != lost_port_;
-    });
-    for (Candidate& candidate : candidates) {
+    for (Candidate& candidate :
+         FindCandidates(watch_->host(), *peers, dial_->options, lost_port_)) {
       Runner& runner = runners_.emplace_back(Runner{std::move(candidate)});
       if (!runner.candidate.path) runner.failure = ConnectError{runner.candidate.path.error()};
     }

@@ -46,6 +46,7 @@ Handshake::Handshake(std::unique_ptr<Session> session, ConnectionOptions options
 
 // Neither an iWARP id nor its QP can be destroyed while its request is unanswered, and Linux cannot
 // call one off. So a thread waits for that in our place.
+// NOLINTNEXTLINE(bugprone-exception-escape): only if memory runs out.
 Handshake::~Handshake() {
   if (!call_) return;
   const auto left = std::make_shared<std::optional<Connection>>(std::move(connection_));
@@ -54,13 +55,13 @@ Handshake::~Handshake() {
     left->reset();
   };
   // The caller may destroy its own verbs objects next, so ours must be off them by then.
-  if (options_.own_verbs) {
-    reap();
-  } else if (Result<std::thread> reaper = StartQuietThread(reap)) {
-    reaper->detach();
-  } else {
-    reap();
+  if (!options_.own_verbs) {
+    if (Result<std::thread> reaper = StartQuietThread(reap)) {
+      reaper->detach();
+      return;
+    }
   }
+  reap();
 }
 
 Handshake::Started Handshake::Connect(SessionParts parts, const std::optional<Address>& source,

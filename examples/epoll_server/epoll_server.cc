@@ -77,8 +77,11 @@ class Server {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   const Error error = Server().Run(argc > 1 ? argv[1] : ":7471").error();
   std::cerr << error.cause << '\n' << error.remedy << '\n';
+  return 1;
+} catch (const std::exception& failure) {
+  std::cerr << failure.what() << '\n';
   return 1;
 }

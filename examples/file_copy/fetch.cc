@@ -60,7 +60,7 @@ Result<void> Fetch(std::string_view peer) {
   Connection connection = PORTCAP_TRY(Connect(peer, options));
   for (int failures = 0;;) {
     const std::uint64_t before = copy.copied();
-    const Result<void> finished = copy.ContinueOver(connection);
+    Result<void> finished = copy.ContinueOver(connection);
     if (finished) break;
     failures = copy.copied() > before ? 1 : failures + 1;
     if (failures == kMostFailuresInARow) return finished;

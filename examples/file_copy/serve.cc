@@ -28,13 +28,13 @@ static Result<void> Serve(Request request, const Buffer& file, std::uint64_t che
 
   // A client that has lost its link cannot say goodbye.
   while (true) {
-    const Result<void> gone = connection.AwaitDisconnect();
+    Result<void> gone = connection.AwaitDisconnect();
     if (gone || gone.error().code != ErrorCode::kTimedOut) return gone;
     PORTCAP_TRY(connection.Probe());
   }
 }
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   if (argc != 2) {
     std::cerr << "usage: serve_file [ADDRESS]:PORT <FILE\n";
     return 2;
@@ -56,5 +56,8 @@ int main(int argc, char** argv) {
     }).detach();
   }
   std::cerr << listener.error().cause << '\n' << listener.error().remedy << '\n';
+  return 1;
+} catch (const std::exception& failure) {
+  std::cerr << failure.what() << '\n';
   return 1;
 }

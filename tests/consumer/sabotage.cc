@@ -183,8 +183,9 @@ void RaceEndings(const Environment& client, const Environment& server, const std
       start.arrive_and_wait();
       Leave(*end, way);
     };
-    const std::future<void> racing = std::async(std::launch::async, leave, &one, round % kWays);
+    std::future<void> racing = std::async(std::launch::async, leave, &one, round % kWays);
     leave(&other, round / kWays % kWays);
+    racing.get();
   }
 }
 

@@ -269,6 +269,7 @@ TEST_P(ConsumerTest, DatagramsGoThereAndBackWhereThePortHasThem) {
     });
     Must(a.Send(ToBytes("hello"), Must(a.Find(b.endpoint().ToString(), kPatience))));
     EXPECT_EQ(TextOf(Must(a.AwaitDatagram(kPatience)).data), "hello");
+    answering.get();
     EXPECT_THAT(a.Find(Endpoint{b.endpoint().address, 7}.ToString(), kPatience),
                 FailsWith(ErrorCode::kNoListener, "port 7"));
   }
