@@ -112,8 +112,9 @@ Result<std::optional<CmEvent>> AwaitEvent(Channel& channel, const Deadline& dead
 }
 
 Result<CmId> CmId::Create(std::shared_ptr<Channel> channel, PortSpace space) {
-  const rdma_ucm_create_id command{.uid = kUid,
-                                   .ps = space == PortSpace::kTcp ? RDMA_PS_TCP : RDMA_PS_UDP};
+  const auto number =
+      static_cast<std::uint16_t>(space == PortSpace::kTcp ? RDMA_PS_TCP : RDMA_PS_UDP);
+  const rdma_ucm_create_id command{.uid = kUid, .ps = number};
   rdma_ucm_create_id_resp created{};
   PORTCAP_TRY(Run(*channel, "create an rdma_cm id", RDMA_USER_CM_CMD_CREATE_ID, command,
                   WritableBytesOf(created)));

@@ -18,7 +18,7 @@
 enum { kTimeoutMs = 10000, kReadsWanted = 200 };
 
 /* Sent as private data. Both ends are taken to have the same byte order. */
-struct offer {
+struct Offer {
   uint64_t address;
   uint32_t key;
 };
@@ -76,7 +76,7 @@ static void serve(struct rdma_cm_id* listener, struct sockaddr* address) {
   check(portcap_query_port(id->verbs, id->port_num, &port, sizeof port));
   snprintf(greeting, sizeof greeting, "hello over %s", port.protocol);
   struct ibv_mr* region = prepare(id, IBV_ACCESS_REMOTE_READ);
-  struct offer offer;
+  struct Offer offer;
   memset(&offer, 0, sizeof offer);
   offer.address = (uintptr_t)greeting;
   offer.key = region->rkey;
@@ -108,7 +108,7 @@ static void fetch(struct rdma_cm_id* id, struct sockaddr* address) {
   struct ibv_mr* region = prepare(id, access);
   require(rdma_connect(id, &param) == 0, id);
   struct rdma_cm_event* accepted = await(id, RDMA_CM_EVENT_ESTABLISHED);
-  struct offer offer;
+  struct Offer offer;
   errno = EPROTO;
   require(accepted->param.conn.private_data_len >= sizeof offer, id);
   memcpy(&offer, accepted->param.conn.private_data, sizeof offer);

@@ -17,7 +17,7 @@ static Result<void> Echo(std::string_view peer, std::string_view text) {
   return connection.Disconnect();
 }
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   if (argc != 3) {
     std::cerr << "usage: echo_client HOST:PORT TEXT\n";
     return 2;
@@ -25,4 +25,7 @@ int main(int argc, char** argv) {
   const Result<void> done = Echo(argv[1], argv[2]);
   if (!done) std::cerr << done.error().cause << '\n' << done.error().remedy << '\n';
   return done ? 0 : 1;
+} catch (const std::exception& failure) {
+  std::cerr << failure.what() << '\n';
+  return 1;
 }

@@ -18,12 +18,15 @@ static Result<void> Serve(Request request) {
   }
 }
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   Result<Listener> listener = Listener::Open(argc > 1 ? argv[1] : ":7471");
   while (listener) {
     Result<Request> request = listener->AwaitRequest();
     std::cerr << (request ? Serve(*std::move(request)).error() : request.error()).cause << '\n';
   }
   std::cerr << listener.error().cause << '\n' << listener.error().remedy << '\n';
+  return 1;
+} catch (const std::exception& failure) {
+  std::cerr << failure.what() << '\n';
   return 1;
 }

@@ -74,7 +74,7 @@ Result<void> Fetch(std::string_view peer) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   if (argc != 2) {
     std::cerr << "usage: fetch_file ADDRESS:PORT[,ADDRESS:PORT...] >FILE\n";
     return 2;
@@ -82,4 +82,7 @@ int main(int argc, char** argv) {
   const Result<void> done = Fetch(argv[1]);
   if (!done) std::cerr << done.error().cause << '\n' << done.error().remedy << '\n';
   return done ? 0 : 1;
+} catch (const std::exception& failure) {
+  std::cerr << failure.what() << '\n';
+  return 1;
 }

@@ -34,8 +34,11 @@ Meeting Meet(PendingConnection call, Listener& listener, const ConnectionOptions
       meeting.server = request.error();
     } else if (*request) {
       auto started = std::move(**request).StartAccept(options);
-      if (started) answering = *std::move(started);
-      if (!started) meeting.server = started.error();
+      if (started) {
+        answering = *std::move(started);
+      } else {
+        meeting.server = started.error();
+      }
     }
   }
   return meeting;
