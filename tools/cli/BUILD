@@ -17,7 +17,10 @@ portcap_library(
 
 portcap_library(
     name = "words",
-    hdrs = ["words.h"],
+    hdrs = [
+        "severity.h",
+        "words.h",
+    ],
     deps = ["//base"],
 )
 

@@ -136,12 +136,7 @@ std::vector<Finding> Report::Take() && {
     SortDistinct(finding.ports);
     for (Side& side : finding.sides) SortDistinct(side.hosts);
   }
-  std::vector<Finding> sorted;
-  for (const Severity severity : {kError, kWarning, kNote}) {
-    std::ranges::copy_if(findings_, std::back_inserter(sorted),
-                         [&](const Finding& finding) { return finding.severity == severity; });
-  }
-  return sorted;
+  return cli::GravestFirst(findings_);
 }
 
 void CheckMtus(const Ends& island, Report& report) {

@@ -6,17 +6,12 @@
 #include <vector>
 
 #include "portcap/base/names.h"
+#include "portcap/tools/cli/severity.h"
 #include "portcap/tools/compare/member.h"
 
 namespace portcap::compare {
 
-enum class Severity { kError, kWarning, kNote };
-
-constexpr auto NamesOf(Severity) {
-  using enum Severity;
-  return std::to_array<Named<Severity>>(
-      {{kError, "error"}, {kWarning, "warning"}, {kNote, "note"}});
-}
+using cli::Severity;
 
 // The hosts that have one value.
 struct Side {

@@ -51,6 +51,7 @@ portcap_library(
         "//addr:simulated",
         "//addr:snapshot",
         "//capabilities:sources",
+        "//provider:ibverbs_provider",
         "//tools/cli:commands",
         "@ibverbs",
     ],

@@ -28,7 +28,7 @@ std::vector<std::string> PkeyTable(const Port& port) {
 // Programs that wire QPs by hand take index 0 unless told otherwise.
 void CheckFirstPkey(const Facts& facts, const Port& port, Report& report) {
   Finding finding{.port = port.Name(), .evidence = PkeyTable(port)};
-  const PkeyEntry* full = FirstFullMember(port);
+  const PkeyEntry* full = env::FirstFullMember(port);
   if (port.pkeys.empty()) {
     finding.id = Id::kPkeyMissing;
     finding.severity = Severity::kError;

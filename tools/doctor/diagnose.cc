@@ -42,17 +42,6 @@ void SkipUnknownFields(const PortTable& table, Report& report) {
   }
 }
 
-// Within a severity, the rules' order stays.
-std::vector<Finding> GravestFirst(const std::vector<Finding>& findings) {
-  std::vector<Finding> sorted;
-  for (const auto& named : NamesOf(Severity{})) {
-    for (const Finding& finding : findings) {
-      if (finding.severity == named.first) sorted.push_back(finding);
-    }
-  }
-  return sorted;
-}
-
 }  // namespace
 
 void SkipFor(const Facts& facts, const std::string& field, std::string what, Report& report) {
@@ -126,12 +115,6 @@ std::string GidText(const GidEntry& entry) {
                      cli::TitleOf(entry.type), entry.netdev ? ", on " + *entry.netdev : "");
 }
 
-const PkeyEntry* FirstFullMember(const Port& port) {
-  const auto found = std::ranges::find_if(
-      port.pkeys, [](const PkeyEntry& entry) { return entry.pkey.full_member(); });
-  return found == port.pkeys.end() ? nullptr : &*found;
-}
-
 Report Diagnose(const Subject& subject, const Question& question) {
   Report report;
   CheckPorts(subject, question, report);
@@ -145,7 +128,7 @@ Report Diagnose(const Subject& subject, const Question& question) {
     CheckActivity(subject, report);
   }
   report.Skip("switches and peers", "use `portcap ping`, or `portcap compare` on snapshots");
-  report.findings = GravestFirst(report.findings);
+  report.findings = cli::GravestFirst(report.findings);
   return report;
 }
 

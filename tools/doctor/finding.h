@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "portcap/base/names.h"
+#include "portcap/tools/cli/severity.h"
 
 namespace portcap::doctor {
 
@@ -127,17 +128,7 @@ constexpr auto NamesOf(Id) {
   });
 }
 
-enum class Severity {
-  kError,    // Something that is meant to work cannot.
-  kWarning,  // Some programs or some peers will fail.
-  kNote,     // Also true of healthy hosts.
-};
-
-constexpr auto NamesOf(Severity) {
-  using enum Severity;
-  return std::to_array<Named<Severity>>(
-      {{kError, "error"}, {kWarning, "warning"}, {kNote, "note"}});
-}
+using cli::Severity;
 
 struct Finding {
   Id id{};

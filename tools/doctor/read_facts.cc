@@ -16,6 +16,8 @@
 #include "portcap/base/watchdog.h"
 #include "portcap/capabilities/nldev.h"
 #include "portcap/capabilities/sysfs.h"
+#include "portcap/provider/domain.h"
+#include "portcap/provider/ibverbs_provider.h"
 
 namespace portcap::doctor {
 namespace {
@@ -124,16 +126,13 @@ std::optional<bool> HasProvider(const Viewer& viewer, const Device& device) {
 }
 
 std::optional<bool> HasSharedReceiveQueues(const std::string& name) {
-  const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list(ibv_get_device_list(nullptr),
-                                                                  ibv_free_device_list);
-  for (ibv_device** device = list.get(); device != nullptr && *device != nullptr; ++device) {
-    if (name != ibv_get_device_name(*device)) continue;
-    const std::unique_ptr<ibv_context, int (*)(ibv_context*)> context(ibv_open_device(*device),
-                                                                      ibv_close_device);
-    ibv_device_attr limits{};
-    if (context && ibv_query_device(context.get(), &limits) == 0) return limits.max_srq > 0;
-  }
-  return std::nullopt;
+  const Provider provider = IbverbsProvider();
+  const BaseVerbs verbs = provider.Query<BaseVerbs>({name.c_str(), 1}).value();
+  const Owned<ibv_context> context(verbs.open_device(provider.self, name.c_str()),
+                                   verbs.close_device);
+  ibv_device_attr limits{};
+  if (!context || verbs.query_device(context.get(), &limits) != 0) return std::nullopt;
+  return limits.max_srq > 0;
 }
 
 void ReadDevices(const PortTable& table, const Viewer& viewer, Duration timeout, Facts& facts) {

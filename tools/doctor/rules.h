@@ -47,9 +47,6 @@ const GidEntry* RoutableGid(const Host& host, const Port& port);
 // "index 3 (192.0.2.6, RoCE v2, on eth0)"
 std::string GidText(const GidEntry& entry);
 
-// Null if the port is a full member of no partition.
-const PkeyEntry* FirstFullMember(const Port& port);
-
 inline Severity ErrorIf(bool fatal) { return fatal ? Severity::kError : Severity::kWarning; }
 inline Severity WarningIf(bool harmful) { return harmful ? Severity::kWarning : Severity::kNote; }
 

@@ -20,9 +20,9 @@ constexpr char kSnapshotKey[] = "facts";
 
 Result<Subject> ReadStored(const std::string& file) {
   std::optional<Facts> facts;
-  Host host = PORTCAP_TRY(ReadSnapshot(PORTCAP_TRY(cli::ReadSnapshotText(file)),
-                                       file == "-" ? "standard input" : file,
-                                       [&](Json& json) { json.Field(kSnapshotKey, facts); }));
+  Host host =
+      PORTCAP_TRY(ReadSnapshot(PORTCAP_TRY(cli::ReadSnapshotText(file)), cli::InputName(file),
+                               [&](Json& json) { json.Field(kSnapshotKey, facts); }));
   return Subject{std::move(host), facts.value_or(Facts{})};
 }
 

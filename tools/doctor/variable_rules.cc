@@ -67,8 +67,7 @@ class Review {
 
  private:
   std::string Value(const std::string& name) const {
-    const auto found = settings_.values.find(name);
-    return found == settings_.values.end() ? "" : found->second;
+    return std::string(env::ValueOf(settings_.values, name));
   }
 
   std::string Quote(const std::string& name) const {
@@ -77,10 +76,7 @@ class Review {
                        file == settings_.files.end() ? "" : " (in " + file->second + ")");
   }
 
-  std::optional<int> ForcedGid() const {
-    const std::optional<int> index = ParseNumber<int>(Trim(Value(library_.gid)));
-    return index >= 0 ? index : std::nullopt;
-  }
+  std::optional<int> ForcedGid() const { return env::IndexIn(settings_.values, library_.gid); }
 
   // Unlike a Pick, it does not depend on the GID.
   bool Wanted(const Port& port) const {
@@ -269,7 +265,7 @@ class Review {
 
   void CheckPkey(const Pick& pick) {
     const Port& port = *pick.port;
-    const PkeyEntry* full = FirstFullMember(port);
+    const PkeyEntry* full = env::FirstFullMember(port);
     if (Value(library_.pkey).empty() || port.unknown.contains("pkeys")) return;
     if (!port.Has(Cap::kTechIb)) return;
     if (pick.pkey != nullptr && (pick.pkey->pkey.full_member() || full == nullptr)) return;

@@ -12,16 +12,6 @@ namespace {
 
 constexpr std::size_t kNowhere = std::string_view::npos;
 
-std::string_view ValueOf(const Variables& variables, const std::string& name) {
-  const auto found = variables.find(name);
-  return found == variables.end() ? std::string_view() : found->second;
-}
-
-std::optional<int> IndexIn(const Variables& variables, const std::string& name) {
-  const std::optional<int> index = ParseNumber<int>(Trim(ValueOf(variables, name)));
-  return index >= 0 ? index : std::nullopt;
-}
-
 bool Take(std::string_view& text, char mark) {
   const bool found = text.starts_with(mark);
   if (found) text.remove_prefix(1);
@@ -143,9 +133,7 @@ const PkeyEntry* UcxPkey(const Port& port, const Variables& variables) {
   if (const std::optional<Pkey> named = Pkey::Parse(ValueOf(variables, "UCX_IB_PKEY"))) {
     return FindPkey(port, *named);
   }
-  const auto full = std::ranges::find_if(
-      port.pkeys, [](const PkeyEntry& entry) { return entry.pkey.full_member(); });
-  if (full != port.pkeys.end()) return &*full;
+  if (const PkeyEntry* full = FirstFullMember(port)) return full;
   return port.pkeys.empty() ? nullptr : &port.pkeys.front();
 }
 
@@ -235,6 +223,22 @@ std::vector<Pick> UcxPicks(const PortTable& table, const Variables& variables) {
     picks.push_back(why.empty() ? UcxPick(port, variables) : Pick{&port, why});
   }
   return picks;
+}
+
+std::string_view ValueOf(const Variables& variables, const std::string& name) {
+  const auto found = variables.find(name);
+  return found == variables.end() ? std::string_view() : found->second;
+}
+
+std::optional<int> IndexIn(const Variables& variables, const std::string& name) {
+  const std::optional<int> index = ParseNumber<int>(Trim(ValueOf(variables, name)));
+  return index >= 0 ? index : std::nullopt;
+}
+
+const PkeyEntry* FirstFullMember(const Port& port) {
+  const auto found = std::ranges::find_if(
+      port.pkeys, [](const PkeyEntry& entry) { return entry.pkey.full_member(); });
+  return found == port.pkeys.end() ? nullptr : &*found;
 }
 
 const GidEntry* GidAt(const Port& port, int index) {

@@ -54,6 +54,15 @@ struct Pick {
 std::vector<Pick> NcclPicks(const PortTable& table, const Variables& variables = {});
 std::vector<Pick> UcxPicks(const PortTable& table, const Variables& variables = {});
 
+// Empty if it is not set.
+std::string_view ValueOf(const Variables& variables, const std::string& name);
+
+// Empty unless it is a number that is not negative.
+std::optional<int> IndexIn(const Variables& variables, const std::string& name);
+
+// Null if the port is a full member of no partition.
+const PkeyEntry* FirstFullMember(const Port& port);
+
 // Null if the slot is empty.
 const GidEntry* GidAt(const Port& port, int index);
 
