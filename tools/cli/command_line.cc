@@ -70,15 +70,6 @@ void AddOptions(CLI::App& app, SimControlCommand& command) {
            "Lose only packets with more bytes of payload");
 }
 
-// "a,b" and "a --option b" mean the same.
-CLI::Option* AddList(CLI::App& app, const std::string& name, std::vector<std::string>& target,
-                     const std::string& help) {
-  return app.add_option(name, target, help)
-      ->type_name("LIST")
-      ->delimiter(',')
-      ->allow_extra_args(false);
-}
-
 void AddSelectionOptions(CLI::App& app, MatrixCommand& command) {
   app.option_defaults()->group("Cells");
   matrix::Selection& selection = command.selection;

@@ -29,10 +29,7 @@ CLI::Option* AddNumber(CLI::App& app, const std::string& names, std::optional<T>
 
 CLI::Option* AddDevices(CLI::App& app, const std::string& names, std::vector<std::string>& target,
                         const std::string& help) {
-  return app.add_option(names, target, help)
-      ->type_name("DEV")
-      ->delimiter(',')
-      ->allow_extra_args(false);
+  return AddList(app, names, target, help)->type_name("DEV");
 }
 
 void AddManualOptions(CLI::App& app, PingCommand& command, CLI::Option* listen, CLI::Option* from) {
@@ -133,10 +130,7 @@ void AddOptions(CLI::App& app, EnvCommand& command) {
   const auto parse = [](const std::string& text) { return FromName<env::Library>(Lower(text)); };
   AddParsed(app, "LIBRARY", "", command.library, parse, libraries, libraries)->required();
   AddText(app, "--to", "DEST", command.destination, "Use the ports and GIDs that reach this peer");
-  app.add_option("--port", command.ports, "Use only these devices, ports or netdevs")
-      ->type_name("LIST")
-      ->delimiter(',')
-      ->allow_extra_args(false);
+  AddList(app, "--port", command.ports, "Use only these devices, ports or netdevs");
   AddHostOptions(app, command.host);
 }
 

@@ -47,6 +47,15 @@ CLI::Option* AddCount(CLI::App& app, const std::string& names, T& target, std::u
                    fmt::format("a whole number from {} to {}", least, most), help);
 }
 
+// "a,b" and "a --option b" mean the same.
+inline CLI::Option* AddList(CLI::App& app, const std::string& name,
+                            std::vector<std::string>& target, const std::string& help) {
+  return app.add_option(name, target, help)
+      ->type_name("LIST")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+}
+
 inline void AddHostOptions(CLI::App& app, HostArguments& host) {
   CLI::Option* sysroot =
       AddText(app, "--sysroot", "DIR", host.sysroot, "Read the captured tree DIR/sys");
