@@ -6,13 +6,6 @@
 namespace portcap::ping {
 namespace {
 
-Error Corrupt(std::string_view operation, std::uint32_t round) {
-  return {
-      .code = ErrorCode::kWrongResult,
-      .cause = fmt::format("the data of the {} in round {} arrived changed", operation, round + 1),
-      .remedy = "check the error counters of both ports, and their drivers and firmware"};
-}
-
 ConnectError NotAServer(const Endpoint& peer, const Error& why) {
   return {
       {.code = why.code,
@@ -89,6 +82,13 @@ struct Client {
 };
 
 }  // namespace
+
+Error Corrupt(std::string_view operation, std::uint32_t round) {
+  return {
+      .code = ErrorCode::kWrongResult,
+      .cause = fmt::format("the data of the {} in round {} arrived changed", operation, round + 1),
+      .remedy = "check the error counters of both ports, and their drivers and firmware"};
+}
 
 Result<ClientReport, ConnectError> RunClient(std::span<const Endpoint> candidates,
                                              const ClientOptions& options,

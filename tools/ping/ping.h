@@ -33,4 +33,7 @@ Result<ClientReport, ConnectError> RunClient(std::span<const Endpoint> candidate
 // Serves one client until it disconnects. Returns the number of rounds.
 Result<std::uint32_t> Serve(Request request, Duration timeout);
 
+// The data of this operation, such as "SEND", is not the round's pattern.
+Error Corrupt(std::string_view operation, std::uint32_t round);
+
 }  // namespace portcap::ping

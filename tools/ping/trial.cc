@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "portcap/tools/cli/words.h"
 #include "portcap/tools/ping/diagnose.h"
 #include "portcap/tools/ping/ping.h"
 #include "portcap/tools/ping/protocol.h"
@@ -16,12 +17,7 @@ std::string_view TitleOf(Step step) {
 
 }  // namespace
 
-Failure Corrupt(Step step, std::uint32_t round) {
-  return {{ErrorCode::kWrongResult,
-           fmt::format("the data of the {} in round {} arrived changed", TitleOf(step), round + 1),
-           "check the error counters of both ports, and their drivers and firmware"},
-          step};
-}
+Failure Corrupt(Step step, std::uint32_t round) { return {Corrupt(TitleOf(step), round), step}; }
 
 Result<void> Trial::Run(PortPair ports, PairReport& report) && {
   if (report.plan) {
@@ -102,7 +98,7 @@ Result<Duration, Failure> Trial::Transfer(Step step, std::uint32_t size, Duratio
   }
   Failure failure = time.error();
   failure.cause =
-      fmt::format("{} of {} byte{}: {}", TitleOf(step), size, size == 1 ? "" : "s", failure.cause);
+      fmt::format("{} of {}: {}", TitleOf(step), cli::Counted(size, "byte"), failure.cause);
   failure.size = size;
   failure.passed = largest;
   return failure;

@@ -6,6 +6,7 @@
 
 #include "portcap/base/text.h"
 #include "portcap/tools/cli/table.h"
+#include "portcap/tools/cli/words.h"
 #include "portcap/tools/ping/gids.h"
 
 namespace portcap::cli {
@@ -185,8 +186,8 @@ std::string RenderPair(const PairReport& pair, std::uint32_t rounds) {
   std::string text = table.Render();
   for (const std::string& note : plan.notes) text += fmt::format("note: {}\n", Printable(note));
   if (pair.failure) return text;
-  return fmt::format("{}wired by hand; {} round{} verified by SEND, WRITE and READ\n{}", text,
-                     rounds, rounds == 1 ? "" : "s", RenderTimings(pair.timings));
+  return fmt::format("{}wired by hand; {} verified by SEND, WRITE and READ\n{}", text,
+                     Counted(rounds, "round"), RenderTimings(pair.timings));
 }
 
 void DescribePair(Json& json, const PairReport& pair) {
@@ -230,10 +231,10 @@ std::string RenderSweep(const ping::ManualReport& report) {
     for (const std::string& note : pair.plan->notes) AddTo(notes, note, PairName(pair));
   }
   std::string text = fmt::format(
-      "from {} (rows) to {} (columns)\n{}\n{} of {} pair{} passed{}\n",
+      "from {} (rows) to {} (columns)\n{}\n{} of {} passed{}\n",
       Printable(report.client_host.value_or("this host")),
       Printable(report.server_host.value_or(ToString(report.server.address))), RenderGrid(report),
-      tally.passed, alike, alike == 1 ? "" : "s",
+      tally.passed, Counted(static_cast<std::size_t>(alike), "pair"),
       std::cmp_less(alike, report.pairs.size()) ? "; - marks ports of different kinds" : "");
   for (const auto& [note, names] : notes) {
     text += Printable(fmt::format("note: {}: {}", PairsText(names), note)) + "\n";

@@ -59,22 +59,18 @@ Result<void> WiredQp::Allocate(const Provider& provider, const Port& port, std::
   psn_ = std::random_device()() & kLargest24Bit;
   inbox_.resize(2 * std::size_t{incoming});
   outbox_.resize(own_.size);
-  domain_ = PORTCAP_TRY(Domain::Open(provider, port));
+  // An environment of its own gives each pair a protection domain of its own.
+  domain_ =
+      queues_.emplace(PORTCAP_TRY(Queues::Create({.provider = provider}, port, IBV_QPT_RC, 2)))
+          .domain();
   inbox_region_ =
       PORTCAP_TRY(domain_->Register(inbox_, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE));
   outbox_region_ = PORTCAP_TRY(domain_->Register(outbox_, IBV_ACCESS_REMOTE_READ));
-  events_ = PORTCAP_TRY(domain_->CreateCompletionChannel());
-  cq_ = PORTCAP_TRY(domain_->CreateCq(4, events_.get()));
-  qp_ = PORTCAP_TRY(domain_->CreateQp(
-      {.send_cq = cq_.get(),
-       .recv_cq = cq_.get(),
-       .cap = {.max_send_wr = 2, .max_recv_wr = 2, .max_send_sge = 1, .max_recv_sge = 1},
-       .qp_type = IBV_QPT_RC}));
   return {};
 }
 
 QpDetails WiredQp::details() const {
-  return {.number = qp_->qp_num,
+  return {.number = queues_->qp()->qp_num,
           .psn = psn_,
           .inbox = AddressOf(inbox_),
           .inbox_key = inbox_region_->rkey,
@@ -116,7 +112,7 @@ Result<void, Failure> WiredQp::Connect(Addressing addressing, const End& peer,
 
 Result<void, Failure> WiredQp::Move(Step step, std::string_view state, ibv_qp_attr attributes,
                                     int mask) {
-  const int os_error = domain_->verbs().modify_qp(qp_.get(), &attributes, mask | IBV_QP_STATE);
+  const int os_error = domain_->verbs().modify_qp(queues_->qp(), &attributes, mask | IBV_QP_STATE);
   if (os_error == 0) return {};
   return Failure{SystemError(fmt::format("move the queue pair to {}", state), os_error), step};
 }
@@ -135,7 +131,7 @@ Result<Duration, Failure> WiredQp::Transfer(Step step, std::uint32_t size, Durat
   }
   const Deadline stopwatch(kForever);
   ibv_send_wr* refused = nullptr;
-  if (const int os_error = ibv_post_send(qp_.get(), &request, &refused)) {
+  if (const int os_error = ibv_post_send(queues_->qp(), &request, &refused)) {
     return Failure{SystemError("post it", std::abs(os_error)), step};
   }
   const ibv_wc completion = PORTCAP_TRY(During(step, AwaitCompletion(timeout)));
@@ -148,7 +144,7 @@ Result<void, Failure> WiredQp::PostReceive() {
                inbox_region_->lkey};
   ibv_recv_wr request{.sg_list = &into, .num_sge = 1};
   ibv_recv_wr* refused = nullptr;
-  const int os_error = ibv_post_recv(qp_.get(), &request, &refused);
+  const int os_error = ibv_post_recv(queues_->qp(), &request, &refused);
   if (os_error == 0) return {};
   return Failure{SystemError("post a receive", std::abs(os_error)), Step::kSend};
 }
@@ -161,27 +157,14 @@ Result<std::uint32_t, Failure> WiredQp::AwaitReceive(Duration timeout) {
 
 Result<ibv_wc> WiredQp::AwaitCompletion(Duration timeout) {
   const Deadline deadline(timeout);
-  for (bool armed = false;; armed = !armed) {
-    ibv_wc completion{};
-    const int count = ibv_poll_cq(cq_.get(), 1, &completion);
-    if (count > 0) return completion;
-    if (count < 0) return SystemError("poll the completion queue", EIO);
-    if (!armed) {  // One that comes just before this raises no event, so poll once more.
-      const int os_error = ibv_req_notify_cq(cq_.get(), 0);
-      if (os_error != 0) return SystemError("arm the completion queue", os_error);
-      continue;
-    }
-    if (!PORTCAP_TRY(WaitReadable({events_->fd}, deadline))) {
-      return Error{ErrorCode::kTimedOut, "no completion within " + FormatDuration(timeout),
-                   "raise --timeout"};
-    }
-    ibv_cq* cq = nullptr;
-    void* user = nullptr;
-    if (domain_->verbs().get_cq_event(events_.get(), &cq, &user) != 0) {
-      return SystemError("read a completion event", errno);
-    }
-    domain_->verbs().ack_cq_events(cq, 1);
-  }
+  do {
+    if (const std::optional<ibv_wc> completion = PORTCAP_TRY(queues_->Poll())) return *completion;
+    PORTCAP_TRY(queues_->Arm());
+    // One that came just before raises no event.
+    if (const std::optional<ibv_wc> completion = PORTCAP_TRY(queues_->Poll())) return *completion;
+  } while (PORTCAP_TRY(WaitReadable({queues_->event_fd()}, deadline)));
+  return Error{ErrorCode::kTimedOut, "no completion within " + FormatDuration(timeout),
+               "raise --timeout"};
 }
 
 }  // namespace portcap::ping

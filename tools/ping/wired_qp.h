@@ -4,7 +4,7 @@
 
 #include "portcap/base/bytes.h"
 #include "portcap/base/clock.h"
-#include "portcap/provider/domain.h"
+#include "portcap/consumer/queues.h"
 #include "portcap/tools/ping/plan.h"
 
 namespace portcap::ping {
@@ -60,14 +60,12 @@ class WiredQp {
   QpDetails peer_;
 
   // Each goes before those that it uses.
-  std::shared_ptr<Domain> domain_;
+  std::shared_ptr<const Domain> domain_;
   Bytes inbox_;
   Bytes outbox_;
   Owned<ibv_mr> inbox_region_{nullptr, nullptr};
   Owned<ibv_mr> outbox_region_{nullptr, nullptr};
-  Owned<ibv_comp_channel> events_{nullptr, nullptr};
-  Owned<ibv_cq> cq_{nullptr, nullptr};
-  Owned<ibv_qp> qp_{nullptr, nullptr};
+  std::optional<Queues> queues_;
 };
 
 }  // namespace portcap::ping
