@@ -92,8 +92,8 @@ class Connection {
 };
 
 // A connection that is being made. It advances only within Poll and Await, and is spent once they
-// have given the connection or its failure. Destroying it gives up, without waiting. It may move
-// between threads, but only one may use it at a time.
+// have given the connection or its failure. Destroying it gives up, and waits only for an iWARP
+// request made with own_verbs. It may move between threads, but only one may use it at a time.
 class PendingConnection {
  public:
   explicit PendingConnection(std::unique_ptr<Task> task);

@@ -47,8 +47,7 @@ Error Lost(ErrorCode code, std::string cause) {
   return {code, std::move(cause), "reconnect, over another port if there is one"};
 }
 
-}  // namespace
-
+// Why a path of this host can carry nothing: its device, port, link, address, GID or pkey is gone.
 std::optional<Error> FindFault(const Host& host, const Path& path) {
   const std::string name = path.port.Name();
   const Port* port = FindSame(host, path.port);
@@ -82,6 +81,8 @@ std::optional<Error> FindFault(const Host& host, const Path& path) {
   }
   return std::nullopt;
 }
+
+}  // namespace
 
 Result<HostWatch> HostWatch::Start(std::shared_ptr<HostSource> source) {
   HostWatch watch(std::move(source));

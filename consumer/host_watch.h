@@ -42,7 +42,4 @@ class HostWatch {
   bool unreadable_ = false;  // Then a refresh is asked for every second.
 };
 
-// Why a path of this host can carry nothing: its device, port, link, address, GID or pkey is gone.
-std::optional<Error> FindFault(const Host& host, const Path& path);
-
 }  // namespace portcap

@@ -10,9 +10,10 @@
 namespace portcap {
 namespace {
 
-// Only a name goes to the resolver, and that has neither brackets nor the form of an address.
+// Only a name goes to the resolver.
 bool MayBlock(std::string_view text) {
-  const std::string_view name = Trim(text.substr(0, text.rfind(':')));
+  std::string_view name = Trim(text.substr(0, text.rfind(':')));
+  if (name.starts_with('[') && name.ends_with(']')) name = name.substr(1, name.size() - 2);
   return !name.empty() && name.find(':') == std::string_view::npos && !IpAddress::Parse(name);
 }
 

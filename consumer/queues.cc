@@ -99,6 +99,12 @@ Result<void> Queues::Modify(ibv_qp_attr attributes, int mask) {
   return {};
 }
 
+Result<void> Queues::Stop() {
+  if (!stopped_) PORTCAP_TRY(Modify({.qp_state = IBV_QPS_ERR}, IBV_QP_STATE));
+  stopped_ = true;
+  return {};
+}
+
 Ece Queues::OfferEce() const {
   ibv_ece ece{};
   return domain_->ece_verbs().query_ece(qp(), &ece) == 0 ? Ece{ece.vendor_id, ece.options} : Ece{};

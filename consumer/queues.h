@@ -26,6 +26,9 @@ class Queues {
 
   Result<void> Modify(ibv_qp_attr attributes, int mask);
 
+  // Moves the QP to the error state, unless that has been done.
+  Result<void> Stop();
+
   // What the device offers for enhanced connection establishment. Zero if it has none.
   Ece OfferEce() const;
 
@@ -53,6 +56,7 @@ class Queues {
   Owned<ibv_cq> cq_{nullptr, nullptr};
   Owned<ibv_qp> qp_{nullptr, nullptr};
   bool armed_ = false;
+  bool stopped_ = false;
 };
 
 }  // namespace portcap

@@ -26,9 +26,7 @@ Result<void> Session::CheckEstablished() const {
 Result<void> Session::ShutDown() {
   if (std::exchange(shut_down_, true)) return {};
   // On iWARP the CM closes the QP itself, after what is queued has gone out.
-  if (path.port.Has(Cap::kIbCm)) {
-    PORTCAP_TRY(transfers->queues().Modify({.qp_state = IBV_QPS_ERR}, IBV_QP_STATE));
-  }
+  if (path.port.Has(Cap::kIbCm)) PORTCAP_TRY(transfers->queues().Stop());
   return id.Disconnect();
 }
 
@@ -38,7 +36,7 @@ void Session::End(const Error& cause) {
   hold_.reset();
   // These fail only where the device is gone, and the peer then times out.
   std::ignore = ShutDown();
-  std::ignore = transfers->queues().Modify({.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
+  std::ignore = transfers->queues().Stop();
 }
 
 Result<void> Session::Post(ibv_wr_opcode opcode, Slice local, RemoteAddress remote,

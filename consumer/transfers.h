@@ -29,7 +29,6 @@ class Transfers {
 
   // From the start until this, all but receives are kept back.
   Result<void> Release();
-  bool holding() const { return holding_; }
   bool has_sent() const { return has_sent_; }
 
   Result<std::optional<ibv_wc>> Poll();
