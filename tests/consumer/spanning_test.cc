@@ -145,6 +145,9 @@ TEST_F(LibraryTest, AGidNamesAPeerOnInfiniBandAndOnRoce) {
     auto [client, server] = Both(Meet(StartConnect(endpoint, {}, On("a")), by_gid));
     EXPECT_EQ(client.path().port.Name(), way.port);
     EXPECT_EQ(Carry(client, server), "hello");
+
+    const IbAddress source{client.path().gid.value().gid};
+    EXPECT_EQ(PortOf(Meet(StartConnect(endpoint, {{}, source}, On("a")), by_gid)), way.port);
   }
 }
 
