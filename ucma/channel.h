@@ -26,6 +26,26 @@ class Channel {
   // `request` is the header and the command. Returns 0 or an errno, as the kernel would.
   [[nodiscard]] virtual int Execute(ByteView request, std::span<std::byte> reply) = 0;
 
+  struct Command {
+    ByteView request;
+    std::span<std::byte> reply;
+  };
+  struct Outcome {
+    std::size_t done = 0;
+    int os_error = 0;  // Of the one after. Linux tells only that of the first.
+  };
+
+  // Executes them in order, up to the first that fails. The kernel takes them in one system call.
+  [[nodiscard]] virtual Outcome ExecuteSome(std::span<const Command> commands) {
+    Outcome outcome;
+    for (const auto& [request, reply] : commands) {
+      outcome.os_error = Execute(request, reply);
+      if (outcome.os_error != 0) break;
+      ++outcome.done;
+    }
+    return outcome;
+  }
+
   // Readable exactly while an event is queued. Only for polling.
   virtual int ready_fd() const = 0;
 

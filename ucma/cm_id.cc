@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <rdma/rdma_user_cm.h>
 
+#include <array>
 #include <cerrno>
 #include <limits>
 
@@ -16,18 +17,57 @@ namespace {
 constexpr std::uint64_t kUid = 1;
 constexpr std::uint32_t kNoDevice = std::numeric_limits<std::uint32_t>::max();
 
+// From <infiniband/verbs.h>, which this folder does without.
+constexpr std::uint32_t kQpInit = 1;
+constexpr std::uint32_t kQpRtr = 2;
+constexpr std::uint32_t kQpRts = 3;
+
+constexpr std::string_view kReadEvent = "read an rdma_cm event";
+constexpr std::string_view kQueryId = "query an rdma_cm id";
+constexpr std::string_view kQueryQp = "get the QP's attributes";
+
+// A command with room for its reply.
+template <Plain Body, Plain Reply>
+struct Exchange {
+  Exchange(std::uint32_t number, const Body& body, const Reply& preset = {})
+      : request{{number, sizeof body, sizeof reply}, body}, reply(preset) {}
+
+  Channel::Command command() { return {BytesOf(request), WritableBytesOf(reply)}; }
+  int RunOn(Channel& channel) { return channel.Execute(command().request, command().reply); }
+
+  struct {
+    rdma_ucm_cmd_hdr header;
+    Body body;
+  } request;
+  Reply reply;
+};
+
+struct EventExchange : Exchange<rdma_ucm_get_event, rdma_ucm_event_resp> {
+  EventExchange() : Exchange(RDMA_USER_CM_CMD_GET_EVENT, {}) {}
+};
+
+Exchange<rdma_ucm_query, rdma_ucm_query_addr_resp> AskBinding(std::uint32_t id,
+                                                              std::uint32_t option) {
+  return {RDMA_USER_CM_CMD_QUERY, {.id = id, .option = option}, {.ibdev_index = kNoDevice}};
+}
+
+Exchange<rdma_ucm_init_qp_attr, ib_uverbs_qp_attr> AskQp(std::uint32_t id, std::uint32_t state) {
+  return {RDMA_USER_CM_CMD_INIT_QP_ATTR, {.id = id, .qp_state = state}};
+}
+
 // `action` completes "cannot ...".
 template <Plain Command>
 Result<void> Run(Channel& channel, std::string_view action, std::uint32_t number,
                  const Command& command, std::span<std::byte> reply = {}, ByteView trailer = {}) {
-  const rdma_ucm_cmd_hdr header{
-      .cmd = number, .in = sizeof command, .out = static_cast<std::uint16_t>(reply.size())};
-  Bytes request(sizeof header + sizeof command + trailer.size());
-  auto end = request.begin();
-  for (const ByteView part : {BytesOf(header), BytesOf(command), trailer}) {
-    end = std::ranges::copy(part, end).out;
-  }
-  if (const int os_error = channel.Execute(request, reply)) return SystemError(action, os_error);
+  struct {
+    rdma_ucm_cmd_hdr header;
+    Command command;
+    std::array<std::byte, sizeof(int)> trailer;
+  } request{{number, sizeof command, static_cast<std::uint16_t>(reply.size())}, command};
+  std::ranges::copy(trailer, std::span(request.trailer).first(trailer.size()).begin());
+  const ByteView used =
+      BytesOf(request).first(sizeof request.header + sizeof command + trailer.size());
+  if (const int os_error = channel.Execute(used, reply)) return SystemError(action, os_error);
   return {};
 }
 
@@ -88,20 +128,39 @@ CmEvent FromAbi(const rdma_ucm_event_resp& event) {
           .datagram = {event.param.ud.qkey, event.param.ud.ah_attr}};
 }
 
+CmBinding FromAbi(const rdma_ucm_query_addr_resp& reply) {
+  CmBinding binding{.node_guid = be64toh(reply.node_guid),
+                    .port = reply.port_num,
+                    .source = Load<sockaddr_storage>(BytesOf(reply.src_addr)),
+                    .destination = Load<sockaddr_storage>(BytesOf(reply.dst_addr))};
+  if (reply.port_num != 0 && reply.ibdev_index != kNoDevice) {
+    binding.device_index = static_cast<int>(reply.ibdev_index);
+  }
+  return binding;
+}
+
 }  // namespace
 
 Result<std::optional<CmEvent>> TakeEvent(Channel& channel) {
-  // Not through Run, since finding none is usual and should not cost an Error.
-  struct Request {
-    rdma_ucm_cmd_hdr header;
-    rdma_ucm_get_event command;
-  };
-  rdma_ucm_event_resp event{};
-  const Request request{{RDMA_USER_CM_CMD_GET_EVENT, sizeof request.command, sizeof event}, {}};
-  const int os_error = channel.Execute(BytesOf(request), WritableBytesOf(event));
+  EventExchange event;
+  const int os_error = event.RunOn(channel);
   if (os_error == EAGAIN) return std::nullopt;
-  if (os_error != 0) return SystemError("read an rdma_cm event", os_error);
-  return FromAbi(event);
+  if (os_error != 0) return SystemError(kReadEvent, os_error);
+  return FromAbi(event.reply);
+}
+
+Result<void> TakeEvents(Channel& channel, const std::function<void(CmEvent)>& deliver) {
+  constexpr std::size_t kMost = 8;
+  // Mostly there is one, and the second command then finds the end.
+  for (std::size_t count = 2;; count = kMost) {
+    std::array<std::optional<EventExchange>, kMost> events;
+    std::array<Channel::Command, kMost> commands;
+    for (std::size_t i = 0; i < count; ++i) commands[i] = events[i].emplace().command();
+    const auto [done, os_error] = channel.ExecuteSome(std::span(commands).first(count));
+    for (std::size_t i = 0; i < done; ++i) deliver(FromAbi(events[i]->reply));
+    if (os_error != 0 && os_error != EAGAIN) return SystemError(kReadEvent, os_error);
+    if (done < count) return {};
+  }
 }
 
 Result<std::optional<CmEvent>> AwaitEvent(Channel& channel, const Deadline& deadline) {
@@ -231,25 +290,32 @@ Result<CmBinding> CmId::QueryBinding() const { return Query(RDMA_USER_CM_QUERY_A
 Result<CmBinding> CmId::QueryGids() const { return Query(RDMA_USER_CM_QUERY_GID); }
 
 Result<CmBinding> CmId::Query(std::uint32_t option) const {
-  rdma_ucm_query_addr_resp reply{.ibdev_index = kNoDevice};
-  PORTCAP_TRY(Run(*channel_, "query an rdma_cm id", RDMA_USER_CM_CMD_QUERY,
-                  rdma_ucm_query{.id = id_, .option = option}, WritableBytesOf(reply)));
-  CmBinding binding{.node_guid = be64toh(reply.node_guid),
-                    .port = reply.port_num,
-                    .source = Load<sockaddr_storage>(BytesOf(reply.src_addr)),
-                    .destination = Load<sockaddr_storage>(BytesOf(reply.dst_addr))};
-  if (reply.port_num != 0 && reply.ibdev_index != kNoDevice) {
-    binding.device_index = static_cast<int>(reply.ibdev_index);
-  }
-  return binding;
+  auto query = AskBinding(id_, option);
+  if (const int os_error = query.RunOn(*channel_)) return SystemError(kQueryId, os_error);
+  return FromAbi(query.reply);
 }
 
 Result<ib_uverbs_qp_attr> CmId::QueryQpAttributes(std::uint32_t state) const {
-  ib_uverbs_qp_attr attributes{};
-  PORTCAP_TRY(Run(*channel_, "get the QP's attributes", RDMA_USER_CM_CMD_INIT_QP_ATTR,
-                  rdma_ucm_init_qp_attr{.id = id_, .qp_state = state},
-                  WritableBytesOf(attributes)));
-  return attributes;
+  auto query = AskQp(id_, state);
+  if (const int os_error = query.RunOn(*channel_)) return SystemError(kQueryQp, os_error);
+  return query.reply;
+}
+
+Result<std::pair<CmBinding, std::optional<ib_uverbs_qp_attr>>> CmId::QueryBindingAndInit() const {
+  auto binding = AskBinding(id_, RDMA_USER_CM_QUERY_ADDR);
+  auto init = AskQp(id_, kQpInit);
+  const auto [done, os_error] =
+      channel_->ExecuteSome(std::array{binding.command(), init.command()});
+  if (done == 0) return SystemError(kQueryId, os_error);
+  return std::pair(FromAbi(binding.reply), done == 2 ? std::optional(init.reply) : std::nullopt);
+}
+
+Result<std::pair<ib_uverbs_qp_attr, ib_uverbs_qp_attr>> CmId::QueryRtrAndRts() const {
+  auto rtr = AskQp(id_, kQpRtr);
+  auto rts = AskQp(id_, kQpRts);
+  const auto [done, os_error] = channel_->ExecuteSome(std::array{rtr.command(), rts.command()});
+  if (done == 0) return SystemError(kQueryQp, os_error);
+  return std::pair(rtr.reply, done == 2 ? rts.reply : PORTCAP_TRY(QueryQpAttributes(kQpRts)));
 }
 
 }  // namespace portcap

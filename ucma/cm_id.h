@@ -4,8 +4,10 @@
 #include <sys/socket.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "portcap/base/clock.h"
 #include "portcap/ucma/channel.h"
@@ -16,7 +18,10 @@ namespace portcap {
 // The next event for any id on the channel; empty if none is queued.
 Result<std::optional<CmEvent>> TakeEvent(Channel& channel);
 
-// The same; empty once the deadline passes.
+// Hands on all that are queued, several to a system call.
+Result<void> TakeEvents(Channel& channel, const std::function<void(CmEvent)>& deliver);
+
+// The next event; empty once the deadline passes.
 Result<std::optional<CmEvent>> AwaitEvent(Channel& channel, const Deadline& deadline);
 
 // What an id is attached to.
@@ -74,6 +79,11 @@ class CmId {
 
   // What to give ibv_modify_qp to reach an ibv_qp_state.
   Result<ib_uverbs_qp_attr> QueryQpAttributes(std::uint32_t state) const;
+
+  // Two of those queries in one system call. The attributes for INIT are empty if they cannot be
+  // had, and asking for them alone says why.
+  Result<std::pair<CmBinding, std::optional<ib_uverbs_qp_attr>>> QueryBindingAndInit() const;
+  Result<std::pair<ib_uverbs_qp_attr, ib_uverbs_qp_attr>> QueryRtrAndRts() const;
 
  private:
   CmId(std::shared_ptr<Channel> channel, std::uint32_t id)

@@ -2,11 +2,15 @@
 
 #include <fcntl.h>
 #include <rdma/rdma_user_cm.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <climits>
+#include <memory_resource>
 #include <optional>
+#include <vector>
 
 #include "portcap/base/fd.h"
 #include "portcap/ucma/pointers.h"
@@ -15,44 +19,115 @@
 namespace portcap {
 namespace {
 
-void StorePointer(std::span<std::byte> field, const void* pointer) {
+constexpr std::size_t kLargestStruct = sizeof(rdma_ucm_event_resp);
+static_assert(sizeof(rdma_ucm_cmd_hdr) + sizeof(rdma_ucm_accept) <= kLargestStruct);
+
+constexpr std::size_t kUsualBatch = 8192;  // In bytes. Only a larger one allocates.
+
+void StorePointer(std::byte* field, const void* pointer) {
   const std::uint64_t value = reinterpret_cast<std::uintptr_t>(pointer);
-  std::ranges::copy(BytesOf(value), field.begin());
+  std::ranges::copy(BytesOf(value), field);
 }
+
+// A command as the kernel takes it. It reads and writes whole structs whatever the header's sizes
+// say, so it is given buffers of our own, with room to spare.
+class StagedCommand {
+ public:
+  static bool IsWellFormed(ByteView request) {
+    if (request.size() > kLargestRequest) return false;
+    return Load<rdma_ucm_cmd_hdr>(request).cmd != RDMA_USER_CM_CMD_SET_OPTION ||
+           (request.size() >= kOptionValueAt &&
+            Load<rdma_ucm_set_option>(request.subspan(sizeof(rdma_ucm_cmd_hdr))).optlen <=
+                request.size() - kOptionValueAt);
+  }
+
+  // Only for one that is well formed, and whose reply has the size that its header gives.
+  StagedCommand(const Channel::Command& command, std::pmr::memory_resource& memory)
+      : reply_(command.reply),
+        in_(Copy(command.request, memory)),
+        out_(Copy(reply_, memory)) {  // An older kernel fills in less.
+    const std::uint32_t number = Load<rdma_ucm_cmd_hdr>(command.request).cmd;
+    std::byte* body = in_ + sizeof(rdma_ucm_cmd_hdr);
+    if (const std::optional<std::size_t> offset = OffsetOfResponse(number)) {
+      StorePointer(body + *offset, out_);
+    } else if (number == RDMA_USER_CM_CMD_SET_OPTION) {
+      StorePointer(body + offsetof(rdma_ucm_set_option, optval), in_ + kOptionValueAt);
+    }
+  }
+
+  std::byte* data() const { return in_; }
+  void GiveReply() const { std::copy_n(out_, reply_.size(), reply_.begin()); }
+
+ private:
+  static std::byte* Copy(ByteView bytes, std::pmr::memory_resource& memory) {
+    const std::size_t size = std::max(bytes.size(), kLargestStruct);
+    auto* copy = static_cast<std::byte*>(memory.allocate(size));
+    std::fill(std::ranges::copy(bytes, copy).out, copy + size, std::byte{});
+    return copy;
+  }
+
+  std::span<std::byte> reply_;
+  std::byte* in_;
+  std::byte* out_;
+};
 
 class KernelChannel final : public Channel {
  public:
   KernelChannel(Fd fd, std::shared_ptr<HostSource> host)
       : fd_(std::move(fd)), host_(std::move(host)) {}
 
-  // The kernel reads and writes whole structs whatever the header's sizes say, so it is given
-  // buffers of our own, with room to spare.
   int Execute(ByteView request, std::span<std::byte> reply) override {
-    if (request.size() > kLargestRequest) return EINVAL;
+    if (const int os_error = Check({request, reply})) return os_error;
     const auto header = Load<rdma_ucm_cmd_hdr>(request);
-    if (header.out > reply.size()) return EFAULT;
     if (header.cmd == kQueryPortCommand) return QueryPort(request, reply.first(header.out));
-    std::array<std::byte, kLargestRequest> in{};
-    Bytes out(std::max<std::size_t>(header.out, sizeof(rdma_ucm_event_resp)));
-    std::ranges::copy(request, in.begin());
-    std::copy_n(reply.begin(), header.out, out.begin());  // An older kernel fills in less.
+    return Write(std::array{Command{request, reply}}).os_error;
+  }
 
-    const std::span<std::byte> body = std::span(in).subspan(sizeof header);
-    if (const std::optional<std::size_t> offset = OffsetOfResponse(header.cmd)) {
-      StorePointer(body.subspan(*offset), out.data());
-    } else if (header.cmd == RDMA_USER_CM_CMD_SET_OPTION) {
-      if (kOptionValueAt + Load<rdma_ucm_set_option>(body).optlen > request.size()) return EINVAL;
-      StorePointer(body.subspan(offsetof(rdma_ucm_set_option, optval)), &in[kOptionValueAt]);
+  Outcome ExecuteSome(std::span<const Command> commands) override {
+    const auto is_plain = [](const Command& command) {
+      return Check(command) == 0 && !command.request.empty() &&
+             Load<rdma_ucm_cmd_hdr>(command.request).cmd != kQueryPortCommand;
+    };
+    if (commands.size() > IOV_MAX || !std::ranges::all_of(commands, is_plain)) {
+      return Channel::ExecuteSome(commands);
     }
-    if (write(fd_.get(), in.data(), request.size()) < 0) return errno;
-    std::copy_n(out.begin(), header.out, reply.begin());
-    return 0;
+    return Write(commands);
   }
 
   int ready_fd() const override { return fd_.get(); }
   std::uint32_t handle() const override { return static_cast<std::uint32_t>(fd_.get()); }
 
  private:
+  static int Check(const Command& command) {
+    if (!StagedCommand::IsWellFormed(command.request)) return EINVAL;
+    return Load<rdma_ucm_cmd_hdr>(command.request).out > command.reply.size() ? EFAULT : 0;
+  }
+
+  // writev runs one command for each element, and stops at the first that fails.
+  Outcome Write(std::span<const Command> commands) const {
+    std::array<std::byte, kUsualBatch> stack;
+    std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
+    std::pmr::vector<StagedCommand> staged(&memory);
+    std::pmr::vector<iovec> parts(&memory);
+    for (const auto& [request, reply] : commands) {
+      staged.emplace_back(Command{request, reply.first(Load<rdma_ucm_cmd_hdr>(request).out)},
+                          memory);
+      parts.push_back({staged.back().data(), request.size()});
+    }
+    // It would pass over an empty one, which the kernel is to refuse.
+    const ssize_t written = parts.size() == 1
+                                ? write(fd_.get(), parts[0].iov_base, parts[0].iov_len)
+                                : writev(fd_.get(), parts.data(), static_cast<int>(parts.size()));
+    if (written < 0) return {.os_error = errno};
+    Outcome outcome;
+    for (auto left = static_cast<std::size_t>(written);
+         outcome.done < parts.size() && parts[outcome.done].iov_len <= left; ++outcome.done) {
+      left -= parts[outcome.done].iov_len;
+      staged[outcome.done].GiveReply();
+    }
+    return outcome;
+  }
+
   int QueryPort(ByteView request, std::span<std::byte> reply) const {
     const Result<std::shared_ptr<const Host>> host = host_->Current();
     if (!host) return EIO;
