@@ -1,55 +1,8 @@
 #include "portcap/consumer/binding.h"
 
-#include <algorithm>
+#include "portcap/base/bytes.h"
 
 namespace portcap {
-namespace {
-
-bool IsBound(const Port& port, const CmBinding& binding) {
-  if (port.number != binding.port) return false;
-  // Only the index is unique: rxe and siw on one netdev have the same GUID.
-  if (port.device.index && binding.device_index) return port.device.index == binding.device_index;
-  return port.device.node_guid == Guid{binding.node_guid};
-}
-
-// A request over RoCE or InfiniBand brings its link-local addresses without their link.
-Address WithLink(const Host& host, const Port& port, const Address& address) {
-  const auto* ip = std::get_if<IpAddress>(&address);
-  if (ip == nullptr || !ip->IsLinkLocal() || ip->scope != 0 || !host.ip) return address;
-  for (const LocalAddress& local : host.ip->addresses) {
-    const Link* link = FindLink(host.links, local.link);
-    if (local.prefix.address != *ip || link == nullptr) continue;
-    if (std::ranges::count(port.netdevs, link->name) > 0) return ip->WithScope(link->index);
-  }
-  return address;
-}
-
-}  // namespace
-
-bool IsOn(const Path& path, const CmBinding& binding) {
-  const std::optional<Endpoint> local = Endpoint::FromSockaddr(binding.source);
-  return IsBound(path.port, binding) && local && ToString(local->address) == ToString(path.source);
-}
-
-Result<Path> PathOf(const Host& host, const CmBinding& binding) {
-  const auto port = std::ranges::find_if(
-      host.table.ports, [&](const Port& candidate) { return IsBound(candidate, binding); });
-  const std::optional<Endpoint> local = Endpoint::FromSockaddr(binding.source);
-  const std::optional<Endpoint> peer = Endpoint::FromSockaddr(binding.destination);
-  if (port == host.table.ports.end() || !local || !peer) {
-    return Error{.code = ErrorCode::kDeviceRemoved,
-                 .cause = "rdma_cm chose a device that is not in the table",
-                 .remedy = "try again; if it lasts, see whether `portcap ports` lists the device"};
-  }
-  // On a host of that one port, Resolve finds the GID and pkey that go with it. A peer's request
-  // may well arrive on a port that we would not have chosen.
-  const Host narrowed{.table = {.ports = {*port}}, .links = host.links, .ip = host.ip};
-  Path path =
-      Resolve(narrowed, peer->address, WithLink(host, *port, local->address))
-          .value_or({.port = *port, .source = local->address, .destination = peer->address});
-  path.rejected.clear();
-  return path;
-}
 
 ibv_ah_attr FromAbi(const ib_uverbs_ah_attr& abi) {
   return {.grh = {.dgid = Load<ibv_gid>(BytesOf(abi.grh.dgid)),

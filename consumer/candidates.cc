@@ -15,65 +15,64 @@ int LinkOf(const Host& host, const GidEntry& entry) {
 }
 
 // The table says why there is no path, where the kernel would give a bare errno.
-Candidate Judge(const Host& host, const Endpoint& peer, const std::optional<Address>& source) {
+Candidate Judge(Paths& paths, const Endpoint& peer, const std::optional<Address>& source) {
   if (peer.port == 0) {
     return {peer, source,
             Error{.code = ErrorCode::kInvalidArgument,
                   .cause = fmt::format("{} names no port to connect to", peer.ToString()),
                   .remedy = "give the number that the listener was given"}};
   }
-  Result<Path, NoPath> path = Resolve(host, peer.address, source);
-  if (!path) return {peer, source, Error(path.error())};
-  if (path->obstacle) return {peer, source, *path->obstacle};
-  return {peer, source, *std::move(path)};
+  return {peer, source, paths.To(peer.address, source)};
 }
 
-std::vector<Candidate> ForLoopback(const Host& host, const Endpoint& peer,
+std::vector<Candidate> ForLoopback(Paths& paths, const Endpoint& peer,
                                    const std::optional<Address>& source) {
   std::vector<Candidate> found;
+  const Host& host = paths.host();
   if (!host.ip) return found;
   for (const LocalAddress& local : host.ip->addresses) {
     const IpAddress own = local.prefix.address.WithScope(local.link);
     if (own.family != FamilyOf(peer.address) || own.IsLoopback() || local.tentative) continue;
-    found.push_back(Judge(host, {own, peer.port}, source));
+    found.push_back(Judge(paths, {own, peer.port}, source));
   }
   return found;
 }
 
 // Left to itself the kernel takes the first port in the GID's subnet, even a RoCE port, and fails.
-std::vector<Candidate> ForGid(const Host& host, const Endpoint& peer,
+std::vector<Candidate> ForGid(Paths& paths, const Endpoint& peer,
                               const std::optional<Address>& source) {
+  const Host& host = paths.host();
   const auto& destination = std::get<IbAddress>(peer.address);
   const IpAddress ip = IpAddress::FromGid(destination.gid);
   if (source) {
     const Address own = AsLocalIp(host, *source);
     const auto* own_ip = std::get_if<IpAddress>(&own);
     if (own_ip == nullptr) return {};
-    return {Judge(host, {ip.WithScope(own_ip->scope), peer.port}, own)};
+    return {Judge(paths, {ip.WithScope(own_ip->scope), peer.port}, own)};
   }
   std::vector<Candidate> found;
   for (const Port* port : InRegistrationOrder(host.table)) {
     for (const GidEntry& entry : port->gids) {
       const bool near = entry.gid.subnet_prefix() == destination.gid.subnet_prefix();
       if (port->Has(Cap::kTechIb) && near) {
-        found.push_back(Judge(host, peer, IbAddress{entry.gid, destination.pkey}));
+        found.push_back(Judge(paths, peer, IbAddress{entry.gid, destination.pkey}));
         break;
       }
       if (!IsRoce(*port) || (ip.IsLinkLocal() && !near)) continue;
-      Candidate candidate = Judge(host, {ip.WithScope(LinkOf(host, entry)), peer.port}, {});
-      if (candidate.path && IsRoce(candidate.path->port)) found.push_back(std::move(candidate));
+      Candidate candidate = Judge(paths, {ip.WithScope(LinkOf(host, entry)), peer.port}, {});
+      if (candidate.path && IsRoce((*candidate.path)->port)) found.push_back(std::move(candidate));
       if (!ip.IsLinkLocal()) break;
     }
   }
   return found;
 }
 
-std::vector<Candidate> Expand(const Host& host, const Endpoint& peer,
+std::vector<Candidate> Expand(Paths& paths, const Endpoint& peer,
                               const std::optional<Address>& source) {
   std::vector<Candidate> found;
-  if (FamilyOf(peer.address) == Family::kIb) found = ForGid(host, peer, source);
+  if (FamilyOf(peer.address) == Family::kIb) found = ForGid(paths, peer, source);
   if (IsLoopback(peer.address) && peer.port != 0) {
-    found = ForLoopback(host, peer, source);
+    found = ForLoopback(paths, peer, source);
     std::erase_if(found, [](const Candidate& candidate) { return !candidate.path; });
     if (!found.empty()) return found;
     return {{peer, source,
@@ -82,24 +81,24 @@ std::vector<Candidate> Expand(const Host& host, const Endpoint& peer,
                                         TitleOf(FamilyOf(peer.address)), ToString(peer.address)),
                    .remedy = "give an address to a netdev that `portcap ports` lists"}}};
   }
-  if (found.empty()) found.push_back(Judge(host, peer, source));
+  if (found.empty()) found.push_back(Judge(paths, peer, source));
   return found;
 }
 
 }  // namespace
 
-std::vector<Candidate> FindCandidates(const Host& host, std::span<const Endpoint> peers,
+std::vector<Candidate> FindCandidates(Paths& paths, std::span<const Endpoint> peers,
                                       const ConnectOptions& options, std::string_view last_port) {
   const auto before = [&](const Candidate& a, const Candidate& b) {
     if (!a.path || !b.path) return a.path && !b.path;
-    const bool a_last = a.path->port.Name() == last_port;
-    const bool b_last = b.path->port.Name() == last_port;
+    const bool a_last = (*a.path)->port.Name() == last_port;
+    const bool b_last = (*b.path)->port.Name() == last_port;
     if (a_last != b_last) return b_last;
-    return options.ranking && options.ranking(*a.path, *b.path);
+    return options.ranking && options.ranking(**a.path, **b.path);
   };
   std::vector<Candidate> all;
   for (const Endpoint& peer : peers) {
-    for (Candidate& candidate : Expand(host, peer, options.source)) {
+    for (Candidate& candidate : Expand(paths, peer, options.source)) {
       const auto is_same = [&](const Candidate& other) {
         return other.peer == candidate.peer && other.source == candidate.source;
       };

@@ -4,23 +4,23 @@
 #include <span>
 #include <vector>
 
-#include "portcap/addr/resolve.h"
 #include "portcap/consumer/options.h"
+#include "portcap/consumer/paths.h"
 
-// From the addresses that a caller gives to those that rdma_cm can use. Pure functions.
+// From the addresses that a caller gives to those that rdma_cm can use.
 namespace portcap {
 
 // One way to try to reach a peer.
 struct Candidate {
   Endpoint peer;
   std::optional<Address> source;
-  Result<Path> path;  // Or why there is none that can work.
+  Result<SharedPath> path;  // Or why there is none that can work.
 };
 
 // A loopback address stands for the host's own addresses on RDMA ports, and a GID on RoCE for its
 // IP address. They come in order of rank, then those over `last_port`, then those with no path.
 // Empty only if `peers` is.
-std::vector<Candidate> FindCandidates(const Host& host, std::span<const Endpoint> peers,
+std::vector<Candidate> FindCandidates(Paths& paths, std::span<const Endpoint> peers,
                                       const ConnectOptions& options,
                                       std::string_view last_port = "");
 

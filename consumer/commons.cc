@@ -1,37 +1,121 @@
 #include "portcap/consumer/commons.h"
 
 #include <algorithm>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <tuple>
+
+#include "portcap/base/thread/fork.h"
+#include "portcap/consumer/keeper.h"
 
 namespace portcap {
+namespace {
 
-std::shared_ptr<Commons> MakeCommons() { return std::make_shared<Commons>(); }
-
-Commons::PathQuery Commons::StartPathQuery(int most) {
-  for (int now = path_queries_; now < std::max(most, 1);) {
-    if (path_queries_.compare_exchange_weak(now, now + 1)) return PathQuery(this);
+// Things by key, for as long as someone else holds them. Thread-safe.
+template <typename Key, typename T>
+class Register {
+ public:
+  std::shared_ptr<T> Find(const Key& key) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = entries_.find(key);
+    return found == entries_.end() ? nullptr : found->second.lock();
   }
-  return nullptr;
-}
 
-Commons::Key Commons::KeyOf(const Provider& provider, const Port& port) {
+  void Enter(const Key& key, const std::shared_ptr<T>& thing) {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
+    entries_[key] = thing;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<Key, std::weak_ptr<T>> entries_;  // Guarded by mutex_.
+};
+
+// A device that is removed and added again keeps its name, but not its index.
+using DeviceKey = std::tuple<std::uintptr_t, void*, std::string, std::optional<int>>;
+
+DeviceKey KeyOf(const Provider& provider, const Port& port) {
   return {reinterpret_cast<std::uintptr_t>(provider.query_interface), provider.self,
           port.device.name, port.device.index};
 }
 
-std::shared_ptr<const Domain> Commons::FindDomain(const Provider& provider, const Port& port) {
-  const std::scoped_lock lock(mutex_);
-  const auto found = domains_.find(KeyOf(provider, port));
-  return found == domains_.end() ? nullptr : found->second.lock();
+}  // namespace
+
+struct Commons::Store {
+  bool inherited() const { return forks != ForkCount(); }
+
+  const unsigned forks = ForkCount();
+  std::atomic<int> path_queries = 0;
+  Register<DeviceKey, const Domain> domains;
+  Register<std::pair<std::thread::id, const ChannelSource*>, Mailroom> rooms;
+
+  std::mutex mutex;
+  std::shared_ptr<Paths> paths;  // Guarded by mutex.
+
+  Keeper keeper;
+};
+
+std::shared_ptr<Commons> MakeCommons() { return std::make_shared<Commons>(); }
+
+Commons::Commons() : store_(new Store) {}
+
+Commons::~Commons() {
+  if (!store_.load()->inherited()) delete store_.load();
+}
+
+Commons::Store& Commons::store() {
+  Store* now = store_;
+  if (!now->inherited()) return *now;
+  auto fresh = std::make_unique<Store>();
+  return store_.compare_exchange_strong(now, fresh.get()) ? *fresh.release() : *now;
+}
+
+Commons::PathQuery Commons::StartPathQuery(int most) {
+  std::atomic<int>& count = store().path_queries;
+  for (int now = count; now < std::max(most, 1);) {
+    if (count.compare_exchange_weak(now, now + 1)) return PathQuery(&count);
+  }
+  return nullptr;
+}
+
+std::shared_ptr<const Domain> Commons::FindDomain(const Environment& environment,
+                                                  const Port& port) {
+  std::shared_ptr<const Domain> domain = store().domains.Find(KeyOf(environment.provider, port));
+  if (domain) store().keeper.Keep(domain, environment.linger);
+  return domain;
 }
 
 Result<std::shared_ptr<const Domain>> Commons::OpenDomain(const Environment& environment,
                                                           const Port& port) {
   std::shared_ptr<const Domain> domain =
       PORTCAP_TRY(Domain::Open(environment.provider, port, environment.provider_owner));
-  const std::scoped_lock lock(mutex_);
-  std::erase_if(domains_, [](const auto& entry) { return entry.second.expired(); });
-  domains_[KeyOf(environment.provider, port)] = domain;
+  store().domains.Enter(KeyOf(environment.provider, port), domain);
+  store().keeper.Keep(domain, environment.linger);
   return domain;
+}
+
+Result<std::shared_ptr<Mailroom>> Commons::RoomOfThisThread(
+    const std::shared_ptr<ChannelSource>& source, Duration linger, bool anew) {
+  const std::pair<std::thread::id, const ChannelSource*> key(std::this_thread::get_id(),
+                                                             source.get());
+  std::shared_ptr<Mailroom> room = anew ? nullptr : store().rooms.Find(key);
+  if (!room) {
+    room = PORTCAP_TRY(OpenMailroom(source, true));
+    store().rooms.Enter(key, room);
+  }
+  store().keeper.Keep(room, linger);
+  return room;
+}
+
+std::shared_ptr<Paths> Commons::PathsOn(const std::shared_ptr<const Host>& host) {
+  Store& kept = store();
+  const std::scoped_lock lock(kept.mutex);
+  if (!kept.paths || &kept.paths->host() != host.get()) kept.paths = std::make_shared<Paths>(host);
+  return kept.paths;
 }
 
 }  // namespace portcap

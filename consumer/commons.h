@@ -1,45 +1,51 @@
 #pragma once
 
 #include <atomic>
-#include <map>
 #include <memory>
-#include <mutex>
-#include <optional>
-#include <string>
-#include <tuple>
 
 #include "portcap/consumer/environment.h"
+#include "portcap/consumer/mailbox.h"
+#include "portcap/consumer/paths.h"
 #include "portcap/provider/domain.h"
 
 namespace portcap {
 
-// Thread-safe.
+// Thread-safe. In a forked child it starts afresh, and leaves what is the parent's alone.
 class Commons {
  public:
+  Commons();
+  Commons(const Commons&) = delete;
+  Commons& operator=(const Commons&) = delete;
+  ~Commons();
+
   struct EndQuery {
-    void operator()(Commons* commons) const { --commons->path_queries_; }
+    void operator()(std::atomic<int>* count) const { --*count; }
   };
-  using PathQuery = std::unique_ptr<Commons, EndQuery>;
+  using PathQuery = std::unique_ptr<std::atomic<int>, EndQuery>;
 
   // The right to have one query in flight. Null while `most` others hold it.
   PathQuery StartPathQuery(int most);
 
   // The domain that others on the port's device are using, so that they share registrations. Null
-  // if there are none: nothing keeps an unused device open.
-  std::shared_ptr<const Domain> FindDomain(const Provider& provider, const Port& port);
+  // if there is none.
+  std::shared_ptr<const Domain> FindDomain(const Environment& environment, const Port& port);
 
   // Opens the device anew. FindDomain gives this one from now on.
   Result<std::shared_ptr<const Domain>> OpenDomain(const Environment& environment,
                                                    const Port& port);
 
- private:
-  // A device that is removed and added again keeps its name, but not its index.
-  using Key = std::tuple<std::uintptr_t, void*, std::string, std::optional<int>>;
-  static Key KeyOf(const Provider& provider, const Port& port);
+  // Opens it, if there is none or `anew` is set.
+  Result<std::shared_ptr<Mailroom>> RoomOfThisThread(const std::shared_ptr<ChannelSource>& source,
+                                                     Duration linger, bool anew = false);
 
-  std::atomic<int> path_queries_ = 0;
-  std::mutex mutex_;
-  std::map<Key, std::weak_ptr<const Domain>> domains_;  // Guarded by mutex_.
+  // Only the latest host's are kept.
+  std::shared_ptr<Paths> PathsOn(const std::shared_ptr<const Host>& host);
+
+ private:
+  struct Store;
+  Store& store();
+
+  std::atomic<Store*> store_;
 };
 
 }  // namespace portcap

@@ -1,15 +1,12 @@
 #include "portcap/consumer/connect.h"
 
-#include "portcap/base/text.h"
 #include "portcap/consumer/dialer.h"
 
 namespace portcap {
 
 PendingConnection StartConnect(std::string_view peer, const ConnectOptions& options,
                                const Environment& environment) {
-  Dial dial{.options = options, .environment = environment};
-  for (const auto& name : Split(peer, ',')) dial.names.emplace_back(name);
-  return PendingConnection(DialOnce(std::make_shared<Dial>(std::move(dial))));
+  return PendingConnection(DialOnce(DialOf(peer, options, environment)));
 }
 
 PendingConnection StartConnect(std::span<const Endpoint> peer, const ConnectOptions& options,

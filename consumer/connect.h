@@ -1,7 +1,9 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "portcap/consumer/connection.h"
 #include "portcap/consumer/environment.h"
@@ -19,7 +21,14 @@ Result<Connection, ConnectError> Connect(std::span<const Endpoint> peer,
                                          const ConnectOptions& options = {},
                                          const Environment& environment = DefaultEnvironment());
 
-// The same without blocking. Every failure comes from the result's Poll or Await.
+// One connection to each of many peers, with several under way at once. The results are in their
+// order. Each has the whole time limit, from when its turn comes. Of own_verbs, only a QP cannot be
+// shared between them.
+std::vector<Result<Connection, ConnectError>> ConnectEach(
+    std::span<const std::string> peers, const ConnectOptions& options = {},
+    const Environment& environment = DefaultEnvironment());
+
+// Connect without blocking. Every failure comes from the result's Poll or Await.
 PendingConnection StartConnect(std::string_view peer, const ConnectOptions& options = {},
                                const Environment& environment = DefaultEnvironment());
 PendingConnection StartConnect(std::span<const Endpoint> peer, const ConnectOptions& options = {},

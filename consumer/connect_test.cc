@@ -119,6 +119,7 @@ class ConnectTest : public testing::Test {
                    {nullptr, [](void*, const InterfaceGuid* guid, const PortName*) -> const void* {
                       return *guid == BaseVerbs::kGuid ? &kVerbs : nullptr;
                     }}};
+    environment.linger = {};
     moves.clear();
   }
   void TearDown() override { EXPECT_EQ(live_objects, 0); }

@@ -4,6 +4,7 @@
 
 #include "portcap/base/text.h"
 #include "portcap/consumer/dialer.h"
+#include "portcap/consumer/readiness.h"
 #include "portcap/consumer/session.h"
 
 namespace portcap {
@@ -20,6 +21,7 @@ Error TimedOut(std::string_view what, const Endpoint& peer, const Wait& wait) {
 template <typename Done>
 Result<bool> AwaitSession(Session& session, const Wait& wait, bool completions, Done done) {
   PORTCAP_TRY(session.CheckEstablished());
+  if (!completions) PORTCAP_TRY(session.HandleEvents());
   if (done()) return true;
   Waiter waiter(wait, *session.environment.clock);
   while (true) {
@@ -27,10 +29,9 @@ Result<bool> AwaitSession(Session& session, const Wait& wait, bool completions, 
       session.Arm();
       if (done()) return true;  // One that came just before raises no event.
     }
-    const Interest& interest = session.interest(completions);
-    const bool in_time = PORTCAP_TRY(waiter.Sleep(interest.fds, interest.wake_after));
+    const bool in_time = PORTCAP_TRY(session.interest(completions).Sleep(waiter));
     if (done()) return true;
-    session.HandleEvents();
+    PORTCAP_TRY(session.HandleEvents());
     if (done()) return true;
     if (!in_time) return false;
   }
@@ -43,7 +44,7 @@ Connection::Connection(Connection&&) noexcept = default;
 Connection& Connection::operator=(Connection&&) noexcept = default;
 Connection::~Connection() = default;
 
-const Path& Connection::path() const { return session_->path; }
+const Path& Connection::path() const { return *session_->path; }
 const Endpoint& Connection::peer() const { return session_->peer; }
 const ReadDepths& Connection::read_depths() const { return session_->read_depths; }
 ByteView Connection::private_data() const { return session_->private_data; }
@@ -88,9 +89,9 @@ Result<std::optional<ibv_wc>, TransferError> Connection::PollCompletion() {
   if (!session.HasOutcome()) {
     if (readiness_) {
       session.Arm();
-      session.HandleEvents();
+      PORTCAP_TRY(session.HandleEvents());
     } else {
-      session.HandleEventsAtTimes();
+      PORTCAP_TRY(session.HandleEventsAtTimes());
     }
     if (!session.HasOutcome()) {
       if (readiness_) PORTCAP_TRY(readiness_->Watch(session.interest(true)));

@@ -16,6 +16,7 @@ class PendingConnection;
 class Readiness;
 class Session;
 class Task;
+struct Interest;
 
 struct ConnectError : Error {
   std::optional<CmEvent> event;  // As the CM gave it, with any data that came with a reject.
@@ -110,6 +111,8 @@ class PendingConnection {
   Result<Connection, ConnectError> Await(const Wait& wait = kForever);
 
  private:
+  Result<std::optional<Connection>, ConnectError> Poll(Interest& interest);
+
   std::unique_ptr<Task> task_;  // Null once spent.
   std::unique_ptr<Readiness> readiness_;
 };

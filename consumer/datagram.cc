@@ -15,14 +15,11 @@
 #include "portcap/consumer/host_watch.h"
 #include "portcap/consumer/lookup.h"
 #include "portcap/consumer/membership.h"
+#include "portcap/consumer/readiness.h"
 #include "portcap/consumer/resolution.h"
 
 namespace portcap {
 namespace {
-
-Result<CmId> NewId(const Environment& environment) {
-  return CmId::Create(PORTCAP_TRY(environment.channels->Open()), PortSpace::kUdp);
-}
 
 // The kernel would bind on iWARP, and fail later with a bare errno.
 Result<Path> PathFrom(const Host& host, const Address& local) {
@@ -67,7 +64,7 @@ class DatagramSocket::State {
         std::shared_ptr<Channel> channel, CmId id, DatagramQueue queue)
       : environment_(std::move(environment)),
         watch_(std::move(watch)),
-        path_(std::move(path)),
+        path_(std::make_shared<const Path>(std::move(path))),
         local_(local),
         channel_(std::move(channel)),
         id_(std::move(id)),
@@ -83,14 +80,15 @@ class DatagramSocket::State {
     const Lookup lookup = PORTCAP_TRY(Lookup::Start({std::string(text)}, watch_.host()));
     std::optional<std::vector<Endpoint>> peers;
     while (!(peers = PORTCAP_TRY(lookup.Poll(deadline)))) PORTCAP_TRY(Sleep(waiter, lookup));
-    const std::vector<Candidate> ways = FindCandidates(watch_.host(), *peers, {{}, local_.address});
+    const std::vector<Candidate> ways = FindCandidates(
+        *environment_.commons->PathsOn(watch_.shared_host()), *peers, {{}, local_.address});
     const Endpoint& peer = ways.front().peer;
-    Path path = PORTCAP_TRY(ways.front().path);
+    SharedPath path = PORTCAP_TRY(ways.front().path);
 
-    CmId id = PORTCAP_TRY(NewId(environment_));
-    Resolution resolution(environment_, id, path, peer, local_.address, deadline);
-    while (!PORTCAP_TRY(resolution.Advance(watch_.host()))) PORTCAP_TRY(Sleep(waiter, resolution));
-    const auto answer = Await(id, id.Connect({}),
+    Mailbox mailbox = PORTCAP_TRY(Mailbox::Create(environment_, PortSpace::kUdp));
+    Resolution resolution(environment_, mailbox, path, peer, local_.address, deadline);
+    while (!PORTCAP_TRY(resolution.Advance(watch_))) PORTCAP_TRY(Sleep(waiter, resolution));
+    const auto answer = Await(mailbox, mailbox.id().Connect({}),
                               {CmEventType::kEstablished, CmEventType::kUnreachable}, peer, waiter);
     if (!answer) return ExplainLookup(answer.error(), peer);
     return PORTCAP_TRY(DestinationIn(*answer));
@@ -99,13 +97,14 @@ class DatagramSocket::State {
   Result<Destination, ConnectError> Join(const IpAddress& group, Waiter waiter) {
     const std::string name = group.ToString();
     if (groups_.contains(name)) return groups_.at(name).destination();
-    CmId id = PORTCAP_TRY(NewId(environment_));
-    PORTCAP_TRY(Bind(id, {local_.address}, watch_.host()));
+    Mailbox mailbox = PORTCAP_TRY(Mailbox::Create(environment_, PortSpace::kUdp));
+    PORTCAP_TRY(mailbox.Seclude());
+    PORTCAP_TRY(Bind(mailbox.id(), {local_.address}, watch_.host()));
     const CmEvent joined = PORTCAP_TRY(
-        Await(id, AskToJoin(id, group, path_.port),
+        Await(mailbox, AskToJoin(mailbox.id(), group, path_->port),
               {CmEventType::kMulticastJoin, CmEventType::kMulticastError}, {group}, waiter));
     Destination destination = PORTCAP_TRY(DestinationIn(joined));
-    const auto member = groups_.try_emplace(name, std::move(id), queue_.queues(),
+    const auto member = groups_.try_emplace(name, std::move(mailbox), queue_.queues(),
                                             FromAbi(joined.datagram.address), destination);
     const Result<void> attached = member.first->second.Attach();
     if (attached) return destination;
@@ -122,8 +121,8 @@ class DatagramSocket::State {
 
   Result<Destination> SenderOf(const Datagram& datagram) {
     PORTCAP_TRY(Serve());
-    const Port* now = FindPort(watch_.host().table, path_.port.Name());  // GIDs may have moved.
-    return queue_.SenderOf(datagram, now != nullptr ? *now : path_.port);
+    const Port* now = FindPort(watch_.host().table, path_->port.Name());  // GIDs may have moved.
+    return queue_.SenderOf(datagram, now != nullptr ? *now : path_->port);
   }
 
   Result<void> Send(ByteView message, const Destination& to, const Wait& wait) {
@@ -136,7 +135,7 @@ class DatagramSocket::State {
       if (PORTCAP_TRY(queue_.Send(message, to))) return {};
     } while (PORTCAP_TRY(SleepForCompletion(waiter)));
     return Error{.code = ErrorCode::kTimedOut,
-                 .cause = fmt::format("{} sent nothing within {}", path_.port.Name(),
+                 .cause = fmt::format("{} sent nothing within {}", path_->port.Name(),
                                       FormatDuration(wait.timeout)),
                  .remedy = "check the port's link, or wait longer"};
   }
@@ -144,12 +143,15 @@ class DatagramSocket::State {
   Result<std::optional<Datagram>> Poll() {
     PORTCAP_TRY(Serve());
     PORTCAP_TRY(queue_.queues().Arm());
-    if (readiness_) PORTCAP_TRY(readiness_->Watch(interest(queue_.queues().event_fd())));
+    if (readiness_) {
+      Interest wanted = interest(queue_.queues().event_fd());
+      PORTCAP_TRY(readiness_->Watch(wanted));
+    }
     return queue_.Receive();
   }
 
   Result<bool> SleepForCompletion(Waiter& waiter) {
-    return Sleep(waiter, interest(queue_.queues().event_fd()));
+    return interest(queue_.queues().event_fd()).Sleep(waiter);
   }
 
   // A call other than Poll may have taken what the caller's event loop was to wake for.
@@ -167,7 +169,7 @@ class DatagramSocket::State {
       std::ignore =
           CmId::Adopt(channel_, *event).Accept({.qp_number = queue_.queues().qp()->qp_num});
     }
-    if (removed_) return ExplainEvent({.type = CmEventType::kDeviceRemoval}, path_.port, local_);
+    if (removed_) return ExplainEvent({.type = CmEventType::kDeviceRemoval}, path_->port, local_);
     if (!watch_.needs_refresh()) return {};
     if (const std::optional<Error> loss = watch_.Follow(path_)) return *loss;
     return {};
@@ -179,28 +181,28 @@ class DatagramSocket::State {
     return interest;
   }
 
-  static Result<bool> Sleep(Waiter& waiter, const Interest& interest) {
-    return waiter.Sleep(interest.fds, interest.wake_after);
-  }
-
   // `step` itself fails once the time is up.
   template <typename Step>
   Result<void> Sleep(Waiter& waiter, const Step& step) {
     Interest both = interest();
     step.AddTo(both);
-    PORTCAP_TRY(waiter.Sleep(both.fds, both.wake_after));
+    PORTCAP_TRY(both.Sleep(waiter));
+    PORTCAP_TRY(Mailbox::Fetch(both.mailboxes));
     return Serve();
   }
 
-  Result<CmEvent, ConnectError> Await(CmId& id, const Result<void>& command, Question question,
-                                      const Endpoint& peer, Waiter& waiter) {
-    if (!command) return ExplainCommand(command.error(), path_.port, peer);
+  Result<CmEvent, ConnectError> Await(Mailbox& mailbox, const Result<void>& command,
+                                      Question question, const Endpoint& peer, Waiter& waiter) {
+    if (!command) return ExplainCommand(command.error(), path_->port, peer);
     while (true) {
       PORTCAP_TRY(Serve());
+      PORTCAP_TRY(mailbox.Fetch());
       std::optional<CmEvent> answer =
-          PORTCAP_TRY(TakeAnswer(id, question, path_.port, peer, waiter.deadline()));
+          PORTCAP_TRY(TakeAnswer(mailbox, question, path_->port, peer, waiter.deadline()));
       if (answer) return *std::move(answer);
-      PORTCAP_TRY(Sleep(waiter, interest(id.channel().ready_fd())));
+      Interest wanted = interest();
+      wanted.mailboxes.push_back(&mailbox);
+      PORTCAP_TRY(wanted.Sleep(waiter));
     }
   }
 
@@ -219,7 +221,7 @@ class DatagramSocket::State {
 
   Environment environment_;
   HostWatch watch_;
-  Path path_;
+  SharedPath path_;
   Endpoint local_;
   std::shared_ptr<Channel> channel_;
   CmId id_;

@@ -31,10 +31,12 @@ Duration TimeLeft(const Deadline& deadline) {
 
 class Race final : public Task {
  public:
-  Race(std::shared_ptr<const Dial> dial, std::string lost_port, Duration timeout)
+  Race(std::shared_ptr<const Dial> dial, std::string lost_port, Duration timeout,
+       std::optional<HostWatch> watch = {})
       : dial_(std::move(dial)),
         lost_port_(std::move(lost_port)),
-        deadline_(timeout, *dial_->environment.clock) {}
+        deadline_(timeout, *dial_->environment.clock),
+        watch_(std::move(watch)) {}
 
   Progress Advance() override {
     if (runners_.empty() && !PORTCAP_TRY(LineUp())) return std::nullopt;
@@ -78,17 +80,17 @@ class Race final : public Task {
 
   // False while names are being looked up.
   Result<bool> LineUp() {
-    if (!watch_) {
+    if (!lookup_) {
       PORTCAP_TRY(CheckRetries(dial_->options.retries));
-      watch_ = PORTCAP_TRY(HostWatch::Start(dial_->environment.host));
+      if (!watch_) watch_ = PORTCAP_TRY(HostWatch::Start(dial_->environment.host));
       lookup_ = PORTCAP_TRY(Lookup::Start(dial_->names, watch_->host()));
     }
     std::optional<std::vector<Endpoint>> peers = PORTCAP_TRY(lookup_->Poll(deadline_));
     if (!peers) return false;
     lookup_.reset();
     peers->insert(peers->end(), dial_->endpoints.begin(), dial_->endpoints.end());
-    for (Candidate& candidate :
-         FindCandidates(watch_->host(), *peers, dial_->options, lost_port_)) {
+    const std::shared_ptr<Paths> paths = dial_->environment.commons->PathsOn(watch_->shared_host());
+    for (Candidate& candidate : FindCandidates(*paths, *peers, dial_->options, lost_port_)) {
       Runner& runner = runners_.emplace_back(Runner{std::move(candidate)});
       if (!runner.candidate.path) runner.failure = ConnectError{runner.candidate.path.error()};
     }
@@ -117,12 +119,13 @@ class Race final : public Task {
 
   Handshake::Started StartHandshake(const Candidate& candidate, Duration timeout) const {
     const Environment& environment = dial_->environment;
-    PORTCAP_TRY(CheckPrivateData(candidate.path->port, FamilyOf(candidate.path->source),
-                                 Message::kRequest, dial_->options.private_data.size()));
-    CmId id = PORTCAP_TRY(CmId::Create(PORTCAP_TRY(environment.channels->Open())));
+    const SharedPath& path = *candidate.path;
+    PORTCAP_TRY(CheckPrivateData(path->port, FamilyOf(path->source), Message::kRequest,
+                                 dial_->options.private_data.size()));
+    Mailbox mailbox = PORTCAP_TRY(Mailbox::Create(environment));
     return Handshake::Connect(
-        {environment, *watch_, std::move(id), *candidate.path, candidate.peer, dial_},
-        candidate.source, dial_->options, timeout);
+        {environment, *watch_, std::move(mailbox), path, candidate.peer, dial_}, candidate.source,
+        dial_->options, timeout);
   }
 
   // Each cause, with the code of the failure that says most.
@@ -202,9 +205,16 @@ class Redialer final : public Task {
 
 }  // namespace
 
-std::unique_ptr<Task> DialOnce(std::shared_ptr<const Dial> dial) {
+std::shared_ptr<const Dial> DialOf(std::string_view peer, const ConnectOptions& options,
+                                   const Environment& environment) {
+  Dial dial{.options = options, .environment = environment};
+  for (const auto& name : Split(peer, ',')) dial.names.emplace_back(name);
+  return std::make_shared<Dial>(std::move(dial));
+}
+
+std::unique_ptr<Task> DialOnce(std::shared_ptr<const Dial> dial, std::optional<HostWatch> watch) {
   const Duration timeout = dial->options.timeout;
-  return std::make_unique<Race>(std::move(dial), "", timeout);
+  return std::make_unique<Race>(std::move(dial), "", timeout, std::move(watch));
 }
 
 std::unique_ptr<Task> Redial(std::shared_ptr<const Dial> dial, std::string lost_port,

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "portcap/consumer/environment.h"
+#include "portcap/consumer/host_watch.h"
 #include "portcap/consumer/task.h"
 
 namespace portcap {
@@ -17,8 +18,14 @@ struct Dial {
   Environment environment;
 };
 
-// Tries each way to the peer, one soon after the other, and keeps the first that connects.
-std::unique_ptr<Task> DialOnce(std::shared_ptr<const Dial> dial);
+// `peer` is as for Connect.
+std::shared_ptr<const Dial> DialOf(std::string_view peer, const ConnectOptions& options,
+                                   const Environment& environment);
+
+// Tries each way to the peer, one soon after the other, and keeps the first that connects. Without
+// a watch, it reads the host itself.
+std::unique_ptr<Task> DialOnce(std::shared_ptr<const Dial> dial,
+                               std::optional<HostWatch> watch = {});
 
 // The same again and again, until the time is up. Ways over `lost_port` come last.
 std::unique_ptr<Task> Redial(std::shared_ptr<const Dial> dial, std::string lost_port,

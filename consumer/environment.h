@@ -9,7 +9,8 @@
 
 namespace portcap {
 
-// The open devices and the path queries in flight. Copies of an Environment share them.
+// Open devices, channels, known paths and the path queries in flight. Copies of an Environment
+// share them.
 class Commons;
 std::shared_ptr<Commons> MakeCommons();
 
@@ -25,6 +26,10 @@ struct Environment {
 
   // How many may wait for the subnet manager at once. Further connections wait their turn.
   int most_path_queries = 16;
+
+  // A device or a channel stays open for this long after a connection began on it, to serve the
+  // next. Some drivers cannot remove a device while it is open.
+  Duration linger = std::chrono::milliseconds(250);
 
   std::shared_ptr<Commons> commons = MakeCommons();
 };

@@ -69,20 +69,21 @@ Handshake::Started Handshake::Connect(SessionParts parts, const std::optional<Ad
   auto self =
       std::make_unique<Handshake>(std::make_unique<Session>(std::move(parts)), options, timeout);
   Session& session = self->session_;
-  if (options.type_of_service) PORTCAP_TRY(session.id.SetTypeOfService(*options.type_of_service));
+  if (options.type_of_service)
+    PORTCAP_TRY(session.mailbox.id().SetTypeOfService(*options.type_of_service));
   if (options.retries.ack_timeout) {
-    PORTCAP_TRY(session.id.SetAckTimeout(TimeCodeOf(*options.retries.ack_timeout)));
+    PORTCAP_TRY(session.mailbox.id().SetAckTimeout(TimeCodeOf(*options.retries.ack_timeout)));
   }
-  self->resolution_.emplace(session.environment, session.id, session.path, session.peer, source,
-                            self->deadline_);
+  self->resolution_.emplace(session.environment, session.mailbox, session.path, session.peer,
+                            source, self->deadline_);
   return self;
 }
 
 Handshake::Started Handshake::Accept(std::unique_ptr<Session> session, const CmParameters& request,
                                      const ConnectionOptions& options) {
   PORTCAP_TRY(CheckRetries(options.retries));
-  PORTCAP_TRY(CheckPrivateData(session->path.port, FamilyOf(session->path.source), Message::kAccept,
-                               options.private_data.size()));
+  PORTCAP_TRY(CheckPrivateData(session->path->port, FamilyOf(session->path->source),
+                               Message::kAccept, options.private_data.size()));
   auto self = std::make_unique<Handshake>(std::move(session), options, options.timeout);
   PORTCAP_TRY(self->SendAccept(request));
   return self;
@@ -97,9 +98,9 @@ Task::Progress Handshake::Advance() {
 
 Task::Progress Handshake::TakeSteps() {
   if (resolution_) {
-    if (!PORTCAP_TRY(resolution_->Advance(session_.watch.host()))) return std::nullopt;
+    if (!PORTCAP_TRY(resolution_->Advance(session_.watch))) return std::nullopt;
+    PORTCAP_TRY(SendRequest(resolution_->initial()));
     resolution_.reset();
-    PORTCAP_TRY(SendRequest());
   }
   if (call_ && !call_->done()) {
     if (!deadline_.Passed()) return std::nullopt;
@@ -108,7 +109,7 @@ Task::Progress Handshake::TakeSteps() {
   if (call_ && !call_->result()) {
     return ExplainCommand(std::exchange(call_, {})->result().error(), port(), session_.peer);
   }
-  const auto answer = TakeAnswer(session_.id, question(), port(), session_.peer, deadline_);
+  const auto answer = TakeAnswer(session_.mailbox, question(), port(), session_.peer, deadline_);
   if (answer ? answer->has_value() : answer.error().event.has_value()) call_.reset();
   if (!answer) return answer.error();
   if (!*answer) return std::nullopt;
@@ -126,9 +127,9 @@ void Handshake::AddTo(Interest& interest) const {
   interest.WakeAt(deadline_);
   // A call that ends after Advance has looked must still wake us, whether or not an event follows.
   if (call_ && !(call_->done() && call_->result())) {
-    interest.fds.push_back(call_->fd());
+    interest.Add(call_->fd());
   } else {
-    interest.fds.push_back(session_.id.channel().ready_fd());
+    interest.mailboxes.push_back(&session_.mailbox);
   }
 }
 
@@ -139,16 +140,16 @@ Question Handshake::question() const {
           CmEventType::kUnreachable};
 }
 
-Result<void> Handshake::SendRequest() {
-  CmParameters offer = PORTCAP_TRY(Prepare(options_.read_depths));
+Result<void> Handshake::SendRequest(const std::optional<ib_uverbs_qp_attr>& initial) {
+  CmParameters offer = PORTCAP_TRY(Prepare(options_.read_depths, initial));
   if (port().Has(Cap::kIwCm)) {
     // siw makes its TCP connection within the command, for as long as TCP keeps trying.
-    call_ = PORTCAP_TRY(
-        Errand<Result<void>>::Start([id = &session_.id, offer] { return id->Connect(offer); }));
+    call_ = PORTCAP_TRY(Errand<Result<void>>::Start(
+        [id = &session_.mailbox.id(), offer] { return id->Connect(offer); }));
     return {};
   }
   offer.ece = session_.transfers->queues().OfferEce();
-  const Result<void> sent = session_.id.Connect(offer);
+  const Result<void> sent = session_.mailbox.id().Connect(offer);
   return sent ? sent : ExplainCommand(sent.error(), port(), session_.peer);
 }
 
@@ -158,7 +159,7 @@ Result<void> Handshake::TakeReply(const CmParameters& reply) {
   if (port().Has(Cap::kIwCm)) return {};
   PORTCAP_TRY(session_.transfers->queues().AgreeEce(reply.ece));
   PORTCAP_TRY(MakeQpReady());
-  return session_.id.Confirm();
+  return session_.mailbox.id().Confirm();
 }
 
 Result<void> Handshake::SendAccept(const CmParameters& request) {
@@ -171,7 +172,7 @@ Result<void> Handshake::SendAccept(const CmParameters& request) {
   };
   const Result<CmParameters> answer = ready();
   if (!answer) return ExplainAccept(answer.error());
-  const Result<void> sent = session_.id.Accept(*answer);
+  const Result<void> sent = session_.mailbox.id().Accept(*answer);
   if (sent) return {};
   // Its parameters have been checked, so only the id's state can be invalid.
   if (sent.error().os_error == EINVAL && port().Has(Cap::kIbCm)) return Withdrawn(session_.peer);
@@ -180,19 +181,22 @@ Result<void> Handshake::SendAccept(const CmParameters& request) {
 
 // An id gets no events until it is accepted, but has no QP attributes once its peer is gone.
 Error Handshake::ExplainAccept(const Error& error) const {
-  const Result<ib_uverbs_qp_attr> probe = session_.id.QueryQpAttributes(IBV_QPS_INIT);
+  const Result<ib_uverbs_qp_attr> probe = session_.mailbox.id().QueryQpAttributes(IBV_QPS_INIT);
   if (probe) return error;
   if (probe.error().os_error == EINVAL) return Withdrawn(session_.peer);
   return ExplainCommand(probe.error(), port(), session_.peer);
 }
 
-Result<CmParameters> Handshake::Prepare(ReadDepths depths) {
+Result<CmParameters> Handshake::Prepare(ReadDepths depths,
+                                        std::optional<ib_uverbs_qp_attr> initial) {
   depths = session_.read_depths = FitReadDepths(port(), depths);
   const OwnVerbs own = options_.own_verbs ? PORTCAP_TRY(options_.own_verbs(port())) : OwnVerbs{};
-  session_.transfers.emplace(PORTCAP_TRY(Queues::Create(session_.environment, port(), IBV_QPT_RC,
-                                                        options_.queue_depth, own)),
-                             port(), options_.queue_depth);
-  PORTCAP_TRY(MoveQp(IBV_QPS_INIT));
+  session_.transfers.emplace(
+      PORTCAP_TRY(Queues::Create(session_.environment, port(), IBV_QPT_RC, options_.queue_depth,
+                                 own, options_.completion_channel)),
+      port(), options_.queue_depth);
+  if (!initial) initial = PORTCAP_TRY(session_.mailbox.id().QueryQpAttributes(IBV_QPS_INIT));
+  PORTCAP_TRY(MoveQp(*initial));
   if (options_.prepare) PORTCAP_TRY(options_.prepare(connection_));
   const Retries& retries = options_.retries;
   return CmParameters{.qp_number = connection_.qp()->qp_num,
@@ -205,8 +209,7 @@ Result<CmParameters> Handshake::Prepare(ReadDepths depths) {
                       .private_data = options_.private_data};
 }
 
-Result<void> Handshake::MoveQp(ibv_qp_state state) {
-  const ib_uverbs_qp_attr abi = PORTCAP_TRY(session_.id.QueryQpAttributes(state));
+Result<void> Handshake::MoveQp(const ib_uverbs_qp_attr& abi) {
   ibv_qp_attr attributes = FromAbi(abi);
   const ReadDepths& depths = session_.read_depths;
   // Before a handshake the CM grants no access; giving it now saves a second move to INIT.
@@ -227,8 +230,9 @@ Result<void> Handshake::MoveQp(ibv_qp_state state) {
 }
 
 Result<void> Handshake::MakeQpReady() {
-  PORTCAP_TRY(MoveQp(IBV_QPS_RTR));
-  return MoveQp(IBV_QPS_RTS);
+  const auto [rtr, rts] = PORTCAP_TRY(session_.mailbox.id().QueryRtrAndRts());
+  PORTCAP_TRY(MoveQp(rtr));
+  return MoveQp(rts);
 }
 
 }  // namespace portcap

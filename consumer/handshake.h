@@ -28,17 +28,17 @@ class Handshake final : public Task {
 
  private:
   Progress TakeSteps();
-  Result<void> SendRequest();
+  Result<void> SendRequest(const std::optional<ib_uverbs_qp_attr>& initial);
   Result<void> SendAccept(const CmParameters& request);
   Result<void> TakeReply(const CmParameters& reply);
   Error ExplainAccept(const Error& error) const;
 
-  Result<CmParameters> Prepare(ReadDepths depths);
-  Result<void> MoveQp(ibv_qp_state state);
+  Result<CmParameters> Prepare(ReadDepths depths, std::optional<ib_uverbs_qp_attr> initial = {});
+  Result<void> MoveQp(const ib_uverbs_qp_attr& abi);
   Result<void> MakeQpReady();
 
   Question question() const;
-  const Port& port() const { return session_.path.port; }
+  const Port& port() const { return session_.path->port; }
 
   Session& session_;  // That of connection_.
   Connection connection_;

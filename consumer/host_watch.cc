@@ -103,22 +103,25 @@ void HostWatch::Refresh() {
   if (unreadable_) next_change_.reset();
 }
 
-std::optional<Error> HostWatch::Follow(Path& path) {
+std::optional<Error> HostWatch::Follow(SharedPath& path) {
   const std::shared_ptr<const Host> before = host_;
   Refresh();
   if (host_ == before) return std::nullopt;
   // A fault that was there all along is the table's lag: the path has worked since.
-  std::optional<Error> fault = FindFault(*host_, path);
-  if (fault && fault != FindFault(*before, path)) return fault;
-  const Port* port = FindSame(*host_, path.port);
-  if (const GidEntry* gid = port != nullptr && path.gid ? FindSame(*port, *path.gid) : nullptr) {
-    path.gid = *gid;
-  }
+  std::optional<Error> fault = FindFault(*host_, *path);
+  if (fault && fault != FindFault(*before, *path)) return fault;
+  const Port* port = FindSame(*host_, path->port);
+  const GidEntry* gid = port != nullptr && path->gid ? FindSame(*port, *path->gid) : nullptr;
+  if (gid == nullptr || *gid == path->gid) return std::nullopt;
+  // The caller may hold a reference to the one before.
+  auto both = std::make_shared<std::pair<Path, SharedPath>>(*path, path);
+  both->first.gid = *gid;
+  path = SharedPath(both, &both->first);
   return std::nullopt;
 }
 
 void HostWatch::AddTo(Interest& interest) const {
-  if (next_change_) interest.fds.push_back(next_change_->fd());
+  if (next_change_) interest.Add(next_change_->fd());
   if (unreadable_) interest.WakeAfter(std::chrono::seconds(1));
   interest.generation += generation_;
 }

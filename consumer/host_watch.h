@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "portcap/addr/host_source.h"
-#include "portcap/addr/resolve.h"
-#include "portcap/consumer/readiness.h"
+#include "portcap/consumer/interest.h"
+#include "portcap/consumer/paths.h"
 
 namespace portcap {
 
@@ -15,6 +15,7 @@ class HostWatch {
   static Result<HostWatch> Start(std::shared_ptr<HostSource> source);
 
   const Host& host() const { return *host_; }
+  const std::shared_ptr<const Host>& shared_host() const { return host_; }
   bool changed() const { return next_change_ && next_change_->IsSet(); }
   bool needs_refresh() const { return unreadable_ || changed(); }
 
@@ -26,7 +27,7 @@ class HostWatch {
 
   // Refreshes, and gives the loss of the path, if that is what happened. Otherwise it brings the
   // path's GID index up to date.
-  std::optional<Error> Follow(Path& path);
+  std::optional<Error> Follow(SharedPath& path);
 
   void AddTo(Interest& interest) const;
 

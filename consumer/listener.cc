@@ -7,8 +7,9 @@
 #include "portcap/addr/lookup.h"
 #include "portcap/base/text.h"
 #include "portcap/consumer/bind.h"
-#include "portcap/consumer/binding.h"
 #include "portcap/consumer/candidates.h"
+#include "portcap/consumer/commons.h"
+#include "portcap/consumer/readiness.h"
 #include "portcap/consumer/session.h"
 
 namespace portcap {
@@ -137,18 +138,16 @@ class Listener::State {
       const Address& wanted = door.local.address;
       if (FamilyOf(wanted) != FamilyOf(local)) return false;
       if (IsLoopback(wanted)) return IsOwnAddress(watch_.host(), request.peer().address);
-      return BoundFor(door.local) == door.local || ToString(wanted) == ToString(local);
+      return BoundFor(door.local) == door.local || IsSame(wanted, local);
     });
   }
 
   Result<Request> TakeRequest(const CmEvent& event) {
-    CmId id = CmId::Adopt(channel_, event);
-    // A channel of its own lets the connection be waited on apart from the listener.
-    PORTCAP_TRY(id.MigrateTo(PORTCAP_TRY(environment_.channels->Open())));
-    const CmBinding binding = PORTCAP_TRY(id.QueryBinding());
+    Mailbox mailbox = PORTCAP_TRY(Mailbox::Adopt(environment_, CmId::Adopt(channel_, event)));
+    const CmBinding binding = PORTCAP_TRY(mailbox.id().QueryBinding());
     watch_.Refresh();
-    Path path = PORTCAP_TRY(PathOf(watch_.host(), binding));
-    SessionParts parts{environment_, watch_, std::move(id), std::move(path),
+    SharedPath path = PORTCAP_TRY(environment_.commons->PathsOn(watch_.shared_host())->Of(binding));
+    SessionParts parts{environment_, watch_, std::move(mailbox), std::move(path),
                        *Endpoint::FromSockaddr(binding.destination)};
     return Request(std::make_unique<Session>(std::move(parts)), event.parameters);
   }
@@ -190,8 +189,7 @@ Result<Request> Listener::AwaitRequest(const Wait& wait) {
   Waiter waiter(wait, state_->clock());
   while (true) {
     if (std::optional<Request> request = PORTCAP_TRY(PollRequest())) return *std::move(request);
-    const Interest interest = state_->interest();
-    if (PORTCAP_TRY(waiter.Sleep(interest.fds, interest.wake_after))) continue;
+    if (PORTCAP_TRY(state_->interest().Sleep(waiter))) continue;
     return Error{.code = ErrorCode::kTimedOut,
                  .cause = fmt::format("no request came within {}", FormatDuration(wait.timeout)),
                  .remedy = "start a client, or wait longer"};
@@ -200,7 +198,9 @@ Result<Request> Listener::AwaitRequest(const Wait& wait) {
 
 Result<std::optional<Request>> Listener::PollRequest() {
   Result<std::optional<Request>> request = state_->Poll();
-  if (readiness_) PORTCAP_TRY(readiness_->Watch(state_->interest()));
+  if (!readiness_) return request;
+  Interest interest = state_->interest();
+  PORTCAP_TRY(readiness_->Watch(interest));
   return request;
 }
 

@@ -61,7 +61,7 @@ Result<std::optional<std::vector<Endpoint>>> Lookup::Poll(const Deadline& deadli
 }
 
 void Lookup::AddTo(Interest& interest) const {
-  if (errand_) interest.fds.push_back(errand_->fd());
+  if (errand_) interest.Add(errand_->fd());
 }
 
 }  // namespace portcap

@@ -6,7 +6,7 @@
 
 #include "portcap/addr/host.h"
 #include "portcap/consumer/errand.h"
-#include "portcap/consumer/readiness.h"
+#include "portcap/consumer/interest.h"
 
 namespace portcap {
 

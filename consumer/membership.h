@@ -1,15 +1,15 @@
 #pragma once
 
 #include "portcap/consumer/datagram.h"
+#include "portcap/consumer/mailbox.h"
 #include "portcap/consumer/queues.h"
-#include "portcap/ucma/cm_id.h"
 
 namespace portcap {
 
 // The QP's attachment to a group, and the id that holds the port's. It must not outlive the QP.
 class Membership {
  public:
-  Membership(CmId id, Queues& queues, const ibv_ah_attr& group, Destination destination)
+  Membership(Mailbox id, Queues& queues, const ibv_ah_attr& group, Destination destination)
       : id_(std::move(id)), queues_(queues), group_(group), destination_(std::move(destination)) {}
   Membership(const Membership&) = delete;
   Membership& operator=(const Membership&) = delete;
@@ -26,7 +26,7 @@ class Membership {
  private:
   const BaseVerbs& verbs() const { return queues_.domain()->verbs(); }
 
-  CmId id_;
+  Mailbox id_;
   Queues& queues_;
   ibv_ah_attr group_;
   Destination destination_;

@@ -42,6 +42,10 @@ struct ConnectionOptions {
   int queue_depth = 64;    // Room for this many receives, and as many other requests.
   Retries retries;
 
+  // Without one the connection holds no descriptor, but a wait for a completion can only look
+  // every millisecond. For programs that poll, or have more connections than descriptors.
+  bool completion_channel = true;
+
   Duration timeout = kDefaultTimeout;  // For the whole of it, however many addresses are tried.
   std::stop_token stop;                // Cancels a blocking Connect or Accept.
 

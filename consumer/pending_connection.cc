@@ -3,15 +3,21 @@
 #include "portcap/base/text.h"
 #include "portcap/base/waiter.h"
 #include "portcap/consumer/connection.h"
+#include "portcap/consumer/readiness.h"
 #include "portcap/consumer/task.h"
 
 namespace portcap {
 namespace {
 
-Interest InterestOf(const Task& task) {
-  Interest interest;
-  task.AddTo(interest);
-  return interest;
+// As far as it can go. If it is still under way, `interest` is what it waits for.
+Task::Progress Drive(Task& task, Interest& interest) {
+  do {
+    Task::Progress progress = task.Advance();
+    if (!progress || *progress) return progress;
+    interest.Clear();
+    task.AddTo(interest);
+  } while (PORTCAP_TRY(Mailbox::Fetch(interest.mailboxes)));
+  return std::nullopt;
 }
 
 }  // namespace
@@ -22,19 +28,25 @@ PendingConnection& PendingConnection::operator=(PendingConnection&&) noexcept = 
 PendingConnection::~PendingConnection() = default;
 
 Result<std::optional<Connection>, ConnectError> PendingConnection::Poll() {
+  Interest interest;
+  return Poll(interest);
+}
+
+Result<std::optional<Connection>, ConnectError> PendingConnection::Poll(Interest& interest) {
   if (!task_) {
     return Error{.code = ErrorCode::kInvalidArgument,
                  .cause = "this pending connection has already given its outcome",
                  .remedy = "start another"};
   }
-  Task::Progress progress = task_->Advance();
+  Task::Progress progress = Drive(*task_, interest);
   if (progress && !*progress) {
-    if (readiness_) PORTCAP_TRY(readiness_->WatchAnew(InterestOf(*task_)));
+    if (readiness_) PORTCAP_TRY(readiness_->WatchAnew(interest));
     return progress;
   }
   task_.reset();
   if (progress && readiness_) {
-    PORTCAP_TRY(readiness_->WatchAnew({.wake_after = Duration::zero()}));
+    interest = {.wake_after = Duration::zero()};
+    PORTCAP_TRY(readiness_->WatchAnew(interest));
     (*progress)->readiness_ = std::move(readiness_);
   }
   return progress;
@@ -44,10 +56,11 @@ Result<int> PendingConnection::fd() { return Readiness::FdOf(readiness_); }
 
 Result<Connection, ConnectError> PendingConnection::Await(const Wait& wait) {
   Waiter waiter(wait);
+  Interest interest;
   while (true) {
-    if (std::optional<Connection> connection = PORTCAP_TRY(Poll())) return *std::move(connection);
-    const Interest interest = InterestOf(*task_);
-    if (PORTCAP_TRY(waiter.Sleep(interest.fds, interest.wake_after))) continue;
+    if (std::optional<Connection> connection = PORTCAP_TRY(Poll(interest)))
+      return *std::move(connection);
+    if (PORTCAP_TRY(interest.Sleep(waiter))) continue;
     return Error{
         .code = ErrorCode::kTimedOut,
         .cause = fmt::format("still connecting after a wait of {}", FormatDuration(wait.timeout)),

@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "portcap/consumer/commons.h"
+#include "portcap/consumer/interest.h"
 
 namespace portcap {
 namespace {
@@ -24,24 +25,25 @@ Result<void> CheckBelongs(std::string_view name, const T* object, const ibv_pd& 
 }  // namespace
 
 Result<Queues> Queues::Create(const Environment& environment, const Port& port, ibv_qp_type type,
-                              int depth, const OwnVerbs& own) {
+                              int depth, const OwnVerbs& own, bool completion_channel) {
   if (depth < 1 || depth > kDeepestQueue) {
     return Error{.code = ErrorCode::kInvalidArgument,
                  .cause = fmt::format("a queue depth of {} is out of range", depth),
                  .remedy = fmt::format("ask for 1 to {}", kDeepestQueue)};
   }
+  const Shape shape{type, depth, completion_channel};
   if (own.pd != nullptr || own.cq != nullptr || own.srq != nullptr || own.qp != nullptr) {
-    return Borrow(environment, port, depth, own);
+    return Borrow(environment, port, shape, own);
   }
   Commons& commons = *environment.commons;
-  if (auto shared = commons.FindDomain(environment.provider, port)) {
+  if (auto shared = commons.FindDomain(environment, port)) {
     // An open device can fill up, as siw's does at about 70 QPs, while a new one has room.
-    if (Result<Queues> queues = In(std::move(shared), type, depth, {})) return queues;
+    if (Result<Queues> queues = In(std::move(shared), shape, {})) return queues;
   }
-  return In(PORTCAP_TRY(commons.OpenDomain(environment, port)), type, depth, {});
+  return In(PORTCAP_TRY(commons.OpenDomain(environment, port)), shape, {});
 }
 
-Result<Queues> Queues::Borrow(const Environment& environment, const Port& port, int depth,
+Result<Queues> Queues::Borrow(const Environment& environment, const Port& port, Shape shape,
                               const OwnVerbs& own) {
   ibv_pd* pd = own.qp != nullptr ? own.qp->pd : own.pd;
   if (pd == nullptr || (own.qp != nullptr && own.qp->qp_type != IBV_QPT_RC)) {
@@ -55,7 +57,7 @@ Result<Queues> Queues::Borrow(const Environment& environment, const Port& port, 
   if (own.qp == nullptr) {
     PORTCAP_TRY(CheckBelongs("CQ", own.cq, *pd));
     PORTCAP_TRY(CheckBelongs("SRQ", own.srq, *pd));
-    return In(std::move(domain), IBV_QPT_RC, depth, own);
+    return In(std::move(domain), shape, own);
   }
   Queues queues;
   queues.domain_ = std::move(domain);
@@ -66,13 +68,13 @@ Result<Queues> Queues::Borrow(const Environment& environment, const Port& port, 
   return queues;
 }
 
-Result<Queues> Queues::In(std::shared_ptr<const Domain> domain, ibv_qp_type type, int depth,
-                          const OwnVerbs& own) {
+Result<Queues> Queues::In(std::shared_ptr<const Domain> domain, Shape shape, const OwnVerbs& own) {
+  const auto [type, depth, completion_channel] = shape;
   Queues queues;
   queues.domain_ = std::move(domain);
   ibv_cq* cq = own.cq;
   if (cq == nullptr) {
-    queues.events_ = PORTCAP_TRY(queues.domain_->CreateCompletionChannel());
+    if (completion_channel) queues.events_ = PORTCAP_TRY(queues.domain_->CreateCompletionChannel());
     if (queues.event_fd() >= 0 && fcntl(queues.event_fd(), F_SETFL, O_NONBLOCK) != 0) {
       return SystemError("make a completion channel non-blocking", errno);
     }
@@ -128,8 +130,13 @@ Result<std::optional<ibv_wc>> Queues::Poll() {
   return count > 0 ? std::optional(completion) : std::nullopt;
 }
 
+void Queues::AddTo(Interest& interest) const {
+  interest.Add(event_fd());
+  if (cq_ && !events_) interest.WakeAfter(std::chrono::milliseconds(1));
+}
+
 Result<void> Queues::Arm() {
-  if (!cq_) return {};
+  if (!events_) return {};
   if (armed_) {
     ibv_cq* cq = nullptr;
     void* user = nullptr;

@@ -12,6 +12,8 @@
 
 namespace portcap {
 
+struct Interest;
+
 // A QP with all that it needs: made here, or lent by the caller.
 class Queues {
  public:
@@ -19,7 +21,7 @@ class Queues {
   static constexpr int kSpare = 2;
 
   static Result<Queues> Create(const Environment& environment, const Port& port, ibv_qp_type type,
-                               int depth, const OwnVerbs& own = {});
+                               int depth, const OwnVerbs& own = {}, bool completion_channel = true);
 
   ibv_qp* qp() const { return qp_.get(); }
   const std::shared_ptr<const Domain>& domain() const { return domain_; }
@@ -42,14 +44,20 @@ class Queues {
   // Makes event_fd() unreadable until the next completion.
   Result<void> Arm();
   int event_fd() const { return events_ ? events_->fd : -1; }
+  void AddTo(Interest& interest) const;
 
  private:
   Queues() = default;
 
-  static Result<Queues> Borrow(const Environment& environment, const Port& port, int depth,
+  struct Shape {
+    ibv_qp_type type;
+    int depth;
+    bool completion_channel;
+  };
+
+  static Result<Queues> Borrow(const Environment& environment, const Port& port, Shape shape,
                                const OwnVerbs& own);
-  static Result<Queues> In(std::shared_ptr<const Domain> domain, ibv_qp_type type, int depth,
-                           const OwnVerbs& own);
+  static Result<Queues> In(std::shared_ptr<const Domain> domain, Shape shape, const OwnVerbs& own);
 
   std::shared_ptr<const Domain> domain_;
   Owned<ibv_comp_channel> events_{nullptr, nullptr};

@@ -19,7 +19,8 @@ Result<int> Readiness::FdOf(std::unique_ptr<Readiness>& readiness) {
   return readiness->epoll_.get();
 }
 
-Result<void> Readiness::Watch(const Interest& interest) {
+Result<void> Readiness::Watch(Interest& interest) {
+  PORTCAP_TRY(interest.Seclude());
   if (interest.fds != watched_.fds || interest.generation != watched_.generation) {
     return WatchAnew(interest);
   }
@@ -27,7 +28,8 @@ Result<void> Readiness::Watch(const Interest& interest) {
   return {};
 }
 
-Result<void> Readiness::WatchAnew(const Interest& interest) {
+Result<void> Readiness::WatchAnew(Interest& interest) {
+  PORTCAP_TRY(interest.Seclude());
   for (const int fd : watched_.fds) {
     // One that has been closed is gone already.
     if (std::ranges::count(interest.fds, fd) == 0)

@@ -12,7 +12,7 @@ Request::Request(Request&&) noexcept = default;
 Request& Request::operator=(Request&&) noexcept = default;
 Request::~Request() = default;
 
-const Path& Request::path() const { return session_->path; }
+const Path& Request::path() const { return *session_->path; }
 const Endpoint& Request::peer() const { return session_->peer; }
 
 Result<Connection, ConnectError> Request::Accept(const ConnectionOptions& options) && {
@@ -25,9 +25,9 @@ Result<PendingConnection, ConnectError> Request::StartAccept(const ConnectionOpt
 
 Result<void> Request::Reject(ByteView private_data) && {
   const std::unique_ptr<Session> session = std::move(session_);
-  PORTCAP_TRY(CheckPrivateData(session->path.port, FamilyOf(session->path.source), Message::kReject,
-                               private_data.size()));
-  return session->id.Reject(private_data);
+  PORTCAP_TRY(CheckPrivateData(session->path->port, FamilyOf(session->path->source),
+                               Message::kReject, private_data.size()));
+  return session->mailbox.id().Reject(private_data);
 }
 
 }  // namespace portcap

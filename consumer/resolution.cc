@@ -6,7 +6,6 @@
 #include <random>
 
 #include "portcap/base/text.h"
-#include "portcap/consumer/binding.h"
 #include "portcap/consumer/explain.h"
 
 namespace portcap {
@@ -33,14 +32,16 @@ ConnectError Unanswered(Question question, const Port& port, const Endpoint& pee
   return {error};
 }
 
-Result<std::optional<CmEvent>, ConnectError> TakeAnswer(CmId& id, Question question,
+Result<std::optional<CmEvent>, ConnectError> TakeAnswer(Mailbox& mailbox, Question question,
                                                         const Port& port, const Endpoint& peer,
                                                         const Deadline& deadline) {
+  const bool late = deadline.Passed();
+  if (late) PORTCAP_TRY(mailbox.Fetch());
   std::optional<CmEvent> event;
   do {
-    event = PORTCAP_TRY(TakeEvent(id.channel()));
+    event = mailbox.Take();
   } while (event && event->type == CmEventType::kAddrChange);
-  if (event ? event->type == question.success : !deadline.Passed()) return event;
+  if (event ? event->type == question.success : !late) return event;
 
   // The CM's time limit and ours end together, so it must not matter which is first.
   const bool timed_out = !event || event->status == -ETIMEDOUT;
@@ -50,18 +51,18 @@ Result<std::optional<CmEvent>, ConnectError> TakeAnswer(CmId& id, Question quest
   return error;
 }
 
-Result<bool, ConnectError> Resolution::Advance(const Host& host) {
+Result<bool, ConnectError> Resolution::Advance(const HostWatch& watch) {
   while (step_ != Step::kDone) {
-    if (!PORTCAP_TRY(TakeStep(host))) return false;
+    if (!PORTCAP_TRY(TakeStep(watch))) return false;
   }
   return true;
 }
 
-Result<bool, ConnectError> Resolution::TakeStep(const Host& host) {
+Result<bool, ConnectError> Resolution::TakeStep(const HostWatch& watch) {
   if (step_ == Step::kStart) return AskForAddress();
-  if (step_ == Step::kAddress) return TakeAddress(host);
+  if (step_ == Step::kAddress) return TakeAddress(watch);
   if (step_ == Step::kQueued) return AskForRoute();
-  if (!PORTCAP_TRY(TakeAnswer(id_, kRoute, path_.port, peer_, deadline_))) return false;
+  if (!PORTCAP_TRY(TakeAnswer(mailbox_, kRoute, path_->port, peer_, deadline_))) return false;
   query_.reset();
   step_ = Step::kDone;
   return true;
@@ -74,28 +75,31 @@ Result<bool, ConnectError> Resolution::AskForAddress() {
   if (source_) from = Endpoint{*source_}.ToSockaddr();
   const Deadline slice(
       std::chrono::milliseconds(std::min(deadline_.RemainingMilliseconds(), 1000)));
-  const Result<void> asked = id_.ResolveAddress(from, peer_.ToSockaddr(), slice);
-  if (!asked) return ExplainCommand(asked.error(), path_.port, peer_);
+  const Result<void> asked = mailbox_.id().ResolveAddress(from, peer_.ToSockaddr(), slice);
+  if (!asked) return ExplainCommand(asked.error(), path_->port, peer_);
   step_ = Step::kAddress;
   return true;
 }
 
-Result<bool, ConnectError> Resolution::TakeAddress(const Host& host) {
-  const auto answer = TakeAnswer(id_, kAddress, path_.port, peer_, deadline_);
+Result<bool, ConnectError> Resolution::TakeAddress(const HostWatch& watch) {
+  const auto answer = TakeAnswer(mailbox_, kAddress, path_->port, peer_, deadline_);
   if (!answer) {
     if (answer.error().code != ErrorCode::kTimedOut || deadline_.Passed()) return answer.error();
     return AskForAddress();
   }
   if (!*answer) return false;
   // The route may be multipath, or have changed since we read it.
-  const CmBinding binding = PORTCAP_TRY(id_.QueryBinding());
-  if (!IsOn(path_, binding)) path_ = PORTCAP_TRY(PathOf(host, binding));
+  const auto [binding, initial] = PORTCAP_TRY(mailbox_.id().QueryBindingAndInit());
+  if (!IsOn(*path_, binding)) {
+    path_ = PORTCAP_TRY(environment_.commons->PathsOn(watch.shared_host())->Of(binding));
+  }
+  initial_ = initial;
   step_ = Step::kQueued;
   return true;
 }
 
 Result<bool, ConnectError> Resolution::AskForRoute() {
-  if (path_.port.Has(Cap::kIbSa)) {
+  if (path_->port.Has(Cap::kIbSa)) {
     query_ = environment_.commons->StartPathQuery(environment_.most_path_queries);
     if (!query_ && !deadline_.Passed()) return false;
     if (!query_) {
@@ -106,8 +110,8 @@ Result<bool, ConnectError> Resolution::AskForRoute() {
                    .os_error = ETIMEDOUT};
     }
   }
-  const Result<void> asked = id_.ResolveRoute(deadline_);
-  if (!asked) return ExplainCommand(asked.error(), path_.port, peer_);
+  const Result<void> asked = mailbox_.id().ResolveRoute(deadline_);
+  if (!asked) return ExplainCommand(asked.error(), path_->port, peer_);
   step_ = Step::kRoute;
   return true;
 }
@@ -115,7 +119,7 @@ Result<bool, ConnectError> Resolution::AskForRoute() {
 void Resolution::AddTo(Interest& interest) const {
   interest.WakeAt(deadline_);
   if (step_ != Step::kQueued) {
-    interest.fds.push_back(id_.channel().ready_fd());
+    interest.mailboxes.push_back(&mailbox_);
     return;
   }
   // Those who have waited long look less often, so that a storm costs little.

@@ -4,8 +4,8 @@
 
 #include "portcap/consumer/commons.h"
 #include "portcap/consumer/connection.h"
-#include "portcap/consumer/readiness.h"
-#include "portcap/ucma/cm_id.h"
+#include "portcap/consumer/host_watch.h"
+#include "portcap/consumer/interest.h"
 
 namespace portcap {
 
@@ -13,36 +13,40 @@ namespace portcap {
 // outlive it. The kernel has the last word on the path, which is corrected to match.
 class Resolution {
  public:
-  Resolution(const Environment& environment, CmId& id, Path& path, const Endpoint& peer,
-             const std::optional<Address>& source, const Deadline& deadline)
+  Resolution(const Environment& environment, Mailbox& mailbox, SharedPath& path,
+             const Endpoint& peer, const std::optional<Address>& source, const Deadline& deadline)
       : environment_(environment),
-        id_(id),
+        mailbox_(mailbox),
         path_(path),
         peer_(peer),
         source_(source),
         deadline_(deadline) {}
 
   // True once the route is resolved. Fails when the deadline has passed.
-  Result<bool, ConnectError> Advance(const Host& host);
+  Result<bool, ConnectError> Advance(const HostWatch& watch);
   void AddTo(Interest& interest) const;
+
+  // How to bring a QP to INIT, if that was learnt on the way.
+  const std::optional<ib_uverbs_qp_attr>& initial() const { return initial_; }
 
  private:
   enum class Step { kStart, kAddress, kQueued, kRoute, kDone };
 
   // Each gives whether it got anywhere.
-  Result<bool, ConnectError> TakeStep(const Host& host);
+  Result<bool, ConnectError> TakeStep(const HostWatch& watch);
   Result<bool, ConnectError> AskForAddress();
-  Result<bool, ConnectError> TakeAddress(const Host& host);
+  Result<bool, ConnectError> TakeAddress(const HostWatch& watch);
   Result<bool, ConnectError> AskForRoute();
 
   const Environment& environment_;
-  CmId& id_;
-  Path& path_;
+  Mailbox& mailbox_;
+  SharedPath& path_;
   const Endpoint& peer_;
   std::optional<Address> source_;
   const Deadline& deadline_;
   Step step_ = Step::kStart;
   Commons::PathQuery query_;
+  std::optional<ib_uverbs_qp_attr> initial_;
 };
 
 // One question to the CM, and the events that may answer it.
@@ -51,8 +55,9 @@ struct Question {
   CmEventType silence;  // By which the CM would say that no answer came.
 };
 
-// The event that answers it, if that has come. Any other is a failure, and so is the deadline.
-Result<std::optional<CmEvent>, ConnectError> TakeAnswer(CmId& id, Question question,
+// The event that answers it, if that has been fetched. Any other is a failure, and so is the
+// deadline.
+Result<std::optional<CmEvent>, ConnectError> TakeAnswer(Mailbox& mailbox, Question question,
                                                         const Port& port, const Endpoint& peer,
                                                         const Deadline& deadline);
 

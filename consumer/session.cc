@@ -9,7 +9,7 @@ namespace portcap {
 Result<void> Session::Establish(Duration first_request_delay) {
   established_ = true;
   // A hold ends in our own waits, which a caller with a CQ of its own need never enter.
-  if (path.port.Has(Cap::kIwCm) && !dial && transfers->queues().cq_is_ours()) {
+  if (path->port.Has(Cap::kIwCm) && !dial && transfers->queues().cq_is_ours()) {
     hold_.emplace(first_request_delay, *environment.clock);
     return {};
   }
@@ -26,8 +26,8 @@ Result<void> Session::CheckEstablished() const {
 Result<void> Session::ShutDown() {
   if (std::exchange(shut_down_, true)) return {};
   // On iWARP the CM closes the QP itself, after what is queued has gone out.
-  if (path.port.Has(Cap::kIbCm)) PORTCAP_TRY(transfers->queues().Stop());
-  return id.Disconnect();
+  if (path->port.Has(Cap::kIbCm)) PORTCAP_TRY(transfers->queues().Stop());
+  return mailbox.id().Disconnect();
 }
 
 void Session::End(const Error& cause) {
@@ -53,14 +53,14 @@ Result<void> Session::Post(ibv_wr_opcode opcode, Slice local, RemoteAddress remo
 
 Result<void> Session::Blame(Result<void> result) {
   if (result || !established_ || result.error().code != ErrorCode::kSystem) return result;
-  HandleEvents();
+  std::ignore = HandleEvents();
   PORTCAP_TRY(CheckOpen());
   return result;
 }
 
 void Session::EndIfFailed(const Result<void>& result) {
   if (result) return;
-  HandleEvents();
+  std::ignore = HandleEvents();
   FollowHost();
   End(result.error());
 }
@@ -69,7 +69,7 @@ Result<void> Session::StartProbe() {
   PORTCAP_TRY(CheckEstablished());
   PORTCAP_TRY(CheckOpen());
   // On iWARP a write completes once TCP has taken it, which proves nothing.
-  const bool by_read = path.port.Has(Cap::kIwCm);
+  const bool by_read = path->port.Has(Cap::kIwCm);
   if (!transfers->queues().cq_is_ours() || (by_read && read_depths.outgoing == 0)) {
     return Error{.code = ErrorCode::kUnsupported,
                  .cause = "a probe needs the library's own CQ, and on iWARP a read depth",
@@ -106,8 +106,8 @@ void Session::OnFailure(const ibv_wc& completion) {
   if (end_) return;
   Error cause = ExplainCompletion(completion, peer);
   if (completion.status == IBV_WC_WR_FLUSH_ERR) {
-    HandleEvents();
-    cause = ExplainEvent({.type = CmEventType::kDisconnected}, path.port, peer);
+    std::ignore = HandleEvents();
+    cause = ExplainEvent({.type = CmEventType::kDisconnected}, path->port, peer);
   } else if (transfers->IsOwn(completion)) {
     cause.cause =
         fmt::format("a probe of {} failed: {} (status {})", peer.ToString(),
@@ -145,7 +145,7 @@ void Session::Release() {
 // An iWARP device sends nothing for the side that accepted until a first frame has come. A caller
 // who waits without having sent one must be expecting the peer to speak first.
 void Session::InvitePeer() {
-  if (end_ || shut_down_ || transfers->has_sent() || !dial || !path.port.Has(Cap::kIwCm)) return;
+  if (end_ || shut_down_ || transfers->has_sent() || !dial || !path->port.Has(Cap::kIwCm)) return;
   if (transfers->queues().cq_is_ours()) EndIfFailed(transfers->PostOwn(IBV_WR_RDMA_WRITE));
 }
 
@@ -154,33 +154,46 @@ void Session::Arm() {
   if (!end_) EndIfFailed(transfers->queues().Arm());
 }
 
-const Interest& Session::interest(bool completions) {
-  interest_.fds = {id.channel().ready_fd(), completions ? transfers->queues().event_fd() : -1};
-  interest_.wake_after = kForever;
-  interest_.generation = 0;
+Interest& Session::interest(bool completions) {
+  interest_.Clear();
+  interest_.mailboxes.push_back(&mailbox);
+  if (completions) transfers->queues().AddTo(interest_);
   watch.AddTo(interest_);
   if (hold_) interest_.WakeAt(*hold_);
   return interest_;
 }
 
-void Session::HandleEvents() {
+Result<void> Session::HandleEvents() {
   if (watch.needs_refresh()) FollowHost();
-  while (!end_) {
-    const Result<std::optional<CmEvent>> event = TakeEvent(id.channel());
-    if (event && !*event) break;
-    if (event && IsAdvisory(**event)) continue;
-    FollowHost();  // A local loss comes to the CM as a plain disconnect, if at all.
-    End(event ? ExplainEvent(**event, path.port, peer) : event.error());
+  HandleMail();
+  if (end_) return {};
+  PORTCAP_TRY(mailbox.Attend());
+  const Result<bool> fetched = mailbox.Fetch();
+  HandleMail();
+  if (!fetched) {
+    FollowHost();
+    End(fetched.error());
   }
   if (hold_ && hold_->Passed()) Release();
+  return {};
 }
 
-void Session::HandleEventsAtTimes() {
+void Session::HandleMail() {
+  while (!end_) {
+    const std::optional<CmEvent> event = mailbox.Take();
+    if (!event) return;
+    if (IsAdvisory(*event)) continue;
+    FollowHost();  // A local loss comes to the CM as a plain disconnect, if at all.
+    End(ExplainEvent(*event, path->port, peer));
+  }
+}
+
+Result<void> Session::HandleEventsAtTimes() {
   InvitePeer();
   const TimePoint now = environment.clock->Now();
-  if (now - handled_at_ < std::chrono::milliseconds(1)) return;
+  if (now - handled_at_ < std::chrono::milliseconds(10)) return {};
   handled_at_ = now;
-  HandleEvents();
+  return HandleEvents();
 }
 
 void Session::FollowHost() {
@@ -188,7 +201,7 @@ void Session::FollowHost() {
   const std::optional<Error> loss = watch.Follow(path);
   if (!loss) return;
   // No goodbye could leave, and trying to send one stops rxe's connection manager for good.
-  if (path.port.Has(Cap::kIbCm)) shut_down_ = true;
+  if (path->port.Has(Cap::kIbCm)) shut_down_ = true;
   End(*loss);
 }
 

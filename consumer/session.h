@@ -4,11 +4,9 @@
 #include <optional>
 #include <vector>
 
-#include "portcap/base/waiter.h"
 #include "portcap/consumer/connection.h"
 #include "portcap/consumer/host_watch.h"
 #include "portcap/consumer/transfers.h"
-#include "portcap/ucma/cm_id.h"
 
 namespace portcap {
 
@@ -18,8 +16,8 @@ struct Dial;
 struct SessionParts {
   Environment environment;
   HostWatch watch;
-  CmId id;
-  Path path;
+  Mailbox mailbox;
+  SharedPath path;
   Endpoint peer;
   std::shared_ptr<const Dial> dial;  // Null on the side that accepts.
   ReadDepths read_depths;
@@ -60,12 +58,14 @@ class Session : public SessionParts {
 
   // Before sleeping on an interest with completions.
   void Arm();
-  const Interest& interest(bool completions);
+  Interest& interest(bool completions);
 
-  void HandleEvents();
-  void HandleEventsAtTimes();  // For a caller that spins.
+  // These fail only if the events cannot be looked for from this thread, which ends nothing.
+  Result<void> HandleEvents();
+  Result<void> HandleEventsAtTimes();  // For a caller that spins.
 
  private:
+  void HandleMail();
   void FollowHost();
   void EndIfFailed(const Result<void>& result);
   bool SetCompletionAside();

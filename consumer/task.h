@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "portcap/consumer/connection.h"
-#include "portcap/consumer/readiness.h"
+#include "portcap/consumer/interest.h"
 
 namespace portcap {
 

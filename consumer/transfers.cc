@@ -15,14 +15,17 @@ Result<void> Posted(int os_error) {
   return error;
 }
 
-Result<void> Transfers::Tags::CheckRoom() const {
-  return Posted(count_ < ring_.size() ? 0 : ENOMEM);
+Result<void> Transfers::Tags::CheckRoom() const { return Posted(count_ < depth_ ? 0 : ENOMEM); }
+
+void Transfers::Tags::Push(std::uint64_t tag) {
+  ring_.resize(depth_);
+  ring_[Wrap(first_ + count_++)] = tag;
 }
 
 std::optional<std::uint64_t> Transfers::Tags::Pop() {
   if (count_ == 0) return std::nullopt;
   --count_;
-  return ring_[std::exchange(first_, (first_ + 1) % ring_.size())];
+  return ring_[std::exchange(first_, Wrap(first_ + 1))];
 }
 
 Transfers::Transfers(Queues queues, const Port& port, int depth)

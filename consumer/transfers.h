@@ -38,17 +38,20 @@ class Transfers {
   std::optional<ibv_wc> WriteOff();
 
  private:
-  // The tags of one queue, which completes in order. It never allocates.
+  // The tags of one queue, which completes in order. Only the first allocates.
   class Tags {
    public:
-    explicit Tags(int depth) : ring_(static_cast<std::size_t>(depth)) {}
+    explicit Tags(int depth) : depth_(static_cast<std::size_t>(depth)) {}
 
     Result<void> CheckRoom() const;
-    void Push(std::uint64_t tag) { ring_[(first_ + count_++) % ring_.size()] = tag; }
+    void Push(std::uint64_t tag);
     std::optional<std::uint64_t> Pop();
     bool PopIf(std::uint64_t tag) { return count_ > 0 && ring_[first_] == tag && Pop(); }
 
    private:
+    std::size_t Wrap(std::size_t place) const { return place < depth_ ? place : place - depth_; }
+
+    std::size_t depth_;
     std::vector<std::uint64_t> ring_;
     std::size_t first_ = 0;
     std::size_t count_ = 0;

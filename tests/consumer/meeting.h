@@ -32,7 +32,7 @@ std::string Carry(Connection& from, Connection& to, const std::string& text = "h
 // Makes each call that connecting and accepting make through the environments fail in turn, on each
 // side. `server` is to listen at `address`. Whatever was made must have gone by the time that
 // `all_gone` is true. Gives how many calls there were.
-int FailEachStep(const Environment& client, const Environment& server, const std::string& address,
+int FailEachStep(Environment client, Environment server, const std::string& address,
                  const std::function<bool()>& all_gone);
 
 // Disconnects, destroys and fails the two ends of connections from two threads at once.

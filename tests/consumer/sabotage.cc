@@ -147,8 +147,9 @@ void Leave(std::optional<Connection>& end, int way) {
 
 }  // namespace
 
-int FailEachStep(const Environment& client, const Environment& server, const std::string& address,
+int FailEachStep(Environment client, Environment server, const std::string& address,
                  const std::function<bool()>& all_gone) {
+  client.linger = server.linger = {};
   int steps = 0;
   for (const bool on_client : {true, false}) {
     const Environment failing = Failing(on_client ? client : server);

@@ -1,0 +1,79 @@
+#include <list>
+
+#include "portcap/consumer/connect.h"
+#include "portcap/consumer/dialer.h"
+
+namespace portcap {
+namespace {
+
+// Enough to hide the round trips, and well within a listener's backlog and QP1's receive queue.
+constexpr std::size_t kMostAtOnce = 64;
+
+class Batch {
+ public:
+  Batch(std::span<const std::string> peers, const ConnectOptions& options,
+        const Environment& environment)
+      : peers_(peers), options_(options), environment_(environment), results_(peers.size()) {}
+
+  std::vector<Result<Connection, ConnectError>> Run() && {
+    const Result<void> ran = Drive();
+    std::vector<Result<Connection, ConnectError>> all;
+    all.reserve(results_.size());
+    for (auto& result : results_) all.push_back(result ? *std::move(result) : ran.error());
+    return all;
+  }
+
+ private:
+  struct Attempt {
+    std::size_t index;
+    std::unique_ptr<Task> task;
+  };
+
+  // Fails only if nothing more can be waited for.
+  Result<void> Drive() {
+    const Wait wait{kForever, options_.stop};
+    Waiter waiter(wait);
+    HostWatch watch = PORTCAP_TRY(HostWatch::Start(environment_.host));
+    Interest interest;
+    for (std::size_t next = 0; next < peers_.size() || !attempts_.empty();) {
+      if (watch.needs_refresh()) watch.Refresh();
+      for (; next < peers_.size() && attempts_.size() < kMostAtOnce; ++next) {
+        attempts_.push_back({next, DialOnce(DialOf(peers_[next], options_, environment_), watch)});
+      }
+      interest.Clear();
+      const bool made_room = attempts_.remove_if([&](Attempt& each) { return Ends(each); }) > 0;
+      for (const Attempt& attempt : attempts_) attempt.task->AddTo(interest);
+      const bool busy = PORTCAP_TRY(Mailbox::Fetch(interest.mailboxes)) || made_room;
+      if (options_.stop.stop_requested()) PORTCAP_TRY(waiter.Sleep({}));
+      if (!busy) PORTCAP_TRY(interest.Sleep(waiter));
+    }
+    return {};
+  }
+
+  bool Ends(Attempt& attempt) {
+    Task::Progress progress = attempt.task->Advance();
+    if (progress && !*progress) return false;
+    if (progress) {
+      results_[attempt.index].emplace(**std::move(progress));
+    } else {
+      results_[attempt.index].emplace(progress.error());
+    }
+    return true;
+  }
+
+  const std::span<const std::string> peers_;
+  const ConnectOptions& options_;
+  const Environment& environment_;
+  std::vector<std::optional<Result<Connection, ConnectError>>> results_;
+  std::list<Attempt> attempts_;
+};
+
+}  // namespace
+
+std::vector<Result<Connection, ConnectError>> ConnectEach(std::span<const std::string> peers,
+                                                          const ConnectOptions& options,
+                                                          const Environment& environment) {
+  return Batch(peers, options, environment).Run();
+}
+
+}  // namespace portcap

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "portcap/consumer/environment.h"
+#include "portcap/ucma/cm_id.h"
+
+// Ids share channels, which spares a descriptor each and lets one call fetch events for many. Each
+// channel has one reader, so none can take an event while another sleeps for it: an id moves to the
+// channel of whichever thread waits for it, or to one of its own for an event loop.
+namespace portcap {
+
+// A channel, and the events from it that have not been asked for yet.
+class Mailroom;
+Result<std::shared_ptr<Mailroom>> OpenMailroom(std::shared_ptr<ChannelSource> source, bool shared);
+
+// An id and its events. It must not outlive its environment. For one thread at a time.
+class Mailbox {
+ public:
+  static Result<Mailbox> Create(const Environment& environment, PortSpace space = PortSpace::kTcp);
+
+  // Takes an id off the channel that it was made on.
+  static Result<Mailbox> Adopt(const Environment& environment, CmId id);
+
+  Mailbox(Mailbox&&) noexcept = default;
+  ~Mailbox();
+
+  CmId& id() { return id_; }
+
+  // From what has been fetched. These make no system call.
+  bool has_mail() const;
+  std::optional<CmEvent> Take();
+
+  // Makes the calling thread its reader, unless it has a channel to itself.
+  Result<void> Attend();
+
+  // Gives it a channel to itself, for good. Only then does it get a multicast group's events, which
+  // do not name the id.
+  Result<void> Seclude();
+
+  // After either: readable when there may be something to fetch. Check has_mail() before a sleep.
+  int ready_fd() const { return id_.channel().ready_fd(); }
+
+  // Attends them all, and reads each channel once. True if any of them has mail.
+  static Result<bool> Fetch(std::span<Mailbox* const> boxes);
+  Result<bool> Fetch() { return Fetch(std::array{this}); }
+
+ private:
+  Mailbox(const Environment& environment, std::shared_ptr<Mailroom> room, CmId id);
+
+  Result<void> MoveTo(std::shared_ptr<Mailroom> room);
+
+  Commons* commons_;
+  std::shared_ptr<Mailroom> room_;  // Null once moved from.
+  CmId id_;
+};
+
+}  // namespace portcap
