@@ -103,10 +103,15 @@ std::uint64_t Slice::address() const {
   return reinterpret_cast<std::uintptr_t>(buffer_->memory.data()) + offset_;
 }
 
+bool Slice::IsWithinBuffer() const {
+  const std::size_t size = buffer_ != nullptr ? buffer_->memory.size() : 0;
+  return size > 0 && offset_ <= size && length_ <= size - offset_;
+}
+
 Result<const ibv_mr*> Slice::Register(const std::shared_ptr<const Domain>& domain,
                                       int access) const {
-  const std::size_t size = buffer_ != nullptr ? buffer_->memory.size() : 0;
-  if (size == 0 || offset_ > size || length_ > size - offset_) {
+  if (!IsWithinBuffer()) {
+    const std::size_t size = buffer_ != nullptr ? buffer_->memory.size() : 0;
     return Misused(
         fmt::format("{} bytes at offset {} are not within a buffer of {}", length_, offset_, size),
         "take a smaller slice, or a larger buffer");
@@ -134,6 +139,14 @@ Result<ibv_sge> Slice::Local(const std::shared_ptr<const Domain>& domain, int ac
   }
   const ibv_mr* region = PORTCAP_TRY(Register(domain, access));
   return ibv_sge{address(), static_cast<std::uint32_t>(length_), region->lkey};
+}
+
+ibv_sge Slice::FindLocal(const Domain& domain, int access) const {
+  const ibv_mr* region = IsWithinBuffer() && length_ <= kLongestRequest
+                             ? buffer_->Find(domain, buffer_->flags | access)
+                             : nullptr;
+  if (region == nullptr) return {};
+  return {address(), static_cast<std::uint32_t>(length_), region->lkey};
 }
 
 Result<RemoteAddress> Slice::Remote(const std::shared_ptr<const Domain>& domain) const {

@@ -72,9 +72,12 @@ class Slice {
 
   // With a registration in that domain that has at least these ibv_access_flags.
   Result<ibv_sge> Local(const std::shared_ptr<const Domain>& domain, int access) const;
+  // The same at no cost, if there is nothing to register or refuse. Otherwise its length is zero.
+  ibv_sge FindLocal(const Domain& domain, int access) const;
   Result<RemoteAddress> Remote(const std::shared_ptr<const Domain>& domain) const;
 
   Result<const ibv_mr*> Register(const std::shared_ptr<const Domain>& domain, int access) const;
+  bool IsWithinBuffer() const;
   std::uint64_t address() const;
 
   Buffer::State* buffer_ = nullptr;

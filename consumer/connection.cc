@@ -51,8 +51,7 @@ ByteView Connection::private_data() const { return session_->private_data; }
 ibv_qp* Connection::qp() const { return session_->transfers->queues().qp(); }
 
 Result<void> Connection::PostReceive(Slice into, std::uint64_t tag) {
-  PORTCAP_TRY(session_->CheckOpen());
-  return session_->Blame(session_->transfers->Receive(into, tag));
+  return session_->Receive(into, tag);
 }
 
 Result<void> Connection::PostSend(Slice from, std::uint64_t tag) {
@@ -85,7 +84,7 @@ Result<ibv_wc, TransferError> Connection::AwaitCompletion(const Wait& wait) {
 
 Result<std::optional<ibv_wc>, TransferError> Connection::PollCompletion() {
   Session& session = *session_;
-  PORTCAP_TRY(session.CheckEstablished());
+  if (!session.established()) return session.CheckEstablished().error();
   if (!session.HasOutcome()) {
     if (readiness_) {
       session.Arm();
@@ -98,7 +97,8 @@ Result<std::optional<ibv_wc>, TransferError> Connection::PollCompletion() {
       return std::nullopt;
     }
   }
-  return PORTCAP_TRY(session.TakeOutcome());
+  if (const ibv_wc* success = session.TakeSuccess()) return *success;
+  return session.TakeOutcome().error();
 }
 
 Result<int> Connection::fd() { return Readiness::FdOf(readiness_); }

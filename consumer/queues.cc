@@ -123,10 +123,12 @@ Result<Ece> Queues::AgreeEce(const Ece& peer) {
   return Ece{vendor, ece.options};
 }
 
+Error Queues::PollFailure() { return SystemError("poll the completion queue", EIO); }
+
 Result<std::optional<ibv_wc>> Queues::Poll() {
   ibv_wc completion{};
-  const int count = cq_ ? ibv_poll_cq(cq_.get(), 1, &completion) : 0;
-  if (count < 0) return SystemError("poll the completion queue", EIO);
+  const int count = Poll(completion);
+  if (count < 0) return PollFailure();
   return count > 0 ? std::optional(completion) : std::nullopt;
 }
 

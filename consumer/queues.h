@@ -41,6 +41,10 @@ class Queues {
   bool cq_is_ours() const { return cq_ != nullptr; }
   Result<std::optional<ibv_wc>> Poll();
 
+  // The same as ibv_poll_cq gives it, for where each nanosecond counts.
+  int Poll(ibv_wc& completion) { return cq_ ? ibv_poll_cq(cq_.get(), 1, &completion) : 0; }
+  static Error PollFailure();
+
   // Makes event_fd() unreadable until the next completion.
   Result<void> Arm();
   int event_fd() const { return events_ ? events_->fd : -1; }

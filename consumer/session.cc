@@ -39,23 +39,31 @@ void Session::End(const Error& cause) {
   std::ignore = transfers->queues().Stop();
 }
 
+template <typename Verb>
+Result<void> Session::Blame(Verb verb) {
+  Result<void> result = verb();
+  if (!result && established_ && result.error().code == ErrorCode::kSystem) [[unlikely]] {
+    std::ignore = HandleEvents();
+    if (end_) result = *end_;
+  }
+  return result;
+}
+
 Result<void> Session::Post(ibv_wr_opcode opcode, Slice local, RemoteAddress remote,
                            std::uint64_t tag) {
   if (hold_ && hold_->Passed()) Release();
-  PORTCAP_TRY(CheckOpen());
+  if (end_) return *end_;
   if (opcode == IBV_WR_RDMA_READ && read_depths.outgoing == 0) {
     return Error{.code = ErrorCode::kUnsupported,
                  .cause = fmt::format("the connection to {} allows no RDMA READ", peer.ToString()),
                  .remedy = "give this side an outgoing read depth, and the peer an incoming one"};
   }
-  return Blame(transfers->Post(opcode, local, remote, tag));
+  return Blame([&] { return transfers->Post(opcode, local, remote, tag); });
 }
 
-Result<void> Session::Blame(Result<void> result) {
-  if (result || !established_ || result.error().code != ErrorCode::kSystem) return result;
-  std::ignore = HandleEvents();
-  PORTCAP_TRY(CheckOpen());
-  return result;
+Result<void> Session::Receive(Slice into, std::uint64_t tag) {
+  if (end_) return *end_;
+  return Blame([&] { return transfers->Receive(into, tag); });
 }
 
 void Session::EndIfFailed(const Result<void>& result) {
@@ -76,7 +84,8 @@ Result<void> Session::StartProbe() {
                  .remedy = "send a message that the peer answers"};
   }
   if (probing_ && !ProbeIsOver()) return {};
-  PORTCAP_TRY(Blame(transfers->PostOwn(by_read ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE)));
+  PORTCAP_TRY(
+      Blame([&] { return transfers->PostOwn(by_read ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE); }));
   probing_ = true;
   return {};
 }
@@ -89,10 +98,14 @@ bool Session::ProbeIsOver() {
 
 // False if the CQ is empty.
 bool Session::SetCompletionAside() {
-  const Result<std::optional<ibv_wc>> polled = transfers->Poll();
-  if (!polled) EndIfFailed(polled.error());
-  if (!polled || !*polled) return false;
-  const ibv_wc& completion = **polled;
+  ibv_wc completion;
+  const int count = transfers->Poll(completion);
+  if (count < 0) EndIfFailed(Queues::PollFailure());
+  if (count <= 0) return false;
+  if (next_ == aside_.size()) {
+    aside_.clear();
+    next_ = 0;
+  }
   if (!transfers->IsOwn(completion)) aside_.push_back(completion);
   if (completion.status != IBV_WC_SUCCESS) {
     OnFailure(completion);
@@ -127,10 +140,6 @@ bool Session::HasOutcome() {
 Result<ibv_wc, TransferError> Session::TakeOutcome() {
   const std::optional<ibv_wc> completion =
       next_ < aside_.size() ? aside_[next_++] : transfers->WriteOff();
-  if (next_ == aside_.size()) {
-    aside_.clear();
-    next_ = 0;
-  }
   if (!completion) return *end_;
   if (completion->status == IBV_WC_SUCCESS) return *completion;
   const bool flushed = completion->status == IBV_WC_WR_FLUSH_ERR;

@@ -32,6 +32,7 @@ class Session : public SessionParts {
   explicit Session(SessionParts parts) : SessionParts(std::move(parts)) {}
 
   Result<void> Establish(Duration first_request_delay);
+  bool established() const { return established_; }
   Result<void> CheckEstablished() const;
 
   bool ended() const { return end_.has_value(); }
@@ -44,9 +45,7 @@ class Session : public SessionParts {
   void End(const Error& cause);
 
   Result<void> Post(ibv_wr_opcode opcode, Slice local, RemoteAddress remote, std::uint64_t tag);
-
-  // A verb may fail only because the connection has ended, and then the cause of that says more.
-  Result<void> Blame(Result<void> result);
+  Result<void> Receive(Slice into, std::uint64_t tag);
 
   Result<void> StartProbe();
   bool ProbeIsOver();
@@ -55,6 +54,13 @@ class Session : public SessionParts {
   // something has gone wrong.
   bool HasOutcome();
   Result<ibv_wc, TransferError> TakeOutcome();
+
+  // Takes the outcome only if it is a success, which then lasts until the next call. Otherwise
+  // null.
+  const ibv_wc* TakeSuccess() {
+    return next_ < aside_.size() && aside_[next_].status == IBV_WC_SUCCESS ? &aside_[next_++]
+                                                                           : nullptr;
+  }
 
   // Before sleeping on an interest with completions.
   void Arm();
@@ -65,6 +71,10 @@ class Session : public SessionParts {
   Result<void> HandleEventsAtTimes();  // For a caller that spins.
 
  private:
+  // A verb may fail only because the connection has ended, and then the cause of that says more.
+  template <typename Verb>
+  Result<void> Blame(Verb verb);
+
   void HandleMail();
   void FollowHost();
   void EndIfFailed(const Result<void>& result);

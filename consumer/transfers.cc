@@ -15,10 +15,9 @@ Result<void> Posted(int os_error) {
   return error;
 }
 
-Result<void> Transfers::Tags::CheckRoom() const { return Posted(count_ < depth_ ? 0 : ENOMEM); }
-
-void Transfers::Tags::Push(std::uint64_t tag) {
-  ring_.resize(depth_);
+inline void Transfers::Tags::Push(std::uint64_t tag) {
+  if (ring_.empty()) [[unlikely]]
+    ring_.resize(depth_);
   ring_[Wrap(first_ + count_++)] = tag;
 }
 
@@ -46,70 +45,73 @@ Result<void> Transfers::Receive(Slice into, std::uint64_t tag) {
                  .cause = "this connection receives through an SRQ",
                  .remedy = "post to that, with ibv_post_srq_recv"};
   }
-  PORTCAP_TRY(receives_.CheckRoom());
-  ibv_sge local = PORTCAP_TRY(into.Local(queues_.domain(), IBV_ACCESS_LOCAL_WRITE));
+  if (receives_.full()) return Posted(ENOMEM);
+  ibv_sge local = into.FindLocal(*queues_.domain(), IBV_ACCESS_LOCAL_WRITE);
+  if (local.length == 0) local = PORTCAP_TRY(into.Local(queues_.domain(), IBV_ACCESS_LOCAL_WRITE));
   ibv_recv_wr request{
       .wr_id = tag, .sg_list = &local, .num_sge = local.length > 0 || names_empty_sinks_ ? 1 : 0};
   ibv_recv_wr* refused = nullptr;
-  PORTCAP_TRY(Posted(ibv_post_recv(queues_.qp(), &request, &refused)));
+  if (const int os_error = ibv_post_recv(queues_.qp(), &request, &refused)) return Posted(os_error);
   if (queues_.cq_is_ours()) receives_.Push(tag);
   return {};
 }
 
 Result<void> Transfers::Post(ibv_wr_opcode opcode, Slice local, RemoteAddress remote,
                              std::uint64_t tag) {
-  PORTCAP_TRY(sends_.CheckRoom());
+  if (sends_.full()) return Posted(ENOMEM);
   const int access = opcode == IBV_WR_RDMA_READ ? read_sink_access_ : 0;
-  PORTCAP_TRY(Submit({opcode, PORTCAP_TRY(local.Local(queues_.domain(), access)), remote, tag}));
+  ibv_sge entry = local.FindLocal(*queues_.domain(), access);
+  if (entry.length == 0) entry = PORTCAP_TRY(local.Local(queues_.domain(), access));
+  if (const int os_error = Submit({opcode, entry, remote, tag})) return Posted(os_error);
   if (queues_.cq_is_ours()) sends_.Push(tag);
   return {};
 }
 
 Result<void> Transfers::PostOwn(ibv_wr_opcode opcode) {
   // No key is checked for an empty request, but some iWARP devices refuse a key of zero.
-  PORTCAP_TRY(Submit({opcode, {.lkey = 1}, {.key = 1}, own_tag()}));
+  PORTCAP_TRY(Posted(Submit({opcode, {.lkey = 1}, {.key = 1}, own_tag()})));
   ++own_in_flight_;
   return {};
 }
 
-Result<void> Transfers::Submit(Request request) {
+int Transfers::Submit(const Request& request) {
   if (holding_) {
     held_.push_back(request);
-    return {};
+    return 0;
   }
+  ibv_sge local = request.local;
   const bool names_sink = request.opcode == IBV_WR_RDMA_READ && names_empty_sinks_;
   ibv_send_wr work{
       .wr_id = request.tag,
-      .sg_list = &request.local,
+      .sg_list = &local,
       .num_sge = request.local.length > 0 || names_sink ? 1 : 0,
       .opcode = request.opcode,
       .send_flags = IBV_SEND_SIGNALED,
       .wr = {.rdma = {.remote_addr = request.remote.address, .rkey = request.remote.key}}};
   ibv_send_wr* refused = nullptr;
-  PORTCAP_TRY(Posted(ibv_post_send(queues_.qp(), &work, &refused)));
-  has_sent_ = true;
-  return {};
+  const int os_error = ibv_post_send(queues_.qp(), &work, &refused);
+  if (os_error == 0) has_sent_ = true;
+  return os_error;
 }
 
 Result<void> Transfers::Release() {
   holding_ = false;
-  for (const Request& request : std::exchange(held_, {})) PORTCAP_TRY(Submit(request));
+  for (const Request& request : std::exchange(held_, {})) PORTCAP_TRY(Posted(Submit(request)));
   return {};
 }
 
-Result<std::optional<ibv_wc>> Transfers::Poll() {
-  if (written_off_) return std::nullopt;
-  const std::optional<ibv_wc> completion = PORTCAP_TRY(queues_.Poll());
-  if (!completion) return completion;
+int Transfers::Poll(ibv_wc& completion) {
+  const int count = written_off_ ? 0 : queues_.Poll(completion);
+  if (count <= 0) return count;
   // A tag that is not next is that of a request posted through the ibv_qp.
-  if (IsOwn(*completion)) {
+  if (IsOwn(completion)) {
     --own_in_flight_;
-  } else if (completion->status == IBV_WC_SUCCESS) {
-    ((completion->opcode & IBV_WC_RECV) != 0 ? receives_ : sends_).PopIf(completion->wr_id);
-  } else if (!sends_.PopIf(completion->wr_id)) {  // A failure has no opcode.
-    receives_.PopIf(completion->wr_id);
+  } else if (completion.status == IBV_WC_SUCCESS) {
+    ((completion.opcode & IBV_WC_RECV) != 0 ? receives_ : sends_).PopIf(completion.wr_id);
+  } else if (!sends_.PopIf(completion.wr_id)) {  // A failure has no opcode.
+    receives_.PopIf(completion.wr_id);
   }
-  return completion;
+  return count;
 }
 
 std::optional<ibv_wc> Transfers::WriteOff() {

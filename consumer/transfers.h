@@ -31,7 +31,8 @@ class Transfers {
   Result<void> Release();
   bool has_sent() const { return has_sent_; }
 
-  Result<std::optional<ibv_wc>> Poll();
+  // As ibv_poll_cq.
+  int Poll(ibv_wc& completion);
 
   // Makes up the flush of one request in flight. Only for a QP that has been stopped: from then on
   // Poll gives nothing, so that no request is reported twice.
@@ -43,7 +44,7 @@ class Transfers {
    public:
     explicit Tags(int depth) : depth_(static_cast<std::size_t>(depth)) {}
 
-    Result<void> CheckRoom() const;
+    bool full() const { return count_ == depth_; }
     void Push(std::uint64_t tag);
     std::optional<std::uint64_t> Pop();
     bool PopIf(std::uint64_t tag) { return count_ > 0 && ring_[first_] == tag && Pop(); }
@@ -67,7 +68,8 @@ class Transfers {
   // An address inside the QP, which no object of the caller's has.
   std::uint64_t own_tag() const { return reinterpret_cast<std::uintptr_t>(queues_.qp()) + 1; }
 
-  Result<void> Submit(Request request);
+  // Gives what ibv_post_send does.
+  int Submit(const Request& request);
 
   Queues queues_;
   int read_sink_access_;
