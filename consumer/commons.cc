@@ -56,6 +56,7 @@ struct Commons::Store {
   std::mutex mutex;
   std::shared_ptr<Paths> paths;  // Guarded by mutex.
 
+  Crew crew;
   Keeper keeper;
 };
 
@@ -117,5 +118,7 @@ std::shared_ptr<Paths> Commons::PathsOn(const std::shared_ptr<const Host>& host)
   if (!kept.paths || &kept.paths->host() != host.get()) kept.paths = std::make_shared<Paths>(host);
   return kept.paths;
 }
+
+Crew& Commons::crew() { return store().crew; }
 
 }  // namespace portcap

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 
+#include "portcap/consumer/crew.h"
 #include "portcap/consumer/environment.h"
 #include "portcap/consumer/mailbox.h"
 #include "portcap/consumer/paths.h"
@@ -40,6 +41,8 @@ class Commons {
 
   // Only the latest host's are kept.
   std::shared_ptr<Paths> PathsOn(const std::shared_ptr<const Host>& host);
+
+  Crew& crew();
 
  private:
   struct Store;

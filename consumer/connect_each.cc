@@ -37,15 +37,19 @@ class Batch {
     Interest interest;
     for (std::size_t next = 0; next < peers_.size() || !attempts_.empty();) {
       if (watch.needs_refresh()) watch.Refresh();
-      for (; next < peers_.size() && attempts_.size() < kMostAtOnce; ++next) {
+      // In waves, so that their events come together and are fetched together.
+      const bool has_room = attempts_.size() <= kMostAtOnce / 2;
+      for (; has_room && next < peers_.size() && attempts_.size() < kMostAtOnce; ++next) {
         attempts_.push_back({next, DialOnce(DialOf(peers_[next], options_, environment_), watch)});
       }
+      attempts_.remove_if([&](Attempt& each) { return Ends(each); });
       interest.Clear();
-      const bool made_room = attempts_.remove_if([&](Attempt& each) { return Ends(each); }) > 0;
       for (const Attempt& attempt : attempts_) attempt.task->AddTo(interest);
-      const bool busy = PORTCAP_TRY(Mailbox::Fetch(interest.mailboxes)) || made_room;
-      if (options_.stop.stop_requested()) PORTCAP_TRY(waiter.Sleep({}));
-      if (!busy) PORTCAP_TRY(interest.Sleep(waiter));
+      if (attempts_.empty() || (next < peers_.size() && attempts_.size() <= kMostAtOnce / 2)) {
+        interest.WakeAfter(Duration::zero());
+      }
+      PORTCAP_TRY(interest.Sleep(waiter));
+      PORTCAP_TRY(Mailbox::Fetch(interest.mailboxes));
     }
     return {};
   }

@@ -27,8 +27,8 @@ struct Environment {
   // How many may wait for the subnet manager at once. Further connections wait their turn.
   int most_path_queries = 16;
 
-  // A device or a channel stays open for this long after a connection began on it, to serve the
-  // next. Some drivers cannot remove a device while it is open.
+  // A device, channel or thread is kept for this long after a connection began with it, to serve
+  // the next. Some drivers cannot remove a device while it is open.
   Duration linger = std::chrono::milliseconds(250);
 
   std::shared_ptr<Commons> commons = MakeCommons();

@@ -5,21 +5,22 @@
 #include <optional>
 
 #include "portcap/base/latch.h"
-#include "portcap/base/thread/quiet_thread.h"
+#include "portcap/consumer/commons.h"
 
 namespace portcap {
 
-// A call that blocks and cannot be cut short, made on a thread of its own. Destroying the errand
+// A call that blocks and cannot be cut short, made on another thread. Destroying the errand
 // leaves the thread to finish, so the job must keep alive all that it touches.
 template <typename T>
 class Errand {
  public:
-  static Result<Errand> Start(std::function<T()> job) {
+  static Result<Errand> Start(const Environment& environment, std::function<T()> job) {
     const auto state = std::make_shared<State>(State{PORTCAP_TRY(Latch::Create())});
-    PORTCAP_TRY(StartQuietThread([state, job = std::move(job)] {
+    const auto run = [state, job = std::move(job)] {
       state->result = job();
       state->done->Set();
-    })).detach();
+    };
+    PORTCAP_TRY(environment.commons->crew().Start(run, environment.linger));
     return Errand(state);
   }
 

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cerrno>
 
+#include "portcap/base/thread/quiet_thread.h"
 #include "portcap/consumer/binding.h"
 #include "portcap/consumer/explain.h"
 
@@ -145,7 +146,7 @@ Result<void> Handshake::SendRequest(const std::optional<ib_uverbs_qp_attr>& init
   if (port().Has(Cap::kIwCm)) {
     // siw makes its TCP connection within the command, for as long as TCP keeps trying.
     call_ = PORTCAP_TRY(Errand<Result<void>>::Start(
-        [id = &session_.mailbox.id(), offer] { return id->Connect(offer); }));
+        session_.environment, [id = &session_.mailbox.id(), offer] { return id->Connect(offer); }));
     return {};
   }
   offer.ece = session_.transfers->queues().OfferEce();
@@ -158,8 +159,9 @@ Result<void> Handshake::TakeReply(const CmParameters& reply) {
   session_.read_depths = Lower(session_.read_depths, DepthsIn(reply, port().Has(Cap::kIwCm)));
   if (port().Has(Cap::kIwCm)) return {};
   PORTCAP_TRY(session_.transfers->queues().AgreeEce(reply.ece));
-  PORTCAP_TRY(MakeQpReady());
-  return session_.mailbox.id().Confirm();
+  Result<void> done = MakeQpReady();
+  if (done) done = session_.mailbox.id().Confirm();
+  return done ? done : BlamePeer(done.error());
 }
 
 Result<void> Handshake::SendAccept(const CmParameters& request) {
@@ -171,7 +173,7 @@ Result<void> Handshake::SendAccept(const CmParameters& request) {
     return answer;
   };
   const Result<CmParameters> answer = ready();
-  if (!answer) return ExplainAccept(answer.error());
+  if (!answer) return BlamePeer(answer.error());
   const Result<void> sent = session_.mailbox.id().Accept(*answer);
   if (sent) return {};
   // Its parameters have been checked, so only the id's state can be invalid.
@@ -179,8 +181,8 @@ Result<void> Handshake::SendAccept(const CmParameters& request) {
   return ExplainCommand(sent.error(), port(), session_.peer);
 }
 
-// An id gets no events until it is accepted, but has no QP attributes once its peer is gone.
-Error Handshake::ExplainAccept(const Error& error) const {
+// An id has no QP attributes once its peer is gone, though the event may be yet to come, or never.
+Error Handshake::BlamePeer(const Error& error) const {
   const Result<ib_uverbs_qp_attr> probe = session_.mailbox.id().QueryQpAttributes(IBV_QPS_INIT);
   if (probe) return error;
   if (probe.error().os_error == EINVAL) return Withdrawn(session_.peer);

@@ -31,7 +31,7 @@ class Handshake final : public Task {
   Result<void> SendRequest(const std::optional<ib_uverbs_qp_attr>& initial);
   Result<void> SendAccept(const CmParameters& request);
   Result<void> TakeReply(const CmParameters& reply);
-  Error ExplainAccept(const Error& error) const;
+  Error BlamePeer(const Error& error) const;
 
   Result<CmParameters> Prepare(ReadDepths depths, std::optional<ib_uverbs_qp_attr> initial = {});
   Result<void> MoveQp(const ib_uverbs_qp_attr& abi);

@@ -57,23 +57,28 @@ Mailbox::~Mailbox() {
   room_->boxes_.erase(id_.number());
 }
 
-Result<Mailbox> Mailbox::Create(const Environment& environment, PortSpace space) {
-  Commons& commons = *environment.commons;
+template <typename MakeId>
+Result<Mailbox> Mailbox::OnThisThread(const Environment& environment, MakeId make_id) {
   for (bool anew = false;; anew = true) {
-    auto room =
-        PORTCAP_TRY(commons.RoomOfThisThread(environment.channels, environment.linger, anew));
-    Result<CmId> id = CmId::Create(room->channel_, space);
+    auto room = PORTCAP_TRY(
+        environment.commons->RoomOfThisThread(environment.channels, environment.linger, anew));
+    Result<CmId> id = make_id(room->channel_);
     if (id) return Mailbox(environment, std::move(room), *std::move(id));
     // Linux shuts a channel to a process whose credentials have changed since it was opened.
     if (anew || id.error().os_error != EACCES) return id.error();
   }
 }
 
+Result<Mailbox> Mailbox::Create(const Environment& environment, PortSpace space) {
+  return OnThisThread(environment,
+                      [&](const auto& channel) { return CmId::Create(channel, space); });
+}
+
 Result<Mailbox> Mailbox::Adopt(const Environment& environment, CmId id) {
-  auto room =
-      PORTCAP_TRY(environment.commons->RoomOfThisThread(environment.channels, environment.linger));
-  PORTCAP_TRY(id.MigrateTo(room->channel_));
-  return Mailbox(environment, std::move(room), std::move(id));
+  return OnThisThread(environment, [&](const auto& channel) -> Result<CmId> {
+    PORTCAP_TRY(id.MigrateTo(channel));
+    return std::move(id);
+  });
 }
 
 bool Mailbox::has_mail() const {

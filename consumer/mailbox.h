@@ -50,6 +50,9 @@ class Mailbox {
  private:
   Mailbox(const Environment& environment, std::shared_ptr<Mailroom> room, CmId id);
 
+  template <typename MakeId>
+  static Result<Mailbox> OnThisThread(const Environment& environment, MakeId make_id);
+
   Result<void> MoveTo(std::shared_ptr<Mailroom> room);
 
   Commons* commons_;

@@ -150,7 +150,7 @@ Result<std::optional<CmEvent>> TakeEvent(Channel& channel) {
 }
 
 Result<void> TakeEvents(Channel& channel, const std::function<void(CmEvent)>& deliver) {
-  constexpr std::size_t kMost = 8;
+  constexpr std::size_t kMost = 16;
   // Mostly there is one, and the second command then finds the end.
   for (std::size_t count = 2;; count = kMost) {
     std::array<std::optional<EventExchange>, kMost> events;

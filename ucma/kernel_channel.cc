@@ -22,7 +22,7 @@ namespace {
 constexpr std::size_t kLargestStruct = sizeof(rdma_ucm_event_resp);
 static_assert(sizeof(rdma_ucm_cmd_hdr) + sizeof(rdma_ucm_accept) <= kLargestStruct);
 
-constexpr std::size_t kUsualBatch = 8192;  // In bytes. Only a larger one allocates.
+constexpr std::size_t kUsualBatch = 16384;  // In bytes. Only a larger one allocates.
 
 void StorePointer(std::byte* field, const void* pointer) {
   const std::uint64_t value = reinterpret_cast<std::uintptr_t>(pointer);
