@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The Debian 12 packages that each job needs, and how to get them. Sourced by run and test.
+# The Debian 12 packages that each job needs, and how to get them. Sourced by the scripts beside it.
 # shellcheck disable=SC2034 # The lists are for the scripts that source this.
 
 readonly BUILD_PACKAGES=(
@@ -11,9 +11,10 @@ readonly LAB_PACKAGES=(
   qemu-system-x86 busybox-static binutils cpio gcc-12 kmod libelf1 make xz-utils zstd iproute2
   rdmacm-utils
 )
+readonly BENCH_PACKAGES=(ibverbs-utils strace)
 readonly TEST_PACKAGES=(
   clang-format-19 clang-tidy-22 libgmock-dev libgtest-dev libxml2-utils shellcheck tshark
-  ibverbs-utils perftest
+  perftest "${BENCH_PACKAGES[@]}"
 )
 
 # Installs those of the named packages that are missing.
