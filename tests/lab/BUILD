@@ -6,7 +6,10 @@ portcap_library(
     name = "fixture",
     testonly = True,
     srcs = ["fixture.cc"],
-    hdrs = ["fixture.h"],
+    hdrs = [
+        "child.h",
+        "fixture.h",
+    ],
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//base:json",
@@ -21,7 +24,10 @@ portcap_test(
     name = "lab_test",
     size = "medium",
     srcs = glob(["*_test.cc"]),
-    data = [":rdmacm_peer"],
+    data = [
+        ":rdmacm_peer",
+        "//tests/bench/connections:bench",
+    ],
     tags = ["manual"],
     deps = [
         ":fixture",
