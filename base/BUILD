@@ -34,8 +34,14 @@ portcap_library(
 
 portcap_library(
     name = "json",
-    srcs = ["json.cc"],
-    hdrs = ["json.h"],
+    srcs = [
+        "json.cc",
+        "json_syntax.cc",
+    ],
+    hdrs = [
+        "json.h",
+        "json_syntax.h",
+    ],
     deps = [
         ":base",
         "@json",

@@ -1,113 +1,167 @@
 #include "portcap/base/json.h"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
+#include "portcap/base/json_syntax.h"
 #include "portcap/base/text.h"
 
 namespace portcap {
 namespace {
 
+// Writes as it is told, and builds no tree. So each key must be given once, and each list in order.
 class Writer final : public Json {
  public:
-  using Node = nlohmann::ordered_json;
+  explicit Writer(JsonLayout layout) : indented_(layout == JsonLayout::kIndented) {}
 
-  const Node& root() const { return root_; }
+  std::string Write(const Visit& visit) {
+    WriteValue(visit);
+    out_ += '\n';
+    return std::move(out_);
+  }
 
   void Refuse(std::string_view) override {}
   bool reading() const override { return false; }
-  void Scalar(bool& value) override { *here_ = value; }
-  void Scalar(std::int64_t& value) override { *here_ = value; }
-  void Scalar(double& value) override { *here_ = value; }
-  void Scalar(std::string& value) override { *here_ = value; }
+  void Scalar(bool& value) override { out_ += value ? "true" : "false"; }
+  void Scalar(std::int64_t& value) override { out_ += std::to_string(value); }
+  void Scalar(double& value) override { AppendJson(out_, value); }
+  void Scalar(std::string& value) override { AppendJson(out_, value); }
   bool Present(bool present) override { return present; }
 
   std::size_t Array(std::size_t size) override {
-    *here_ = Node::array();
+    Open("[]");
     return size;
   }
   std::vector<std::string> Object(std::vector<std::string> keys) override {
-    *here_ = Node::object();
+    Open("{}");
     return keys;
   }
-  void Element(std::size_t index, const Visit& visit) override { At((*here_)[index], visit); }
+  void Element(std::size_t, const Visit& visit) override {
+    StartEntry();
+    WriteValue(visit);
+  }
   void Member(std::string_view key, const Visit& visit) override {
-    At((*here_)[std::string(key)], visit);
+    Open("{}");
+    StartEntry();
+    AppendJson(out_, key);
+    out_ += indented_ ? ": " : ":";
+    WriteValue(visit);
   }
 
  private:
-  void At(Node& child, const Visit& visit) {
-    Node* parent = std::exchange(here_, &child);
+  struct Level {
+    std::size_t depth = 0;
+    char closer = '\0';  // Once it is known to be a list or an object.
+    bool has_entries = false;
+  };
+
+  void WriteValue(const Visit& visit) {
+    const Level parent = std::exchange(here_, {.depth = here_.depth + 1});
+    const std::size_t start = out_.size();
     visit();
+    if (out_.size() == start) out_ += "null";
+    if (here_.has_entries) StartLine(parent.depth);
+    if (here_.closer != '\0') out_ += here_.closer;
     here_ = parent;
   }
 
-  Node root_;
-  Node* here_ = &root_;
+  void Open(std::string_view brackets) {
+    if (std::exchange(here_.closer, brackets.back()) == '\0') out_ += brackets.front();
+  }
+
+  void StartEntry() {
+    if (std::exchange(here_.has_entries, true)) out_ += ',';
+    StartLine(here_.depth);
+  }
+
+  void StartLine(std::size_t depth) {
+    if (indented_) out_.append(1, '\n').append(2 * depth, ' ');
+  }
+
+  const bool indented_;
+  std::string out_;
+  Level here_;
 };
 
 class Reader final : public Json {
  public:
-  using Node = nlohmann::json;
-
-  explicit Reader(const Node& root) : here_(&root) {}
+  explicit Reader(const JsonTree& tree) : tree_(tree), here_(&tree.root()) {}
 
   const std::optional<std::string>& refusal() const { return refusal_; }
 
   void Refuse(std::string_view why) override {
-    if (!refusal_) refusal_ = fmt::format("{} {}", path_.empty() ? "the document" : path_, why);
+    if (!refusal_) refusal_ = fmt::format("{} {}", Place(), why);
   }
   bool reading() const override { return true; }
-  void Scalar(bool& value) override { Take(value, here_->is_boolean(), "true or false"); }
-  void Scalar(double& value) override { Take(value, here_->is_number(), "a number"); }
-  void Scalar(std::string& value) override { Take(value, here_->is_string(), "a string"); }
+  void Scalar(bool& value) override { value = Expect<bool>("true or false"); }
+  void Scalar(std::string& value) override {
+    value = tree_.TextOf(Expect<JsonTree::String>("a string"));
+  }
   void Scalar(std::int64_t& value) override {
-    Take(value, here_->is_number_integer(), "a whole number");
-    if (here_->is_number_unsigned() && value < 0) Refuse("is out of range");
+    if (Is<std::uint64_t>()) Refuse("is out of range");
+    value = Expect<std::int64_t>("a whole number");
   }
-  bool Present(bool) override { return !here_->is_null(); }
+  void Scalar(double& value) override {
+    value = Is<std::int64_t>()    ? static_cast<double>(Expect<std::int64_t>("a number"))
+            : Is<std::uint64_t>() ? static_cast<double>(Expect<std::uint64_t>("a number"))
+                                  : Expect<double>("a number");
+  }
+  bool Present(bool) override { return !Is<std::nullptr_t>(); }
 
-  std::size_t Array(std::size_t) override {
-    return Expect(here_->is_array(), "a list") ? here_->size() : 0;
-  }
+  std::size_t Array(std::size_t) override { return Expect<JsonTree::List>("a list").size; }
   std::vector<std::string> Object(std::vector<std::string>) override {
-    std::vector<std::string> keys;
-    if (!Expect(here_->is_object(), "an object")) return keys;
-    for (const auto& item : here_->items()) keys.push_back(item.key());
+    const auto object = Expect<JsonTree::Object>("an object");
+    std::vector<std::string> keys(object.size);
+    for (std::size_t i = 0; i < keys.size(); ++i) keys[i] = tree_.TextOf(tree_.At(object, i).key);
     return keys;
   }
   void Element(std::size_t index, const Visit& visit) override {
-    At((*here_)[index], fmt::format("[{}]", index), visit);
+    At(&tree_.At(Expect<JsonTree::List>("a list"), index), index, visit);
   }
   void Member(std::string_view key, const Visit& visit) override {
-    if (!Expect(here_->is_object(), "an object")) return;
-    const auto member = here_->find(key);
-    At(member == here_->end() ? null_ : *member, fmt::format(".{}", key), visit);
+    const JsonTree::Value* member = tree_.Find(Expect<JsonTree::Object>("an object"), key);
+    At(member != nullptr ? member : &null_, key, visit);
   }
 
  private:
-  bool Expect(bool matches, std::string_view kind) {
-    if (!matches) Refuse(here_->is_null() ? "is missing" : fmt::format("must be {}", kind));
-    return matches;
-  }
+  using Step = std::variant<std::string_view, std::size_t>;
 
   template <typename T>
-  void Take(T& value, bool matches, std::string_view kind) {
-    if (Expect(matches, kind)) here_->get_to(value);
+  bool Is() const {
+    return std::holds_alternative<T>(here_->content);
   }
 
-  void At(const Node& child, std::string_view step, const Visit& visit) {
+  // Zero or empty, after a refusal.
+  template <typename T>
+  T Expect(std::string_view kind) {
+    if (Is<T>()) return std::get<T>(here_->content);
+    Refuse(Is<std::nullptr_t>() ? "is missing" : fmt::format("must be {}", kind));
+    return {};
+  }
+
+  void At(const JsonTree::Value* child, Step step, const Visit& visit) {
     if (refusal_) return;
-    const Node* parent = std::exchange(here_, &child);
-    path_ += step;
+    const JsonTree::Value* parent = std::exchange(here_, child);
+    path_.push_back(step);
     visit();
-    path_.resize(path_.size() - step.size());
+    path_.pop_back();
     here_ = parent;
   }
 
-  const Node null_;
-  const Node* here_;
-  std::string path_;
+  // ".ports[2].state"
+  std::string Place() const {
+    std::string place = path_.empty() ? "the document" : "";
+    for (const Step& step : path_) {
+      const auto* key = std::get_if<std::string_view>(&step);
+      place += key != nullptr ? fmt::format(".{:.80}", *key)
+                              : fmt::format("[{}]", std::get<std::size_t>(step));
+    }
+    return place;
+  }
+
+  const JsonTree& tree_;
+  const JsonTree::Value null_{};
+  const JsonTree::Value* here_;
+  std::vector<Step> path_;
   std::optional<std::string> refusal_;
 };
 
@@ -139,11 +193,8 @@ void Describe(Json& json, Error& error) {
 }
 
 std::string WriteJson(const std::function<void(Json&)>& describe, JsonLayout layout) {
-  Writer writer;
-  describe(writer);
-  return writer.root().dump(layout == JsonLayout::kIndented ? 2 : -1, ' ', /*ensure_ascii=*/true,
-                            Writer::Node::error_handler_t::replace) +
-         "\n";
+  Writer writer(layout);
+  return writer.Write([&] { describe(writer); });
 }
 
 Result<void> ReadJson(std::string_view text, std::string_view name, std::string_view remedy,
@@ -159,17 +210,10 @@ Result<void> ReadJson(std::string_view text, std::string_view name, std::string_
   }
   // The parser would take a zero byte for the end.
   if (text.find('\0') != std::string_view::npos) return invalid("the file is not text");
-  Reader::Node root;
-  try {
-    root = Reader::Node::parse(text);
-  } catch (const Reader::Node::parse_error& error) {
-    if (error.byte > text.size()) return invalid("the file is cut short");
-    const std::string_view good = text.substr(0, error.byte - 1);
-    return invalid(fmt::format("line {} is not valid JSON", std::ranges::count(good, '\n') + 1));
-  } catch (const Reader::Node::out_of_range&) {
-    return invalid("a number is out of range");
-  }
-  Reader reader(root);
+  const Result<JsonTree> tree = JsonTree::Parse(text);
+  if (!tree && !tree.error().remedy.empty()) remedy = tree.error().remedy;
+  if (!tree) return invalid(tree.error().cause);
+  Reader reader(*tree);
   describe(reader);
   if (reader.refusal()) return invalid(*reader.refusal());
   return {};

@@ -1,5 +1,7 @@
 #include "portcap/base/json.h"
 
+#include <cmath>
+
 #include "portcap/base/testing.h"
 
 namespace portcap {
@@ -51,6 +53,22 @@ TEST(JsonTest, WritesKeysInOrderWithNullForWhatIsAbsent) {
       "\n");
 }
 
+TEST(JsonTest, IndentsAllButWhatIsEmpty) {
+  std::map<std::string, std::vector<std::map<std::string, double>>> nested{
+      {"a", {{}, {{"b", 2}, {"c", NAN}}}}, {"d\"", {}}};
+  EXPECT_EQ(WriteJson([&](Json& json) { Describe(json, nested); }), R"({
+  "a": [
+    {},
+    {
+      "b": 2.0,
+      "c": null
+    }
+  ],
+  "d\"": []
+}
+)");
+}
+
 TEST(JsonTest, WritesAsciiWhateverTheText) {
   std::string text = "\x1b\x7f\u00e9\xff";
   EXPECT_EQ(WriteJson([&](Json& json) { Describe(json, text); }),
@@ -88,7 +106,9 @@ TEST(JsonTest, SaysWhereAndWhyADocumentIsRefused) {
       {"{\0}\0"s, "the file is UTF-16"},
       {"\0{\0}"s, "the file is UTF-16"},
       {With(R"("small": 1)") + "\0more"s, "the file is not text"},
-      {std::string(100'000, '[') + std::string(100'000, ']'), "the document must be an object"},
+      {std::string(64, '[') + std::string(64, ']'), "the document must be an object"},
+      {std::string(65, '['), "the document is nested more than 64 deep"},
+      {With(R"("small": 1, "small": 2)"), "an object has the key \"small\" twice"},
       {"{}", "the document is not a sample"},
       {R"({"kind": "other", "schema": 1})", "the document is not a sample"},
       {R"({"kind": "sample", "schema": 3})", "the document has schema 3"},
