@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bitset>
 #include <cerrno>
 #include <iterator>
 #include <tuple>
@@ -75,12 +76,14 @@ bool Serves(const Route& route, const Flow& flow) {
 // The search starts at the longest prefix, but passes over one that has routes for other sources,
 // even if it also has a route for all.
 int LongestPrefixSearched(const std::vector<const Route*>& covering, const Flow& flow) {
+  std::bitset<129> by_source;  // By length, which tells prefixes of one address apart.
+  const auto length = [](const Route* route) { return static_cast<std::size_t>(route->to.length); };
+  for (const Route* route : covering) {
+    if (route->from) by_source.set(length(route));
+  }
   int longest = 0;
   for (const Route* route : covering) {
-    const auto by_source = [&](const Route* other) {
-      return other->from && other->to == route->to;
-    };
-    if (route->from ? Selects(route->from, flow) : std::ranges::none_of(covering, by_source)) {
+    if (route->from ? Selects(route->from, flow) : !by_source.test(length(route))) {
       longest = std::max(longest, route->to.length);
     }
   }

@@ -1,5 +1,7 @@
 #include "portcap/addr/snapshot.h"
 
+#include <fmt/core.h>
+
 #include <set>
 
 #include "portcap/base/json.h"
@@ -54,8 +56,9 @@ static void Describe(Json& json, IpConfig& config) {
   json.Field("rules", config.rules);
 }
 
+static void DescribeHeader(Json& json) { json.Header("portcap snapshot", 1); }
+
 static void Describe(Json& json, Host& host, const MoreKeys& more) {
-  json.Header("portcap snapshot", 1);
   json.Field("host", host.name);
   json.Field("kernel", host.kernel);
   Describe(json, host.table);
@@ -69,16 +72,79 @@ static void Describe(Json& json, Host& host, const MoreKeys& more) {
   }
 }
 
+namespace {
+
+// Refuses lists that are longer than any host's, before anything is made of their entries.
+class SizeCheck {
+ public:
+  explicit SizeCheck(Json& json) : json_(json) {}
+
+  bool exceeded() const { return exceeded_; }
+
+  void Run() {
+    List("ports", kMostPorts, [&] {
+      List("netdevs", kMostGids);
+      List("gids", kMostGids);
+      List("pkeys", kMostEntries);
+    });
+    List("unread", kMostPorts);
+    List("links", kMostEntries);
+    json_.Member("ip", [&] {
+      if (!json_.Present(true)) return;
+      List("addresses", kMostEntries);
+      List("rules", kMostRules);
+      List("routes", kMostRoutes, [&] { List("hops", kMostHops); });
+    });
+  }
+
+ private:
+  static constexpr std::size_t kMostPorts = 4096;
+  static constexpr std::size_t kMostGids = 16'384;
+  static constexpr std::size_t kMostEntries = 65'536;
+  static constexpr std::size_t kMostRules = 16'384;
+  static constexpr std::size_t kMostRoutes = 2'000'000;
+  static constexpr std::size_t kMostHops = 1024;
+
+  void List(std::string_view key, std::size_t most, const Json::Visit& each = {}) {
+    json_.Member(key, [&] {
+      const std::size_t size = json_.Present(true) ? json_.Array(0) : 0;
+      if (size > most) {
+        exceeded_ = true;
+        return json_.Refuse(fmt::format("has {} entries, and portcap reads up to {}", size, most));
+      }
+      for (std::size_t i = 0; each && i < size; ++i) json_.Element(i, each);
+    });
+  }
+
+  Json& json_;
+  bool exceeded_ = false;
+};
+
+}  // namespace
+
 std::string WriteSnapshot(Host host, const MoreKeys& more) {
-  return WriteJson([&](Json& json) { Describe(json, host, more); });
+  return WriteJson([&](Json& json) {
+    DescribeHeader(json);
+    Describe(json, host, more);
+  });
 }
 
 Result<Host> ReadSnapshot(std::string_view text, std::string_view name, const MoreKeys& more) {
   Host host;
-  PORTCAP_TRY(ReadJson(text, name,
-                       "take it again with `portcap snapshot`, by a portcap no newer than this one",
-                       [&](Json& json) { Describe(json, host, more); }));
-  return host;
+  bool too_large = false;
+  const Result<void> read = ReadJson(
+      text, name, "take it again with `portcap snapshot`, by a portcap no newer than this one",
+      [&](Json& json) {
+        DescribeHeader(json);
+        SizeCheck check(json);
+        check.Run();
+        too_large = check.exceeded();
+        Describe(json, host, more);
+      });
+  if (read) return host;
+  Error error = read.error();
+  if (too_large) error.remedy = "take out the entries that do not matter, with a tool such as jq";
+  return error;
 }
 
 }  // namespace portcap

@@ -29,6 +29,13 @@ Error FileError(std::string_view verb, const fs::path& path, int os_error = errn
 // A sysfs file can give EAGAIN without being so, and waiting on it would spin.
 bool IsNonBlocking(int fd) { return (fcntl(fd, F_GETFL) & O_NONBLOCK) != 0; }
 
+// What is left to read of a regular file. Otherwise 0.
+std::size_t SizeLeft(int fd) {
+  struct stat status{};
+  if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode)) return 0;
+  return static_cast<std::size_t>(std::max<off_t>(status.st_size - lseek(fd, 0, SEEK_CUR), 0));
+}
+
 // Unlike canonical(), this also follows a link whose target does not exist yet.
 fs::path FollowLinks(fs::path path) {
   constexpr int kMostLinks = 40;
@@ -52,11 +59,16 @@ Result<std::string> ReadFile(const fs::path& path, std::size_t limit) {
 Result<std::string> ReadAll(int fd, std::string_view name, std::size_t limit) {
   std::string contents;
   std::array<char, 16384> chunk;
-  while (contents.size() <= limit) {
+  while (true) {
     const ssize_t count = TEMP_FAILURE_RETRY(read(fd, chunk.data(), chunk.size()));
     if (count == 0) return contents;
     if (count > 0) {
-      contents.append(chunk.data(), static_cast<std::size_t>(count));
+      const auto size = static_cast<std::size_t>(count);
+      // Only a large file is worth the calls that refuse it early, or make room for it once.
+      const std::size_t left = contents.empty() && size == chunk.size() ? SizeLeft(fd) : 0;
+      if (contents.size() + size + left > limit) break;
+      if (left > 0) contents.reserve(size + left);
+      contents.append(chunk.data(), size);
     } else if (const int os_error = errno; os_error == EAGAIN && IsNonBlocking(fd)) {
       PORTCAP_TRY(WaitReadable({fd}, Deadline(kForever)));
     } else {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <set>
 
 #include "portcap/base/text.h"
@@ -47,6 +48,28 @@ Result<void> CheckNames(std::string_view owner, std::string_view kind,
   }
   return {};
 }
+
+// As PlaceOfHost and PlaceOfWire, for those who ask often.
+class Places {
+ public:
+  explicit Places(const Description& description) : description_(description) {
+    for (const HostDescription& host : description.hosts)
+      hosts_.emplace(*host.host.name, hosts_.size());
+    for (const Wire& wire : description.wires) wires_.emplace(wire.name, wires_.size());
+  }
+
+  Result<std::size_t> OfHost(std::string_view name) const {
+    return hosts_.contains(name) ? hosts_.at(name) : PlaceOfHost(description_, name);
+  }
+  Result<std::size_t> OfWire(std::string_view name) const {
+    return wires_.contains(name) ? wires_.at(name) : PlaceOfWire(description_, name);
+  }
+
+ private:
+  const Description& description_;
+  std::map<std::string_view, std::size_t> hosts_;
+  std::map<std::string_view, std::size_t> wires_;
+};
 
 Result<void> CheckDevice(const Host& host, std::string_view name) {
   PORTCAP_TRY(Find("host " + *host.name, "device", name, host.table.ports, DeviceName));
@@ -123,12 +146,12 @@ class Neighbours {
   std::map<std::string, std::string> owners_;  // By "LID 1" or "GID fe80::1".
 };
 
-Result<void> CheckWiring(const Description& description) {
+Result<void> CheckWiring(const Description& description, const Places& places) {
   std::vector<Neighbours> neighbours(description.wires.size());
   for (const HostDescription& host : description.hosts) {
     for (const auto& [port_name, wire_name] : host.wires) {
       const Port* port = PORTCAP_TRY(RequirePort(host.host, port_name));
-      const std::size_t wire = PORTCAP_TRY(PlaceOfWire(description, wire_name));
+      const std::size_t wire = PORTCAP_TRY(places.OfWire(wire_name));
       PORTCAP_TRY(neighbours[wire].Add(wire_name, host.host, *port));
     }
   }
@@ -144,6 +167,34 @@ Result<void> CheckHost(const HostDescription& described) {
   PORTCAP_TRY(CheckPorts(host));
   for (const auto& [port, unused] : described.port_options) PORTCAP_TRY(RequirePort(host, port));
   return CheckSettings(host, described.settings);
+}
+
+Result<void> CheckFaults(std::string_view wire, const Faults& faults) {
+  for (const auto& [name, chance] :
+       {std::pair("drop", faults.drop), std::pair("duplicate", faults.duplicate),
+        std::pair("reorder", faults.reorder)}) {
+    if (chance >= 0 && chance <= 1) continue;
+    return Invalid(fmt::format("wire {} has a chance of {} to {} a packet", wire, chance, name),
+                   "give a chance from 0 to 1");
+  }
+  if (faults.delay >= Duration::zero() && faults.delay <= kLongestDelay) return {};
+  return Invalid(fmt::format("wire {} has a delay of {} ns", wire, faults.delay.count()),
+                 "give a delay from 0 to a week");
+}
+
+Result<void> CheckChange(const Host& host, const Change& change) {
+  using enum Change::Kind;
+  if (change.kind == kRemoveDevice || change.kind == kRestoreDevice) {
+    return CheckDevice(host, change.target);
+  }
+  if (change.kind == kSilenceHost || change.kind == kResumeHost) {
+    if (change.target.empty()) return {};
+    return Invalid(fmt::format("only a whole host is silenced, not {}", Printable(change.target)),
+                   "name only the host, or take the port down");
+  }
+  if (change.kind == kFailOver) return CheckBond(host, change.target);
+  const Port* port = PORTCAP_TRY(RequirePort(host, change.target));
+  return change.kind == kPortUp ? CheckCanBeActive(host, *port) : Result<void>();
 }
 
 }  // namespace
@@ -163,32 +214,12 @@ Result<const Port*> RequirePort(const Host& host, std::string_view name) {
 
 Result<void> Validate(const Description& description, std::string_view wire, const Faults& faults) {
   if (faults.from) PORTCAP_TRY(PlaceOfHost(description, *faults.from));
-  for (const auto& [name, chance] :
-       {std::pair("drop", faults.drop), std::pair("duplicate", faults.duplicate),
-        std::pair("reorder", faults.reorder)}) {
-    if (chance >= 0 && chance <= 1) continue;
-    return Invalid(fmt::format("wire {} has a chance of {} to {} a packet", wire, chance, name),
-                   "give a chance from 0 to 1");
-  }
-  if (faults.delay >= Duration::zero() && faults.delay <= kLongestDelay) return {};
-  return Invalid(fmt::format("wire {} has a delay of {} ns", wire, faults.delay.count()),
-                 "give a delay from 0 to a week");
+  return CheckFaults(wire, faults);
 }
 
 Result<void> Validate(const Description& description, const Change& change) {
-  using enum Change::Kind;
-  const Host& host = description.hosts[PORTCAP_TRY(PlaceOfHost(description, change.host))].host;
-  if (change.kind == kRemoveDevice || change.kind == kRestoreDevice) {
-    return CheckDevice(host, change.target);
-  }
-  if (change.kind == kSilenceHost || change.kind == kResumeHost) {
-    if (change.target.empty()) return {};
-    return Invalid(fmt::format("only a whole host is silenced, not {}", Printable(change.target)),
-                   "name only the host, or take the port down");
-  }
-  if (change.kind == kFailOver) return CheckBond(host, change.target);
-  const Port* port = PORTCAP_TRY(RequirePort(host, change.target));
-  return change.kind == kPortUp ? CheckCanBeActive(host, *port) : Result<void>();
+  const std::size_t place = PORTCAP_TRY(PlaceOfHost(description, change.host));
+  return CheckChange(description.hosts[place].host, change);
 }
 
 Result<void> Validate(const Description& description) {
@@ -196,16 +227,19 @@ Result<void> Validate(const Description& description) {
   PORTCAP_TRY(CheckNames("the fabric", "host", description.hosts, HostName));
   PORTCAP_TRY(CheckNames("the fabric", "wire", description.wires, &Wire::name));
   for (const HostDescription& host : description.hosts) PORTCAP_TRY(CheckHost(host));
+  const Places places(description);
   for (const Wire& wire : description.wires) {
-    PORTCAP_TRY(Validate(description, wire.name, wire.faults));
+    if (wire.faults.from) PORTCAP_TRY(places.OfHost(*wire.faults.from));
+    PORTCAP_TRY(CheckFaults(wire.name, wire.faults));
   }
   for (const auto& [at, change] : description.changes) {
-    PORTCAP_TRY(Validate(description, change));
+    PORTCAP_TRY(
+        CheckChange(description.hosts[PORTCAP_TRY(places.OfHost(change.host))].host, change));
     if (at >= Duration::zero()) continue;
     return Invalid(fmt::format("a change to {} comes before the fabric's start", change.target),
                    "give a time of 0 or later");
   }
-  return CheckWiring(description);
+  return CheckWiring(description, places);
 }
 
 }  // namespace portcap::fabric

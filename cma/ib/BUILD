@@ -57,7 +57,7 @@ portcap_library(
     name = "two_agents",
     testonly = True,
     hdrs = ["two_agents.h"],
-    visibility = ["//visibility:private"],
+    visibility = ["//tests/fuzz:__pkg__"],
     deps = [
         ":ib",
         "//base:testing",

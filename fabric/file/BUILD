@@ -1,6 +1,14 @@
 load("//bazel:embed.bzl", "embedded_text")
 load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
+exports_files(
+    [
+        "builtin.toml",
+        "fabric_v1.toml",
+    ],
+    visibility = ["//tests/fuzz:__pkg__"],
+)
+
 embedded_text(
     name = "builtin_text",
     src = "builtin.toml",

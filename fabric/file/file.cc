@@ -57,26 +57,38 @@ Result<Change::Kind> AsAction(const Node& node) {
   return kKinds.at(PORTCAP_TRY(AsKeywordIn(node, kNames)));
 }
 
-Result<const Host*> AsHostOf(const Description& description, const Node& node) {
-  const Result<const HostDescription*> found = HostNamed(description, TextIn(node));
-  if (!found) return node.Refuse(found.error().cause, found.error().remedy);
-  return &(*found)->host;
-}
+// Finds hosts by name, without a search for each change and each wire.
+class HostIndex {
+ public:
+  explicit HostIndex(const Description& description) : description_(description) {
+    for (const HostDescription& each : description.hosts) hosts_[*each.host.name] = &each.host;
+  }
+
+  Result<const Host*> Named(const Node& node) const {
+    if (const auto found = hosts_.find(TextIn(node)); found != hosts_.end()) return found->second;
+    const Error error = HostNamed(description_, TextIn(node)).error();
+    return node.Refuse(error.cause, error.remedy);
+  }
+
+ private:
+  const Description& description_;
+  std::map<std::string_view, const Host*> hosts_;
+};
 
 // Wires are read before hosts.
-Result<void> CheckSenders(const Node& root, const Description& description) {
-  for (const Node& wire : PORTCAP_TRY(root.Items("wire", description.wires.size()))) {
-    if (const Node* from = wire.Find("from")) PORTCAP_TRY(AsHostOf(description, *from));
+Result<void> CheckSenders(const Node& root, std::size_t wires, const HostIndex& hosts) {
+  for (const Node& wire : PORTCAP_TRY(root.Items("wire", wires))) {
+    if (const Node* from = wire.Find("from")) PORTCAP_TRY(hosts.Named(*from));
   }
   return {};
 }
 
-Result<TimedChange> ReadChange(const Node& node, const Description& description) {
+Result<TimedChange> ReadChange(const Node& node, const HostIndex& hosts) {
   PORTCAP_TRY(node.Allow("a change", {"at", "host", "action", "target"}));
   const Duration at = PORTCAP_TRY(node.Need("at", AsTime));
   Change change{.kind = PORTCAP_TRY(node.Need("action", AsAction))};
   change.host = PORTCAP_TRY(node.Need("host", AsText));
-  const Host* host = PORTCAP_TRY(AsHostOf(description, node.At("host")));
+  const Host* host = PORTCAP_TRY(hosts.Named(node.At("host")));
   if (change.kind == Change::Kind::kSilenceHost || change.kind == Change::Kind::kResumeHost) {
     PORTCAP_TRY(node.Allow("a change to a whole host", {"at", "host", "action"}));
     return TimedChange{at, std::move(change)};
@@ -91,10 +103,10 @@ Result<TimedChange> ReadChange(const Node& node, const Description& description)
 }
 
 // In order of time, and then in the file's.
-Result<std::vector<TimedChange>> ReadChanges(const Node& root, const Description& description) {
+Result<std::vector<TimedChange>> ReadChanges(const Node& root, const HostIndex& hosts) {
   std::multimap<Duration, Change> by_time;
   for (const Node& node : PORTCAP_TRY(root.Items("change", kMostChanges))) {
-    TimedChange timed = PORTCAP_TRY(ReadChange(node, description));
+    TimedChange timed = PORTCAP_TRY(ReadChange(node, hosts));
     by_time.emplace(timed.at, std::move(timed.change));
   }
   std::vector<TimedChange> changes;
@@ -113,10 +125,11 @@ Result<Description> ReadFabric(const Node& root) {
   Wiring wiring = PORTCAP_TRY(Wiring::Read(root));
   description.hosts = PORTCAP_TRY(ReadHosts(root, wiring));
   description.wires = wiring.Wires();
-  PORTCAP_TRY(CheckSenders(root, description));
+  const HostIndex hosts(description);
+  PORTCAP_TRY(CheckSenders(root, description.wires.size(), hosts));
   for (HostDescription& host : description.hosts) host.settings.quirks = quirks;
 
-  description.changes = PORTCAP_TRY(ReadChanges(root, description));
+  description.changes = PORTCAP_TRY(ReadChanges(root, hosts));
   return description;
 }
 

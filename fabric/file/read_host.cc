@@ -225,9 +225,10 @@ Result<std::vector<HostDescription>> ReadHosts(const Node& root, Wiring& wiring)
 
   // Snapshots come first, so that nothing made up for another host clashes with what they hold.
   std::set<Serial> serials;
+  std::size_t bytes_read = 0;
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     if (!IsFromSnapshot(nodes[i])) continue;
-    hosts[i] = PORTCAP_TRY(ReadSnapshotHost(nodes[i], names[i], wiring));
+    hosts[i] = PORTCAP_TRY(ReadSnapshotHost(nodes[i], names[i], wiring, bytes_read));
     NoteSerials(hosts[i].host, serials);
   }
   Serial serial = 0;

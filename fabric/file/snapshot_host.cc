@@ -13,10 +13,17 @@
 namespace portcap::fabric::file {
 namespace {
 
-Result<Host> AsSnapshot(const Node& node) {
+constexpr std::size_t kMostBytes = std::size_t{512} << 20;
+
+Result<Host> AsSnapshot(const Node& node, std::size_t& bytes_read) {
   const auto path = std::filesystem::path(node.file).parent_path() / PORTCAP_TRY(AsText(node));
-  const Result<std::string> text = ReadFile(path);
+  const Result<std::string> text = ReadFile(path, kMostBytes);
   if (!text) return node.Refuse(text.error().cause, "give its path from the fabric file's folder");
+  bytes_read += text->size();
+  if (bytes_read > kMostBytes) {
+    return node.Refuse(fmt::format("the snapshots up to here hold more than {} bytes", kMostBytes),
+                       "use fewer hosts, or describe some of them in the file");
+  }
   Result<Host> host = ReadSnapshot(*text, path.native());
   if (!host) return node.Refuse(host.error().cause, host.error().remedy);
   if (host->ip) return host;
@@ -74,9 +81,10 @@ Result<void> PlugAsMapped(HostDescription& described, const Node& map, Wiring& w
 
 }  // namespace
 
-Result<HostDescription> ReadSnapshotHost(const Node& node, const std::string& name,
-                                         Wiring& wiring) {
-  HostDescription described{.host = PORTCAP_TRY(node.Need("snapshot", AsSnapshot))};
+Result<HostDescription> ReadSnapshotHost(const Node& node, const std::string& name, Wiring& wiring,
+                                         std::size_t& bytes_read) {
+  const auto as_snapshot = [&](const Node& path) { return AsSnapshot(path, bytes_read); };
+  HostDescription described{.host = PORTCAP_TRY(node.Need("snapshot", as_snapshot))};
   Host& host = described.host;
   host.name = name;
   for (Port& port : host.table.ports) {

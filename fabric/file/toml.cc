@@ -8,8 +8,15 @@
 namespace portcap::fabric::file {
 namespace {
 
-// Of brackets, and of the dots in one key. The format itself needs 8.
+// Of brackets, and of the dots in one key. The format itself needs 8. toml++ builds and frees
+// nested tables by recursion, and puts no limit on dotted keys.
 constexpr int kDeepest = 16;
+
+// toml++ takes some hundred bytes for each. They are counted by the punctuation that makes them.
+constexpr int kMostValues = 2'000'000;
+
+// Headers and dotted keys. toml++ searches a list of those before for each that it meets again.
+constexpr int kMostTables = 400'000;
 
 // The length of the string that starts `text`, quotes included.
 std::size_t StringLength(std::string_view text) {
@@ -25,23 +32,55 @@ std::size_t StringLength(std::string_view text) {
   return std::min(mark == triple ? text.find_first_not_of(quote, end) : end + 1, text.size());
 }
 
-// toml++ builds and frees nested tables by recursion, and puts no limit on dotted keys.
-Result<void> CheckDepth(std::string_view text, std::string_view name) {
-  int brackets = 0;
-  int dots = 0;
+// Of what lies outside strings and comments.
+class Tally {
+ public:
+  void Add(char c) {
+    if (c == '[' ? brackets_ == 0 && !in_value_ : c == '=' && dots_ > 0) ++tables_;
+    if (std::string_view(",.=[{").find(c) != std::string_view::npos) ++values_;
+    if (c == '[' || c == '{') ++brackets_;
+    if (c == ']' || c == '}') --brackets_;
+    if (c == '.') ++dots_;
+    if (c == '\n' || c == '=' || c == ',') dots_ = 0;
+    if (c == '\n' || c == '=') in_value_ = c == '=';
+  }
+
+  // The error has no place yet.
+  Result<void> Check() const {
+    if (std::max(brackets_, dots_) > kDeepest) {
+      return Error{
+          .cause = fmt::format("this is nested more than {} deep", kDeepest),
+          .remedy = "look for brackets that were left open, and for text without its quotes"};
+    }
+    if (values_ > kMostValues) return TooMany(kMostValues, "values");
+    if (tables_ > kMostTables) return TooMany(kMostTables, "headers and dotted keys");
+    return {};
+  }
+
+ private:
+  static Error TooMany(int most, std::string_view what) {
+    return {.cause = fmt::format("this file has more than {} {}", most, what),
+            .remedy = "describe a smaller fabric"};
+  }
+
+  int brackets_ = 0;
+  int dots_ = 0;
+  int values_ = 0;
+  int tables_ = 0;
+  bool in_value_ = false;
+};
+
+Result<void> CheckSize(std::string_view text, std::string_view name) {
+  Tally tally;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char c = text[at];
     if (c == '"' || c == '\'') at += StringLength(text.substr(at)) - 1;
     if (c == '#') at = std::min(text.find('\n', at), text.size()) - 1;
-    if (c == '[' || c == '{') ++brackets;
-    if (c == ']' || c == '}') --brackets;
-    if (c == '.') ++dots;
-    if (c == '\n' || c == '=' || c == ',') dots = 0;
-    if (std::max(brackets, dots) <= kDeepest) continue;
+    tally.Add(c);
+    const Result<void> fits = tally.Check();
+    if (fits) continue;
     const auto line = static_cast<std::size_t>(std::ranges::count(text.substr(0, at), '\n')) + 1;
-    return Node{.file = name, .line = line}.Refuse(
-        fmt::format("this is nested more than {} deep", kDeepest),
-        "look for brackets that were left open, and for text without its quotes");
+    return Node{.file = name, .line = line}.Refuse(fits.error().cause, fits.error().remedy);
   }
   return {};
 }
@@ -67,7 +106,7 @@ Node Convert(const toml::node& source, std::string_view key, std::string_view fi
 }  // namespace
 
 Result<Node> ParseToml(std::string_view text, std::string_view name) {
-  PORTCAP_TRY(CheckDepth(text, name));
+  PORTCAP_TRY(CheckSize(text, name));
   try {
     return Convert(toml::parse(text), "file", name);
   } catch (const toml::parse_error& error) {

@@ -4,6 +4,7 @@ exports_files(
     ["snapshot_v1.json"],
     visibility = [
         "//fabric/file:__pkg__",
+        "//tests/fuzz:__pkg__",
         "//tools:__subpackages__",
     ],
 )
@@ -24,8 +25,10 @@ portcap_library(
 # Runs the real program. PORTCAP_SYSFS_TREES, if set, names a directory of captured trees.
 portcap_test(
     name = "cli_test",
+    size = "medium",
     srcs = [
         "advice_test.cc",
+        "bad_input_test.cc",
         "commands_test.cc",
         "fabric_test.cc",
         "ports_test.cc",
@@ -38,5 +41,6 @@ portcap_test(
         ":run_portcap",
         "//base",
         "//capabilities:fake_sysroot",
+        "//tests/fuzz:target",
     ],
 )

@@ -35,6 +35,10 @@ portcap_library(
     name = "snapshot_stream",
     srcs = ["snapshot_stream.cc"],
     hdrs = ["snapshot_stream.h"],
+    visibility = [
+        "//tests/fuzz:__pkg__",
+        "//tools:__subpackages__",
+    ],
     deps = ["//base"],
 )
 

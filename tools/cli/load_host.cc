@@ -20,6 +20,9 @@ namespace {
 
 constexpr const char* kStandardInput = "standard input";
 
+// A snapshot takes about 330 bytes a route, and the Internet has over a million.
+constexpr std::size_t kLargestInput = std::size_t{512} << 20;
+
 // A last character that is cut short is dropped, so that the reader can say what else is missing.
 std::optional<std::string> FromUtf16(std::string bytes) {
   iconv_t converter = iconv_open("UTF-8", "UTF-16");
@@ -57,7 +60,8 @@ Result<const Host*> ChooseHost(const fabric::Description& description,
 
 Result<std::string> ReadInput(const std::string& name) {
   // /dev/stdin cannot be opened when it is a socket, as under ssh, or another user's pipe.
-  Result<std::string> text = name == "-" ? ReadAll(STDIN_FILENO, kStandardInput) : ReadFile(name);
+  Result<std::string> text = name == "-" ? ReadAll(STDIN_FILENO, kStandardInput, kLargestInput)
+                                         : ReadFile(name, kLargestInput);
   if (text) return text;
   Error error = text.error();
   error.code = ErrorCode::kInvalidFile;
@@ -78,8 +82,8 @@ Result<std::string> ReadText(const std::string& name) {
 std::string InputName(const std::string& name) { return name == "-" ? kStandardInput : name; }
 
 Result<std::string> ReadSnapshotText(const std::string& name) {
-  std::vector<SnapshotText> found =
-      SplitSnapshots(PORTCAP_TRY(ReadText(name)), InputName(name)).snapshots;
+  const std::string text = PORTCAP_TRY(ReadText(name));
+  std::vector<SnapshotText> found = PORTCAP_TRY(SplitSnapshots(text, InputName(name))).snapshots;
   if (found.size() == 1) return std::move(found.front().json);
   return Error{
       .code = ErrorCode::kInvalidFile,

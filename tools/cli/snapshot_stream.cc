@@ -14,6 +14,13 @@ namespace {
 constexpr std::size_t kNowhere = std::string_view::npos;
 constexpr std::string_view kSpace = " \t\r\n";
 constexpr std::string_view kKind = "\"portcap snapshot\"";
+constexpr std::size_t kMostSenders = 100'000;  // And likewise snapshots.
+
+Error TooMany(std::string_view name, std::string_view what) {
+  return {.code = ErrorCode::kInvalidFile,
+          .cause = fmt::format("{}: it holds more than {} {}", name, kMostSenders, what),
+          .remedy = "check that it is the right file, or give fewer hosts at a time"};
+}
 
 struct Line {
   std::string_view label;
@@ -45,15 +52,27 @@ struct Lane {
   std::string text;
 };
 
+std::string_view TakeLine(std::string_view& text) {
+  const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+  text.remove_prefix(line.size());
+  return line;
+}
+
+bool HasLabels(std::string_view text) {
+  while (!text.empty()) {
+    if (!TakeLabel(TakeLine(text)).label.empty()) return true;
+  }
+  return false;
+}
+
 // The first lane is the unlabelled one. Its lines keep their numbers.
-std::vector<Lane> SortIntoLanes(std::string_view text) {
+Result<std::vector<Lane>> SortIntoLanes(std::string_view text, std::string_view name) {
   std::vector<Lane> lanes(1);
   std::map<std::string_view, std::size_t> places{{"", 0}};
   while (!text.empty()) {
-    const std::string_view whole = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
-    text.remove_prefix(whole.size());
-    const Line line = TakeLabel(whole);
+    const Line line = TakeLabel(TakeLine(text));
     const auto [place, added] = places.try_emplace(line.label, lanes.size());
+    if (place->second > kMostSenders) return TooMany(name, "labels");
     if (added) lanes.push_back({line.label});
     lanes[place->second].text += line.text;
     if (!line.label.empty()) lanes.front().text += '\n';
@@ -102,48 +121,55 @@ Object TakeObject(std::string_view text) {
   return {text};
 }
 
-// A whole object of another kind is taken for part of a banner.
+// A whole object of another kind is taken for part of a banner. It stops at one too many.
 std::vector<std::string_view> FindSnapshots(std::string_view text) {
   std::vector<std::string_view> found;
   for (std::size_t at = text.find('{'); at != kNowhere; at = text.find('{', at + 1)) {
     if (!OpensObject(text.substr(at))) continue;
     const Object object = TakeObject(text.substr(at));
     if (!object.whole || object.text.find(kKind) != kNowhere) found.push_back(object.text);
+    if (found.size() > kMostSenders) break;
     at += object.text.size() - 1;
   }
   return found;
 }
 
-void AddSnapshots(const Lane& lane, std::string_view name, std::vector<SnapshotText>& snapshots) {
-  const std::string label(lane.label);
+Result<void> AddSnapshots(std::string_view label, std::string_view text, std::string_view name,
+                          SnapshotStream& stream) {
   const std::string origin =
       label.empty() ? std::string(name) : fmt::format("{}, from {}", name, label);
-  const std::vector<std::string_view> found = FindSnapshots(lane.text);
+  const std::vector<std::string_view> found = FindSnapshots(text);
+  if (stream.snapshots.size() + found.size() > kMostSenders) return TooMany(name, "snapshots");
   for (std::size_t i = 0; i < found.size(); ++i) {
-    // The line end that follows a cut would pass for a flaw within it.
-    const std::string json(Trim(found[i]));
+    SnapshotText& snapshot =
+        stream.snapshots.emplace_back(SnapshotText{std::string(label), origin});
     if (found.size() > 1) {
-      snapshots.push_back({label, fmt::format("{}, snapshot {}", origin, i + 1), json});
+      snapshot.origin += fmt::format(", snapshot {}", i + 1);
     } else {
       // Blank lines stand in for the banner, so that an error gives the right line.
-      const auto skipped = std::count(std::string_view(lane.text).begin(), found[i].begin(), '\n');
-      snapshots.push_back(
-          {label, origin, std::string(static_cast<std::size_t>(skipped), '\n') + json});
+      const auto skipped = std::count(text.begin(), found[i].begin(), '\n');
+      snapshot.json.assign(static_cast<std::size_t>(skipped), '\n');
     }
+    // The line end that follows a cut would pass for a flaw within it.
+    snapshot.json += Trim(found[i]);
   }
+  if (found.empty() && !label.empty()) {
+    const std::string_view said = Trim(text);
+    stream.strays.push_back(fmt::format("{}: {}", label, Trim(said.substr(0, said.find('\n')))));
+  }
+  return {};
 }
 
 }  // namespace
 
-SnapshotStream SplitSnapshots(std::string_view text, std::string_view name) {
+Result<SnapshotStream> SplitSnapshots(std::string_view text, std::string_view name) {
   SnapshotStream stream;
-  for (const Lane& lane : SortIntoLanes(text)) {
-    const std::size_t before = stream.snapshots.size();
-    AddSnapshots(lane, name, stream.snapshots);
-    if (stream.snapshots.size() > before || lane.label.empty()) continue;
-    const std::string_view said = Trim(lane.text);
-    stream.strays.push_back(
-        fmt::format("{}: {}", lane.label, Trim(said.substr(0, said.find('\n')))));
+  if (HasLabels(text)) {
+    for (Lane& lane : PORTCAP_TRY(SortIntoLanes(text, name))) {
+      PORTCAP_TRY(AddSnapshots(lane.label, std::exchange(lane.text, {}), name, stream));
+    }
+  } else {
+    PORTCAP_TRY(AddSnapshots("", text, name, stream));  // Which spares a copy of a large file.
   }
   if (stream.snapshots.empty())
     stream.snapshots.push_back({"", std::string(name), std::string(text)});

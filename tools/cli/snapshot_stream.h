@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "portcap/base/result.h"
+
 namespace portcap::cli {
 
 // The text of one snapshot, which may yet turn out to be damaged or foreign.
@@ -22,6 +24,7 @@ struct SnapshotStream {
 
 // Finds the snapshots in what ssh, pdsh, srun, kubectl or cat gathered. Banners are dropped, and
 // labelled lines of several hosts may be interleaved. One that is cut short spoils no other.
-SnapshotStream SplitSnapshots(std::string_view text, std::string_view name);
+// Fails only if there are too many labels or snapshots.
+Result<SnapshotStream> SplitSnapshots(std::string_view text, std::string_view name);
 
 }  // namespace portcap::cli

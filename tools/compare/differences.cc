@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "portcap/base/text.h"
 #include "portcap/tools/cli/port_view.h"
@@ -60,11 +61,13 @@ void AddIdentity(Values& values, const Host& host, const Port& port) {
   for (const auto& [link, prefix] : cli::AddressesOf(host, port)) {
     values["address " + prefix.ToString()] = "on " + link->name;
   }
+  std::set<int> links;
+  for (const std::string& netdev : port.netdevs) {
+    if (const Link* link = FindLink(host.links, netdev)) links.insert(link->index);
+  }
   for (const Route& route : host.ip->routes) {
     for (const NextHop& hop : route.hops) {
-      const Link* link = FindLink(host.links, hop.link);
-      if (!hop.gateway || link == nullptr || std::ranges::count(port.netdevs, link->name) == 0)
-        continue;
+      if (!hop.gateway || !links.contains(hop.link)) continue;
       Append(values["route to " + route.to.ToString()], "via " + hop.gateway->ToString());
     }
   }

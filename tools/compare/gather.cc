@@ -55,10 +55,14 @@ Member MakeMember(Host host, std::string label, const std::string& stem,
   return member;
 }
 
+Result<cli::SnapshotStream> ReadStream(const std::string& file) {
+  return cli::SplitSnapshots(PORTCAP_TRY(cli::ReadText(file)), cli::InputName(file));
+}
+
 void ReadMembers(const std::string& file, std::vector<Found>& found, Gathered& gathered) {
-  const Result<std::string> text = cli::ReadText(file);
-  if (!text) return gathered.failures.push_back(text.error());
-  const cli::SnapshotStream stream = cli::SplitSnapshots(*text, cli::InputName(file));
+  const Result<cli::SnapshotStream> read = ReadStream(file);
+  if (!read) return gathered.failures.push_back(read.error());
+  const cli::SnapshotStream& stream = *read;
   for (const std::string& stray : stream.strays) gathered.notes.push_back("ignored " + stray);
   const fs::path path(file);
   const bool alone = file != "-" && stream.snapshots.size() == 1;

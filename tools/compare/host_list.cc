@@ -14,6 +14,10 @@ namespace {
 
 constexpr std::size_t kNowhere = std::string_view::npos;
 constexpr std::size_t kMostHosts = 1'000'000;
+constexpr std::size_t kLongestList = std::size_t{16} << 20;
+constexpr std::size_t kLongestName = 255;
+constexpr std::string_view kTooMany = "has more than a million names";
+constexpr std::string_view kLongName = "has a name of more than 255 bytes";
 constexpr std::string_view kDigits = "0123456789";
 
 Error BadList(std::string_view pattern, std::string_view why) {
@@ -31,12 +35,17 @@ Result<std::vector<std::string>> ExpandRanges(std::string_view ranges, std::stri
     const auto last =
         low == range ? first : ParseDigits<std::uint32_t>(range.substr(low.size() + 1), 10);
     if (!first || !last || *last < *first) return BadList(pattern, "has a bad range");
-    if (numbers.size() + (*last - *first) >= kMostHosts) return BadList(pattern, "is too long");
+    if (low.size() > kLongestName) return BadList(pattern, kLongName);
+    if (numbers.size() + (*last - *first) >= kMostHosts) return BadList(pattern, kTooMany);
     for (std::uint64_t n = *first; n <= *last; ++n)
       numbers.push_back(fmt::format("{:0{}}", n, low.size()));
   }
   if (numbers.empty()) return BadList(pattern, "has an empty range");
   return numbers;
+}
+
+std::size_t Longest(const std::vector<std::string>& texts) {
+  return std::ranges::max_element(texts, {}, &std::string::size)->size();
 }
 
 Result<void> ExpandPattern(std::string_view pattern, std::vector<std::string>& names) {
@@ -48,7 +57,8 @@ Result<void> ExpandPattern(std::string_view pattern, std::vector<std::string>& n
     const auto numbers =
         PORTCAP_TRY(ExpandRanges(rest.substr(open + 1, close - open - 1), pattern));
     if (names.size() + stems.size() * numbers.size() > kMostHosts)
-      return BadList(pattern, "is too long");
+      return BadList(pattern, kTooMany);
+    if (Longest(stems) + open + Longest(numbers) > kLongestName) return BadList(pattern, kLongName);
     std::vector<std::string> longer;
     for (const std::string& stem : stems) {
       for (const std::string& number : numbers) {
@@ -58,7 +68,11 @@ Result<void> ExpandPattern(std::string_view pattern, std::vector<std::string>& n
     stems = std::move(longer);
     rest.remove_prefix(close + 1);
   }
-  for (const std::string& stem : stems) names.push_back(stem + std::string(rest));
+  for (const std::string& stem : stems) {
+    if (stem.size() + rest.size() > kLongestName) return BadList(pattern, kLongName);
+    if (names.size() == kMostHosts) return BadList(pattern, kTooMany);
+    names.push_back(stem + std::string(rest));
+  }
   return {};
 }
 
@@ -129,6 +143,7 @@ std::string Fold(std::span<const std::string> names, std::string (*stem)(const s
 }  // namespace
 
 Result<std::vector<std::string>> ExpandHosts(std::string_view text) {
+  if (text.size() > kLongestList) return BadList(text, "is larger than 16 MiB");
   std::vector<std::string> names;
   for (const std::string_view line : Split(text, '\n')) {
     for (const std::string_view pattern : PatternsIn(line.substr(0, line.find('#')))) {

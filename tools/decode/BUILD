@@ -20,6 +20,10 @@ portcap_library(
         "sentence.h",
         "transport.h",
     ],
+    visibility = [
+        "//tests/fuzz:__pkg__",
+        "//tools:__subpackages__",
+    ],
     deps = [
         "//cma:event_type",
         "//cma/ib:messages",

@@ -169,7 +169,7 @@ std::optional<Clue> FindEvent(const Sentence& whole) {
     const std::optional<Sentence> rest = line.After(lead);
     const std::optional<int> number = rest ? rest->LeadingNumber() : std::nullopt;
     if (const std::optional<CmEventType> type = FromNumber<CmEventType>(number.value_or(-1))) {
-      return EventClue(*type, *rest->After(Split(rest->text(), ' ').front()));
+      return EventClue(*type, *rest->AfterFirstWord());
     }
   }
   return std::nullopt;
@@ -241,7 +241,7 @@ std::optional<Clue> FindCall(const Sentence& line) {
 // "12", "status -110", "ENODEV" or "invalid service ID".
 std::vector<Clue> ReadBareCode(const Sentence& whole) {
   const bool introduced = whole.StartsWith("status") || whole.StartsWith("error");
-  const Sentence line = introduced ? *whole.After(Split(whole.text(), ' ').front()) : whole;
+  const Sentence line = introduced ? *whole.AfterFirstWord() : whole;
   for (const auto& [reason, name] : NamesOf(RejectReason{})) {
     const bool distinctive = name.find('_') != std::string_view::npos;
     if (distinctive && line.text() == Sentence(name).text())

@@ -62,26 +62,38 @@ Result<std::string> TextOf(const std::vector<std::string>& words) {
     return std::filesystem::exists(word, absent);
   };
   if (!decode::ReadCode(typed).empty() || !std::ranges::all_of(words, is_file)) return typed;
-  std::string text;
-  for (const std::string& word : words) text += PORTCAP_TRY(ReadText(word)) + "\n";
+  std::string text = PORTCAP_TRY(ReadText(words.front()));
+  for (const std::string& word : std::span(words).subspan(1)) {
+    text.append("\n").append(PORTCAP_TRY(ReadText(word)));
+  }
   return text;
 }
 
 // In order of first appearance, as the first failure tends to cause the rest.
 std::vector<Report> Decode(std::string_view text, std::optional<Transport> transport) {
   constexpr std::size_t kLongestLine = 400;
-  const std::vector<std::string_view> lines = Split(Trim(text), '\n');
+  constexpr std::size_t kMostReports = 1000;
+  text = Trim(text);
+  const bool one_line = text.find('\n') == std::string_view::npos;
   std::vector<Report> reports;
   std::map<decode::Clue, std::size_t> places;
-  for (const std::string_view line : lines) {
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    if (Trim(line).empty()) continue;
     std::vector<decode::Clue> clues;
-    if (lines.size() == 1) {
+    if (one_line) {
       clues = decode::ReadCode(line);
     } else if (const std::optional<decode::Clue> clue = decode::FindClue(line)) {
       clues = {*clue};
     }
     for (const decode::Clue& clue : clues) {
       const auto [place, added] = places.try_emplace(clue, reports.size());
+      if (place->second == kMostReports) {
+        Note(fmt::format("Stopped after {} different failures; the rest is not read.",
+                         kMostReports));
+        return reports;
+      }
       if (added) {
         reports.push_back(
             {clue, Explain(clue, transport), std::string(Trim(line).substr(0, kLongestLine))});

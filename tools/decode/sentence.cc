@@ -78,9 +78,13 @@ std::optional<Sentence> Sentence::After(std::string_view phrase) const {
 
 std::optional<int> Sentence::LeadingNumber() const { return NumberAt(text()); }
 
+std::optional<Sentence> Sentence::AfterFirstWord() const {
+  return After(text().substr(0, text().find(' ')));
+}
+
 std::optional<int> Sentence::FirstNumber() const {
-  for (const std::string_view word : Split(text(), ' ')) {
-    if (const std::optional<int> number = ToNumber(word)) return number;
+  for (std::size_t at = 0; at + 1 < words_.size(); at = words_.find(' ', at + 1)) {
+    if (const auto number = NumberAt(std::string_view(words_).substr(at + 1))) return number;
   }
   return std::nullopt;
 }

@@ -23,6 +23,7 @@ class Sentence {
 
   // What follows the phrase's first occurrence.
   std::optional<Sentence> After(std::string_view phrase) const;
+  std::optional<Sentence> AfterFirstWord() const;
 
   // The first word, if it is a number. 4294967277 is -19, as a signed status printed unsigned.
   std::optional<int> LeadingNumber() const;

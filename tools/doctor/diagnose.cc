@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <unordered_map>
 
 #include "portcap/tools/cli/port_view.h"
 #include "portcap/tools/cli/words.h"
@@ -53,9 +54,11 @@ void SkipFor(const Facts& facts, const std::string& field, std::string what, Rep
 std::vector<Holding> HoldingsOf(const Host& host) {
   std::vector<Holding> holdings;
   if (!host.ip) return holdings;
+  std::unordered_map<int, const Link*> links;
+  for (const Link& link : host.links) links.emplace(link.index, &link);
   for (const LocalAddress& local : host.ip->addresses) {
     const IpAddress& address = local.prefix.address;
-    const Link* link = FindLink(host.links, local.link);
+    const Link* link = links[local.link];
     if (link == nullptr || address.IsLinkLocal() || address.IsLoopback()) continue;
     holdings.push_back({link, local.prefix, local.tentative});
   }

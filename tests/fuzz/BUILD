@@ -1,0 +1,117 @@
+load("//bazel:rules.bzl", "portcap_binary", "portcap_library", "portcap_test")
+
+portcap_library(
+    name = "target",
+    testonly = True,
+    srcs = [
+        "mutator.cc",
+        "target.cc",
+    ],
+    hdrs = [
+        "mutator.h",
+        "settle.h",
+        "target.h",
+    ],
+    visibility = ["//tests/cli:__pkg__"],
+    deps = [
+        "//base",
+        "//cma:timeline",
+    ],
+)
+
+portcap_library(
+    name = "hosts",
+    testonly = True,
+    srcs = ["hosts.cc"],
+    hdrs = ["hosts.h"],
+    deps = [
+        ":target",
+        "//addr:snapshot",
+    ],
+)
+
+portcap_library(
+    name = "conversations",
+    testonly = True,
+    srcs = ["conversations.cc"],
+    hdrs = ["conversations.h"],
+    deps = [
+        "//addr",
+        "//cma/iwarp:octets",
+        "//ucma",
+    ],
+)
+
+# From each target's name to what it runs.
+TARGETS = {
+    "decode": ["//tools/decode"],
+    "fabric_file": [
+        ":hosts",
+        "//base:testing",
+        "//fabric",
+        "//fabric/file",
+    ],
+    "mad": ["//cma/ib:two_agents"],
+    "mpa": [
+        "//cma/iwarp",
+        "//cma/iwarp:test_link",
+    ],
+    "snapshot": [
+        ":hosts",
+        "//addr:test_host",
+        "//tools/cli:snapshot_stream",
+    ],
+    "sysfs": [
+        ":hosts",
+        "//addr:host_source",
+        "//capabilities:fake_sysroot",
+    ],
+    "ucma": [
+        ":conversations",
+        "//cma:test_site",
+        "//ucma:server",
+    ],
+}
+
+[portcap_library(
+    name = name,
+    testonly = True,
+    srcs = [name + ".cc"],
+    deps = deps + [":target"],
+    alwayslink = True,
+) for name, deps in TARGETS.items()]
+
+portcap_test(
+    name = "property_test",
+    srcs = ["property_test.cc"],
+    data = glob(["finds/**"]) + [
+        "//fabric/file:builtin.toml",
+        "//fabric/file:fabric_v1.toml",
+        "//tests/cli:snapshot_v1.json",
+    ],
+    deps = TARGETS.keys() + [
+        ":target",
+        "//base:testing",
+    ],
+)
+
+portcap_library(
+    name = "libfuzzer",
+    testonly = True,
+    srcs = ["libfuzzer.cc"],
+    linkopts = ["-fsanitize=fuzzer"],
+    tags = ["manual"],
+    deps = [":target"],
+    alwayslink = True,
+)
+
+# These need --config=fuzz. tools/fuzz builds and runs them.
+[portcap_binary(
+    name = name + "_fuzzer",
+    testonly = True,
+    tags = ["manual"],
+    deps = [
+        name,
+        ":libfuzzer",
+    ],
+) for name in TARGETS]

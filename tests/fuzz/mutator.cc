@@ -1,0 +1,135 @@
+#include "portcap/tests/fuzz/mutator.h"
+
+#include <random>
+#include <set>
+
+#include "portcap/base/text.h"
+
+namespace portcap::fuzz {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::string_view kSeparators = " \t\n,:=[]{}()";
+
+constexpr std::string_view kExtremeNumbers =
+    "0 1 -1 254 255 256 65535 65536 2147483647 -2147483648 2147483648 4294967295 4294967296 "
+    "9223372036854775807 -9223372036854775808 18446744073709551615 0x7fffffff -0.0 0.5 1e308 1e999";
+constexpr std::string_view kExtremeWords =
+    R"(null true false [] {} nan inf "" "/" "\u0000" "\u001b[2J" "0.0.0.0" "0.0.0.0/0" "::" "::/0" )"
+    R"("::ffff:192.0.2.1" "fe80::1" "fe80::1/64" "224.0.0.1" "255.255.255.255/32" "0x0000" "168h")";
+constexpr std::string_view kExtremeBytes[] = {"\0"sv,
+                                              "\1",
+                                              "\x7f",
+                                              "\x80",
+                                              "\xff",
+                                              "\xff\xff",
+                                              "\0\0\0\0"sv,
+                                              "\xff\xff\xff\x7f",
+                                              "\xff\xff\xff\xff"};
+
+class Dice {
+ public:
+  explicit Dice(std::uint32_t seed) : engine_(seed) {}
+
+  std::size_t Below(std::size_t count) { return count == 0 ? 0 : engine_() % count; }
+  const auto& Pick(const auto& items) { return items[Below(std::size(items))]; }
+
+ private:
+  std::mt19937 engine_;
+};
+
+// Strings in quotes, and runs between separators. In JSON and TOML, the keys are left out.
+std::vector<std::string_view> ValuesIn(std::string_view text) {
+  std::vector<std::string_view> values;
+  while (true) {
+    text.remove_prefix(std::min(text.find_first_not_of(kSeparators), text.size()));
+    if (text.empty()) return values;
+    const bool quoted = text.front() == '"';
+    const std::size_t end =
+        quoted ? std::min(text.find('"', 1), text.size() - 1) + 1 : text.find_first_of(kSeparators);
+    const std::string_view value = text.substr(0, end);
+    text.remove_prefix(value.size());
+    if (!text.starts_with(quoted ? ":" : " =")) values.push_back(value);
+  }
+}
+
+// Some bytes, or one to eight whole lines.
+std::string_view PieceOf(std::string_view text, Form form, Dice& dice) {
+  if (form == Form::kBinary) {
+    const std::size_t start = dice.Below(text.size());
+    return text.substr(start, 1 + dice.Below(dice.Below(2) == 0 ? 4 : text.size()));
+  }
+  text.remove_prefix(text.rfind('\n', dice.Below(text.size())) + 1);
+  std::size_t end = 0;
+  for (std::size_t lines = 1 + dice.Below(1 + dice.Below(8)); lines > 0; --lines) {
+    end = std::min(text.find('\n', end), text.size()) + 1;
+  }
+  return text.substr(0, end);
+}
+
+std::string Replaced(std::string_view text, std::string_view part, std::string_view with) {
+  const auto start = static_cast<std::size_t>(part.data() - text.data());
+  return std::string(text).replace(start, part.size(), with);
+}
+
+}  // namespace
+
+Mutator::Mutator(Form form, std::vector<std::string> seeds)
+    : form_(form), seeds_(std::move(seeds)) {
+  std::set<std::string_view> words;
+  for (const std::string_view word : Split(kExtremeWords, ' ')) words.insert(word);
+  for (const std::string& seed : seeds_) {
+    for (const std::string_view word : ValuesIn(seed)) words.insert(word);
+  }
+  words_.assign(words.begin(), words.end());
+}
+
+std::string Mutator::Alter(std::string input, std::uint32_t seed) const {
+  Dice dice(seed);
+  const std::string_view text = input;
+  const std::string_view piece = PieceOf(text, form_, dice);
+  switch (dice.Below(10)) {
+    case 0:
+      return Replaced(text, piece, "");
+    case 1:
+      return Replaced(text, piece.substr(0, 0), PieceOf(text, form_, dice));
+    case 2:
+      return Replaced(text, piece.substr(0, 0), PieceOf(dice.Pick(seeds_), form_, dice));
+    default:
+      break;
+  }
+
+  const auto values = form_ == Form::kText ? ValuesIn(text) : std::vector<std::string_view>();
+  if (values.empty() || dice.Below(16) == 0) {
+    const std::string any(1, static_cast<char>(dice.Below(256)));
+    const std::string_view bytes = dice.Below(2) == 0 ? any : dice.Pick(kExtremeBytes);
+    return Replaced(text, text.substr(dice.Below(text.size()), bytes.size()), bytes);
+  }
+
+  // Mostly by a value that looks alike: the dictionary is sorted.
+  const std::string_view value = dice.Pick(values);
+  if (ParseNumber<std::int64_t>(value) && dice.Below(2) == 0) {
+    return Replaced(text, value, dice.Pick(Split(kExtremeNumbers, ' ')));
+  }
+  if (value == "true" || value == "false") {
+    return Replaced(text, value, value == "true" ? "false" : "true");
+  }
+  if (dice.Below(4) == 0) return Replaced(text, value, "null");
+  const auto place =
+      static_cast<std::size_t>(std::ranges::lower_bound(words_, value) - words_.begin());
+  const std::size_t reach = dice.Below(2) == 0 ? 8 : words_.size();
+  const std::size_t other = place + words_.size() - reach / 2 + dice.Below(reach);
+  return Replaced(text, value, words_[other % words_.size()]);
+}
+
+std::string Mutator::Generate(std::uint32_t seed) const {
+  Dice dice(seed);
+  std::string input = dice.Pick(seeds_);
+  do {
+    input = Alter(std::move(input), static_cast<std::uint32_t>(dice.Below(UINT32_MAX)));
+  } while (dice.Below(2) == 0);
+  return input;
+}
+
+}  // namespace portcap::fuzz
