@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "portcap/addr/routing.h"
@@ -40,19 +41,16 @@ const Link* VrfOf(const Host& host, const Link& link) {
 // For each subnet of each routing domain, one address of each link that is up in it.
 std::vector<std::vector<Holding>> BySubnet(const Host& host) {
   std::vector<std::vector<Holding>> groups;
+  std::map<std::pair<std::string, const Link*>, std::size_t> places;
   for (const Holding& held : HoldingsOf(host)) {
     if (!held.link->up) continue;
-    const auto group = std::ranges::find_if(groups, [&](const std::vector<Holding>& others) {
-      return SubnetOf(others.front().prefix) == SubnetOf(held.prefix) &&
-             VrfOf(host, *others.front().link) == VrfOf(host, *held.link);
-    });
-    if (group == groups.end()) {
-      groups.push_back({held});
-    } else if (std::ranges::none_of(*group, [&](const Holding& other) {
-                 return other.link == held.link || other.prefix == held.prefix;
-               })) {
-      group->push_back(held);
-    }
+    const auto [place, added] = places.try_emplace(
+        {SubnetOf(held.prefix).ToString(), VrfOf(host, *held.link)}, groups.size());
+    std::vector<Holding>& group = added ? groups.emplace_back() : groups[place->second];
+    const auto alike = [&](const Holding& other) {
+      return other.link == held.link || other.prefix == held.prefix;
+    };
+    if (std::ranges::none_of(group, alike)) group.push_back(held);
   }
   return groups;
 }
