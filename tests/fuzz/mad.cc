@@ -87,10 +87,10 @@ class Rig {
 
   // What either side has yet to pass.
   std::vector<Bytes> InFlight(std::uint8_t side) const {
+    const std::deque<Datagram>& sent = (side == kA ? agents_.a : agents_.b).sent;
     std::vector<Bytes> mads;
-    for (const Datagram& datagram : (side == kA ? agents_.a : agents_.b).sent) {
-      mads.emplace_back(datagram.mad.begin(), datagram.mad.end());
-    }
+    mads.reserve(sent.size());
+    for (const Datagram& each : sent) mads.emplace_back(each.mad.begin(), each.mad.end());
     return mads;
   }
 

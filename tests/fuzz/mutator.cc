@@ -85,9 +85,8 @@ Mutator::Mutator(Form form, std::vector<std::string> seeds)
   words_.assign(words.begin(), words.end());
 }
 
-std::string Mutator::Alter(std::string input, std::uint32_t seed) const {
+std::string Mutator::Alter(std::string_view text, std::uint32_t seed) const {
   Dice dice(seed);
-  const std::string_view text = input;
   const std::string_view piece = PieceOf(text, form_, dice);
   switch (dice.Below(10)) {
     case 0:
@@ -127,7 +126,7 @@ std::string Mutator::Generate(std::uint32_t seed) const {
   Dice dice(seed);
   std::string input = dice.Pick(seeds_);
   do {
-    input = Alter(std::move(input), static_cast<std::uint32_t>(dice.Below(UINT32_MAX)));
+    input = Alter(input, static_cast<std::uint32_t>(dice.Below(UINT32_MAX)));
   } while (dice.Below(2) == 0);
   return input;
 }

@@ -15,7 +15,7 @@ class Mutator {
   Mutator(Form form, std::vector<std::string> seeds);
 
   // The same arguments give the same result, with any compiler.
-  std::string Alter(std::string input, std::uint32_t seed) const;
+  std::string Alter(std::string_view text, std::uint32_t seed) const;
 
   // One of the seeds, altered a few times.
   std::string Generate(std::uint32_t seed) const;
