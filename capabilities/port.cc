@@ -10,7 +10,12 @@ namespace portcap {
 std::string Port::Name() const { return fmt::format("{}/{}", device.name, number); }
 
 const Port* FindPort(const PortTable& table, std::string_view name) {
-  const auto found = std::ranges::find(table.ports, name, &Port::Name);
+  const std::size_t slash = name.rfind('/');
+  if (slash == std::string_view::npos) return nullptr;
+  const auto found = std::ranges::find_if(table.ports, [&](const Port& port) {
+    return port.device.name == name.substr(0, slash) &&
+           std::to_string(port.number) == name.substr(slash + 1);
+  });
   return found == table.ports.end() ? nullptr : &*found;
 }
 

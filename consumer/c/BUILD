@@ -8,10 +8,12 @@ portcap_library(
     srcs = [
         "boundary.cc",
         "events.cc",
+        "port_of.cc",
         "ports.cc",
     ],
     hdrs = [
         "boundary.h",
+        "port_of.h",
         "portcap.h",
     ],
     deps = [
@@ -42,7 +44,10 @@ portcap_binary(
 portcap_binary(
     name = "portcap_test",
     testonly = True,
-    srcs = ["portcap_test.cc"],
+    srcs = [
+        "cost_test.cc",
+        "portcap_test.cc",
+    ],
     deps = [
         ":c",
         "//base:testing",

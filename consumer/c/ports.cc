@@ -4,8 +4,9 @@
 
 #include "portcap/addr/resolve.h"
 #include "portcap/base/text.h"
+#include "portcap/capabilities/events.h"
 #include "portcap/consumer/c/boundary.h"
-#include "portcap/consumer/environment.h"
+#include "portcap/consumer/c/port_of.h"
 #include "portcap/consumer/explain.h"
 #include "portcap/consumer/fit.h"
 
@@ -14,44 +15,11 @@ using namespace portcap::c;
 
 namespace {
 
-// A source answers from its copy only while a latch is held.
-Result<std::shared_ptr<const Host>> CurrentHost() {
-  HostSource& source = *DefaultEnvironment().host;
-  const std::shared_ptr<const Latch> watching = PORTCAP_TRY(source.NextChange());
-  return source.Current();
-}
-
-// By index where there is one, since a context keeps the name that its device had at the time.
-Result<const Port*> PortOf(const Host& host, ibv_context* context, int number) {
-  const int index = ibv_get_device_index(context->device);
-  const std::string_view name = ibv_get_device_name(context->device);
-  bool present = false;
-  for (const Port& port : host.table.ports) {
-    const Device& device = port.device;
-    if (index >= 0 && device.index ? device.index != index : device.name != name) continue;
-    if (port.number == number) return &port;
-    present = true;
-  }
-  if (present) {
-    return Error{.code = ErrorCode::kInvalidArgument,
-                 .cause = fmt::format("{} has no port {}", name, number),
-                 .remedy = "ports are numbered from 1; list them with: portcap ports"};
-  }
-  return Error{.code = ErrorCode::kDeviceRemoved,
-               .cause = fmt::format("{} has been removed, or cannot be read", name),
-               .remedy = "close it, and open a device that `portcap ports` lists"};
-}
-
-Result<Port> PortOf(ibv_context* context, int number) {
-  const std::shared_ptr<const Host> host = PORTCAP_TRY(CurrentHost());
-  return *PORTCAP_TRY(PortOf(*host, context, number));
-}
-
 // For explanations, which are wanted most when the id has no port, or has lost it.
 Port BestKnownPort(const rdma_cm_id& id) {
   if (id.verbs == nullptr) return {.device = {.name = "the device"}};
-  return PortOf(id.verbs, id.port_num)
-      .value_or({.device = {.name = ibv_get_device_name(id.verbs->device)}, .number = id.port_num});
+  if (const auto port = CurrentPort(id.verbs, id.port_num)) return **port;
+  return {.device = {.name = ibv_get_device_name(id.verbs->device)}, .number = id.port_num};
 }
 
 Endpoint PeerOf(const rdma_cm_id& id) {
@@ -87,11 +55,11 @@ bool IsFailure(rdma_cm_event_type type) {
 
 portcap_status Fit(const rdma_cm_id* id, rdma_conn_param* param, Message message) {
   return Guard({id != nullptr ? id->verbs : nullptr, param}, [&]() -> Result<void> {
-    const Port port = PORTCAP_TRY(PortOf(id->verbs, id->port_num));
+    const auto port = PORTCAP_TRY(FixedPort(id->verbs, id->port_num));
     PORTCAP_TRY(
-        CheckPrivateData(port, FamilyOf(PeerOf(*id).address), message, param->private_data_len));
+        CheckPrivateData(*port, FamilyOf(PeerOf(*id).address), message, param->private_data_len));
     const ReadDepths depths = FitReadDepths(
-        port, {.outgoing = param->initiator_depth, .incoming = param->responder_resources});
+        *port, {.outgoing = param->initiator_depth, .incoming = param->responder_resources});
     // librdmacm fits these two marks itself, and in an accept to the peer's request as well.
     if (param->initiator_depth != RDMA_MAX_INIT_DEPTH)
       param->initiator_depth = static_cast<std::uint8_t>(depths.outgoing);
@@ -160,26 +128,26 @@ portcap_status portcap_has(ibv_context* context, int port, const char* flag, int
                    .cause = fmt::format("there is no flag \"{}\"", flag),
                    .remedy = "use one of " + Join(names, ", ")};
     }
-    const Port row = PORTCAP_TRY(PortOf(context, port));
-    if (!row.caps.Get(*cap).has_value()) {
+    const auto row = PORTCAP_TRY(FixedPort(context, port));
+    if (!row->caps.Get(*cap).has_value()) {
       return Error{.code = ErrorCode::kUnavailable,
-                   .cause = fmt::format("it is not known whether {} has {}", row.Name(), flag),
-                   .remedy = "see why with: portcap ports -v " + ShellQuote(row.Name())};
+                   .cause = fmt::format("it is not known whether {} has {}", row->Name(), flag),
+                   .remedy = "see why with: portcap ports -v " + ShellQuote(row->Name())};
     }
-    *answer = row.Has(*cap) ? 1 : 0;
+    *answer = row->Has(*cap) ? 1 : 0;
     return {};
   });
 }
 
 portcap_status portcap_find_pkey(ibv_context* context, int port, uint16_t* pkey, int* index) {
   return Guard({context, pkey, index}, [&]() -> Result<void> {
-    const Port row = PORTCAP_TRY(PortOf(context, port));
-    const PkeyEntry* entry = FindPkey(row, Pkey{*pkey});
+    const auto row = PORTCAP_TRY(CurrentPort(context, port));
+    const PkeyEntry* entry = FindPkey(*row, Pkey{*pkey});
     if (entry == nullptr) {
       return Error{.code = ErrorCode::kNoPkey,
-                   .cause = fmt::format("{} is not in the partition of {}", row.Name(),
+                   .cause = fmt::format("{} is not in the partition of {}", row->Name(),
                                         Pkey{*pkey}.ToString()),
-                   .remedy = "list its pkeys with: portcap ports -v " + ShellQuote(row.Name())};
+                   .remedy = "list its pkeys with: portcap ports -v " + ShellQuote(row->Name())};
     }
     *pkey = entry->pkey.value;
     *index = entry->index;
@@ -219,7 +187,7 @@ portcap_status portcap_fit_accept(const rdma_cm_id* id, rdma_conn_param* param) 
 
 portcap_status portcap_fit_read_sink(ibv_context* context, int port, int* access) {
   return Guard({context, access}, [&]() -> Result<void> {
-    *access |= ReadSinkAccess(PORTCAP_TRY(PortOf(context, port)));
+    *access |= ReadSinkAccess(*PORTCAP_TRY(FixedPort(context, port)));
     return {};
   });
 }
