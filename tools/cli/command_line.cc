@@ -150,15 +150,23 @@ std::optional<std::string> GiveUsersCommand(T& chosen, const std::vector<std::st
   return "this takes no command after --";
 }
 
-// Once the subcommand has parsed, `chosen` holds it, or its own subcommand.
+struct Parsing {
+  const std::vector<std::string>& arguments;
+  Command chosen;  // Once a subcommand has parsed, that one, or its own subcommand.
+};
+
 template <typename T>
-CLI::App& AddCommand(CLI::App& parent, const Help& help, Command& chosen) {
+CLI::App& AddCommand(CLI::App& parent, const Help& help, Parsing& parsing) {
   CLI::App& app = *parent.add_subcommand(help.name, help.summary)->footer(help.examples);
+  // To declare every command's options would take longer than to list a port.
+  if (!std::same_as<T, PortsCommand> && std::ranges::count(parsing.arguments, help.name) == 0) {
+    return app;
+  }
   const auto command = std::make_shared<T>();
   AddOptions(app, *command);
   app.add_flag("--json")->description("Write the result as JSON");
-  app.callback([command, &chosen, &app] {
-    if (app.get_subcommands().empty()) chosen = *command;
+  app.callback([command, &parsing, &app] {
+    if (app.get_subcommands().empty()) parsing.chosen = *command;
   });
   return app;
 }
@@ -190,25 +198,25 @@ Result<Exit> Run(const ShowText& command, bool /*json*/) {
 }
 
 Result<Command> ParseCommandLine(std::vector<std::string> arguments) {
-  Command chosen;
+  Parsing parsing{arguments};
   CLI::App app(kProgramHelp.summary, kProgramHelp.name);
   app.set_version_flag("--version", kVersion, "Print the version and exit");
   app.require_subcommand(1);
-  AddCommand<PortsCommand>(app, kPortsHelp, chosen);
-  AddCommand<RouteCommand>(app, kRouteHelp, chosen);
-  AddCommand<PingCommand>(app, kPingHelp, chosen);
-  AddCommand<DoctorCommand>(app, kDoctorHelp, chosen);
-  AddCommand<EnvCommand>(app, kEnvHelp, chosen);
-  AddCommand<DecodeCommand>(app, kDecodeHelp, chosen);
-  AddCommand<WatchCommand>(app, kWatchHelp, chosen);
-  AddCommand<CompareCommand>(app, kCompareHelp, chosen);
-  AddCommand<SnapshotCommand>(app, kSnapshotHelp, chosen);
-  AddCommand<DemoCommand>(app, kDemoHelp, chosen);
-  AddCommand<SimControlCommand>(AddCommand<SimCommand>(app, kSimHelp, chosen), kSimControlHelp,
-                                chosen);
-  AddCommand<MatrixCommand>(app, kMatrixHelp, chosen);
-  AddCommand<LabAgentCommand>(app, {"lab-agent", "", ""}, chosen).group("");
-  AddCommand<LabRoleCommand>(app, {"lab-role", "", ""}, chosen).group("");
+  AddCommand<PortsCommand>(app, kPortsHelp, parsing);
+  AddCommand<RouteCommand>(app, kRouteHelp, parsing);
+  AddCommand<PingCommand>(app, kPingHelp, parsing);
+  AddCommand<DoctorCommand>(app, kDoctorHelp, parsing);
+  AddCommand<EnvCommand>(app, kEnvHelp, parsing);
+  AddCommand<DecodeCommand>(app, kDecodeHelp, parsing);
+  AddCommand<WatchCommand>(app, kWatchHelp, parsing);
+  AddCommand<CompareCommand>(app, kCompareHelp, parsing);
+  AddCommand<SnapshotCommand>(app, kSnapshotHelp, parsing);
+  AddCommand<DemoCommand>(app, kDemoHelp, parsing);
+  AddCommand<SimControlCommand>(AddCommand<SimCommand>(app, kSimHelp, parsing), kSimControlHelp,
+                                parsing);
+  AddCommand<MatrixCommand>(app, kMatrixHelp, parsing);
+  AddCommand<LabAgentCommand>(app, {"lab-agent", "", ""}, parsing).group("");
+  AddCommand<LabRoleCommand>(app, {"lab-role", "", ""}, parsing).group("");
   app.footer(kProgramHelp.examples);
 
   PutCommandFirst(app, arguments);
@@ -235,10 +243,10 @@ Result<Command> ParseCommandLine(std::vector<std::string> arguments) {
   }
   if (users_command) {
     const auto give = [&](auto& command) { return GiveUsersCommand(command, *users_command); };
-    if (const std::optional<std::string> refusal = std::visit(give, chosen))
+    if (const std::optional<std::string> refusal = std::visit(give, parsing.chosen))
       return misused(*refusal);
   }
-  return chosen;
+  return parsing.chosen;
 }
 
 bool WantsJson(const std::vector<std::string>& arguments) {
