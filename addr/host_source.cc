@@ -1,8 +1,6 @@
 #include "portcap/addr/host_source.h"
 
 #include <fcntl.h>
-#include <linux/netlink.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -10,35 +8,15 @@
 #include <cstdlib>
 
 #include "portcap/addr/host_monitor.h"
-#include "portcap/addr/read_ip_config.h"
+#include "portcap/addr/read_system.h"
 #include "portcap/addr/simulated.h"
 #include "portcap/addr/snapshot.h"
+#include "portcap/base/descriptors.h"
 #include "portcap/base/file.h"
 #include "portcap/capabilities/read_links.h"
 
 namespace portcap {
 namespace {
-
-// The ports are worth showing even where a sandbox forbids rtnetlink, so this cannot fail.
-void ReadNetwork(Host& host) {
-  Result<Netlink> rtnetlink = Netlink::Open(NETLINK_ROUTE);
-  if (!rtnetlink) return;
-  Result<std::vector<Link>> links = ReadLiveLinks(*rtnetlink);
-  if (!links) return;
-  host.links = *std::move(links);
-  if (Result<IpConfig> ip = ReadIpConfig(*rtnetlink)) host.ip = *std::move(ip);
-}
-
-// All but the ports.
-std::shared_ptr<Host> ReadSystem() {
-  auto host = std::make_shared<Host>();
-  if (utsname system{}; uname(&system) == 0) {
-    host->name = system.nodename;
-    host->kernel = system.release;
-  }
-  ReadNetwork(*host);
-  return host;
-}
 
 // The links of these ports on that host, and their addresses: all of a network that ports follow.
 auto Footing(const PortTable& table, const Host& host) {
@@ -77,14 +55,14 @@ class LiveSubscription final : public HostSubscription {
 
   // Reading ports reaches their firmware, so routes and containers may come and go without it.
   Result<Reading> Read(const Host* before, const Notices& notices) override {
-    const std::shared_ptr<Host> host = ReadSystem();
+    const auto host = std::make_shared<Host>(PORTCAP_TRY(ReadSystem()));
     const bool settling =
         before != nullptr && Footing(before->table, *before) != Footing(before->table, *host);
     // What was under way before listening began may yet arrive unannounced.
     bool began = before == nullptr;
     if (began || notices.ports || settling) {
       const VerbsAccess verbs = settings_.Verbs();
-      host->table = PORTCAP_TRY(ReadLiveTable(host->links, verbs.probe, settings_.timeout));
+      host->table = PORTCAP_TRY(ReadLiveTable(host->links, verbs.prober, settings_.timeout));
       began |= notifier_.Follow({host->table, host->links}, verbs, settings_.timeout);
     } else {
       host->table = before->table;
@@ -103,9 +81,9 @@ class Live final : public HostReader {
   explicit Live(LiveSettings settings) : settings_(settings) {}
 
   Result<std::shared_ptr<const Host>> Read() const override {
-    std::shared_ptr<Host> host = ReadSystem();
+    auto host = std::make_shared<Host>(PORTCAP_TRY(ReadSystem()));
     host->table =
-        PORTCAP_TRY(ReadLiveTable(host->links, settings_.Verbs().probe, settings_.timeout));
+        PORTCAP_TRY(ReadLiveTable(host->links, settings_.Verbs().prober, settings_.timeout));
     return host;
   }
 
@@ -197,6 +175,7 @@ std::unique_ptr<HostSource> FixedHostSource(Host host) {
 }
 
 Result<Host> ReadSysroot(const std::filesystem::path& root, Duration device_timeout) {
+  PORTCAP_TRY(CheckSpareDescriptors("read " + root.native()));
   Host host{.links = ReadSysrootLinks(root, device_timeout)};
   host.table = PORTCAP_TRY(ReadSysrootTable(root, host.links, device_timeout));
   return host;

@@ -7,6 +7,8 @@
 #include <linux/if_addr.h>
 #include <linux/rtnetlink.h>
 
+#include <cerrno>
+
 namespace portcap {
 namespace {
 
@@ -143,7 +145,9 @@ Result<IpConfig> ReadIpConfig(Netlink& rtnetlink) {
   IpConfig config;
   config.addresses = PORTCAP_TRY(Dump(rtnetlink, RTM_GETADDR, ParseAddress));
   config.routes = PORTCAP_TRY(Dump(rtnetlink, RTM_GETROUTE, ParseRoute));
-  config.rules = Dump(rtnetlink, RTM_GETRULE, ParseRule).value_or({});
+  const Result<std::vector<Rule>> rules = Dump(rtnetlink, RTM_GETRULE, ParseRule);
+  if (!rules && rules.error().os_error == EAGAIN) return rules.error();
+  config.rules = rules.value_or({});
   AddImpliedRules(config.rules);
   return config;
 }

@@ -33,6 +33,13 @@ portcap_library(
 )
 
 portcap_library(
+    name = "descriptors",
+    srcs = ["descriptors.cc"],
+    hdrs = ["descriptors.h"],
+    deps = [":base"],
+)
+
+portcap_library(
     name = "json",
     srcs = [
         "json.cc",
@@ -54,6 +61,7 @@ portcap_library(
     hdrs = ["netlink.h"],
     deps = [
         ":base",
+        ":descriptors",
         "@nl",
     ],
 )

@@ -30,6 +30,10 @@ std::string_view RemedyFor(int os_error) {
     case EDQUOT:
     case EFBIG:
       return "free some disk space, or write elsewhere";
+    case EPIPE:
+      return "check why the program that reads it has ended";
+    case EBADF:
+      return "check the redirections that the program was started with";
     default:
       return "look in the kernel log (dmesg) for the reason";
   }

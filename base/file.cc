@@ -26,6 +26,12 @@ Error FileError(std::string_view verb, const fs::path& path, int os_error = errn
   return SystemError(fmt::format("{} {}", verb, path.native()), os_error);
 }
 
+// A signal can interrupt the opening of a FIFO, or of a file on a network.
+Fd Open(const fs::path& path, int flags) {
+  const auto fd = TEMP_FAILURE_RETRY(open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, 0666));
+  return Fd(static_cast<int>(fd));
+}
+
 // A sysfs file can give EAGAIN without being so, and waiting on it would spin.
 bool IsNonBlocking(int fd) { return (fcntl(fd, F_GETFL) & O_NONBLOCK) != 0; }
 
@@ -51,7 +57,7 @@ fs::path FollowLinks(fs::path path) {
 }  // namespace
 
 Result<std::string> ReadFile(const fs::path& path, std::size_t limit) {
-  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
+  const Fd file = Open(path, O_RDONLY);
   if (!file) return FileError("read", path);
   return ReadAll(file.get(), path.native(), limit);
 }
@@ -85,7 +91,7 @@ Result<void> ReplaceFile(const fs::path& path, std::string_view contents) {
   const bool exists = stat(path.c_str(), &old) == 0;
   if (!exists && errno != ENOENT) return FileError("write", path);
   if (exists && !S_ISREG(old.st_mode)) {
-    const Fd stream(open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY));
+    const Fd stream = Open(path, O_WRONLY);
     if (!stream) return FileError("write", path);
     return WriteAll(stream.get(), contents, path.native());
   }
@@ -94,11 +100,12 @@ Result<void> ReplaceFile(const fs::path& path, std::string_view contents) {
 
   const fs::path target = FollowLinks(path);
   const fs::path draft = target.parent_path() / fmt::format(".portcap-{}", std::random_device{}());
-  const Fd file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  const Fd file = Open(draft, O_WRONLY | O_CREAT | O_EXCL);
   if (!file) return FileError("write", path);
   if (exists) fchmod(file.get(), old.st_mode & ACCESSPERMS);
   Result<void> written = WriteAll(file.get(), contents, path.native());
-  if (written && (fsync(file.get()) != 0 || rename(draft.c_str(), target.c_str()) != 0)) {
+  if (written &&
+      (TEMP_FAILURE_RETRY(fsync(file.get())) != 0 || rename(draft.c_str(), target.c_str()) != 0)) {
     written = FileError("write", path);
   }
   if (!written) unlink(draft.c_str());

@@ -4,17 +4,32 @@
 #include <netlink/attr.h>
 #include <netlink/msg.h>
 #include <netlink/netlink.h>
+#include <unistd.h>
 
 #include <cerrno>
+
+#include "portcap/base/descriptors.h"
 
 namespace portcap {
 namespace {
 
-constexpr int kDumpAttempts = 10;
+constexpr int kDumpAttempts = 100;
 // The kernel fills a dump's datagrams up to this size, so there is no need to peek at each.
 constexpr std::size_t kLargestDatagram = 32768;
 
+// The kernel clears as much memory for each datagram of a dump as the reader has room for, and
+// nldev sends one for each device. Only rtnetlink needs more than a page.
+std::size_t BufferSize(int protocol) {
+  return protocol == NETLINK_RDMA ? static_cast<std::size_t>(getpagesize()) : kLargestDatagram;
+}
+
 Error NetlinkError(int code) {
+  if (code == -NLE_DUMP_INTR) {
+    return {.code = ErrorCode::kUnavailable,
+            .cause = "the network kept changing while it was being read",
+            .remedy = "try again",
+            .os_error = EAGAIN};
+  }
   return {.code = ErrorCode::kUnavailable,
           .cause = fmt::format("netlink: {}", nl_geterror(code)),
           .remedy = "check that the kernel, and any sandbox, allow netlink sockets"};
@@ -81,9 +96,13 @@ Result<Netlink> Netlink::Open(int protocol) {
   if (socket == nullptr) return NetlinkError(-NLE_NOMEM);
   nl_socket_disable_auto_ack(socket);
   nl_socket_disable_msg_peek(socket);
-  nl_socket_set_msg_buf_size(socket, kLargestDatagram);
-  if (const int code = nl_connect(socket, protocol); code < 0) return NetlinkError(code);
-  return netlink;
+  nl_socket_set_msg_buf_size(socket, BufferSize(protocol));
+  errno = 0;
+  const int code = nl_connect(socket, protocol);
+  if (code >= 0) return netlink;
+  // libnl has no code for that.
+  Error error = SystemError("open a netlink socket", errno);
+  return IsOutOfDescriptors(error) ? error : NetlinkError(code);
 }
 
 Result<std::vector<Bytes>> Netlink::Ask(const Request& request) {

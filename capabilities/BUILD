@@ -66,6 +66,7 @@ portcap_library(
     ],
     deps = [
         ":capabilities",
+        "//base:descriptors",
         "//base:netlink",
     ],
 )
@@ -73,8 +74,14 @@ portcap_library(
 # Apart from the rest, so that a program can do without libibverbs.
 portcap_library(
     name = "verbs_probe",
-    srcs = ["verbs_probe.cc"],
-    hdrs = ["verbs_probe.h"],
+    srcs = [
+        "load_providers.cc",
+        "verbs_probe.cc",
+    ],
+    hdrs = [
+        "load_providers.h",
+        "verbs_probe.h",
+    ],
     deps = [
         ":sources",
         "//base/thread",

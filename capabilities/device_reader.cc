@@ -1,10 +1,13 @@
 #include "portcap/capabilities/device_reader.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <numeric>
 
+#include "portcap/base/descriptors.h"
 #include "portcap/base/text.h"
 #include "portcap/capabilities/sysfs_values.h"
 
@@ -61,26 +64,26 @@ std::optional<std::string> SiblingNetdev(const SysfsDirectory& siblings, const P
 }
 
 // For kernels before 5.3, whose nldev cannot say.
-std::optional<std::string> VerbsNodeInSysfs(const DeviceSources& sources) {
-  const SysfsDirectory nodes(sources.root, "sys/class/infiniband_verbs");
+std::optional<std::string> VerbsNodeInSysfs(const SysfsDirectory& nodes, std::string_view device) {
   for (const std::string& name : nodes.List().value_or({})) {
-    if ((nodes / name).Text("ibdev").value_or("") == sources.name) return name;
+    if ((nodes / name).Text("ibdev").value_or("") == device) return name;
   }
   return std::nullopt;
 }
 
 void ReadParentDevice(const SysfsDirectory& parent, Port& port) {
   Device& device = port.device;
-  if (const Result<std::string> uevent = parent.Text("uevent"); !uevent) {
+  if (const Result<std::string> uevent = parent.Text("uevent")) {
+    if (!device.driver) device.driver = UeventValue(*uevent, "DRIVER");
+    device.pci_address = UeventValue(*uevent, "PCI_SLOT_NAME");
+  } else {
     // A software device has no parent, but nldev has named its driver.
     if (!device.driver) port.unknown.emplace("driver", uevent.error().cause);
     if (!device.driver || uevent.error().os_error != ENOENT) {
       port.unknown.emplace("pci_address", uevent.error().cause);
     }
   }
-  if (!device.driver) device.driver = parent.UeventValue("DRIVER");
   if (!device.driver) port.unknown.emplace("driver", "its uevent file names none");
-  device.pci_address = parent.UeventValue("PCI_SLOT_NAME");
 
   const Result<int> node = parent.Number("numa_node");
   if (node && *node >= 0) device.numa_node = *node;
@@ -107,68 +110,114 @@ bool IsEmptySlot(const Gid& gid, LinkLayer link_layer) {
           gid.subnet_prefix() == kDefaultPrefix);
 }
 
+// Verbs gives only a netdev's index, and not which network namespace that counts in.
+std::optional<std::string> NetdevOfSlot(const SysfsDirectory& files, int index) {
+  std::string netdev = (files / "gid_attrs/ndevs").Text(std::to_string(index)).value_or("");
+  return netdev.empty() ? std::nullopt : std::optional(std::move(netdev));
+}
+
+void ScanGids(const SysfsDirectory& files, std::span<const int> slots, Port& port) {
+  for (const int index : slots) {
+    const std::string slot = std::to_string(index);
+    const Result<Gid> gid = (files / "gids").Read(slot, Gid::Parse);
+    // EINVAL is how some kernels say that a slot is empty.
+    if (!gid && gid.error().os_error != EINVAL) port.unknown.emplace("gids", gid.error().cause);
+    if (!gid || IsEmptySlot(*gid, port.link_layer)) continue;
+    GidEntry& entry = port.gids.emplace_back(GidEntry{.index = index, .gid = *gid});
+    if (port.link_layer == LinkLayer::kInfiniBand) continue;
+    Record(port, "gid_type", entry.type, (files / "gid_attrs/types").Read(slot, ParseRoceType));
+    entry.netdev = NetdevOfSlot(files, index);
+  }
+}
+
 }  // namespace
 
 DeviceReader::DeviceReader(DeviceSources sources)
-    : sources_(std::move(sources)),
-      directory_(SysfsDirectory(sources_.root, "sys/class/infiniband") / sources_.name) {}
+    : sources_(std::move(sources)), directory_(Directory("sys/class/infiniband") / sources_.name) {}
 
-const std::vector<DeviceReader::Stage>& DeviceReader::Stages() {
+const std::vector<DeviceReader::Stage>& DeviceReader::Stages() const {
   // Never destroyed: a thread that hung may wake while the process exits.
-  static const auto* const stages = new std::vector<Stage>{
+  static const auto* const whole = new std::vector<Stage>{
       {&DeviceReader::ReadNodeType, {"node_type"}},
       {&DeviceReader::ReadLinkLayer, {"link_layer"}},
       {&DeviceReader::ReadPlacement, {"driver", "pci_address", "numa_node"}},
       {&DeviceReader::ReadDefaultGidType, {"configured_gid_type"}},
       {&DeviceReader::ReadIdentity, {"node_guid", "description", "firmware"}},
       {&DeviceReader::ReadState, {"state", "physical_state", "lid", "sm_lid"}},
-      {&DeviceReader::ReadRate, {"rate_gbps", "lanes"}},
       {&DeviceReader::ReadVerbs, {"can_open", "mtu", "max_mtu", "read_depth"}},
+      {&DeviceReader::ReadRate, {"rate_gbps", "lanes"}},
       {&DeviceReader::ReadGids, {"gids"}},
       {&DeviceReader::ReadPkeys, {"pkeys"}}};
-  return *stages;
+  static const auto* const outline = new std::vector<Stage>{
+      {&DeviceReader::ReadNodeType, {"node_type"}},
+      {&DeviceReader::ReadLinkLayer, {"link_layer"}},
+      {&DeviceReader::ReadState, {"state", "physical_state", "lid", "sm_lid"}},
+      {&DeviceReader::ReadFirstGid, {"gids"}}};
+  return sources_.depth == Depth::kWhole ? *whole : *outline;
 }
 
 void DeviceReader::Read() {
-  const auto publish = [&](Result<std::vector<Draft>> drafts, std::size_t stages_done) {
-    const std::scoped_lock lock(mutex_);
-    published_ = std::move(drafts);
-    stages_done_ = stages_done;
-  };
   const Result<std::vector<int>> numbers = ListPorts();
-  if (!numbers) return publish(numbers.error(), 0);
-
+  if (!numbers) {
+    const std::scoped_lock lock(mutex_);
+    published_ = numbers.error();
+    return;
+  }
   std::vector<Draft> drafts;
   for (const int number : *numbers) {
     drafts.push_back({.port = {.device = {.name = sources_.name}, .number = number}});
   }
-  if (sources_.nldev) {
-    if (Result<Netlink> socket = nldev::Open()) socket_ = *std::move(socket);
-  }
   for (std::size_t stage = 0; stage < Stages().size(); ++stage) {
-    publish(drafts, stage);
+    Publish(drafts, stage);
     for (Draft& draft : drafts) (this->*Stages()[stage].read)(draft);
   }
-  socket_.reset();
-  publish(std::move(drafts), Stages().size());
+  Publish(drafts, Stages().size());
+}
+
+void DeviceReader::Publish(const std::vector<Draft>& drafts, std::size_t stages_done) {
+  const std::scoped_lock lock(mutex_);
+  stages_done_ = stages_done;
+  if (shortage_) {
+    published_ = *shortage_;
+  } else if (published_) {
+    **published_ = drafts;  // Into the memory of the last.
+  } else {
+    published_ = drafts;
+  }
+}
+
+bool DeviceReader::FailedToOpen() const {
+  const std::scoped_lock lock(mutex_);
+  return published_ && *published_ && (*published_)->front().port.device.can_open == false;
 }
 
 Result<std::vector<Port>> DeviceReader::Ports(Duration timeout) const {
   const std::scoped_lock lock(mutex_);
-  const std::string timed_out = fmt::format("timed out after {}", FormatDuration(timeout));
-  if (!published_) return Error{.code = ErrorCode::kTimedOut, .cause = timed_out};
+  const auto timed_out = [&] { return "timed out after " + FormatDuration(timeout); };
+  if (!published_) return Error{.code = ErrorCode::kTimedOut, .cause = timed_out()};
   std::vector<Port> ports;
   for (Draft& draft : PORTCAP_TRY(*published_)) {
     for (const Stage& missed : std::span(Stages()).subspan(stages_done_)) {
       draft.port.device.timed_out = true;
       for (const std::string_view field : missed.fields) {
-        draft.port.unknown.emplace(field, timed_out);
+        draft.port.unknown.emplace(field, timed_out());
       }
     }
     Classify(draft.port, draft.evidence);
     ports.push_back(std::move(draft.port));
   }
   return ports;
+}
+
+SysfsDirectory DeviceReader::Directory(std::string_view relative) {
+  return {sources_.root, relative, &shortage_};
+}
+
+const VerbsFacts::PortFacts& DeviceReader::FactsOf(const Port& port) const {
+  static const auto* const none = new VerbsFacts::PortFacts;
+  if (!verbs_facts_ || !*verbs_facts_) return *none;
+  const auto found = (*verbs_facts_)->ports.find(port.number);
+  return found == (*verbs_facts_)->ports.end() ? *none : found->second;
 }
 
 SysfsDirectory DeviceReader::PortDirectory(const Port& port) const {
@@ -207,11 +256,7 @@ void DeviceReader::ReadLinkLayer(Draft& draft) {
 void DeviceReader::ReadPlacement(Draft& draft) {
   Port& port = draft.port;
   const SysfsDirectory parent = directory_ / "device";
-  if (socket_ && !verbs_node_) {
-    Result<nldev::VerbsNode> node = nldev::FindVerbsNode(*socket_, sources_.nldev->index);
-    if (node) verbs_node_ = *std::move(node);
-  }
-  if (verbs_node_) port.device.driver = verbs_node_->driver;
+  if (sources_.verbs_node) port.device.driver = sources_.verbs_node->driver;
   ReadParentDevice(parent, port);
 
   if (port.link_layer == LinkLayer::kInfiniBand) {
@@ -225,8 +270,8 @@ void DeviceReader::ReadPlacement(Draft& draft) {
 void DeviceReader::ReadDefaultGidType(Draft& draft) {
   Port& port = draft.port;
   if (port.link_layer == LinkLayer::kInfiniBand) return;
-  const SysfsDirectory settings = SysfsDirectory(sources_.root, "sys/kernel/config/rdma_cm") /
-                                  sources_.name / "ports" / std::to_string(port.number);
+  const SysfsDirectory settings = Directory("sys/kernel/config/rdma_cm") / sources_.name / "ports" /
+                                  std::to_string(port.number);
   const Result<GidType> mode = settings.Read("default_roce_mode", ParseRoceType);
   if (mode || mode.error().os_error != ENOENT) {
     Record(port, "configured_gid_type", port.configured_gid_type, mode);
@@ -248,8 +293,12 @@ void DeviceReader::ReadIdentity(Draft& draft) {
 // Each of these files costs a whole port query; nldev gives all four for one.
 void DeviceReader::ReadState(Draft& draft) {
   Port& port = draft.port;
-  if (socket_) {
-    if (const auto info = nldev::QueryPort(*socket_, sources_.nldev->index, port.number)) {
+  if (sources_.nldev) {
+    const Result<nldev::PortInfo> info = sources_.sockets->With([&](Netlink& socket) {
+      return nldev::QueryPort(socket, sources_.nldev->index, port.number);
+    });
+    if (!info && IsOutOfDescriptors(info.error())) shortage_ = info.error();
+    if (info) {
       port.state = info->state;
       port.physical_state = info->physical_state;
       port.lid = info->lid;
@@ -268,23 +317,22 @@ void DeviceReader::ReadState(Draft& draft) {
   Complete(port, "sm_lid", port.sm_lid, [&] { return files.Read("sm_lid", ParseLid); });
 }
 
-void DeviceReader::ReadRate(Draft& draft) {
-  const Result<Rate> rate = PortDirectory(draft.port).Read("rate", ParseRate);
-  if (!rate) return MarkUnknown(draft.port, {"rate_gbps", "lanes"}, rate.error().cause);
-  draft.port.rate_gbps = rate->gbps;
-  draft.port.lanes = rate->lanes;
-}
-
 // libibverbs says only "no such device", and waits seconds for a node that is missing.
-Result<VerbsFacts> DeviceReader::Open() const {
-  const auto node = verbs_node_ ? verbs_node_->name : VerbsNodeInSysfs(sources_);
+Result<VerbsFacts> DeviceReader::Open() {
+  const auto node = sources_.verbs_node
+                        ? sources_.verbs_node->name
+                        : VerbsNodeInSysfs(Directory("sys/class/infiniband_verbs"), sources_.name);
   if (!node) return CannotOpen("the kernel offers no verbs node for it; is ib_uverbs loaded?");
-  const std::string path = sources_.root / "dev/infiniband" / *node;
-  if (euidaccess(path.c_str(), R_OK | W_OK) != 0) {
+  const std::string path = sources_.root / ("dev/infiniband/" + *node);
+  // euidaccess takes six system calls, but some sandboxes refuse the one that replaces them.
+  if (faccessat(AT_FDCWD, path.c_str(), R_OK | W_OK, AT_EACCESS) != 0 &&
+      euidaccess(path.c_str(), R_OK | W_OK) != 0) {
     return CannotOpen(errno == ENOENT ? path + " is missing"
                                       : fmt::format("{}: {}", path, ErrnoText(errno)));
   }
-  return sources_.verbs(sources_.name);
+  Result<VerbsFacts> facts = sources_.verbs(sources_.name);
+  if (!facts && IsOutOfDescriptors(facts.error())) shortage_ = facts.error();
+  return facts;
 }
 
 void DeviceReader::ReadVerbs(Draft& draft) {
@@ -303,36 +351,50 @@ void DeviceReader::ReadVerbs(Draft& draft) {
   if (const auto found = facts->ports.find(port.number); found != facts->ports.end()) {
     RecordMtu(port, found->second);
     draft.evidence.grh_required = found->second.grh_required;
-    draft.gid_slots = found->second.gid_slots;
   }
   if (!port.mtu) port.unknown.emplace("mtu", "the driver did not give one");
   if (!port.max_mtu) port.unknown.emplace("max_mtu", "the driver did not give one");
 }
 
+void DeviceReader::ReadRate(Draft& draft) {
+  Port& port = draft.port;
+  port.rate_gbps = FactsOf(port).rate_gbps;
+  port.lanes = FactsOf(port).lanes;
+  if (port.rate_gbps) return;
+  const Result<Rate> rate = PortDirectory(port).Read("rate", ParseRate);
+  if (!rate) return MarkUnknown(port, {"rate_gbps", "lanes"}, rate.error().cause);
+  port.rate_gbps = rate->gbps;
+  port.lanes = rate->lanes;
+}
+
+// On Ethernet, that tells a RoCE port from a raw one, and is the only GID of an iWARP port.
+void DeviceReader::ReadFirstGid(Draft& draft) {
+  Port& port = draft.port;
+  if (port.link_layer == LinkLayer::kInfiniBand) return;
+  const Result<Gid> gid = (PortDirectory(port) / "gids").Read("0", Gid::Parse);
+  draft.evidence.has_gid_table = gid || gid.error().os_error != ENOENT;
+  if (gid) port.gids.push_back({.index = 0, .gid = *gid});
+}
+
 void DeviceReader::ReadGids(Draft& draft) {
   Port& port = draft.port;
   const SysfsDirectory files = PortDirectory(port);
-  if (draft.gid_slots && !draft.gid_slots->empty()) {
-    draft.evidence.has_gid_table = true;
-  } else {
-    draft.gid_slots.reset();
-    Record(port, "gids", draft.gid_slots, (files / "gids").ListNumbers());
-    if (!draft.gid_slots) return;
-    draft.evidence.has_gid_table = !draft.gid_slots->empty();
+  const VerbsFacts::PortFacts& facts = FactsOf(port);
+  if (!facts.gids) {
+    std::optional<std::vector<int>> slots;
+    Record(port, "gids", slots, (files / "gids").ListNumbers());
+    if (!slots) return;
+    draft.evidence.has_gid_table = !slots->empty();
+    return ScanGids(files, *slots, port);
   }
-  for (const int index : *draft.gid_slots) {
-    const std::string slot = std::to_string(index);
-    const Result<Gid> gid = (files / "gids").Read(slot, Gid::Parse);
-    // EINVAL is how some kernels say that a slot is empty.
-    if (!gid && gid.error().os_error != EINVAL) port.unknown.emplace("gids", gid.error().cause);
-    if (!gid || IsEmptySlot(*gid, port.link_layer)) continue;
-    GidEntry& entry = port.gids.emplace_back(GidEntry{.index = index, .gid = *gid});
-    if (port.link_layer == LinkLayer::kInfiniBand) continue;
-    const SysfsDirectory attributes = files / "gid_attrs";
-    Record(port, "gid_type", entry.type, (attributes / "types").Read(slot, ParseRoceType));
-    if (const auto netdev = (attributes / "ndevs").Text(slot); netdev && !netdev->empty()) {
-      entry.netdev = *netdev;
-    }
+  draft.evidence.has_gid_table = facts.gid_slots > 0;
+  for (const VerbsFacts::GidSlot& slot : *facts.gids) {
+    if (IsEmptySlot(slot.gid, port.link_layer)) continue;
+    port.gids.push_back(
+        {.index = slot.index,
+         .gid = slot.gid,
+         .type = slot.type,
+         .netdev = slot.has_netdev ? NetdevOfSlot(files, slot.index) : std::nullopt});
   }
 }
 
@@ -340,7 +402,12 @@ void DeviceReader::ReadPkeys(Draft& draft) {
   Port& port = draft.port;
   const SysfsDirectory table = PortDirectory(port) / "pkeys";
   std::vector<int> slots;
-  Record(port, "pkeys", slots, table.ListNumbers());
+  if (const std::optional<int> count = FactsOf(port).pkey_slots) {
+    slots.resize(static_cast<std::size_t>(*count));
+    std::iota(slots.begin(), slots.end(), 0);
+  } else {
+    Record(port, "pkeys", slots, table.ListNumbers());
+  }
   for (const int index : slots) {
     Pkey pkey;
     Record(port, "pkeys", pkey, table.Read(std::to_string(index), Pkey::Parse));

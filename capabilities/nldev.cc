@@ -45,6 +45,17 @@ Result<Bytes> AskAboutDevice(Netlink& socket, int command, int device_index,
 
 Result<Netlink> Open() { return Netlink::Open(NETLINK_RDMA); }
 
+Result<Netlink> SocketPool::Take() {
+  std::unique_lock lock(mutex_);
+  if (idle_.empty()) {
+    lock.unlock();
+    return Open();
+  }
+  Netlink socket = std::move(idle_.back());
+  idle_.pop_back();
+  return socket;
+}
+
 Result<std::vector<DeviceInfo>> ListDevices(Netlink& socket) {
   std::vector<DeviceInfo> devices;
   for (const Bytes& reply :

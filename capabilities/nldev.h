@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -35,7 +36,28 @@ struct VerbsNode {
 
 Result<Netlink> Open();
 
-// Answered from memory, so safe while a device's firmware is wedged.
+// Sockets to be used again. A thread that hangs with one holds up no other. Thread-safe.
+class SocketPool {
+ public:
+  // Calls `query` with a socket, and returns its Result.
+  template <typename Query>
+  std::invoke_result_t<Query, Netlink&> With(Query query) {
+    Netlink socket = PORTCAP_TRY(Take());
+    auto answer = query(socket);
+    const std::scoped_lock lock(mutex_);
+    idle_.push_back(std::move(socket));
+    return answer;
+  }
+
+ private:
+  Result<Netlink> Take();
+
+  std::mutex mutex_;
+  std::vector<Netlink> idle_;  // Guarded by mutex_.
+};
+
+// Answered from memory, so safe while a device's firmware is wedged. The list comes a device at a
+// time, and if one that it has named is removed meanwhile, another is left out.
 Result<std::vector<DeviceInfo>> ListDevices(Netlink& socket);
 Result<VerbsNode> FindVerbsNode(Netlink& socket, int device_index);
 

@@ -64,7 +64,7 @@ Link ReadLink(const SysfsDirectory& directory, const std::string& name) {
   };
   Link link{.index = number("ifindex"),
             .name = name,
-            .kind = directory.UeventValue("DEVTYPE").value_or(""),
+            .kind = UeventValue(directory.Text("uevent").value_or(""), "DEVTYPE").value_or(""),
             .arp_type = FromNumber<ArpType>(number("type")),
             // Down only on evidence, for that is what gets reported.
             .up = (directory.Number("flags").value_or(IFF_UP) & IFF_UP) != 0,

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cerrno>
 #include <memory>
+#include <ranges>
 
+#include "portcap/base/descriptors.h"
 #include "portcap/base/file.h"
 #include "portcap/base/text.h"
 #include "portcap/base/watchdog.h"
@@ -31,22 +33,24 @@ void ExplainMissingNetdevs(Port& port, std::span<const Link> links) {
   }
 }
 
-PortTable ReadDevices(std::vector<DeviceSources> devices, std::span<const Link> links,
-                      Duration timeout) {
-  std::ranges::sort(devices, NaturalLess, &DeviceSources::name);
-  std::vector<std::shared_ptr<DeviceReader>> readers;
-  std::vector<std::function<void()>> jobs;
-  for (const DeviceSources& device : devices) {
-    readers.push_back(std::make_shared<DeviceReader>(device));
-    jobs.emplace_back([reader = readers.back()] { reader->Read(); });
-  }
-  RunWithWatchdog(std::move(jobs), timeout);
+using Readers = std::vector<std::shared_ptr<DeviceReader>>;
 
+void ReadAll(const Readers& readers, Duration timeout) {
+  std::vector<std::function<void()>> jobs;
+  jobs.reserve(readers.size());
+  for (const auto& reader : readers) jobs.emplace_back([reader] { reader->Read(); });
+  RunWithWatchdog(std::move(jobs), timeout);
+}
+
+Result<PortTable> Assemble(Readers readers, std::span<const Link> links, Duration timeout) {
+  std::ranges::sort(readers, NaturalLess, &DeviceReader::name);
   PortTable table;
-  for (std::size_t i = 0; i < devices.size(); ++i) {
-    Result<std::vector<Port>> ports = readers[i]->Ports(timeout);
+  table.ports.reserve(readers.size());
+  for (const auto& reader : readers) {
+    Result<std::vector<Port>> ports = reader->Ports(timeout);
+    if (!ports && IsOutOfDescriptors(ports.error())) return ports.error();
     if (!ports) {
-      table.unread.push_back({.name = devices[i].name, .reason = ports.error().cause});
+      table.unread.push_back({.name = reader->name(), .reason = ports.error().cause});
       continue;
     }
     for (Port& port : *ports) {
@@ -58,28 +62,83 @@ PortTable ReadDevices(std::vector<DeviceSources> devices, std::span<const Link> 
   return table;
 }
 
+// The index tells a device from a later one of its name.
+using DeviceKey = std::pair<std::string, int>;
+using Listing = std::map<DeviceKey, DeviceSources>;
+
+Result<Listing> ListLiveDevices(const std::shared_ptr<nldev::SocketPool>& sockets) {
+  Listing listing;
+  const auto add = [&](const std::string& name, const std::optional<nldev::DeviceInfo>& info) {
+    listing[{name, info ? info->index : 0}] = {
+        .root = "/", .name = name, .nldev = info, .sockets = sockets};
+  };
+  for (const nldev::DeviceInfo& info : sockets->With(nldev::ListDevices).value_or({})) {
+    add(info.name, info);
+  }
+  if (!listing.empty()) return listing;
+  // An old kernel or a sandbox may have no nldev.
+  for (const std::string& name : PORTCAP_TRY(ListSysfsDevices("/"))) add(name, std::nullopt);
+  return listing;
+}
+
+// libibverbs lists all devices to open one, so the drivers of all are wanted.
+void PrepareToOpen(Listing& listing, const VerbsProber& verbs) {
+  std::set<std::string> drivers;
+  for (auto& entry : listing) {
+    DeviceSources& device = entry.second;
+    if (!device.nldev) continue;
+    const Result<nldev::VerbsNode> node = device.sockets->With(
+        [&](Netlink& socket) { return nldev::FindVerbsNode(socket, device.nldev->index); });
+    if (!node) continue;
+    device.verbs_node = *node;
+    if (node->driver) drivers.insert(*node->driver);
+  }
+  const VerbsProbe probe = verbs ? verbs(std::move(drivers)) : nullptr;
+  for (auto& [key, device] : listing) {
+    device.verbs = probe;
+    device.why_no_verbs = "this program reads without libibverbs";
+  }
+}
+
 }  // namespace
 
-Result<PortTable> ReadLiveTable(std::span<const Link> links, const VerbsProbe& verbs,
-                                Duration timeout) {
-  const DeviceSources common{
-      .root = "/", .verbs = verbs, .why_no_verbs = "this program reads without libibverbs"};
-  std::vector<DeviceSources> devices;
-  if (Result<Netlink> socket = nldev::Open()) {
-    for (const nldev::DeviceInfo& info : nldev::ListDevices(*socket).value_or({})) {
-      devices.push_back(common);
-      devices.back().name = info.name;
-      devices.back().nldev = info;
+// A device leaves the kernel's list before anything else of it goes. So a reading stands if all
+// that were listed before it still are. If not, our list or libibverbs' may also have a gap.
+Result<PortTable> ReadLiveTable(std::span<const Link> links, const VerbsProber& verbs,
+                                Duration timeout, const DepthOf& depth) {
+  constexpr int kMostRounds = 100;
+  PORTCAP_TRY(CheckSpareDescriptors("read the RDMA devices"));
+  const auto sockets = std::make_shared<nldev::SocketPool>();
+  std::map<DeviceKey, std::shared_ptr<DeviceReader>> done;
+  Listing listing = PORTCAP_TRY(ListLiveDevices(sockets));
+  if (listing.empty()) return PortTable();
+
+  for (int round = 0; round < kMostRounds; ++round) {
+    bool prepared = false;
+    Readers readers;
+    for (auto& [key, device] : listing) {
+      if (done.contains(key)) continue;
+      device.depth = depth ? depth(device.name) : Depth::kWhole;
+      if (device.depth == Depth::kNothing) continue;
+      if (device.depth == Depth::kWhole && !std::exchange(prepared, true)) {
+        PrepareToOpen(listing, verbs);
+      }
+      readers.push_back(done[key] = std::make_shared<DeviceReader>(device));
     }
-  }
-  // An old kernel or a sandbox may have no nldev.
-  if (devices.empty()) {
-    for (const std::string& name : PORTCAP_TRY(ListSysfsDevices(common.root))) {
-      devices.push_back(common);
-      devices.back().name = name;
+    ReadAll(readers, timeout);
+
+    const Listing before = std::exchange(listing, PORTCAP_TRY(ListLiveDevices(sockets)));
+    if (std::ranges::includes(std::views::keys(listing), std::views::keys(before))) {
+      const auto all = std::views::values(done);
+      return Assemble({all.begin(), all.end()}, links, timeout);
     }
+    std::erase_if(done, [&](const auto& entry) {
+      return !listing.contains(entry.first) || entry.second->FailedToOpen();
+    });
   }
-  return ReadDevices(std::move(devices), links, timeout);
+  return Error{.code = ErrorCode::kUnavailable,
+               .cause = "RDMA devices kept being removed while they were being read",
+               .remedy = "try again"};
 }
 
 Result<PortTable> ReadSysrootTable(const std::filesystem::path& root, std::span<const Link> links,
@@ -94,11 +153,13 @@ Result<PortTable> ReadSysrootTable(const std::filesystem::path& root, std::span<
   if (const auto top = SysfsDirectory(root, "sys").List(); !top) return unusable(top.error());
   const Result<std::vector<std::string>> names = ListSysfsDevices(root);
   if (!names) return unusable(names.error());
-  std::vector<DeviceSources> devices;
+  Readers readers;
   for (const std::string& name : *names) {
-    devices.push_back({.root = root, .name = name, .why_no_verbs = "sysfs does not hold it"});
+    readers.push_back(std::make_shared<DeviceReader>(
+        DeviceSources{.root = root, .name = name, .why_no_verbs = "sysfs does not hold it"}));
   }
-  return ReadDevices(std::move(devices), links, timeout);
+  ReadAll(readers, timeout);
+  return Assemble(std::move(readers), links, timeout);
 }
 
 }  // namespace portcap

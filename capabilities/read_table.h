@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -13,13 +14,25 @@
 
 namespace portcap {
 
-// What only an open device tells.
+// What an open device tells.
 struct VerbsFacts {
+  struct GidSlot {
+    int index = 0;
+    Gid gid;
+    GidType type = GidType::kIb;
+    bool has_netdev = false;
+  };
   struct PortFacts {
     std::optional<int> mtu;
     std::optional<int> max_mtu;
     bool grh_required = false;
-    std::optional<std::vector<int>> gid_slots;  // Those in use. Spares a scan of sysfs.
+
+    // sysfs has these too, at a file each.
+    std::optional<double> rate_gbps;
+    std::optional<std::string> lanes;
+    std::optional<int> pkey_slots;
+    int gid_slots = 0;
+    std::optional<std::vector<GidSlot>> gids;  // Those in use.
   };
   ReadDepthLimits read_depth;
   std::map<int, PortFacts> ports;
@@ -28,14 +41,24 @@ struct VerbsFacts {
 // Opens the named device. Called from several threads, and perhaps after the read has timed out.
 using VerbsProbe = std::function<Result<VerbsFacts>(const std::string& device)>;
 
+// Makes a probe for the devices that there are now, which have these drivers if no others.
+using VerbsProber = std::function<VerbsProbe(std::set<std::string> drivers)>;
+
+// How much of a device to read. An outline has each port's protocol, state and own netdev, and
+// perhaps the GID in its first slot. It opens nothing, and asks the driver once a port.
+enum class Depth { kNothing, kOutline, kWhole };
+using DepthOf = std::function<Depth(const std::string& device)>;
+
 inline constexpr Duration kDeviceTimeout = std::chrono::seconds(5);
 
 // Neither needs privilege, and both give each device `timeout`. A fact that cannot be read is
-// unknown; only being unable to list the devices at all is an error.
+// unknown. It is an error to be unable to list the devices, or to run out of descriptors. A device
+// that is removed meanwhile is left out.
 //
-// `verbs` may be empty, which leaves its facts unknown. `root` holds sys/.
-Result<PortTable> ReadLiveTable(std::span<const Link> links, const VerbsProbe& verbs,
-                                Duration timeout);
+// `verbs` may be empty, which leaves its facts unknown. Without `depth`, all is read. `root` holds
+// sys/.
+Result<PortTable> ReadLiveTable(std::span<const Link> links, const VerbsProber& verbs,
+                                Duration timeout, const DepthOf& depth = {});
 Result<PortTable> ReadSysrootTable(const std::filesystem::path& root, std::span<const Link> links,
                                    Duration timeout);
 

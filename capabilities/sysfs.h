@@ -14,10 +14,11 @@ namespace portcap {
 // A directory of sysfs, live or captured. Errors name files relative to the root.
 class SysfsDirectory {
  public:
-  SysfsDirectory(std::filesystem::path root, std::filesystem::path relative)
-      : root_(std::move(root)), relative_(std::move(relative)) {}
+  // A read here or below that fails for want of descriptors also leaves its error in `shortage`.
+  SysfsDirectory(const std::filesystem::path& root, std::string_view relative,
+                 std::optional<Error>* shortage = nullptr);
 
-  SysfsDirectory operator/(std::string_view name) const { return {root_, relative_ / name}; }
+  SysfsDirectory operator/(std::string_view name) const;
 
   Result<std::vector<std::string>> List() const;
 
@@ -39,14 +40,16 @@ class SysfsDirectory {
     return Unexpected(file, *text);
   }
 
-  // The value of KEY=value in this directory's uevent file.
-  std::optional<std::string> UeventValue(std::string_view key) const;
-
  private:
+  Error Unreadable(std::string_view path, int os_error) const;
   Error Unexpected(std::string_view file, std::string_view text) const;
 
-  std::filesystem::path root_;
-  std::filesystem::path relative_;
+  std::string path_;  // Not a filesystem::path, which takes longer to build than a file to read.
+  std::size_t root_length_;
+  std::optional<Error>* shortage_;
 };
+
+// The value of KEY=value in the text of a uevent file.
+std::optional<std::string> UeventValue(std::string_view uevent, std::string_view key);
 
 }  // namespace portcap

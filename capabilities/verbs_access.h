@@ -24,7 +24,7 @@ class DeviceListener {
 
 // All that takes libibverbs. Both are empty in a program that does without.
 struct VerbsAccess {
-  VerbsProbe probe;
+  VerbsProber prober;
   std::function<Result<std::unique_ptr<DeviceListener>>(const std::string& device)> listen;
 };
 

@@ -4,5 +4,8 @@ portcap_binary(
     name = "portcap",
     srcs = ["main.cc"],
     visibility = ["//visibility:public"],
-    deps = ["//tools/cli:command_line"],
+    deps = [
+        "//base:descriptors",
+        "//tools/cli:command_line",
+    ],
 )

@@ -2,12 +2,14 @@
 #include <string>
 #include <vector>
 
+#include "portcap/base/descriptors.h"
 #include "portcap/tools/cli/command_line.h"
 
 int main(int argc, char** argv) try {
   using namespace portcap::cli;
   // A file that outgrows its limit is then an error that can be cleaned up after.
   std::signal(SIGXFSZ, SIG_IGN);
+  portcap::ReserveStandardDescriptors();
 
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   const bool json = WantsJson(arguments);

@@ -31,6 +31,7 @@ portcap_test(
         "bad_input_test.cc",
         "commands_test.cc",
         "fabric_test.cc",
+        "failure_test.cc",
         "ports_test.cc",
     ],
     data = [

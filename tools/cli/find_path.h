@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "portcap/addr/lazy_resolver.h"
 #include "portcap/addr/resolve.h"
 
 namespace portcap::cli {
@@ -11,5 +12,7 @@ namespace portcap::cli {
 // that works. The outer error is that of a text that names no address.
 Result<Result<Path, NoPath>> FindPath(const Host& host, const std::string& destination,
                                       const std::optional<std::string>& source = std::nullopt);
+Result<Result<Path, NoPath>> FindPath(LazyResolver& host, const std::string& destination,
+                                      const std::optional<std::string>& source);
 
 }  // namespace portcap::cli

@@ -103,7 +103,12 @@ Result<Host> LoadHost(const HostArguments& arguments) {
   }
   const Duration timeout = arguments.device_timeout.value_or(kDeviceTimeout);
   if (arguments.sysroot) return ReadSysroot(*arguments.sysroot, timeout);
-  return *PORTCAP_TRY(LiveHostSource(MakeVerbsProbe, timeout)->Current());
+  return *PORTCAP_TRY(LiveHostSource(MakeSoleVerbsProbe, timeout)->Current());
+}
+
+bool IsThisKernel(const HostArguments& arguments) {
+  return !arguments.fabric && !arguments.snapshot && !arguments.sysroot &&
+         Variable(kSimVariable).empty();
 }
 
 }  // namespace portcap::cli

@@ -10,6 +10,9 @@ namespace portcap::cli {
 
 Result<Host> LoadHost(const HostArguments& arguments);
 
+// Whether that reads this machine, and not a file or a simulation.
+bool IsThisKernel(const HostArguments& arguments);
+
 // The JSON of the one snapshot in a file, or in standard input for "-", without any banner or
 // labels.
 Result<std::string> ReadSnapshotText(const std::string& name);

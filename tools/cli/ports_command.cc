@@ -1,9 +1,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
+#include "portcap/addr/read_system.h"
 #include "portcap/base/text.h"
 #include "portcap/capabilities/describe.h"
+#include "portcap/capabilities/verbs_probe.h"
 #include "portcap/tools/cli/commands.h"
 #include "portcap/tools/cli/load_host.h"
 #include "portcap/tools/cli/port_names.h"
@@ -12,17 +15,45 @@
 namespace portcap::cli {
 namespace {
 
+// The named ports, if each name is plainly that of a device or of one of its ports. Any other name
+// takes all ports to look up, or to list in the error.
+Result<std::optional<Host>> LoadNamedDevices(const PortsCommand& command) {
+  if (command.names.empty() || !IsThisKernel(command.host)) return std::nullopt;
+  Host host = PORTCAP_TRY(ReadSystemLinks());
+  std::set<std::string> devices;
+  for (const std::string& name : command.names) {
+    if (host.links.empty() || FindLink(host.links, name) != nullptr) return std::nullopt;
+    devices.insert(name.substr(0, name.find_first_of("/:")));
+  }
+  std::set<std::string> found;
+  const auto depth = [&](const std::string& device) {
+    if (!devices.contains(device)) return Depth::kNothing;
+    found.insert(device);
+    return Depth::kWhole;
+  };
+  const Duration timeout = command.host.device_timeout.value_or(kDeviceTimeout);
+  Result<PortTable> selected = SelectPorts(
+      PORTCAP_TRY(ReadLiveTable(host.links, MakeSoleVerbsProbe().prober, timeout, depth)),
+      command.names);
+  if (!selected || found != devices) return std::nullopt;
+  host.table = *std::move(selected);
+  return host;
+}
+
 // `ports` is the default command, so a mistyped command arrives here as a name.
-Result<PortTable> Select(const PortTable& table, const std::vector<std::string>& names) {
-  for (const std::string& name : names) {
-    const Result<PortTable> selected = SelectPorts(table, {&name, 1});
+Result<Host> LoadNamedPorts(const PortsCommand& command) {
+  if (std::optional<Host> host = PORTCAP_TRY(LoadNamedDevices(command))) return *std::move(host);
+  Host host = PORTCAP_TRY(LoadHost(command.host));
+  for (const std::string& name : command.names) {
+    const Result<PortTable> selected = SelectPorts(host.table, {&name, 1});
     if (selected) continue;
     return Error{
         .code = ErrorCode::kInvalidArgument,
         .cause = fmt::format("\"{}\" is not a command, an RDMA device, a port or its netdev", name),
         .remedy = "see portcap --help; " + selected.error().remedy};
   }
-  return SelectPorts(table, names);
+  host.table = PORTCAP_TRY(SelectPorts(std::move(host.table), command.names));
+  return host;
 }
 
 // What the one-row table has no room for.
@@ -51,8 +82,8 @@ void NoteAbsence(const HostArguments& host) {
 }  // namespace
 
 Result<Exit> Run(const PortsCommand& command, bool json) {
-  const Host host = PORTCAP_TRY(LoadHost(command.host));
-  PortTable table = PORTCAP_TRY(Select(host.table, command.names));
+  Host host = PORTCAP_TRY(LoadNamedPorts(command));
+  PortTable& table = host.table;
   if (json) {
     PORTCAP_TRY(PrintJson([&](Json& document) { Describe(document, table); }));
   } else if (command.verbose) {

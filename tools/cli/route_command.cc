@@ -1,3 +1,4 @@
+#include "portcap/capabilities/verbs_probe.h"
 #include "portcap/tools/cli/commands.h"
 #include "portcap/tools/cli/find_path.h"
 #include "portcap/tools/cli/load_host.h"
@@ -5,6 +6,15 @@
 
 namespace portcap::cli {
 namespace {
+
+Result<Result<Path, NoPath>> Answer(const RouteCommand& command) {
+  if (!IsThisKernel(command.host)) {
+    return FindPath(PORTCAP_TRY(LoadHost(command.host)), command.destination, command.source);
+  }
+  LazyResolver host = PORTCAP_TRY(LazyResolver::Open(
+      MakeSoleVerbsProbe().prober, command.host.device_timeout.value_or(kDeviceTimeout)));
+  return FindPath(host, command.destination, command.source);
+}
 
 Result<Exit> ShowFailure(const NoPath& failure, bool json) {
   const Exit exit =
@@ -16,9 +26,7 @@ Result<Exit> ShowFailure(const NoPath& failure, bool json) {
 }  // namespace
 
 Result<Exit> Run(const RouteCommand& command, bool json) {
-  const Host host = PORTCAP_TRY(LoadHost(command.host));
-  const Result<Path, NoPath> path =
-      PORTCAP_TRY(FindPath(host, command.destination, command.source));
+  const Result<Path, NoPath> path = PORTCAP_TRY(Answer(command));
   if (!path) return ShowFailure(path.error(), json);
 
   const auto describe = [&](Json& document) {
