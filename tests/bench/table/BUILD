@@ -1,0 +1,15 @@
+load("//bazel:rules.bzl", "portcap_binary")
+
+# `table` and `table-640` run in a lab guest with no device, and `helper` anywhere.
+portcap_binary(
+    name = "bench",
+    srcs = [
+        "helper.cc",
+        "table.cc",
+    ],
+    deps = [
+        "//consumer/c",
+        "//tests/bench:contest",
+        "//tools/lab:process",
+    ],
+)
