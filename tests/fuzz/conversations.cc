@@ -43,8 +43,8 @@ struct Place {
 
 Bytes GetEvent() { return Request(RDMA_USER_CM_CMD_GET_EVENT, rdma_ucm_get_event{}); }
 
-// Until the listener has heard the request.
-Conversation Calling(const Address& own, std::uint16_t space, std::uint32_t qp) {
+// Until one id listens, and another has resolved its address.
+Conversation Resolving(const Address& own, std::uint16_t space) {
   const Place at({own, 7471});
   const auto create = [&](std::uint64_t uid) {
     return Request(RDMA_USER_CM_CMD_CREATE_ID,
@@ -59,12 +59,6 @@ Conversation Calling(const Address& own, std::uint16_t space, std::uint32_t qp) 
           Request(RDMA_USER_CM_CMD_RESOLVE_ADDR,
                   rdma_ucm_resolve_addr{
                       .id = kCaller, .timeout_ms = 9, .dst_size = at.size, .dst_addr = at.address}),
-          GetEvent(),
-          Request(RDMA_USER_CM_CMD_RESOLVE_ROUTE, rdma_ucm_resolve_route{kCaller, 9}),
-          GetEvent(),
-          Request(RDMA_USER_CM_CMD_CONNECT,
-                  rdma_ucm_connect{.conn_param = {.qp_num = qp, .private_data_len = 5, .valid = 1},
-                                   .id = kCaller}),
           GetEvent()};
 }
 
@@ -76,6 +70,12 @@ Conversation operator+(Conversation first, const Conversation& second) {
 }  // namespace
 
 std::vector<Conversation> ConversationsAt(const Address& own, std::uint32_t qp) {
+  const Conversation calling{
+      Request(RDMA_USER_CM_CMD_RESOLVE_ROUTE, rdma_ucm_resolve_route{kCaller, 9}), GetEvent(),
+      Request(RDMA_USER_CM_CMD_CONNECT,
+              rdma_ucm_connect{.conn_param = {.qp_num = qp, .private_data_len = 5, .valid = 1},
+                               .id = kCaller}),
+      GetEvent()};
   const Bytes accept = Request(
       RDMA_USER_CM_CMD_ACCEPT,
       rdma_ucm_accept{.uid = 3, .conn_param = {.qp_num = qp + 1, .valid = 1}, .id = kCalled});
@@ -103,15 +103,24 @@ std::vector<Conversation> ConversationsAt(const Address& own, std::uint32_t qp) 
       Request(kQueryPortCommand, PortQuery{.device_index = 7, .port_number = 1})};
 
   const Place group({*IpAddress::Parse("239.1.2.3")});
-  const Conversation datagrams{
-      accept,
+  const Conversation joining{
       Request(RDMA_USER_CM_CMD_JOIN_MCAST,
               rdma_ucm_join_mcast{
                   .uid = 4, .id = kCaller, .addr_size = group.size, .addr = group.address}),
-      GetEvent(), Request(RDMA_USER_CM_CMD_LEAVE_MCAST, rdma_ucm_destroy_id{})};
+      Request(RDMA_USER_CM_CMD_JOIN_IP_MCAST,
+              rdma_ucm_join_ip_mcast{
+                  .uid = 5, .addr = Load<sockaddr_in6>(BytesOf(group.address)), .id = kCaller}),
+      GetEvent(),
+      Request(RDMA_USER_CM_CMD_QUERY,
+              rdma_ucm_query{.id = kCaller, .option = RDMA_USER_CM_QUERY_ADDR}),
+      Request(RDMA_USER_CM_CMD_QUERY,
+              rdma_ucm_query{.id = kCaller, .option = RDMA_USER_CM_QUERY_GID}),
+      Request(RDMA_USER_CM_CMD_LEAVE_MCAST, rdma_ucm_destroy_id{})};
 
-  return {Calling(own, RDMA_PS_TCP, qp) + connecting, Calling(own, RDMA_PS_TCP, qp) + refusing,
-          Calling(own, RDMA_PS_UDP, qp) + datagrams};
+  const Conversation reliable = Resolving(own, RDMA_PS_TCP) + calling;
+  const Conversation datagrams = Resolving(own, RDMA_PS_UDP);
+  return {reliable + connecting, reliable + refusing, datagrams + calling + Conversation{accept},
+          datagrams + joining};
 }
 
 }  // namespace portcap::fuzz
