@@ -11,6 +11,7 @@
 
 #include "portcap/base/bytes.h"
 #include "portcap/base/thread/fork.h"
+#include "portcap/base/watchdog.h"
 #include "portcap/capabilities/load_providers.h"
 
 namespace portcap {
@@ -29,9 +30,13 @@ class DeviceList {
   explicit DeviceList(std::set<std::string> drivers_to_load = {})
       : drivers_to_load_(std::move(drivers_to_load)) {}
 
-  // Lists on first use, which puts a hang in libibverbs under the reader's time limit too.
-  Result<Context> Open(const std::string& name) {
+  void ListOnce() {
     std::call_once(listed_, [&] { List(); });
+  }
+
+  // Waits for the list, which puts a hang in libibverbs under the reader's time limit too.
+  Result<Context> Open(const std::string& name) {
+    ListOnce();
     if (failure_) return *failure_;
     const auto device = by_name_.find(name);
     if (device == by_name_.end()) {
@@ -166,8 +171,14 @@ class AsyncEvents final : public DeviceListener {
 // A child forked in the midst of a probe or of `listen` would keep the device open, or libibverbs
 // locked, for good.
 VerbsProbe MakeProbe(std::set<std::string> drivers_to_load) {
-  return [list = std::make_shared<DeviceList>(std::move(drivers_to_load))](
-             const std::string& name) -> Result<VerbsFacts> {
+  const auto list = std::make_shared<DeviceList>(std::move(drivers_to_load));
+  // Ahead of the readers, each of which would look slow waiting for it, and be given a thread.
+  const auto list_ahead = [list] {
+    const NoFork no_fork;
+    list->ListOnce();
+  };
+  RunWithWatchdog({list_ahead}, std::chrono::seconds(1));
+  return [list](const std::string& name) -> Result<VerbsFacts> {
     const NoFork no_fork;
     return Probe(PORTCAP_TRY(list->Open(name)));
   };
