@@ -19,8 +19,11 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {EAGAIN, ErrorCode::kUnavailable, "try again later"},
     {ECONNREFUSED, ErrorCode::kNoListener, "start the listener first"},
     {EHOSTUNREACH, ErrorCode::kNoRoute, "add a route to that address"},
+    {EMFILE, ErrorCode::kUnavailable, "close some, or let ids share a channel"},
     {ENETUNREACH, ErrorCode::kNoRoute, "add a route to that address"},
+    {ENOBUFS, ErrorCode::kUnavailable, "read the events that are waiting"},
     {ENODEV, ErrorCode::kNoRdmaPort, "use an address of a port that `portcap ports` lists"},
+    {ENOMEM, ErrorCode::kUnavailable, "destroy some, or use more processes"},
     {ENOSYS, ErrorCode::kUnsupported, "do without it on this port"},
     {ENXIO, ErrorCode::kDeviceRemoved, "destroy the id, and start again with a new one"},
 });

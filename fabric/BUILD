@@ -46,6 +46,7 @@ portcap_library(
         "validate.h",
     ],
     deps = [
+        ":content",
         ":description",
         ":tap",
         "//cma:network",
@@ -57,6 +58,7 @@ portcap_library(
     srcs = [
         "core.cc",
         "data_plane.cc",
+        "direct_uplink.cc",
         "fabric.cc",
         "handles.cc",
         "runtime.cc",
@@ -65,11 +67,13 @@ portcap_library(
         "census.h",
         "core.h",
         "data_plane.h",
+        "direct_uplink.h",
         "fabric.h",
         "handles.h",
         "runtime.h",
     ],
     deps = [
+        ":no_cancel",
         ":qp_table",
         ":uplink",
         ":wiring",
@@ -106,9 +110,16 @@ portcap_library(
 )
 
 portcap_library(
+    name = "content",
+    hdrs = ["content.h"],
+    deps = ["//base"],
+)
+
+portcap_library(
     name = "uplink",
     hdrs = ["uplink.h"],
     deps = [
+        ":content",
         ":port_options",
         ":qp_table",
         "//addr",

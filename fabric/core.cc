@@ -15,6 +15,8 @@ using cma::ib::Datagram;
 using cma::ib::PathRecord;
 using cma::iwarp::Stream;
 
+constexpr std::size_t kMostDelayedMads = 1 << 18;  // On all wires. More are lost.
+
 class NoTap final : public Tap {
   void OnDatagram(Duration, const Datagram&) override {}
   void OnSegment(Duration, const Segment&) override {}
@@ -126,7 +128,12 @@ Core::Core(Description description, std::shared_ptr<Tap> tap)
 
 Core::~Core() = default;
 
-ucma::Server& Core::ServerOf(std::size_t host) { return nodes_[host]->server(); }
+Result<std::unique_ptr<ucma::Session>> Core::OpenChannel(std::size_t host, ucma::Client client,
+                                                         std::function<void(bool)> on_ready) {
+  ucma::Server& server = nodes_[host]->server();
+  PORTCAP_TRY(server.CheckRoomForSession(client));
+  return server.Open(client, std::move(on_ready));
+}
 
 const std::shared_ptr<const Host>& Core::HostNow(std::size_t host) const {
   return nodes_[host]->manager().host();
@@ -153,6 +160,15 @@ Result<void> Core::Apply(const Change& change) {
   return {};
 }
 
+void Core::RemoveDevices() {
+  for (const auto& node : nodes_) {
+    while (!node->manager().host()->table.ports.empty()) {
+      const Port& port = node->manager().host()->table.ports.front();
+      node->Apply({.kind = Change::Kind::kRemoveDevice, .target = port.device.name});
+    }
+  }
+}
+
 Result<void> Core::SetFaults(std::string_view wire, const Faults& faults) {
   const std::size_t place = PORTCAP_TRY(PlaceOfWire(description_, wire));
   PORTCAP_TRY(Validate(description_, wire, faults));
@@ -175,7 +191,11 @@ void Core::Send(const Station& from, const Datagram& datagram) {
   if (!arrival) return;
   const Station& to = *arrival->station;
   for (const Duration at : wires_.Carry(from, to, now, sizeof(cma::ib::Mad))) {
-    timeline_.Post(at - now, [this, &to, arrived = Datagram{arrival->path, datagram.mad}] {
+    const bool delayed = at > now;
+    if (delayed && delayed_mads_ == kMostDelayedMads) continue;
+    if (delayed) ++delayed_mads_;
+    timeline_.Post(at - now, [this, &to, delayed, arrived = Datagram{arrival->path, datagram.mad}] {
+      if (delayed) --delayed_mads_;
       if (to.Works()) nodes_[to.host]->manager().Receive(to.name, arrived);
     });
   }

@@ -30,7 +30,8 @@ class Core {
   const Description& description() const { return description_; }
 
   // A host is known by its place in the description.
-  ucma::Server& ServerOf(std::size_t host);
+  Result<std::unique_ptr<ucma::Session>> OpenChannel(std::size_t host, ucma::Client client,
+                                                     std::function<void(bool)> on_ready);
   const std::shared_ptr<const Host>& HostNow(std::size_t host) const;
   HostFeed& FeedOf(std::size_t host);
   bool HasListener(std::size_t host) const;
@@ -46,6 +47,7 @@ class Core {
   ucma::Client AddClient(bool privileged) { return {++clients_, privileged}; }
 
   Result<void> Apply(const Change& change);
+  void RemoveDevices();  // Of all hosts.
   Result<void> SetFaults(std::string_view wire, const Faults& faults);
 
   Census TakeCensus() const;
@@ -67,6 +69,7 @@ class Core {
   DataPlane data_plane_{timeline_, topology_, wires_};
   std::vector<std::unique_ptr<Node>> nodes_;
   std::uint64_t clients_ = 0;
+  std::size_t delayed_mads_ = 0;
 };
 
 }  // namespace portcap::fabric

@@ -37,7 +37,7 @@ void DataPlane::SetHost(std::size_t host, std::shared_ptr<const Host> now) {
     const Qp& qp = *next++->second;
     if (FindPort(host, qp.name.device) == nullptr) qp.tenant->DestroyQp(qp.name);
   }
-  for (const Tenant* tenant : site.tenants) tenant->owner_.OnHostChanged(*site.host);
+  for (const Tenant* tenant : site.tenants) tenant->owner_.OnHostChanged(site.host);
 }
 
 std::size_t DataPlane::qp_count() const {
@@ -163,6 +163,9 @@ Result<QpName> DataPlane::Tenant::CreateQp(int device, bool iwarp) {
     return Error{ErrorCode::kDeviceRemoved, fmt::format("the host has no device {}", device),
                  "list the devices again, and open one that is present", ENODEV};
   }
+  if (qps_.size() >= kMostQps) {
+    return Refusal(ENOMEM, fmt::format("this process has {} QPs, the most allowed", kMostQps));
+  }
   QpTable& table = plane_.TableOf(host_, *port);
   const auto on_moved = [this, device](std::uint32_t number, QpState state, ReadDepths depths) {
     OnMoved(qps_.at({device, number}), state, depths);
@@ -174,7 +177,12 @@ Result<QpName> DataPlane::Tenant::CreateQp(int device, bool iwarp) {
 
 Result<void> DataPlane::Tenant::JoinGroup(QpName name, int port, const Gid& group) {
   const Branch branch = PORTCAP_TRY(BranchOf(name, port, group));
-  Find(name)->branches.insert(branch);
+  if (branch_count_ >= kMostAttachments) {
+    return Refusal(ENOMEM,
+                   fmt::format("this process has attached QPs to groups {} times, the most allowed",
+                               kMostAttachments));
+  }
+  if (Find(name)->branches.insert(branch).second) ++branch_count_;
   plane_.groups_[group][branch.second].insert(name);
   return {};
 }
@@ -185,6 +193,7 @@ Result<void> DataPlane::Tenant::LeaveGroup(QpName name, int port, const Gid& gro
   if (qp.branches.erase(branch) == 0) {
     return Refusal(EINVAL, fmt::format("QP {} is not in group {}", name.number, group.ToString()));
   }
+  --branch_count_;
   plane_.Prune(branch, qp);
   return {};
 }
@@ -199,6 +208,7 @@ void DataPlane::Tenant::DestroyQp(QpName name) {
   const Qp* qp = Find(name);
   if (qp == nullptr) return;
   for (const Branch& branch : qp->branches) plane_.Prune(branch, *qp);
+  branch_count_ -= qp->branches.size();
   qp->table->Destroy(name.number);
   plane_.sites_.at(host_).qps.erase(name);
   qps_.erase(name);
@@ -209,7 +219,7 @@ void DataPlane::Tenant::Send(Packet packet) {
   if (qp == nullptr) return;
   if (qp->iwarp) {
     DataStream* stream = StreamOf(*qp->table, qp->name);
-    if (stream != nullptr) stream->Send({std::move(packet.content), packet.frame_size});
+    if (stream != nullptr) stream->Send({std::move(packet.content), packet.frame_size, stalled_});
     return;
   }
   const Station* from = plane_.FindStation(host_, qp->name.device, packet.port);

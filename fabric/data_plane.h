@@ -21,7 +21,7 @@ class DataPlane {
     virtual ~Owner() = default;
     virtual void OnPacket(Packet packet) = 0;
     virtual void OnQpMoved(QpName qp, QpState state, cma::iwarp::ReadDepths depths) = 0;
-    virtual void OnHostChanged(const Host& now) = 0;
+    virtual void OnHostChanged(const std::shared_ptr<const Host>& now) = 0;
 
     // The bytes that it has been given and has yet to take.
     virtual std::size_t backlog() const = 0;
@@ -112,6 +112,8 @@ class DataPlane::Tenant {
   Owner& owner_;
   std::map<QpName, Qp> qps_;
   std::shared_ptr<std::size_t> held_up_ = std::make_shared<std::size_t>();  // Bytes on the wires.
+  std::shared_ptr<std::size_t> stalled_ = std::make_shared<std::size_t>();  // And in streams.
+  std::size_t branch_count_ = 0;
 };
 
 }  // namespace portcap::fabric

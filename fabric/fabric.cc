@@ -35,6 +35,15 @@ Result<std::unique_ptr<Qp>> Fabric::CreateQp(std::string_view host, std::string_
   return MakeQp(runtime_, place, port);
 }
 
+Result<Fabric::Seat> Fabric::SeatOn(std::string_view host, bool privileged) {
+  const std::size_t place = PORTCAP_TRY(PlaceOf(*runtime_, host));
+  const auto uplink = PORTCAP_TRY(DirectUplink::Start(runtime_, place));
+  return Seat{MakeChannelSource(runtime_, place, privileged, uplink),
+              MakeHostSource(runtime_, place, uplink), uplink};
+}
+
+void Fabric::RemoveDevices() { runtime_->TakeTurn()->RemoveDevices(); }
+
 Result<void> Fabric::Apply(const Change& change) { return runtime_->TakeTurn()->Apply(change); }
 
 Result<void> Fabric::SetFaults(std::string_view wire, const Faults& faults) {

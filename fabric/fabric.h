@@ -14,6 +14,7 @@
 namespace portcap::fabric {
 
 class Runtime;
+class Uplink;
 
 // An owned QP of the fabric. Thread-safe.
 class Qp {
@@ -39,6 +40,18 @@ class Fabric {
   Result<std::shared_ptr<ChannelSource>> ChannelsOf(std::string_view host, bool privileged = false);
   Result<std::shared_ptr<HostSource>> SourceOf(std::string_view host);
   Result<std::unique_ptr<Qp>> CreateQp(std::string_view host, std::string_view port);
+
+  // The same for a process that has software verbs too. Each call on its channels and its host
+  // returns only once the uplink's listener has heard all that came before.
+  struct Seat {
+    std::shared_ptr<ChannelSource> channels;
+    std::shared_ptr<HostSource> host;
+    std::shared_ptr<Uplink> uplink;
+  };
+  Result<Seat> SeatOn(std::string_view host, bool privileged = false);
+
+  // Of all hosts at one moment, so that none hears first of its peers' going.
+  void RemoveDevices();
 
   Result<void> Apply(const Change& change);
   Result<void> SetFaults(std::string_view wire, const Faults& faults);

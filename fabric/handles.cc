@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "portcap/base/fd.h"
+#include "portcap/fabric/no_cancel.h"
 
 namespace portcap::fabric {
 namespace {
@@ -14,6 +15,7 @@ class ReadyFlag {
  public:
   void Set(bool ready) {
     if (std::exchange(ready_, ready) == ready || !fd_) return;
+    const NoCancel no_cancel;
     // Neither can fail, as the count only moves between 0 and 1.
     eventfd_t count = 1;
     ready ? eventfd_write(fd_.get(), count) : eventfd_read(fd_.get(), &count);
@@ -32,11 +34,17 @@ class ReadyFlag {
 
 class FabricChannel final : public Channel {
  public:
-  FabricChannel(std::shared_ptr<Runtime> runtime, std::size_t host, ucma::Client client)
-      : runtime_(std::move(runtime)) {
+  FabricChannel(std::shared_ptr<Runtime> runtime, std::shared_ptr<DirectUplink> uplink)
+      : runtime_(std::move(runtime)), uplink_(std::move(uplink)) {}
+
+  Result<void> Open(std::size_t host, ucma::Client client) {
     const Runtime::Turn core = runtime_->TakeTurn();
-    session_ = core->ServerOf(host).Open(client, [this](bool ready) { ready_.Set(ready); });
+    // In real time it will be polled, and only here can a lack of descriptors be reported.
+    if (runtime_->real_time()) PORTCAP_TRY(ready_.Descriptor());
+    session_ =
+        PORTCAP_TRY(core->OpenChannel(host, client, [this](bool ready) { ready_.Set(ready); }));
     handle_ = session_->handle();
+    return {};
   }
 
   ~FabricChannel() override {
@@ -45,21 +53,24 @@ class FabricChannel final : public Channel {
   }
 
   int Execute(ByteView request, std::span<std::byte> reply) override {
-    const Runtime::Turn turn = runtime_->TakeTurn();
-    const Result<void> done = session_->Execute(request, reply);
+    const Result<void> done = [&] {
+      const Runtime::Turn turn = runtime_->TakeTurn();
+      return session_->Execute(request, reply);
+    }();
+    if (uplink_) uplink_->CatchUp();
     return done ? 0 : done.error().os_error;
   }
 
-  int ready_fd() const override { return Descriptor().value_or(-1); }
-  std::uint32_t handle() const override { return handle_; }
-
-  Result<int> Descriptor() const {
+  int ready_fd() const override {
     const Runtime::Turn turn = runtime_->TakeTurn();
-    return ready_.Descriptor();
+    return ready_.Descriptor().value_or(-1);
   }
+
+  std::uint32_t handle() const override { return handle_; }
 
  private:
   const std::shared_ptr<Runtime> runtime_;
+  const std::shared_ptr<DirectUplink> uplink_;  // May be null, as in the classes below.
   std::uint32_t handle_ = 0;
   mutable ReadyFlag ready_;  // Used only in a turn, like the session.
   std::unique_ptr<ucma::Session> session_;
@@ -67,31 +78,36 @@ class FabricChannel final : public Channel {
 
 class FabricChannelSource final : public ChannelSource {
  public:
-  FabricChannelSource(std::shared_ptr<Runtime> runtime, std::size_t host, bool privileged)
+  FabricChannelSource(std::shared_ptr<Runtime> runtime, std::size_t host, bool privileged,
+                      std::shared_ptr<DirectUplink> uplink)
       : runtime_(std::move(runtime)),
+        uplink_(std::move(uplink)),
         host_(host),
         client_(runtime_->TakeTurn()->AddClient(privileged)) {}
 
   Result<std::unique_ptr<Channel>> Open() override {
-    auto channel = std::make_unique<FabricChannel>(runtime_, host_, client_);
-    // In real time it will be polled, and only here can a lack of descriptors be reported.
-    if (runtime_->real_time()) PORTCAP_TRY(channel->Descriptor());
+    auto channel = std::make_unique<FabricChannel>(runtime_, uplink_);
+    PORTCAP_TRY(channel->Open(host_, client_));
     return channel;
   }
 
  private:
   const std::shared_ptr<Runtime> runtime_;
+  const std::shared_ptr<DirectUplink> uplink_;
   const std::size_t host_;
   const ucma::Client client_;
 };
 
 class FabricHostSource final : public HostSource {
  public:
-  FabricHostSource(std::shared_ptr<Runtime> runtime, std::size_t host)
-      : runtime_(std::move(runtime)), host_(host) {}
+  FabricHostSource(std::shared_ptr<Runtime> runtime, std::size_t host,
+                   std::shared_ptr<DirectUplink> uplink)
+      : runtime_(std::move(runtime)), uplink_(std::move(uplink)), host_(host) {}
 
   Result<std::shared_ptr<const Host>> Current() override {
-    return runtime_->TakeTurn()->FeedOf(host_).host();
+    std::shared_ptr<const Host> host = runtime_->TakeTurn()->FeedOf(host_).host();
+    if (uplink_) uplink_->CatchUp();
+    return host;
   }
 
   Result<std::shared_ptr<const Latch>> NextChange() override {
@@ -106,6 +122,7 @@ class FabricHostSource final : public HostSource {
 
  private:
   const std::shared_ptr<Runtime> runtime_;
+  const std::shared_ptr<DirectUplink> uplink_;
   const std::size_t host_;
 };
 
@@ -140,12 +157,15 @@ class FabricQp final : public Qp {
 }  // namespace
 
 std::shared_ptr<ChannelSource> MakeChannelSource(std::shared_ptr<Runtime> runtime, std::size_t host,
-                                                 bool privileged) {
-  return std::make_shared<FabricChannelSource>(std::move(runtime), host, privileged);
+                                                 bool privileged,
+                                                 std::shared_ptr<DirectUplink> uplink) {
+  return std::make_shared<FabricChannelSource>(std::move(runtime), host, privileged,
+                                               std::move(uplink));
 }
 
-std::shared_ptr<HostSource> MakeHostSource(std::shared_ptr<Runtime> runtime, std::size_t host) {
-  return std::make_shared<FabricHostSource>(std::move(runtime), host);
+std::shared_ptr<HostSource> MakeHostSource(std::shared_ptr<Runtime> runtime, std::size_t host,
+                                           std::shared_ptr<DirectUplink> uplink) {
+  return std::make_shared<FabricHostSource>(std::move(runtime), host, std::move(uplink));
 }
 
 Result<std::unique_ptr<Qp>> MakeQp(std::shared_ptr<Runtime> runtime, std::size_t host,

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "portcap/fabric/direct_uplink.h"
 #include "portcap/fabric/fabric.h"
 #include "portcap/fabric/runtime.h"
 
@@ -10,9 +11,11 @@
 namespace portcap::fabric {
 
 std::shared_ptr<ChannelSource> MakeChannelSource(std::shared_ptr<Runtime> runtime, std::size_t host,
-                                                 bool privileged);
+                                                 bool privileged,
+                                                 std::shared_ptr<DirectUplink> uplink = {});
 
-std::shared_ptr<HostSource> MakeHostSource(std::shared_ptr<Runtime> runtime, std::size_t host);
+std::shared_ptr<HostSource> MakeHostSource(std::shared_ptr<Runtime> runtime, std::size_t host,
+                                           std::shared_ptr<DirectUplink> uplink = {});
 
 Result<std::unique_ptr<Qp>> MakeQp(std::shared_ptr<Runtime> runtime, std::size_t host,
                                    std::string_view port);

@@ -10,7 +10,7 @@ Runtime::Turn::Turn(Runtime& runtime) : runtime_(runtime), lock_(runtime.mutex_)
 
 Runtime::Turn::~Turn() {
   if (!runtime_.real_time_) return;
-  runtime_.CatchUp();
+  runtime_.core_.timeline().Advance({});
   if (runtime_.NextDue() < runtime_.sleeps_until_) runtime_.wake_.notify_one();
 }
 

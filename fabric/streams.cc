@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <list>
 
 namespace portcap::fabric {
 namespace {
@@ -14,17 +15,25 @@ constexpr Duration kLongestRetry = std::chrono::seconds(120);
 constexpr int kMostTries = 16;
 
 constexpr std::size_t kLargestSegment = 1460;
-constexpr std::size_t kMostStalled = std::size_t{64} << 20;  // Bytes on their way to one end.
+constexpr std::size_t kMostStalled = std::size_t{64} << 20;  // Bytes on their way from one sender.
+
+// Takes what was added to a count off it again.
+struct Refund {
+  std::size_t amount = 0;
+  std::shared_ptr<std::size_t> owner;
+
+  void operator()(std::size_t* count) const { *count -= amount; }
+};
 
 // Something on its way to one end.
 struct Piece {
   Kind kind = Kind::kData;
   Duration due{};
-  Bytes data;
-  std::optional<std::uint32_t> frame_size;  // Only a parcel has one.
+  Content data;
+  std::optional<std::uint32_t> frame_size;  // Only a parcel has these two.
+  std::unique_ptr<std::size_t, Refund> charge;
 
   std::size_t payload() const { return frame_size ? *frame_size : data.size(); }
-  std::size_t weight() const { return sizeof *this + data.size(); }
 };
 
 }  // namespace
@@ -38,8 +47,7 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
     Stream::Reader reader;
     DataStream::Sink sink;
     std::list<Piece> inbound;
-    std::size_t weight = 0;  // Of those.
-    int tries = 0;           // Of the first piece.
+    int tries = 0;  // Of the first piece.
     cma::Timer timer;
   };
 
@@ -51,7 +59,7 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
 
   // Returns the caller's side.
   Side& Open() {
-    place_ = streams_.connections_.insert(streams_.connections_.end(), shared_from_this());
+    place_ = streams_.connections_.emplace(caller_.party.endpoint.port, shared_from_this());
     Send(caller_, Kind::kOpen);
     if (callee_.held) Show(callee_, Kind::kOpened);
     return caller_;
@@ -69,8 +77,13 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
 
   void Send(const Side& from, Parcel parcel) {
     if (failed_) return;
-    if (PeerOf(from).weight > kMostStalled) return Fail(ENOBUFS);
-    Queue(from, {.data = std::move(parcel.content), .frame_size = parcel.frame_size});
+    const std::size_t weight = sizeof(Piece) + parcel.content.size();
+    std::size_t& stalled = *parcel.stalled;
+    if (stalled + weight > kMostStalled) return Fail(ENOBUFS);
+    stalled += weight;
+    Queue(from, {.data = std::move(parcel.content),
+                 .frame_size = parcel.frame_size,
+                 .charge = {&stalled, Refund{weight, std::move(parcel.stalled)}}});
   }
 
   void Close(Side& side) {
@@ -102,7 +115,7 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
 
   void Send(const Side& from, Kind kind, ByteView data = {}) {
     Show(from, kind, data);
-    Queue(from, {.kind = kind, .data = {data.begin(), data.end()}});
+    Queue(from, {.kind = kind, .data = Content(data)});
   }
 
   void Queue(const Side& from, Piece piece) {
@@ -110,7 +123,6 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
     if (!Hears(to)) return;
     piece.due = streams_.timeline_.now() +
                 streams_.wires_.Delay(*from.party.station, *to.party.station, piece.payload());
-    to.weight += piece.weight();
     to.inbound.push_back(std::move(piece));
     if (to.inbound.size() == 1) AwaitFirst(to);
   }
@@ -137,7 +149,6 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
     }
     Piece piece = std::move(to.inbound.front());
     to.inbound.pop_front();
-    to.weight -= piece.weight();
     AwaitFirst(to);
     Deliver(to, std::move(piece));
   }
@@ -155,7 +166,6 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
     failed_ = true;
     for (Side* side : {&caller_, &callee_}) {
       side->inbound.clear();
-      side->weight = 0;
       if (!Hears(*side)) continue;
       side->timer = streams_.timeline_.After({}, [this, side, os_error] {
         const auto alive = shared_from_this();
@@ -170,13 +180,12 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
     side.reader = {};
     side.sink = nullptr;
     side.inbound.clear();
-    side.weight = 0;
     side.timer = {};
     if (!PeerOf(side).held) streams_.connections_.erase(place_);
   }
 
   Streams& streams_;
-  std::list<std::shared_ptr<Connection>>::iterator place_;
+  Connections::iterator place_;
   Side caller_;
   Side callee_;
   Answer answer_;  // Empty once called.
@@ -227,14 +236,14 @@ void Streams::Refuse(const Endpoint& caller, const Endpoint& callee) {
 }
 
 bool Streams::Joins(const Station& station, const Endpoint& local, const Endpoint& remote) const {
-  return std::ranges::any_of(connections_, [&](const auto& connection) {
-    return connection->Joins(station, local, remote);
-  });
+  const auto [first, last] = connections_.equal_range(local.port);
+  return std::any_of(
+      first, last, [&](const auto& entry) { return entry.second->Joins(station, local, remote); });
 }
 
 void Streams::Reset(const Station& station) {
-  // A copy, since a connection may leave the list.
-  for (const auto& connection : std::list(connections_)) connection->Reset(station);
+  // A copy, since a connection may leave the table.
+  for (const auto& [port, connection] : Connections(connections_)) connection->Reset(station);
 }
 
 }  // namespace portcap::fabric

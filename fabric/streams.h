@@ -1,11 +1,12 @@
 #pragma once
 
 #include <functional>
-#include <list>
+#include <map>
 #include <memory>
 
 #include "portcap/cma/iwarp/stream.h"
 #include "portcap/cma/timeline.h"
+#include "portcap/fabric/content.h"
 #include "portcap/fabric/lossy_wire.h"
 #include "portcap/fabric/tap.h"
 
@@ -13,8 +14,11 @@ namespace portcap::fabric {
 
 // A packet of an iWARP QP.
 struct Parcel {
-  Bytes content;
+  Content content;
   std::uint32_t frame_size = 0;
+
+  // Counts the bytes that its sender has on their way, on all its streams. Only Send reads it.
+  std::shared_ptr<std::size_t> stalled;
 };
 
 // An end that also carries parcels. They keep their place among its bytes and its close, but
@@ -22,7 +26,7 @@ struct Parcel {
 class DataStream : public cma::iwarp::Stream {
  public:
   // Runs only from the timeline. If it returns false, the connection fails with ENOBUFS, as it does
-  // when too much is stalled on the way.
+  // when a parcel is sent with too much stalled already.
   using Sink = std::function<bool(Parcel)>;
 
   virtual const Station& station() const = 0;
@@ -67,11 +71,13 @@ class Streams {
  private:
   class Connection;
   class End;
+  using Connections =
+      std::multimap<std::uint16_t, std::shared_ptr<Connection>>;  // By calling port.
 
   cma::Timeline& timeline_;
   LossyWires& wires_;
   Tap& tap_;
-  std::list<std::shared_ptr<Connection>> connections_;
+  Connections connections_;
 };
 
 }  // namespace portcap::fabric

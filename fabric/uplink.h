@@ -5,6 +5,7 @@
 
 #include "portcap/addr/host.h"
 #include "portcap/cma/ib/path_record.h"
+#include "portcap/fabric/content.h"
 #include "portcap/fabric/port_options.h"
 #include "portcap/fabric/qp_table.h"
 
@@ -22,6 +23,10 @@ struct QpName {
 
 inline constexpr std::uint32_t kMulticastQp = 0xffffff;
 
+// For one process. Beyond these, calls fail with ENOMEM.
+inline constexpr std::size_t kMostQps = 1 << 18;
+inline constexpr std::size_t kMostAttachments = 1 << 16;  // Of QPs to multicast groups.
+
 // As seen from the process that holds it.
 struct Packet {
   QpName local;
@@ -38,7 +43,7 @@ struct Packet {
   std::uint32_t frame_size = 0;
 
   static constexpr std::size_t kLargestContent = (std::size_t{256} << 10) + 256;
-  Bytes content;
+  Content content;
 };
 
 // Thread-safe. Once the fabric has gone, calls fail with ENODEV and packets are lost.
@@ -69,13 +74,16 @@ class Uplink {
   virtual std::shared_ptr<const Host> host() const = 0;
   virtual PortOptions OptionsOf(const Port& port) const = 0;
 
+  // Room for a packet's content, where Send has the least to do with it. Never waits.
+  virtual Content Allocate(std::size_t size) { return Content(size); }
+
   // On InfiniBand and RoCE it may be lost, repeated or late, as the wire's faults say, and is lost
   // without a word if it leads nowhere. On iWARP it arrives in order, or the connection ends.
   // It is queued without limit, so the caller keeps a window.
   virtual void Send(Packet packet) = 0;
 
-  // These wait for the uplink's thread, so hold no lock that the listener takes. A failure has an
-  // errno in `os_error`.
+  // These may wait for the uplink's thread, so hold no lock that the listener takes. A failure has
+  // an errno in `os_error`.
   virtual Result<QpName> CreateQp(int device, bool iwarp) = 0;
   virtual Result<void> JoinGroup(QpName qp, int port, const Gid& group) = 0;
   virtual Result<void> LeaveGroup(QpName qp, int port, const Gid& group) = 0;

@@ -68,6 +68,13 @@ Result<cma::Route> ReadPrimaryPath(ByteView records) {
   return Refusal(EINVAL, "the value is not a list of path records with a primary one");
 }
 
+bool AsksForEvent(std::uint32_t command) {
+  constexpr std::array kAsking{RDMA_USER_CM_CMD_RESOLVE_IP,    RDMA_USER_CM_CMD_RESOLVE_ADDR,
+                               RDMA_USER_CM_CMD_RESOLVE_ROUTE, RDMA_USER_CM_CMD_CONNECT,
+                               RDMA_USER_CM_CMD_JOIN_IP_MCAST, RDMA_USER_CM_CMD_JOIN_MCAST};
+  return std::ranges::count(kAsking, command) > 0;
+}
+
 }  // namespace
 
 // One request, while it runs.
@@ -77,6 +84,7 @@ class Commands {
       : session_(session), body_(body), stated_size_(stated_size), reply_(reply) {}
 
   Result<void> Run(std::uint32_t command) {
+    if (AsksForEvent(command)) PORTCAP_TRY(session_.CheckRoomForEvent());
     switch (command) {  // clang-format off
       case RDMA_USER_CM_CMD_CREATE_ID:     return Call(&Commands::CreateId, 4);
       case RDMA_USER_CM_CMD_DESTROY_ID:    return Call(&Commands::DestroyId, 4);
@@ -133,8 +141,8 @@ class Commands {
   // As much as there is room for.
   template <Plain Reply>
   Result<void> Answer(const Reply& reply, std::size_t at = 0) {
-    std::ranges::copy(BytesOf(reply).first(std::min(sizeof reply, reply_.size() - at)),
-                      reply_.subspan(at).begin());
+    std::copy_n(BytesOf(reply).data(), std::min(sizeof reply, reply_.size() - at),
+                reply_.subspan(at).data());
     return {};
   }
 
@@ -147,6 +155,7 @@ class Commands {
   Result<void> CreateId(const rdma_ucm_create_id& command) {
     const std::optional<cma::PortSpace> space = FromNumber<cma::PortSpace>(command.ps);
     if (!space) return Refusal(EINVAL, "there is no such port space");
+    PORTCAP_TRY(session_.CheckRoomForId());
     const cma::QpType qp_type{command.qp_type};
     const Entry& entry = session_.Add(server().manager_.CreateId(*space, qp_type), command.uid);
     return Answer(rdma_ucm_create_id_resp{entry.number});
@@ -316,8 +325,8 @@ class Commands {
 
   Result<void> Join(std::uint32_t number, std::uint64_t uid, const SocketAddress& group) {
     Entry& entry = *PORTCAP_TRY(session_.Find(number));
-    Membership& membership = server().memberships_.Add({.member = &entry, .uid = uid});
-    entry.groups.insert(membership.number);
+    PORTCAP_TRY(session_.CheckRoomForMembership());
+    Membership& membership = session_.Join(entry, uid);
     Result<cma::Timer> answer =
         entry.id->Join(group, std::bind_front(Session::OnJoin, std::ref(membership)));
     if (!answer) {

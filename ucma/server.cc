@@ -2,6 +2,8 @@
 
 #include "portcap/ucma/server.h"
 
+#include <fmt/core.h>
+
 #include <cerrno>
 
 #include "portcap/cma/refusal.h"
@@ -14,6 +16,12 @@ bool IsRequest(const rdma_ucm_event_resp& event) {
   return event.event == static_cast<std::uint32_t>(CmEventType::kConnectRequest);
 }
 
+Result<void> CheckRoom(std::size_t held, std::size_t most, std::string_view what, int os_error) {
+  if (held < most) return {};
+  return cma::Refusal(os_error,
+                      fmt::format("this process has {} {}, the most allowed", most, what));
+}
+
 }  // namespace
 
 using cma::Refusal;
@@ -22,17 +30,39 @@ std::unique_ptr<Session> Server::Open(Client client, std::function<void(bool)> o
   return std::make_unique<Session>(*this, client, std::move(on_ready));
 }
 
+Result<void> Server::CheckRoomForSession(Client client) const {
+  const auto found = holdings_.find(client.identity);
+  if (found == holdings_.end()) return {};
+  return CheckRoom(found->second.sessions, kMostSessions, "channels", EMFILE);
+}
+
 Session::Session(Server& server, Client client, std::function<void(bool)> on_ready)
     : server_(server),
       client_(client),
+      holdings_(server.holdings_[client.identity]),
       handle_(++server.sessions_opened_),
       on_ready_(std::move(on_ready)) {
   server_.sessions_.emplace(handle_, this);
+  ++holdings_.sessions;
 }
 
 Session::~Session() {
   while (!entries_.empty()) Destroy(*entries_.front());
   server_.sessions_.erase(handle_);
+  if (--holdings_.sessions == 0) server_.holdings_.erase(client_.identity);
+}
+
+Result<void> Session::CheckRoomForId() const {
+  return CheckRoom(holdings_.ids, Server::kMostIds, "ids", ENOMEM);
+}
+
+Result<void> Session::CheckRoomForMembership() const {
+  return CheckRoom(holdings_.memberships, Server::kMostMemberships, "multicast memberships",
+                   ENOMEM);
+}
+
+Result<void> Session::CheckRoomForEvent() const {
+  return CheckRoom(holdings_.events, Server::kMostEvents, "unread events", ENOBUFS);
 }
 
 Result<Session::Entry*> Session::FindAny(std::uint32_t number) const {
@@ -55,16 +85,18 @@ Session::Entry& Session::Add(std::unique_ptr<cma::Id> id, std::uint64_t uid) {
   entry.id->SetHandler([&entry](const cma::Event& event) { OnEvent(entry, event); });
   if (client_.privileged) entry.id->AllowLowPorts();
   entry.place = entries_.insert(entries_.end(), &entry);
+  ++holdings_.ids;
   return entry;
 }
 
 void Session::Destroy(Entry& entry) {
-  while (!entry.groups.empty()) Leave(*server_.memberships_.Find(*entry.groups.begin()));
   // Nobody has learnt of the ids that unread requests brought, so nobody else would destroy them.
   for (const Queued& unread : Withdraw(entry)) {
     Entry* brought = IsRequest(unread.event) ? server_.entries_.Find(unread.event.id) : nullptr;
     if (brought != nullptr && brought->listener == &entry) brought->session->Destroy(*brought);
   }
+  while (!entry.groups.empty()) Leave(*server_.memberships_.Find(*entry.groups.begin()));
+  --holdings_.ids;
   entries_.erase(entry.place);
   server_.entries_.Remove(entry);
 }
@@ -73,23 +105,35 @@ void Session::TakeOver(Entry& entry) {
   std::list<Queued> unread = entry.session->Withdraw(entry);
   entry.session->entries_.erase(entry.place);
   entry.session = this;
-  entry.events_queued = unread.size();
+  for (auto each = unread.begin(); each != unread.end(); ++each) entry.unread.push_back(each);
+  holdings_.events += unread.size();
   entry.place = entries_.insert(entries_.end(), &entry);
   queue_.splice(queue_.end(), unread);
   UpdateReadiness();
 }
 
+Session::Membership& Session::Join(Entry& member, std::uint64_t uid) {
+  Membership& membership = server_.memberships_.Add({.member = &member, .uid = uid});
+  member.groups.insert(membership.number);
+  ++holdings_.memberships;
+  return membership;
+}
+
 void Session::Leave(Membership& membership) {
   Withdraw(*membership.member, &membership);
   membership.member->groups.erase(membership.number);
+  --holdings_.memberships;
   server_.memberships_.Remove(membership);
 }
 
 void Session::OnEvent(Entry& entry, const cma::Event& event) {
+  // Only this one can come again and again unasked.
+  if (event.type == CmEventType::kAddrChange && !entry.session->CheckRoomForEvent()) return;
   if (entry.uid != 0) entry.session->Queue(entry, nullptr, entry.number, event);
 }
 
 void Session::OnRequest(Entry& listener, std::unique_ptr<cma::Id> id, const cma::Event& event) {
+  if (!listener.session->CheckRoomForId()) return listener.id->MakeRoom();
   Entry& brought = listener.session->Add(std::move(id), 0);
   brought.listener = &listener;
   listener.session->Queue(listener, nullptr, brought.number, event);
@@ -107,7 +151,8 @@ void Session::Queue(Entry& entry, Membership* membership, std::uint32_t number,
       queue_.emplace_back(Queued{&entry, membership, ToAbi(event, entry.id->ends().qp_type)});
   queued.event.uid = membership != nullptr ? membership->uid : entry.uid;
   queued.event.id = number;
-  ++entry.events_queued;
+  entry.unread.push_back(std::prev(queue_.end()));
+  ++holdings_.events;
   UpdateReadiness();
 }
 
@@ -117,7 +162,8 @@ Result<rdma_ucm_event_resp> Session::NextEvent() {
   queue_.pop_front();
   UpdateReadiness();
 
-  --entry->events_queued;
+  entry->unread.pop_front();
+  --holdings_.events;
   ++entry->events_read;
   if (membership != nullptr) ++membership->events_read;
   if (IsRequest(event)) {
@@ -130,12 +176,12 @@ Result<rdma_ucm_event_resp> Session::NextEvent() {
 
 std::list<Session::Queued> Session::Withdraw(Entry& entry, const Membership* membership) {
   std::list<Queued> taken;
-  for (auto next = queue_.begin(); next != queue_.end() && entry.events_queued > 0;) {
-    const auto queued = next++;
-    if (queued->entry != &entry || (membership && queued->membership != membership)) continue;
+  entry.unread.remove_if([&](std::list<Queued>::iterator queued) {
+    if (membership != nullptr && queued->membership != membership) return false;
     taken.splice(taken.end(), queue_, queued);
-    --entry.events_queued;
-  }
+    return true;
+  });
+  holdings_.events -= taken.size();
   UpdateReadiness();
   return taken;
 }

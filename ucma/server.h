@@ -26,16 +26,42 @@ class Session;
 // One for each host. Its sessions share the numbers of ids and of groups.
 class Server {
  public:
+  // What one client may hold, in all its sessions.
+  static constexpr std::size_t kMostSessions = 1 << 16;
+  static constexpr std::size_t kMostIds = 1 << 18;  // A listener's peers are then rejected too.
+  static constexpr std::size_t kMostMemberships = 1 << 16;
+
+  // With this many unread, it can ask for no more. Those that end a handshake or a connection are
+  // still queued, since each id has but a few.
+  static constexpr std::size_t kMostEvents = 1 << 18;
+
   explicit Server(cma::Manager& manager) : manager_(manager) {}
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
 
   // `on_ready` is told each time that the session's queue of events fills or empties.
   std::unique_ptr<Session> Open(Client client, std::function<void(bool)> on_ready);
+  Result<void> CheckRoomForSession(Client client) const;
 
  private:
   friend class Session;
   friend class Commands;
+
+  struct Entry;
+  struct Membership;
+
+  struct Holdings {
+    std::size_t sessions = 0;
+    std::size_t ids = 0;
+    std::size_t memberships = 0;
+    std::size_t events = 0;
+  };
+
+  struct Queued {
+    Entry* entry;  // For a request, the listener.
+    Membership* membership;
+    rdma_ucm_event_resp event;
+  };
 
   // A cma::Id as clients know it.
   struct Entry {
@@ -45,7 +71,7 @@ class Server {
     std::uint64_t uid = 0;              // While this is 0, events are dropped.
     std::unique_ptr<cma::Id> id;
     std::uint32_t events_read = 0;
-    std::size_t events_queued = 0;
+    std::list<std::list<Queued>::iterator> unread;  // Its part of the session's queue.
     const Entry* listener = nullptr;  // Until the request that brought it has been read.
     std::set<std::uint32_t> groups;
   };
@@ -62,6 +88,7 @@ class Server {
   Slots<Entry> entries_;
   Slots<Membership> memberships_;
   std::map<std::uint32_t, Session*> sessions_;  // By handle.
+  std::map<std::uint64_t, Holdings> holdings_;  // By client, while it has a session.
   std::uint32_t sessions_opened_ = 0;
 };
 
@@ -82,12 +109,11 @@ class Session {
   friend class Commands;
   using Entry = Server::Entry;
   using Membership = Server::Membership;
+  using Queued = Server::Queued;
 
-  struct Queued {
-    Entry* entry;  // For a request, the listener.
-    Membership* membership;
-    rdma_ucm_event_resp event;
-  };
+  Result<void> CheckRoomForId() const;
+  Result<void> CheckRoomForMembership() const;
+  Result<void> CheckRoomForEvent() const;
 
   // The first also finds an id whose device has gone.
   Result<Entry*> FindAny(std::uint32_t number) const;
@@ -96,6 +122,7 @@ class Session {
   Entry& Add(std::unique_ptr<cma::Id> id, std::uint64_t uid);
   void Destroy(Entry& entry);
   void TakeOver(Entry& entry);
+  Membership& Join(Entry& member, std::uint64_t uid);
   void Leave(Membership& membership);
 
   // What the connection manager reports goes to whichever session has the id by then.
@@ -112,6 +139,7 @@ class Session {
 
   Server& server_;
   const Client client_;
+  Server::Holdings& holdings_;
   const std::uint32_t handle_;
   const std::function<void(bool)> on_ready_;
   bool ready_ = false;

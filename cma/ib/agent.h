@@ -116,6 +116,9 @@ class Agent {
     std::uint8_t ip_hop_limit = 64;  // Of the host's routes. A RoCE acceptor's path takes it.
   };
 
+  // Destroyed ids that are kept through their timewait. Any more are forgotten at once.
+  static constexpr std::size_t kMostLingering = 1 << 16;
+
   // `send` must not call back before it returns.
   Agent(Timeline& timeline, Port port, std::function<void(const Datagram&)> send, Options options);
   Agent(const Agent&) = delete;

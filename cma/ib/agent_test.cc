@@ -106,6 +106,25 @@ TEST(AgentTest, RepeatsTheDrepInTimewaitAndAfter) {
   EXPECT_EQ(t.a.Heard(), "DREP");
 }
 
+TEST(AgentTest, KeepsOnlySoManyDestroyedIdsInTimewait) {
+  TwoAgents t;
+  const auto churn = [&t](std::size_t count) {
+    for (; count > 0; --count) {
+      t.Connect();
+      t.a.id = t.a.agent.CreateId(t.a.Recorder());
+      t.Pass(t.a);
+      t.b.id.reset();
+      t.b.sent.clear();
+      t.requests.clear();
+    }
+  };
+  churn(Agent::kMostLingering + 5);
+  EXPECT_EQ(t.a.agent.id_count(), 1 + Agent::kMostLingering);
+  t.Wait(60'000);
+  churn(5);
+  EXPECT_EQ(t.a.agent.id_count(), 1 + 5);
+}
+
 TEST(AgentTest, IgnoresADreqForAnotherQp) {
   TwoAgents t;
   t.Connect();

@@ -136,6 +136,7 @@ void Connection::EnterTimewait() {
   Close(*this, State::kTimewait);
   timer = board.timeline.After(TimeOf(route.ack_timeout), [this] {
     if (owner == nullptr) {
+      --board.lingering;
       board.connections.erase(std::uint32_t{local_id});
       return;
     }

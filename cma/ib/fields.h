@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <span>
 #include <type_traits>
@@ -12,7 +13,8 @@
 #include "portcap/capabilities/identifiers.h"
 
 // Walks over big-endian bit fields, from the top bit of the first byte. The reader and the writer
-// take the same calls, so one list of fields serves both. The bytes must cover every field.
+// take the same calls, so one list of fields serves both. The bytes must cover every field, and
+// GIDs and data must start on a byte.
 namespace portcap::cma::ib {
 
 class FieldReader {
@@ -33,7 +35,8 @@ class FieldReader {
   }
 
   void Field(Gid& gid) {
-    for (std::uint8_t& byte : gid.bytes) Field(8, byte);
+    std::memcpy(gid.bytes.data(), bytes_.subspan(at_ / 8, sizeof gid).data(), sizeof gid);
+    at_ += sizeof gid * 8;
   }
 
   // A length, for the next call of `Counted`.
@@ -95,7 +98,8 @@ class FieldWriter {
   }
 
   void Field(const Gid& gid) {
-    for (const std::uint8_t byte : gid.bytes) Put(8, byte);
+    std::memcpy(bytes_.subspan(at_ / 8, sizeof gid).data(), gid.bytes.data(), sizeof gid);
+    at_ += sizeof gid * 8;
   }
 
   void LengthOf(unsigned bits, const Bytes& data) { Put(bits, data.size()); }
@@ -106,7 +110,7 @@ class FieldWriter {
     if (data.size() > room) {
       overflow_ = {data.size(), room};
     } else {
-      std::ranges::copy(data, bytes_.subspan(at_ / 8, room).begin());
+      std::copy_n(data.data(), data.size(), bytes_.subspan(at_ / 8, room).data());
     }
     at_ += room * 8;
   }

@@ -85,7 +85,10 @@ Id::~Id() {
   const auto handler = std::move(connection_.handler);  // Freed last: it may own other ids.
   TakeLeave(*this, connection_);
   connection_.owner = nullptr;
-  if (connection_.In(State::kTimewait)) return;
+  if (connection_.In(State::kTimewait) && board.lingering < Agent::kMostLingering) {
+    ++board.lingering;
+    return;
+  }
   if (connection_.In(State::kListen)) board.listeners.Remove(connection_.services);
   connection_.EnterIdle();
   board.connections.erase(std::uint32_t{connection_.local_id});

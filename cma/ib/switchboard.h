@@ -34,6 +34,8 @@ struct Switchboard {
   std::uint32_t transaction_prefix = 0;
   std::uint32_t last_id = 0;
 
+  std::size_t lingering = 0;  // Connections in timewait whose id has been destroyed.
+
   Listeners listeners;
   ByPeer by_peer_id;
   ByPeer by_peer_qp;

@@ -9,11 +9,15 @@ package(default_visibility = [
 portcap_library(
     name = "protocol",
     srcs = [
+        "loans.cc",
         "pipe.cc",
+        "pool.cc",
         "protocol.cc",
     ],
     hdrs = [
+        "loans.h",
         "pipe.h",
+        "pool.h",
         "protocol.h",
     ],
     visibility = ["//visibility:private"],
@@ -71,12 +75,16 @@ portcap_library(
 portcap_library(
     name = "test_process",
     testonly = True,
-    hdrs = ["test_process.h"],
+    hdrs = [
+        "test_hub.h",
+        "test_process.h",
+    ],
     visibility = ["//visibility:private"],
     deps = [
         ":attachment",
         ":hub",
         "//base:testing",
+        "//fabric/file",
     ],
 )
 
@@ -85,6 +93,7 @@ portcap_test(
     srcs = [
         "events_test.cc",
         "hub_test.cc",
+        "limits_test.cc",
     ],
     deps = [
         ":test_process",

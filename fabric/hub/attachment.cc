@@ -10,6 +10,7 @@
 #include "portcap/addr/simulated.h"
 #include "portcap/addr/snapshot.h"
 #include "portcap/fabric/hub/channels.h"
+#include "portcap/fabric/hub/loans.h"
 
 namespace portcap::fabric {
 namespace {
@@ -39,6 +40,19 @@ Result<void> AskOnce(Fd socket, hub::ToHub request) {
 class Attachment::State final : public Line::Handler, public Uplink, public HostSource {
  public:
   State(Fd socket, Poller poller) : line_(std::move(socket), std::move(poller)) {}
+  ~State() override {
+    if (loans_) loans_->Close();
+  }
+
+  // Once the line has started.
+  Result<void> Attach(std::string_view host) {
+    if (auto pool = hub::Pool::Map(line_.TakeDescriptor())) {
+      loans_ = std::make_shared<hub::Loans>(hub::Loans::End::kProcess, std::move(pool),
+                                            [this](hub::Return slot) { line_.Tell(slot); });
+    }
+    PORTCAP_TRY(line_.Ask(hub::Attach{std::string(host), loans_ != nullptr}));
+    return {};
+  }
 
   Line& line() { return line_; }
   hub::Channels& channels() { return channels_; }
@@ -81,7 +95,14 @@ class Attachment::State final : public Line::Handler, public Uplink, public Host
     return found == welcome_.port_options.end() ? PortOptions{} : found->second;
   }
 
-  void Send(Packet packet) override { line_.Tell(std::move(packet)); }
+  Content Allocate(std::size_t size) override {
+    return shares() ? loans_->Allocate(size) : Content(size);
+  }
+
+  void Send(Packet packet) override {
+    line_.Tell(shares() ? loans_->Lend<hub::ToHub>(std::move(packet)) : std::move(packet));
+  }
+
   void MoveQp(QpName qp, QpState state) override { line_.Tell(hub::MoveQp{qp, state}); }
   void DestroyQp(QpName qp) override { line_.Tell(hub::DestroyQp{qp}); }
 
@@ -100,9 +121,18 @@ class Attachment::State final : public Line::Handler, public Uplink, public Host
   }
 
  private:
+  bool shares() const { return loans_ && !line_.disowned(); }
+
   bool OnNews(hub::ToProcess news) override {
     if (auto* packet = std::get_if<Packet>(&news)) {
       Tell([&](Listener& listener) { listener.OnPacket(std::move(*packet)); });
+    } else if (auto* shared = std::get_if<hub::SharedPacket>(&news)) {
+      std::optional<Packet> borrowed = shares() ? loans_->Borrow(std::move(*shared)) : std::nullopt;
+      return borrowed && OnNews(*std::move(borrowed));
+    } else if (const auto* returned = std::get_if<hub::Return>(&news)) {
+      if (shares()) loans_->OnReturn(*returned);
+    } else if (const auto* shelf = std::get_if<hub::Shelf>(&news)) {
+      if (shares()) loans_->Stock(*shelf);
     } else if (const auto* readiness = std::get_if<hub::Readiness>(&news)) {
       channels_.OnReadiness(*readiness);
     } else if (const auto* moved = std::get_if<hub::QpMoved>(&news)) {
@@ -151,7 +181,8 @@ class Attachment::State final : public Line::Handler, public Uplink, public Host
   Line line_;
   hub::Channels channels_{line_};
 
-  // These two are set before Open returns.
+  // These three are set before Open returns.
+  std::shared_ptr<hub::Loans> loans_;  // Null without a pool.
   hub::Welcome welcome_;
   std::shared_ptr<const Host> bare_host_;
 
@@ -185,7 +216,7 @@ Result<std::shared_ptr<Attachment>> Attachment::Open(Fd socket, std::string_view
   std::shared_ptr<Attachment> attachment(new Attachment(state));
   state->channels().SetOwner(attachment);
   PORTCAP_TRY(state->line().Start(state));
-  PORTCAP_TRY(state->line().Ask(hub::Attach{std::string(host)}));
+  PORTCAP_TRY(state->Attach(host));
   return attachment;
 }
 

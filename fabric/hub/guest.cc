@@ -31,9 +31,11 @@ Result<Answer> Plainly(const Result<void>& outcome) {
 
 }  // namespace
 
-Guest::Guest(Fd socket, const Poller& poller, Runtime& runtime, bool privileged, Hooks hooks)
+Guest::Guest(Fd socket, const Poller& poller, Runtime& runtime, std::shared_ptr<Pool> pool,
+             bool privileged, Hooks hooks)
     : pipe_(std::move(socket), poller, kToHubLimits),
       runtime_(runtime),
+      pool_(std::move(pool)),
       hooks_(std::move(hooks)),
       client_(runtime.TakeTurn()->AddClient(privileged)) {}
 
@@ -41,6 +43,7 @@ Guest::~Guest() {
   const Turn turn = runtime_.TakeTurn();
   sessions_.clear();
   tenant_.reset();
+  if (loans_) loans_->Close();
 }
 
 bool Guest::Serve(std::uint32_t events) {
@@ -52,20 +55,27 @@ bool Guest::Take(Frame frame) {
   std::optional<ToHub> message = Decode<ToHub>(std::move(frame));
   if (!message || !IsInOrder(*message)) return false;
   const auto run = [this]<typename Request>(Request& request) {
-    if constexpr (std::is_void_v<decltype(Run(std::move(request)))>) {
+    if constexpr (std::is_same_v<Request, SharedPacket>) {
+      std::optional<Packet> packet = loans_->Borrow(std::move(request));
+      if (!packet) return false;
+      Run(*std::move(packet));
+    } else if constexpr (std::is_void_v<decltype(Run(std::move(request)))>) {
       Run(std::move(request));
     } else {
       Result<Answer> answer = Run(request);
       Send(answer ? *std::move(answer) : Answer{answer.error()});
     }
+    return true;
   };
-  std::visit(run, *message);
-  return true;
+  return std::visit(run, *message);
 }
 
 bool Guest::IsInOrder(const ToHub& message) const {
   if (std::holds_alternative<Hello>(message)) return !greeted_;
   if (std::holds_alternative<Attach>(message)) return greeted_ && !tenant_;
+  if (std::holds_alternative<SharedPacket>(message) || std::holds_alternative<Return>(message)) {
+    return loans_ != nullptr;
+  }
   const bool control =
       std::holds_alternative<Change>(message) || std::holds_alternative<SetFaults>(message);
   return control ? greeted_ : tenant_ != nullptr;
@@ -77,6 +87,7 @@ void Guest::Send(ToProcess message) {
 }
 
 Result<Answer> Guest::Run(const Hello& hello) {
+  if (refusal_) return *refusal_;
   if (hello.version != kVersion) {
     return Error{ErrorCode::kUnsupported,
                  fmt::format("the fabric speaks version {} of its protocol, and this process {}",
@@ -84,6 +95,7 @@ Result<Answer> Guest::Run(const Hello& hello) {
                  "use the portcap command and the libraries of one release", EPROTONOSUPPORT};
   }
   greeted_ = true;
+  if (pool_) pipe_.Enclose(pool_->fd());
   return Answer{};
 }
 
@@ -92,10 +104,14 @@ Result<Answer> Guest::Run(const Attach& attach) {
     const Turn core = runtime_.TakeTurn();
     const Description& description = core->description();
     if (!attach.host.empty()) host_ = PORTCAP_TRY(PlaceOfHost(description, attach.host));
+    if (pool_ && attach.shares) {
+      loans_ =
+          std::make_shared<Loans>(Loans::End::kHub, pool_, [this](Return slot) { Send(slot); });
+    }
     Owner& owner = *this;
     tenant_ = std::make_unique<DataPlane::Tenant>(core->data_plane(), host_, owner);
     Send(Welcome{AddressesOf(description), description.hosts[host_].port_options});
-    OnHostChanged(*core->HostNow(host_));
+    OnHostChanged(core->HostNow(host_));
   }
   hooks_.on_attach();
   return Answer{};
@@ -104,8 +120,8 @@ Result<Answer> Guest::Run(const Attach& attach) {
 Result<Answer> Guest::Run(OpenChannel) {
   const Turn core = runtime_.TakeTurn();
   const auto handle = std::make_shared<std::uint32_t>();  // Known only once it is open.
-  auto session = core->ServerOf(host_).Open(
-      client_, [this, handle](bool ready) { Send(Readiness{*handle, ready}); });
+  auto session = PORTCAP_TRY(core->OpenChannel(
+      host_, client_, [this, handle](bool ready) { Send(Readiness{*handle, ready}); }));
   *handle = session->handle();
   sessions_.emplace(*handle, std::move(session));
   return Answer{.number = *handle};
@@ -160,14 +176,28 @@ void Guest::Run(DestroyQp request) {
 }
 
 void Guest::Run(Packet packet) {
+  if (loans_ && Loans::Suits(packet.content.size())) {
+    if (const std::optional<Shelf> shelf = loans_->Assign()) Send(*shelf);
+  }
   const Turn turn = runtime_.TakeTurn();
   tenant_->Send(std::move(packet));
+}
+
+// What waits in a socket's queue never holds a slot, since its reader may have stopped.
+void Guest::OnPacket(Packet packet) {
+  if (loans_) return Send(loans_->Lend<ToProcess>(std::move(packet)));
+  if (pool_ && pool_->SlotAt(packet.content.data())) {
+    packet.content = Content(ByteView(packet.content));
+  }
+  Send(std::move(packet));
 }
 
 void Guest::OnQpMoved(QpName qp, QpState state, cma::iwarp::ReadDepths depths) {
   Send(QpMoved{qp, state, depths});
 }
 
-void Guest::OnHostChanged(const Host& now) { Send(HostNews{WriteSnapshot(now)}); }
+void Guest::OnHostChanged(const std::shared_ptr<const Host>& now) {
+  Send(HostNews{WriteSnapshot(*now)});
+}
 
 }  // namespace portcap::fabric::hub

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "portcap/fabric/hub/loans.h"
 #include "portcap/fabric/hub/protocol.h"
 #include "portcap/fabric/runtime.h"
 
@@ -18,10 +19,15 @@ class Guest final : private DataPlane::Owner {
     std::function<void()> on_listen;
   };
 
-  Guest(Fd socket, const Poller& poller, Runtime& runtime, bool privileged, Hooks hooks);
+  // The pool may be null.
+  Guest(Fd socket, const Poller& poller, Runtime& runtime, std::shared_ptr<Pool> pool,
+        bool privileged, Hooks hooks);
   ~Guest() override;
 
   Pipe& pipe() { return pipe_; }
+
+  // Makes this the answer to its Hello.
+  void TurnAway(Error why) { refusal_ = std::move(why); }
 
   // False once the process has gone or has broken the protocol.
   bool Serve(std::uint32_t events);
@@ -47,15 +53,19 @@ class Guest final : private DataPlane::Owner {
   void Run(MoveQp request);
   void Run(DestroyQp request);
   void Run(Packet packet);
+  void Run(Return returned) { loans_->OnReturn(returned); }
 
-  void OnPacket(Packet packet) override { Send(std::move(packet)); }
+  void OnPacket(Packet packet) override;
   void OnQpMoved(QpName qp, QpState state, cma::iwarp::ReadDepths depths) override;
-  void OnHostChanged(const Host& now) override;
+  void OnHostChanged(const std::shared_ptr<const Host>& now) override;
   std::size_t backlog() const override { return pipe_.backlog(); }
 
   Pipe pipe_;
   Runtime& runtime_;
+  const std::shared_ptr<Pool> pool_;
+  std::shared_ptr<Loans> loans_;  // Null unless the process has mapped the pool.
   const Hooks hooks_;
+  std::optional<Error> refusal_;
   bool greeted_ = false;
   std::size_t host_ = 0;
   ucma::Client client_;

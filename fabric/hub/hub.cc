@@ -21,6 +21,11 @@ using hub::Poller;
 
 constexpr uid_t kRoot = 0;
 
+Error NoDescriptor() {
+  return {ErrorCode::kUnavailable, "the fabric has no descriptor left for another process",
+          "raise `ulimit -n` before starting it, or run fewer processes at once", EMFILE};
+}
+
 // A listening socket, and its name.
 class Door {
  public:
@@ -85,6 +90,7 @@ class Hub::Loop {
   // It is edge-triggered, so that a caller for whom we have no descriptor does not make us spin.
   Result<void> Add(std::unique_ptr<Door> door) {
     const std::scoped_lock lock(mutex_);
+    KeepSpare();
     PORTCAP_TRY(poller_.Add(door->fd(), EPOLLIN | EPOLLET));
     doors_.push_back(std::move(door));
     return {};
@@ -133,14 +139,24 @@ class Hub::Loop {
     return found == guests_.end() ? nullptr : found->second.get();
   }
 
-  // One that is refused sees its socket close.
+  // One that is refused sees its socket close. With no descriptor left, the spare lets us tell one
+  // caller at a time why.
   void AdmitCallers() {
     for (const auto& door : doors_) {
+      KeepSpare();
       while (Fd socket = door->Accept()) (void)AdmitLocked(std::move(socket));
+      if ((errno != EMFILE && errno != ENFILE) || !spare_) continue;
+      spare_ = {};
+      if (Fd socket = door->Accept()) (void)AdmitLocked(std::move(socket), NoDescriptor());
+      KeepSpare();
     }
   }
 
-  Result<void> AdmitLocked(Fd socket) {
+  void KeepSpare() {
+    if (!spare_) spare_ = Fd(eventfd(0, EFD_CLOEXEC));
+  }
+
+  Result<void> AdmitLocked(Fd socket, const std::optional<Error>& refusal = {}) {
     const int fd = socket.get();
     ucred peer{};
     socklen_t size = sizeof peer;
@@ -154,8 +170,10 @@ class Hub::Loop {
       const std::scoped_lock lock(mutex_);
       listened_.notify_all();
     };
-    auto guest = std::make_unique<Guest>(std::move(socket), poller_, *runtime_, peer.uid == kRoot,
-                                         Guest::Hooks{[this] { ++attached_; }, on_listen});
+    auto guest =
+        std::make_unique<Guest>(std::move(socket), poller_, *runtime_, pool_, peer.uid == kRoot,
+                                Guest::Hooks{[this] { ++attached_; }, on_listen});
+    if (refusal) guest->TurnAway(*refusal);
     PORTCAP_TRY(guest->pipe().Watch());
     guests_.emplace(fd, std::move(guest));
     return {};
@@ -163,13 +181,15 @@ class Hub::Loop {
 
   const std::shared_ptr<Runtime> runtime_;
   const Poller poller_;
+  const std::shared_ptr<hub::Pool> pool_ = hub::Pool::Create();
   Fd stop_;
   std::thread thread_;
   std::atomic<std::size_t> attached_ = 0;
 
   std::mutex mutex_;  // Taken before a turn, never in one.
   std::condition_variable listened_;
-  std::vector<std::unique_ptr<Door>> doors_;      // Guarded by mutex_.
+  Fd spare_;                                      // Guarded by mutex_.
+  std::vector<std::unique_ptr<Door>> doors_;      // Likewise.
   std::map<int, std::unique_ptr<Guest>> guests_;  // Likewise. By descriptor.
 };
 

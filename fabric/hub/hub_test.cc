@@ -2,117 +2,21 @@
 
 #include <fcntl.h>
 #include <rdma/rdma_user_cm.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <future>
 
-#include "portcap/fabric/file/file.h"
-#include "portcap/fabric/hub/line.h"
-#include "portcap/fabric/hub/test_process.h"
+#include "portcap/fabric/hub/test_hub.h"
 
 namespace portcap::fabric {
 namespace {
 
 using namespace std::chrono_literals;
-using testing::Contains;
 using testing::ElementsAre;
 using testing::IsEmpty;
 using enum CmEventType;
 using enum Change::Kind;
-using Lines = std::vector<std::string>;
-
-struct Transport {
-  std::string_view wire;
-  std::string_view port;
-  std::string_view address;  // Host b's.
-};
-
-constexpr Transport kIb{"ib", "mixed0/1", "192.0.2.2"};
-constexpr Transport kRoce{"roce", "mixed0/2", "198.51.100.2"};
-constexpr Transport kIwarp{"iwarp", "iwarp0/1", "203.0.113.2"};
-constexpr std::size_t kLarge = 256 << 10;
-
-Fabric StartFabric(Description description = BuiltinFabric()) {
-  return Must(Fabric::Start(std::move(description), Fabric::Pace::kRealTime));
-}
-
-bool IsReadable(int fd) { return Must(WaitReadable({fd}, Deadline(0s))).has_value(); }
-
-template <Plain Command>
-Bytes Request(std::uint32_t number, const Command& command, std::uint16_t room) {
-  const rdma_ucm_cmd_hdr header{number, sizeof command, room};
-  Bytes request(BytesOf(header).begin(), BytesOf(header).end());
-  std::ranges::copy(BytesOf(command), std::back_inserter(request));
-  return request;
-}
-
-// For the commands that CmId lacks. Gives the reply's first word.
-template <Plain Command>
-Result<std::uint32_t> Execute(Channel& channel, std::uint32_t number, const Command& command) {
-  std::uint32_t reply = 0;
-  const int os_error =
-      channel.Execute(Request(number, command, sizeof reply), WritableBytesOf(reply));
-  if (os_error != 0) return SystemError("run a command", os_error);
-  return reply;
-}
-
-CmId StartConnecting(Process& from, std::string_view address, QpName qp) {
-  CmId id = Must(CmId::Create(from.channel));
-  Must(id.ResolveAddress({}, SocketAddress(address), Deadline(kPatience)));
-  from.Expect(kAddrResolved);
-  Must(id.ResolveRoute(Deadline(kPatience)));
-  from.Expect(kRouteResolved);
-  Must(id.Connect({qp.number, 3, 3}));
-  return id;
-}
-
-struct Connection {
-  Sender out;   // From the client.
-  Sender back;  // From the server, which says "first" as soon as it has accepted.
-  CmId client;
-  CmId server;
-};
-
-Connection Connect(Process& from, Process& to, const Transport& transport) {
-  const auto [out, back] = WireByHand(from, to, transport.port);
-  const CmId listener = to.Listen(transport.address);
-  CmId client = StartConnecting(from, transport.address, out.packet.local);
-  CmId server = CmId::Adopt(to.channel, to.Expect(kConnectRequest));
-  Must(server.Accept({back.packet.local.number, 3, 3}));
-  back.Send("first");
-  const bool iwarp = transport.wire == kIwarp.wire;
-  from.Expect(iwarp ? kEstablished : kConnectResponse);
-  if (!iwarp) Must(client.Confirm());
-  to.Expect(kEstablished);
-  from.TakePackets(1);
-  return {out, back, std::move(client), std::move(server)};
-}
-
-class HubTest : public testing::Test {
- protected:
-  // The texts that have reached a process. With no delay on the wires, that is all that will.
-  Lines Arrived(Process& at) {
-    a.Sync();
-    b.Sync();
-    at.Sync();
-    Lines texts;
-    for (const Packet& packet : at.TakePackets()) texts.emplace_back(TextOf(packet.content));
-    return texts;
-  }
-
-  void Apply(const Change& change) { Must(ApplyThroughHub(Must(hub->Connect()), change)); }
-  void SetFaults(std::string_view wire, const Faults& faults) {
-    Must(SetFaultsThroughHub(Must(hub->Connect()), wire, faults));
-  }
-
-  Fabric fabric = StartFabric();
-  std::unique_ptr<Hub> hub = Must(Hub::Start(fabric));
-  Process a{*hub, ""};
-  Process b{*hub, "b"};
-};
 
 class TransportTest : public HubTest, public testing::WithParamInterface<Transport> {};
 
@@ -123,15 +27,15 @@ TEST_P(TransportTest, CarriesTheLargestPacketWhole) {
   const Connection connection = Connect(a, b, GetParam());
   Packet sent = connection.out.packet;
   sent.frame_size = 1024;
-  for (std::size_t i = 0; i < Packet::kLargestContent; ++i)
-    sent.content.push_back(std::byte(i % 251));
+  sent.content = Content(Packet::kLargestContent);
+  for (std::size_t i = 0; i < sent.content.size(); ++i) sent.content.data()[i] = std::byte(i % 251);
   for (int i = 0; i < 20; ++i) a.uplink->Send(sent);
 
   for (const Packet& packet : b.TakePackets(20)) {
     EXPECT_EQ(packet.local, connection.back.packet.local);
     EXPECT_EQ(packet.port, sent.port);
     EXPECT_EQ(packet.frame_size, 1024U);
-    EXPECT_TRUE(packet.content == sent.content);
+    EXPECT_TRUE(std::ranges::equal(packet.content, sent.content));
     if (GetParam().wire == kIwarp.wire) continue;
     EXPECT_EQ(packet.remote_qp, sent.local.number);
     EXPECT_EQ(packet.path.remote_gid, sent.path.local_gid);
@@ -364,115 +268,6 @@ TEST(AttachmentTest, LearnsOfItsHostThroughAPrivateSocket) {
   EXPECT_FALSE(std::filesystem::exists(path));
 }
 
-// Speaks the protocol by hand, and reads only when asked to.
-class RawClient {
- public:
-  explicit RawClient(Hub& hub) : socket_(Must(hub.Connect())) {}
-
-  static Bytes Framed(hub::ToHub message) { return Framed(hub::Encode(std::move(message)).fields); }
-  static Bytes Framed(Bytes fields) {
-    const std::array<std::uint32_t, 2> sizes{static_cast<std::uint32_t>(fields.size())};
-    fields.insert(fields.begin(), BytesOf(sizes).begin(), BytesOf(sizes).end());
-    return fields;
-  }
-
-  bool Write(ByteView bytes) const {
-    return send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) > 0;
-  }
-
-  void Attach() const {
-    Write(Framed(hub::Hello{}));
-    Write(Framed(hub::Attach{}));
-  }
-
-  // Returns only if the hub ends the socket.
-  std::string ReadAll() const {
-    std::string all;
-    std::array<char, 4096> buffer{};
-    for (ssize_t got = 0; (got = read(socket_.get(), buffer.data(), buffer.size())) > 0;) {
-      all.append(buffer.data(), static_cast<std::size_t>(got));
-    }
-    return all;
-  }
-
- private:
-  Fd socket_;
-};
-
-TEST_F(HubTest, DropsWhoeverBreaksTheProtocol) {
-  const auto spoilt = [](hub::ToHub message, const auto& spoil) {
-    Bytes fields = hub::Encode(std::move(message)).fields;
-    spoil(fields);
-    return RawClient::Framed(fields);
-  };
-  const Bytes cases[] = {ToBytes("GET / HTTP/1.1\r\n\r\n"),
-                         RawClient::Framed(Bytes()),
-                         RawClient::Framed(hub::Attach{}),
-                         RawClient::Framed(hub::MoveQp{.state = QpState{99}}),
-                         RawClient::Framed(Change{Change::Kind{99}}),
-                         spoilt(hub::OpenChannel{}, [](Bytes& f) { f[0] = std::byte{99}; }),
-                         spoilt(hub::OpenChannel{}, [](Bytes& f) { f.emplace_back(); }),
-                         spoilt(hub::Command{.request = Bytes(9)}, [](Bytes& f) { f.pop_back(); }),
-                         spoilt(hub::CreateQp{}, [](Bytes& f) { f.back() = std::byte{2}; })};
-  for (const Bytes& garbage : cases) {
-    const RawClient client(*hub);
-    client.Attach();
-    client.Write(garbage);
-    EXPECT_THAT(client.ReadAll(), testing::HasSubstr("mixed0"));
-  }
-
-  const RawClient stale(*hub);
-  stale.Write(RawClient::Framed(hub::Hello{hub::kVersion + 1}));
-  stale.Write(RawClient::Framed(hub::Attach{}));
-  EXPECT_THAT(stale.ReadAll(), testing::HasSubstr("speaks version"));
-  Connect(a, b, kRoce);
-}
-
-TEST_F(HubTest, DropsWhoeverAsksAndNeverReads) {
-  const RawClient client(*hub);
-  client.Attach();
-  client.Write(RawClient::Framed(hub::OpenChannel{}));
-  constexpr std::uint16_t kRoom = 65535;
-  const Bytes command = RawClient::Framed(hub::Command{
-      a.channel->handle() + 1, kRoom,
-      Request(RDMA_USER_CM_CMD_CREATE_ID, rdma_ucm_create_id{.ps = RDMA_PS_TCP}, kRoom)});
-  while (client.Write(command)) {
-  }
-  Connect(a, b, kIb);
-}
-
-TEST_F(HubTest, AStoppedProcessLosesDatagramsAndThenConnections) {
-  constexpr std::size_t kFlood = 600;  // 150 MiB.
-  Process stopped(*hub, "b");
-  const Sender datagrams = WireByHand(a, stopped, kIb.port).first;
-  const Connection connection = Connect(a, stopped, kIwarp);
-  stopped.Pause();
-  for (std::size_t i = 0; i < kFlood; ++i) datagrams.Send({}, kLarge);
-  Connect(a, b, kRoce);
-  EXPECT_THAT(a.TakeLog(), testing::Not(Contains("error 3")));
-
-  for (std::size_t i = 0; i < kFlood; ++i) connection.out.Send({}, kLarge);
-  a.Sync();
-  EXPECT_THAT(a.TakeLog(), ElementsAre("error 3"));
-  stopped.Resume();
-  stopped.Expect(kDisconnected);
-  EXPECT_NEAR(static_cast<double>(stopped.TakePackets().size()), 512, 16);  // 128 MiB.
-}
-
-TEST_F(HubTest, BoundsWhatIsHeldUpOnTheWires) {
-  const Connection connection = Connect(a, b, kIwarp);
-  const Sender datagrams = WireByHand(a, b, kIb.port).first;
-  SetFaults("ib", {.delay = 24h});
-  SetFaults("iwarp", {.drop = 1});
-  for (int i = 0; i < 300; ++i) {
-    datagrams.Send({}, kLarge);
-    connection.out.Send({}, kLarge);
-  }
-  a.Expect(kDisconnected);
-  a.Sync();
-  EXPECT_NEAR(static_cast<double>(fabric.TakeCensus().timers), 256, 4);  // 64 MiB.
-}
-
 TEST_F(HubTest, ACancelledThreadFinishesItsCall) {
   std::atomic<bool> finished = false;
   std::thread([&] {
@@ -484,44 +279,6 @@ TEST_F(HubTest, ACancelledThreadFinishesItsCall) {
   EXPECT_TRUE(finished);
   Connect(a, b, kIb);
 }
-
-// A process that does its work and then waits to be killed. Forked before any thread is started.
-class Child {
- public:
-  explicit Child(const std::function<void(Fd&)>& work) {
-    std::array<int, 2> ends{};
-    socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data());
-    signal_ = Fd(ends[0]);
-    Fd theirs(ends[1]);
-    pid_ = fork();
-    if (pid_ != 0) return;
-    signal_ = {};
-    [&]() noexcept { work(theirs); }();  // A failure must not go on to run the other tests.
-    _exit(1);
-  }
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
-  ~Child() { Signal(SIGKILL); }
-
-  // Both sides call it, and go on together.
-  static void Meet(const Fd& fd) {
-    char token = 0;
-    if (write(fd.get(), &token, 1) != 1 || read(fd.get(), &token, 1) != 1) _exit(1);
-  }
-  void Meet() const { Meet(signal_); }
-
-  // Waits until it has died or stopped.
-  void Signal(int number) {
-    if (pid_ <= 0) return;
-    kill(pid_, number);
-    waitpid(pid_, nullptr, WUNTRACED);
-    if (number == SIGKILL) pid_ = 0;
-  }
-
- private:
-  pid_t pid_ = 0;
-  Fd signal_;
-};
 
 class DeathOfAProcessTest : public testing::Test {
  protected:

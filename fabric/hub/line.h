@@ -34,6 +34,9 @@ class Line {
   // own thread it does not wait.
   void Stop();
 
+  // After Start: that of the hub's pool, if it came.
+  Fd TakeDescriptor() { return pipe_.TakeDescriptor(); }
+
   // Never waits.
   void Tell(ToHub message);
 

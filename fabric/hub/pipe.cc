@@ -13,6 +13,17 @@ constexpr int kWantedSocketBuffer = 1 << 20;  // The kernel grants up to net.cor
 constexpr std::size_t kMostPartsInWrite = 192;
 constexpr std::size_t kReadAhead = std::size_t{8} << 10;
 
+thread_local Pipe* being_served = nullptr;
+
+// The ancillary data that passes one descriptor. It starts as a cmsghdr does.
+struct Enclosure {
+  std::size_t length = CMSG_LEN(sizeof(int));
+  int level = SOL_SOCKET;
+  int type = SCM_RIGHTS;
+  int descriptor = -1;
+};
+static_assert(sizeof(Enclosure) == CMSG_SPACE(sizeof(int)));
+
 iovec IovecOf(ByteView bytes) { return {const_cast<std::byte*>(bytes.data()), bytes.size()}; }
 
 int Control(const Fd& epoll, int operation, int fd, std::uint32_t events) {
@@ -77,7 +88,15 @@ void Pipe::Send(Frame frame) {
   const std::scoped_lock lock(mutex_);
   if (finished_) return;
   backlog_ += queue_.emplace_back(Outgoing{sizes, std::move(frame)}).weight();
-  if (!full_) Flush();
+  if (full_) return;
+  if (being_served == nullptr || &being_served->poller_ != &poller_) return Flush();
+  std::vector<Pipe*>& later = being_served->to_flush_;
+  if (std::ranges::find(later, this) == later.end()) later.push_back(this);
+}
+
+void Pipe::Enclose(int descriptor) {
+  const std::scoped_lock lock(mutex_);
+  enclosed_ = descriptor;
 }
 
 bool Pipe::Serve(std::uint32_t events, const std::function<bool(Frame)>& take) {
@@ -85,7 +104,17 @@ bool Pipe::Serve(std::uint32_t events, const std::function<bool(Frame)>& take) {
     const std::scoped_lock lock(mutex_);
     Flush();
   }
-  return events == EPOLLOUT || Receive(take);
+  if (events == EPOLLOUT) return true;
+
+  being_served = this;
+  const bool open = Receive(take);
+  being_served = nullptr;
+  for (Pipe* pipe : to_flush_) {
+    const std::scoped_lock lock(pipe->mutex_);
+    pipe->Flush();
+  }
+  to_flush_.clear();
+  return open;
 }
 
 void Pipe::Finish() {
@@ -122,12 +151,18 @@ bool Pipe::WriteSome() {
       const std::size_t skipped = std::min(skip, part.size());
       skip -= skipped;
       offered += part.size() - skipped;
-      parts[message.msg_iovlen++] = IovecOf(part.subspan(skipped));
+      if (skipped < part.size()) parts[message.msg_iovlen++] = IovecOf(part.subspan(skipped));
     }
+  }
+  Enclosure enclosure{.descriptor = std::exchange(enclosed_, -1)};
+  if (enclosure.descriptor >= 0) {
+    message.msg_control = &enclosure;
+    message.msg_controllen = sizeof enclosure;
   }
   const auto sent =
       TEMP_FAILURE_RETRY(sendmsg(socket_.get(), &message, MSG_DONTWAIT | MSG_NOSIGNAL));
   if (sent < 0) {
+    if (enclosure.descriptor >= 0) return WriteSome();
     // What the peer sent before it went is still to be read.
     if (errno != EAGAIN) Discard();
     return false;
@@ -151,15 +186,22 @@ bool Pipe::Receive(const std::function<bool(Frame)>& take) {
   std::array<std::byte, kReadAhead> ahead;
   std::array parts{IovecOf(Missing()), iovec{ahead.data(), ahead.size()}};
   msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-  const auto got = TEMP_FAILURE_RETRY(recvmsg(socket_.get(), &message, MSG_DONTWAIT));
+  Enclosure enclosure;
+  if (limits_.descriptor) {
+    message.msg_control = &enclosure;
+    message.msg_controllen = enclosure.length;
+  }
+  const auto got =
+      TEMP_FAILURE_RETRY(recvmsg(socket_.get(), &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC));
   if (got <= 0) return got < 0 && errno == EAGAIN;
+  if (message.msg_controllen > 0) received_ = Fd(enclosure.descriptor);
 
   const std::size_t in_place = std::min(static_cast<std::size_t>(got), parts[0].iov_len);
   ByteView rest(ahead.data(), static_cast<std::size_t>(got) - in_place);
   if (!Advance(in_place, take)) return false;
   while (!rest.empty()) {
     const std::size_t count = std::min(rest.size(), Missing().size());
-    std::ranges::copy(rest.first(count), Missing().begin());
+    std::memcpy(Missing().data(), rest.data(), count);
     rest = rest.subspan(count);
     if (!Advance(count, take)) return false;
   }
@@ -168,14 +210,15 @@ bool Pipe::Receive(const std::function<bool(Frame)>& take) {
 
 std::span<std::byte> Pipe::Missing() {
   if (part_ == Part::kSizes) return WritableBytesOf(sizes_).subspan(filled_);
-  return std::span(part_ == Part::kFields ? frame_.fields : frame_.content).subspan(filled_);
+  if (part_ == Part::kFields) return std::span(frame_.fields).subspan(filled_);
+  return std::span(frame_.content).subspan(filled_);
 }
 
 bool Pipe::Advance(std::size_t count, const std::function<bool(Frame)>& take) {
   for (filled_ += count; Missing().empty(); filled_ = 0) {
     if (part_ == Part::kSizes) {
       if (sizes_[0] > limits_.fields || sizes_[1] > limits_.content) return false;
-      frame_ = {Bytes(sizes_[0]), Bytes(sizes_[1])};
+      frame_ = {Bytes(sizes_[0]), Content(sizes_[1])};
       part_ = Part::kFields;
     } else if (part_ == Part::kFields) {
       part_ = Part::kContent;

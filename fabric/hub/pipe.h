@@ -12,6 +12,7 @@
 
 #include "portcap/base/bytes.h"
 #include "portcap/base/fd.h"
+#include "portcap/fabric/content.h"
 
 // Frames over a Unix stream socket.
 namespace portcap::fabric::hub {
@@ -19,12 +20,13 @@ namespace portcap::fabric::hub {
 // It travels as two 32-bit sizes, and then its two parts.
 struct Frame {
   Bytes fields;
-  Bytes content;
+  Content content;
 };
 
 struct FrameLimits {
   std::size_t fields = 0;
   std::size_t content = 0;
+  bool descriptor = false;  // Whether to take one.
 };
 
 Result<sockaddr_un> SocketAddressOf(const std::filesystem::path& path);
@@ -66,8 +68,14 @@ class Pipe {
   void Send(Frame frame);
   std::size_t backlog() const { return backlog_; }  // In bytes of memory.
 
+  // The peer gets a copy of the descriptor no later than the next frame, if the system allows. It
+  // must stay open for as long as this. TakeDescriptor is for after that frame has been served.
+  void Enclose(int descriptor);
+  Fd TakeDescriptor() { return std::move(received_); }
+
   // Answers the poller's events with a bounded amount of work. False once the peer has ended or has
-  // sent too large a frame, or `take` has returned false.
+  // sent too large a frame, or `take` has returned false. What `take` sends on the poller's pipes
+  // goes out at the end, in one write each, so it must destroy none of them.
   bool Serve(std::uint32_t events, const std::function<bool(Frame)>& take);
 
   void Finish();  // The peer sees the end after what is queued.
@@ -103,11 +111,15 @@ class Pipe {
   const FrameLimits limits_;
 
   std::mutex mutex_;
-  std::deque<Outgoing> queue_;  // Guarded by mutex_, like the next three.
+  std::deque<Outgoing> queue_;  // Guarded by mutex_, like the next four.
   std::size_t written_ = 0;     // Of the first.
   bool full_ = false;           // The poller watches for room.
   bool finished_ = false;
+  int enclosed_ = -1;
   std::atomic<std::size_t> backlog_ = 0;
+
+  std::vector<Pipe*> to_flush_;  // When Serve ends.
+  Fd received_;
 
   // The frame that is coming in.
   Part part_ = Part::kSizes;

@@ -21,7 +21,7 @@ class Layout {
  private:
   // clang-format off
   void Lay(Hello& m)         { (*this)(m.version); }
-  void Lay(Attach& m)        { (*this)(m.host); }
+  void Lay(Attach& m)        { (*this)(m.host, m.shares); }
   void Lay(CatchUp&)         { (*this)(); }
   void Lay(OpenChannel&)     { (*this)(); }
   void Lay(CloseChannel& m)  { (*this)(m.channel); }
@@ -33,6 +33,9 @@ class Layout {
   void Lay(MoveQp& m)        { (*this)(m.qp, m.state); }
   void Lay(DestroyQp& m)     { (*this)(m.qp); }
   void Lay(Packet& m)        { (*this)(m.local, m.port, m.remote_qp, m.path, m.frame_size); }
+  void Lay(SharedPacket& m)  { (*this)(m.packet, m.slot, m.size); }
+  void Lay(Return& m)        { (*this)(m.slot); }
+  void Lay(Shelf& m)         { (*this)(m.number); }
   void Lay(Answer& m)        { (*this)(m.error, m.number, m.reply); }
   void Lay(Welcome& m)       { (*this)(m.addresses, m.port_options); }
   void Lay(HostNews& m)      { (*this)(m.snapshot); }

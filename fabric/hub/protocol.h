@@ -15,9 +15,9 @@
 namespace portcap::fabric::hub {
 
 // Raise it with any change to this file or to a layout. Hello and Answer must never change.
-inline constexpr std::uint32_t kVersion = 1;
+inline constexpr std::uint32_t kVersion = 2;
 
-// The first request.
+// The first request. The descriptor of the hub's Pool, if it has one, comes with the answer.
 struct Hello {
   std::uint32_t version = kVersion;
 };
@@ -26,6 +26,7 @@ struct Hello {
 // answer.
 struct Attach {
   std::string host;
+  bool shares = false;  // The process has mapped the pool.
 };
 
 struct CatchUp {};  // Its answer follows all earlier news.
@@ -63,7 +64,7 @@ struct SetFaults {
   Faults faults;
 };
 
-// These two, and a Packet, get no answer.
+// These four, and a Packet, get no answer.
 struct MoveQp {
   QpName qp;
   QpState state = QpState::kReset;
@@ -73,8 +74,21 @@ struct DestroyQp {
   QpName qp;
 };
 
-using ToHub = std::variant<Hello, Attach, OpenChannel, CloseChannel, Command, CreateQp,
-                           SetMembership, Change, SetFaults, MoveQp, DestroyQp, Packet, CatchUp>;
+// A packet whose content is lent, in a slot of the pool. Either side may send it.
+struct SharedPacket {
+  Packet packet;
+  std::uint32_t slot = 0;
+  std::uint32_t size = 0;
+};
+
+// Ends one such loan.
+struct Return {
+  std::uint32_t slot = 0;
+};
+
+using ToHub =
+    std::variant<Hello, Attach, OpenChannel, CloseChannel, Command, CreateQp, SetMembership, Change,
+                 SetFaults, MoveQp, DestroyQp, Packet, CatchUp, SharedPacket, Return>;
 
 struct Answer {
   std::optional<Error> error;
@@ -103,11 +117,18 @@ struct QpMoved {
   cma::iwarp::ReadDepths depths;
 };
 
-using ToProcess = std::variant<Answer, Welcome, HostNews, Readiness, QpMoved, Packet>;
+// The process's own part of the pool. It gets one at its first large packet, if one is free.
+struct Shelf {
+  std::uint32_t number = 0;
+};
+
+using ToProcess = std::variant<Answer, Welcome, HostNews, Readiness, QpMoved, Packet, SharedPacket,
+                               Return, Shelf>;
 
 // A snapshot can be large.
 inline constexpr FrameLimits kToHubLimits{2 * Command::kLargestRequest, Packet::kLargestContent};
-inline constexpr FrameLimits kToProcessLimits{std::size_t{128} << 20, Packet::kLargestContent};
+inline constexpr FrameLimits kToProcessLimits{std::size_t{128} << 20, Packet::kLargestContent,
+                                              true};
 
 // For ToHub and ToProcess. Decode is empty unless the frame is exactly one valid message.
 template <typename Message>

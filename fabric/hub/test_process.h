@@ -115,10 +115,12 @@ class Process final : public Uplink::Listener {
 
 // A QP, and how its packets reach another.
 struct Sender {
-  // Without text, it has `size` zeros.
+  // Zeros follow the text, up to `size`.
   void Send(std::string_view text, std::size_t size = 0) const {
     Packet copy = packet;
-    copy.content = text.empty() ? Bytes(size) : ToBytes(text);
+    copy.content = process->uplink->Allocate(std::max(text.size(), size));
+    std::ranges::copy(ToBytes(text), copy.content.begin());
+    std::memset(copy.content.data() + text.size(), 0, copy.content.size() - text.size());
     process->uplink->Send(std::move(copy));
   }
 

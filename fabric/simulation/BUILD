@@ -11,8 +11,7 @@ portcap_library(
     hdrs = ["simulation.h"],
     deps = [
         "//consumer",
-        "//fabric/hub",
-        "//fabric/hub:attachment",
+        "//fabric",
         "//fabric/verbs",
     ],
 )

@@ -8,8 +8,6 @@
 
 namespace portcap::fabric {
 
-class Hub;
-
 // A whole fabric inside this process, in real time, with software verbs. To what outlives it,
 // every device has been removed. Not thread-safe, though what it hands out is.
 class Simulation {
@@ -20,14 +18,12 @@ class Simulation {
   Result<Environment> EnvironmentOn(std::string_view host);
 
   // For changes and faults.
-  Fabric& fabric() { return fabric_; }
+  Fabric& fabric() { return *fabric_; }
 
  private:
-  Simulation(Fabric fabric, std::shared_ptr<Hub> hub)
-      : fabric_(std::move(fabric)), hub_(std::move(hub)) {}
+  explicit Simulation(std::shared_ptr<Fabric> fabric) : fabric_(std::move(fabric)) {}
 
-  Fabric fabric_;
-  std::shared_ptr<Hub> hub_;
+  std::shared_ptr<Fabric> fabric_;  // Its deleter removes the devices.
 };
 
 }  // namespace portcap::fabric

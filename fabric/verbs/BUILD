@@ -40,6 +40,7 @@ portcap_library(
         "driver.h",
         "engine.h",
         "events.h",
+        "fifo.h",
         "frame.h",
         "limits.h",
         "lock.h",

@@ -87,11 +87,11 @@ void Cq::Add(Completion completion) {
   const std::lock_guard lock(mutex_);
   if (broken_ || std::ssize(completions_) == cqe) {
     if (!ignores_overrun_) return Overrun();
-    completions_.pop_front();
+    completions_.Pop();
   }
   const bool urgent = completion.solicited || completion.wc.status != IBV_WC_SUCCESS;
   const bool notifies = armed_ == Armed::kForAny || (armed_ == Armed::kForSolicited && urgent);
-  completions_.push_back(std::move(completion));
+  completions_.Push(std::move(completion));
   has_news_ = true;
   if (!notifies) return;
   // Still under the lock, so that whoever has polled the completion finds its event too.
@@ -124,10 +124,9 @@ int Cq::Poll(std::span<ibv_wc> out) {
   if (broken_ && completions_.empty()) return -EOVERFLOW;
   const std::size_t count = std::min(out.size(), completions_.size());
   for (ibv_wc& wc : out.first(count)) {
-    const Completion& completion = completions_.front();
+    const Completion completion = completions_.Pop();
     wc = completion.wc;
     if (completion.free_slots) *completion.free_slots += completion.slots;
-    completions_.pop_front();
   }
   has_news_ = broken_ || !completions_.empty();
   return static_cast<int>(count);

@@ -4,12 +4,12 @@
 
 #include <atomic>
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <mutex>
 #include <span>
 
 #include "portcap/fabric/verbs/context.h"
+#include "portcap/fabric/verbs/fifo.h"
 
 namespace portcap::fabric::verbs {
 
@@ -71,7 +71,7 @@ class Cq : public ibv_cq_ex, Pinned {
   Timer aftermath_;  // The QP that overruns is in mid-step, so it fails a moment later.
 
   std::mutex mutex_;  // Guards these three, and `cqe`.
-  std::deque<Completion> completions_;
+  Fifo<Completion> completions_;
   Armed armed_ = Armed::kNo;
   bool broken_ = false;
 

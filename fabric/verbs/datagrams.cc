@@ -25,7 +25,7 @@ std::size_t WireSizeOf(const Header& header) {
 ibv_wc_status Send(Qp& qp, const Work& work) {
   if (work.status != IBV_WC_SUCCESS) return work.status;
   if (work.header.length > BytesIn(qp.attributes().path_mtu)) return IBV_WC_LOC_LEN_ERR;
-  Draft draft(work.header);
+  Draft draft = qp.Compose(work.header);
   if (HasAny(draft.header.key, kOwnQkey)) draft.header.key = qp.attributes().qkey;
   if (!work.Fill(*qp.pd, draft)) return IBV_WC_LOC_PROT_ERR;
   qp.Transmit(std::move(draft), work.path, work.remote_qp);

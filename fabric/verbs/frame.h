@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "portcap/base/bytes.h"
+#include "portcap/fabric/uplink.h"
 #include "portcap/fabric/verbs/limits.h"
 
 // What software QPs put in a Packet: a header, then a payload. Both ends are on one machine, so
@@ -77,15 +78,15 @@ struct Header {
 };
 static_assert(std::has_unique_object_representations_v<Header>, "padding would leak memory");
 
-// A frame being made. Its payload starts as zeros.
+// A frame being made. Its payload must be filled in.
 class Draft {
  public:
-  explicit Draft(const Header& fields)
-      : header(fields), content_(sizeof header + header.payload_size()) {}
+  Draft(Uplink& uplink, const Header& fields)
+      : header(fields), content_(uplink.Allocate(sizeof header + header.payload_size())) {}
 
   std::span<std::byte> payload() { return std::span(content_).subspan(sizeof header); }
 
-  Bytes Finish() && {
+  Content Finish() && {
     std::ranges::copy(BytesOf(header), content_.begin());
     return std::move(content_);
   }
@@ -93,7 +94,7 @@ class Draft {
   Header header;
 
  private:
-  Bytes content_;
+  Content content_;
 };
 
 // A frame that has arrived. It points into its packet.

@@ -13,7 +13,7 @@ inline constexpr std::uint32_t kMaxInline = 1024;
 inline constexpr int kMaxCqEntries = (1 << 22) - 1;
 inline constexpr int kCompletionVectors = 4;
 
-// Of each kind. This is only advertised: memory is the limit.
+// Of each kind but QPs. This is only advertised: memory is the limit.
 inline constexpr int kMaxObjects = 1 << 20;
 
 }  // namespace portcap::fabric::verbs

@@ -52,6 +52,8 @@ class Qp : Pinned {
   // Enters the error state, unless the QP is there already or has not left RESET.
   void Fail(std::optional<ibv_event_type> event = std::nullopt);
 
+  Draft Compose(const Header& header) const { return {adapter.engine.uplink(), header}; }
+
   // To the connected peer, or along a datagram's path.
   void Transmit(Draft draft) { Transmit(std::move(draft), path_, attributes_.dest_qp_num); }
   void Transmit(Draft draft, PathRecord path, std::uint32_t remote_qp);

@@ -70,15 +70,13 @@ int ReceiveQueue::Post(ibv_recv_wr* list, ibv_recv_wr** bad) {
 int ReceiveQueue::Add(const ibv_recv_wr& request) {
   if (receives_.size() >= max_wr_) return ENOMEM;
   if (request.num_sge < 0 || std::cmp_greater(request.num_sge, max_sge_)) return EINVAL;
-  receives_.push_back({request.wr_id, {request.sg_list, request.sg_list + request.num_sge}});
+  receives_.Push({request.wr_id, {request.sg_list, request.sg_list + request.num_sge}});
   return 0;
 }
 
 std::optional<Receive> ReceiveQueue::Take() {
   if (receives_.empty()) return std::nullopt;
-  Receive receive = std::move(receives_.front());
-  receives_.pop_front();
-  return receive;
+  return receives_.Pop();
 }
 
 int ReceiveQueue::Resize(std::uint32_t max_wr) {

@@ -3,10 +3,10 @@
 #include <infiniband/verbs.h>
 
 #include <cstdint>
-#include <deque>
 #include <optional>
 
 #include "portcap/fabric/verbs/completion_queue.h"
+#include "portcap/fabric/verbs/fifo.h"
 #include "portcap/fabric/verbs/memory.h"
 #include "portcap/fabric/verbs/xrc.h"
 
@@ -28,7 +28,7 @@ class ReceiveQueue {
 
   // EINVAL if what is posted would not fit.
   int Resize(std::uint32_t max_wr);
-  void Clear() { receives_.clear(); }
+  void Clear() { receives_.Clear(); }
 
   std::size_t size() const { return receives_.size(); }
   std::uint32_t max_wr() const { return max_wr_; }
@@ -39,7 +39,7 @@ class ReceiveQueue {
 
   std::uint32_t max_wr_;
   std::uint32_t max_sge_;
-  std::deque<Receive> receives_;
+  Fifo<Receive> receives_;
 };
 
 class Srq : public ibv_srq, Pinned {

@@ -103,7 +103,7 @@ ibv_wc_status Requester::Send(const Work& work) {
     }
     header.fetches = static_cast<std::uint16_t>(FetchesBefore(work) + 1);
   }
-  Draft draft(header);
+  Draft draft = qp_.Compose(header);
   if (!work.Fill(*qp_.pd, draft)) return IBV_WC_LOC_PROT_ERR;
   qp_.Transmit(std::move(draft));
   return IBV_WC_SUCCESS;

@@ -139,8 +139,8 @@ Op Responder::ServeAtomic(const Header& request, const Inbox& inbox) {
   } else {
     word.compare_exchange_strong(found, request.swap);
   }
-  atomics_.push_back({request.psn, found});
-  if (atomics_.size() > qp_.attributes().max_dest_rd_atomic) atomics_.pop_front();
+  atomics_.Push({request.psn, found});
+  if (atomics_.size() > qp_.attributes().max_dest_rd_atomic) atomics_.Pop();
   ReplyWithData(request, BytesOf(found));
   return Op::kData;
 }
@@ -168,13 +168,13 @@ void Responder::Flush() {
 }
 
 void Responder::Reply(Op op, std::uint32_t psn) {
-  qp_.Transmit(Draft({.op = op, .rnr_timer = qp_.attributes().min_rnr_timer, .psn = psn}));
+  qp_.Transmit(qp_.Compose({.op = op, .rnr_timer = qp_.attributes().min_rnr_timer, .psn = psn}));
 }
 
 void Responder::ReplyWithData(const Header& request, ByteView data) {
-  Draft draft(
+  Draft draft = qp_.Compose(
       {.op = Op::kData, .psn = request.psn, .length = request.length, .offset = request.offset});
-  std::ranges::copy(data, draft.payload().begin());
+  Deposit(data, draft.payload());
   qp_.Transmit(std::move(draft));
 }
 

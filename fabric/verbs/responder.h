@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <optional>
 
+#include "portcap/fabric/verbs/fifo.h"
 #include "portcap/fabric/verbs/frame.h"
 #include "portcap/fabric/verbs/receive_queue.h"
 
@@ -57,7 +57,7 @@ class Responder {
   std::optional<Receive> receive_;
   std::uint32_t receive_srq_ = 0;
 
-  std::deque<AtomicResult> atomics_;  // The latest, for when a reply is lost.
+  Fifo<AtomicResult> atomics_;  // The latest, for when a reply is lost.
 };
 
 }  // namespace portcap::fabric::verbs

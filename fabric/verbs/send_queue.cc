@@ -76,7 +76,7 @@ std::uint32_t Work::OffsetOf(std::uint64_t chunk) const {
 bool Work::Fill(const Pd& pd, Draft& draft) const {
   static_assert(kMaxInline <= kChunkSize);
   if (!inline_data) return pd.Gather(sges, draft.header.offset, draft.payload());
-  std::ranges::copy(*inline_data, draft.payload().begin());
+  Deposit(*inline_data, draft.payload());
   return true;
 }
 
@@ -139,7 +139,7 @@ void SendQueue::Push(Work work) {
   work.first_byte = end_byte_;
   end_chunk_ = work.end_chunk();
   end_byte_ += work.header.length;
-  works_.push_back(std::move(work));
+  works_.Push(std::move(work));
 }
 
 void SendQueue::CompleteFirst(ibv_wc_status status) {
@@ -154,7 +154,7 @@ void SendQueue::CompleteFirst(ibv_wc_status status) {
                       .free_slots = free_slots_,
                       .slots = std::exchange(unreported_, 0)});
   }
-  works_.pop_front();
+  works_.Pop();
 }
 
 void SendQueue::Flush() {
@@ -162,7 +162,7 @@ void SendQueue::Flush() {
 }
 
 void SendQueue::Reset() {
-  works_.clear();
+  works_.Clear();
   end_chunk_ = 0;
   end_byte_ = 0;
   free_slots_ = std::make_shared<std::atomic<std::uint32_t>>(qp_.capacity.max_send_wr);

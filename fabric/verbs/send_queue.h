@@ -4,11 +4,11 @@
 
 #include <atomic>
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <optional>
 
 #include "portcap/fabric/verbs/address.h"
+#include "portcap/fabric/verbs/fifo.h"
 #include "portcap/fabric/verbs/frame.h"
 #include "portcap/fabric/verbs/memory.h"
 
@@ -64,7 +64,7 @@ class SendQueue {
   // Forgets all work, without completions.
   void Reset();
 
-  std::deque<Work>& works() { return works_; }
+  Fifo<Work>& works() { return works_; }
   std::uint64_t end_chunk() const { return end_chunk_; }
 
   // The chunk is one of the queue's.
@@ -74,7 +74,7 @@ class SendQueue {
   int Check(const ibv_send_wr& request) const;
 
   Qp& qp_;
-  std::deque<Work> works_;
+  Fifo<Work> works_;
   std::uint64_t end_chunk_ = 0;
   std::uint64_t end_byte_ = 0;
   std::shared_ptr<std::atomic<std::uint32_t>> free_slots_;  // Pollers add to it.

@@ -344,12 +344,14 @@ TEST(ReliableTest, IgnoresWhatNoQpWouldSend) {
   p.Connect();
   p.b.Receive({p.b.Sge(8)});
   const auto content = [](const auto& spoil) {
-    Draft draft({.qp_type = IBV_QPT_RC, .mtu = IBV_MTU_1024, .length = 8});
-    spoil(draft.header);
-    return std::move(draft).Finish();
+    std::pair<Header, std::uint64_t> frame{
+        {.qp_type = IBV_QPT_RC, .mtu = IBV_MTU_1024, .length = 8}, 0};
+    spoil(frame.first);
+    return Content(std::as_bytes(std::span(&frame, 1)));
   };
-  for (const Bytes& bad :
-       {Bytes(), Bytes(sizeof(Header) - 1), content([](Header& h) { h.op = static_cast<Op>(99); }),
+  for (const Content& bad :
+       {Content(), Content(Bytes(sizeof(Header) - 1)),
+        content([](Header& h) { h.op = static_cast<Op>(99); }),
         content([](Header& h) { h.mtu = 77; }), content([](Header& h) { h.length = 9; }),
         content([](Header& h) { h.offset = kChunkSize; }),
         content([](Header& h) { h.op = Op::kData; }),

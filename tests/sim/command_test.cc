@@ -39,6 +39,20 @@ void AwaitOutput(const lab::Process& process, const std::string& words) {
 
 std::string FirstLine(const std::string& text) { return text.substr(0, text.find('\n')); }
 
+// The server has carried data, so each of its threads has had work. The hub is the shell's parent.
+TEST(SimTest, UsesNoCpuWhenIdle) {
+  EXPECT_THAT(SimScript(R"(
+      portcap ping --listen :7471 >/dev/null 2>&1 &
+      until PORTCAP_HOST=b portcap ping 192.0.2.1:7471 -c 1 >/dev/null 2>&1; do :; done
+      work() { for p in $PPID $!; do grep ctxt /proc/$p/task/*/status; cut -d' ' -f14,15 /proc/$p/stat; done; }
+      for try in {1..40}; do
+        before=$(work)
+        sleep 0.5
+        [[ $(work) == "$before" ]] && kill $! && echo rests && exit
+      done)"),
+              Ends(0, "rests"));
+}
+
 TEST(SimTest, EndsAsItsCommandDoesOrSaysWhyNot) {
   struct Case {
     Words arguments;

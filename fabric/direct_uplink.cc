@@ -1,0 +1,136 @@
+#include "portcap/fabric/direct_uplink.h"
+
+#include "portcap/base/thread/quiet_thread.h"
+#include "portcap/fabric/no_cancel.h"
+
+namespace portcap::fabric {
+
+DirectUplink::DirectUplink(std::shared_ptr<Runtime> runtime, std::size_t host)
+    : runtime_(std::move(runtime)) {
+  const Runtime::Turn core = runtime_->TakeTurn();
+  port_options_ = core->description().hosts[host].port_options;
+  host_ = core->HostNow(host);
+  Owner& owner = *this;
+  tenant_ = std::make_unique<DataPlane::Tenant>(core->data_plane(), host, owner);
+}
+
+Result<std::shared_ptr<DirectUplink>> DirectUplink::Start(std::shared_ptr<Runtime> runtime,
+                                                          std::size_t host) {
+  std::shared_ptr<DirectUplink> uplink(new DirectUplink(std::move(runtime), host));
+  uplink->thread_ = PORTCAP_TRY(StartQuietThread([self = uplink.get()] { self->Run(); }));
+  return uplink;
+}
+
+DirectUplink::~DirectUplink() {
+  const NoCancel no_cancel;
+  {
+    const Runtime::Turn turn = runtime_->TakeTurn();
+    tenant_.reset();
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  posted_.notify_one();
+  if (thread_.joinable()) thread_.join();
+}
+
+void DirectUplink::CatchUp() {
+  if (backlog_ == 0) return;
+  const NoCancel no_cancel;
+  std::unique_lock lock(mutex_);
+  told_.wait(lock, [this, wanted = count_posted_] { return count_told_ >= wanted; });
+}
+
+void DirectUplink::SetListener(Listener* listener) {
+  const std::scoped_lock lock(listener_mutex_);
+  listener_ = listener;
+}
+
+std::shared_ptr<const Host> DirectUplink::host() const {
+  const std::scoped_lock lock(mutex_);
+  return host_;
+}
+
+PortOptions DirectUplink::OptionsOf(const Port& port) const {
+  const auto found = port_options_.find(port.Name());
+  return found == port_options_.end() ? PortOptions{} : found->second;
+}
+
+void DirectUplink::Send(Packet packet) {
+  const Runtime::Turn turn = runtime_->TakeTurn();
+  tenant_->Send(std::move(packet));
+}
+
+Result<QpName> DirectUplink::CreateQp(int device, bool iwarp) {
+  const Runtime::Turn turn = runtime_->TakeTurn();
+  return tenant_->CreateQp(device, iwarp);
+}
+
+Result<void> DirectUplink::JoinGroup(QpName qp, int port, const Gid& group) {
+  const Runtime::Turn turn = runtime_->TakeTurn();
+  return tenant_->JoinGroup(qp, port, group);
+}
+
+Result<void> DirectUplink::LeaveGroup(QpName qp, int port, const Gid& group) {
+  const Runtime::Turn turn = runtime_->TakeTurn();
+  return tenant_->LeaveGroup(qp, port, group);
+}
+
+void DirectUplink::MoveQp(QpName qp, QpState state) {
+  const Runtime::Turn turn = runtime_->TakeTurn();
+  tenant_->MoveQp(qp, state);
+}
+
+void DirectUplink::DestroyQp(QpName qp) {
+  const Runtime::Turn turn = runtime_->TakeTurn();
+  tenant_->DestroyQp(qp);
+}
+
+std::size_t DirectUplink::WeightOf(const News& news) {
+  const auto* packet = std::get_if<Packet>(&news);
+  return sizeof news + (packet != nullptr ? packet->content.size() : 0);
+}
+
+void DirectUplink::Post(News news) {
+  {
+    const std::scoped_lock lock(mutex_);
+    backlog_ += WeightOf(news);
+    ++count_posted_;
+    news_.push_back(std::move(news));
+  }
+  posted_.notify_one();
+}
+
+void DirectUplink::Run() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    posted_.wait(lock, [this] { return stopping_ || !news_.empty(); });
+    if (stopping_) return;
+    News news = std::move(news_.front());
+    news_.pop_front();
+    const std::size_t weight = WeightOf(news);
+    lock.unlock();
+    Tell(std::move(news));
+    lock.lock();
+    backlog_ -= weight;
+    ++count_told_;
+    told_.notify_all();
+  }
+}
+
+void DirectUplink::Tell(News news) {
+  const std::scoped_lock listening(listener_mutex_);
+  if (const auto* now = std::get_if<std::shared_ptr<const Host>>(&news)) {
+    std::unique_lock lock(mutex_);
+    const std::shared_ptr<const Host> before = std::exchange(host_, *now);
+    lock.unlock();
+    if (listener_ != nullptr) listener_->OnHostChanged(*before, **now);
+  } else if (listener_ == nullptr) {
+    return;
+  } else if (const auto* moved = std::get_if<Moved>(&news)) {
+    listener_->OnQpMoved(moved->qp, moved->state, moved->depths);
+  } else {
+    listener_->OnPacket(std::get<Packet>(std::move(news)));
+  }
+}
+
+}  // namespace portcap::fabric

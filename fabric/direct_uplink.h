@@ -1,0 +1,79 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <variant>
+
+#include "portcap/fabric/runtime.h"
+
+namespace portcap::fabric {
+
+// The uplink of software verbs that share a process with their fabric. A call takes a turn at the
+// core on the caller's thread. What comes back waits for a thread of its own, since a listener
+// takes locks that are held while sending.
+class DirectUplink final : public Uplink, private DataPlane::Owner {
+ public:
+  static Result<std::shared_ptr<DirectUplink>> Start(std::shared_ptr<Runtime> runtime,
+                                                     std::size_t host);
+  ~DirectUplink() override;
+
+  // Waits until the listener has heard all that has happened so far. Hold no lock, and no turn.
+  void CatchUp();
+
+  void SetListener(Listener* listener) override;
+  std::shared_ptr<const Host> host() const override;
+  PortOptions OptionsOf(const Port& port) const override;
+  void Send(Packet packet) override;
+  Result<QpName> CreateQp(int device, bool iwarp) override;
+  Result<void> JoinGroup(QpName qp, int port, const Gid& group) override;
+  Result<void> LeaveGroup(QpName qp, int port, const Gid& group) override;
+  void MoveQp(QpName qp, QpState state) override;
+  void DestroyQp(QpName qp) override;
+
+ private:
+  struct Moved {
+    QpName qp;
+    QpState state;
+    cma::iwarp::ReadDepths depths;
+  };
+  using News = std::variant<Packet, Moved, std::shared_ptr<const Host>>;
+
+  DirectUplink(std::shared_ptr<Runtime> runtime, std::size_t host);
+
+  void OnPacket(Packet packet) override { Post(std::move(packet)); }
+  void OnQpMoved(QpName qp, QpState state, cma::iwarp::ReadDepths depths) override {
+    Post(Moved{qp, state, depths});
+  }
+  void OnHostChanged(const std::shared_ptr<const Host>& now) override { Post(now); }
+  std::size_t backlog() const override { return backlog_; }
+
+  static std::size_t WeightOf(const News& news);
+  void Post(News news);
+  void Run();
+  void Tell(News news);
+
+  const std::shared_ptr<Runtime> runtime_;
+  std::map<std::string, PortOptions> port_options_;
+  std::unique_ptr<DataPlane::Tenant> tenant_;  // Used only in a turn.
+  std::thread thread_;
+
+  std::mutex listener_mutex_;     // Held while it runs.
+  Listener* listener_ = nullptr;  // Guarded by listener_mutex_.
+
+  mutable std::mutex mutex_;  // Guards all below. No other lock is taken under it.
+  std::condition_variable posted_;
+  std::condition_variable told_;
+  std::deque<News> news_;
+  std::uint64_t count_posted_ = 0;
+  std::uint64_t count_told_ = 0;
+  std::atomic<std::size_t> backlog_ = 0;  // Zero only when all has been told.
+  std::shared_ptr<const Host> host_;      // As the listener knows it.
+  bool stopping_ = false;
+};
+
+}  // namespace portcap::fabric
