@@ -56,6 +56,12 @@ TARGETS = {
         "//cma/iwarp",
         "//cma/iwarp:test_link",
     ],
+    "sim_socket": [
+        ":conversations",
+        "//base:testing",
+        "//fabric/file",
+        "//fabric/hub",
+    ],
     "snapshot": [
         ":hosts",
         "//addr:test_host",
