@@ -40,6 +40,13 @@ portcap_library(
 )
 
 portcap_library(
+    name = "own_fmt",
+    srcs = ["own_fmt.cc"],
+    deps = ["@fmt"],
+    alwayslink = True,
+)
+
+portcap_library(
     name = "json",
     srcs = [
         "json.cc",

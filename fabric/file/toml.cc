@@ -1,5 +1,9 @@
 #include "portcap/fabric/file/toml.h"
 
+// Compiled in, so that commands that read no fabric file need not load it.
+#undef TOML_SHARED_LIB
+#undef TOML_HEADER_ONLY
+
 #include <fmt/core.h>
 #include <toml++/toml.h>
 

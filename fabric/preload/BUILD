@@ -23,7 +23,6 @@ portcap_library(
         "files.cc",
         "interfaces.cc",
         "loopback.cc",
-        "own_fmt.cc",
         "process.cc",
         "sockets.cc",
         "symbols.cc",
@@ -44,6 +43,7 @@ portcap_library(
         ":directory",
         "//addr:simulated",
         "//addr:snapshot",
+        "//base:own_fmt",
         "//fabric:no_cancel",
         "//fabric/hub:attachment",
         "//fabric/verbs",
@@ -59,7 +59,8 @@ portcap_binary(
         "-fuse-ld=bfd",  # gold exports what libfmt imports, whatever the script says.
         "-Wl,--version-script=$(location exports.lds)",
         "-Wl,-z,defs",
-        # It goes into every program, so it loads no library but libc's and the unwinder.
+        # It goes into every program, so it loads no library but libc's and the unwinder. The
+        # system's libstdc++ would come ahead of any newer one that the program loads later.
         "-Wl,--as-needed",
         "-l:libstdc++.a",
     ],
