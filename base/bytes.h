@@ -30,8 +30,8 @@ std::span<std::byte> WritableBytesOf(T& value) {
 template <Plain T>
 T Load(ByteView bytes) {
   T value{};
-  std::ranges::copy(bytes.first(std::min(bytes.size(), sizeof value)),
-                    WritableBytesOf(value).begin());
+  // libstdc++ 12's ranges::copy would go byte by byte.
+  std::copy_n(bytes.data(), std::min(bytes.size(), sizeof value), WritableBytesOf(value).data());
   return value;
 }
 

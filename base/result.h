@@ -44,7 +44,8 @@ class [[nodiscard]] Result {
 template <std::derived_from<Error> E>
 class [[nodiscard]] Result<void, E> {
  public:
-  Result() = default;
+  // NOLINTNEXTLINE(modernize-use-equals-default): `return {}` would then zero a whole Error.
+  Result() {}
   template <std::derived_from<Error> F>
   Result(F error) : error_(E{std::move(error)}) {}  // NOLINT(google-explicit-constructor)
 

@@ -138,7 +138,7 @@ Result<bool> DatagramQueue::Send(ByteView message, const Destination& to) {
   if (sending_.size() == depth_) return false;
 
   const std::uint64_t slot = depth_ + sent_ % depth_;
-  std::ranges::copy(message, Slot(slot).begin());
+  std::copy_n(message.data(), message.size(), Slot(slot).data());
   ibv_sge entry = EntryOf(Slot(slot).first(message.size()));
   ibv_send_wr request{
       .wr_id = slot,

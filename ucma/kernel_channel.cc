@@ -62,7 +62,7 @@ class StagedCommand {
   static std::byte* Copy(ByteView bytes, std::pmr::memory_resource& memory) {
     const std::size_t size = std::max(bytes.size(), kLargestStruct);
     auto* copy = static_cast<std::byte*>(memory.allocate(size));
-    std::fill(std::ranges::copy(bytes, copy).out, copy + size, std::byte{});
+    std::fill(std::copy_n(bytes.data(), bytes.size(), copy), copy + size, std::byte{});
     return copy;
   }
 

@@ -16,7 +16,7 @@ using Turn = std::function<Result<double>()>;
 // The same work, done by us and by a peer in turns.
 struct Contest {
   std::string work;
-  std::string unit;  // Of the cost: "ms", "us each", "calls".
+  std::string unit;  // Of the cost: "ms", "µs each", "calls".
   Turn ours;
   std::string peer;  // Empty, with no `theirs`, where the target is a plain limit.
   Turn theirs;

@@ -178,7 +178,7 @@ Result<void> RunChurn() {
     const auto play = [&](std::string_view threads, auto ours, const Turn& tcp) {
       return Play(
           {.work = fmt::format("In one process: connect and close, {}, {}", kind.name, threads),
-           .unit = "us each",
+           .unit = "µs each",
            .ours = std::bind_front(ours, std::ref(pair)),
            .peer = "TCP on loopback",
            .theirs = tcp,
@@ -197,7 +197,7 @@ Result<void> RunCrowd() {
                     .target = 8,
                     .turns = 1}));
   return Play({.work = "In one process: making and closing 100,000",
-               .unit = "us each",
+               .unit = "µs each",
                .ours = Crowd(100'000, &Cost::microseconds),
                .peer = "10,000",
                .theirs = Crowd(10'000, &Cost::microseconds),

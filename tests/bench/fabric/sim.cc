@@ -126,7 +126,7 @@ Result<void> Run() {
         std::pair{"iWARP", "203.0.113.2:7471"}}) {
     Writer writer = PORTCAP_TRY(Writer::Start(address));
     PORTCAP_TRY(Play({.work = fmt::format("`sim`: 64 KiB RDMA WRITE, {}", name),
-                      .unit = "us each",
+                      .unit = "µs each",
                       .ours = std::bind_front(&Writer::ByRdma, &writer),
                       .peer = "TCP on loopback",
                       .theirs = std::bind_front(&Writer::ByTcp, &writer),
@@ -134,7 +134,7 @@ Result<void> Run() {
   }
   const Writer writer = PORTCAP_TRY(Writer::Start("192.0.2.2:7471"));
   return Play({.work = "`sim`: the hub and a connected process, idle",
-               .unit = "us of CPU in 1 s",
+               .unit = "µs of CPU in 1 s",
                .ours = [&] { return Idle(writer); },
                .target = 0,
                .turns = 3});
