@@ -14,27 +14,6 @@
 namespace portcap {
 namespace {
 
-// Things by key, for as long as someone else holds them. Thread-safe.
-template <typename Key, typename T>
-class Register {
- public:
-  std::shared_ptr<T> Find(const Key& key) {
-    const std::scoped_lock lock(mutex_);
-    const auto found = entries_.find(key);
-    return found == entries_.end() ? nullptr : found->second.lock();
-  }
-
-  void Enter(const Key& key, const std::shared_ptr<T>& thing) {
-    const std::scoped_lock lock(mutex_);
-    std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
-    entries_[key] = thing;
-  }
-
- private:
-  std::mutex mutex_;
-  std::map<Key, std::weak_ptr<T>> entries_;  // Guarded by mutex_.
-};
-
 // A device that is removed and added again keeps its name, but not its index.
 using DeviceKey = std::tuple<std::uintptr_t, void*, std::string, std::optional<int>>;
 
@@ -46,6 +25,27 @@ DeviceKey KeyOf(const Provider& provider, const Port& port) {
 }  // namespace
 
 struct Commons::Store {
+  // Things by key, for as long as someone else holds them. Thread-safe.
+  template <typename Key, typename T>
+  class Register {
+   public:
+    std::shared_ptr<T> Find(const Key& key) {
+      const std::scoped_lock lock(mutex_);
+      const auto found = entries_.find(key);
+      return found == entries_.end() ? nullptr : found->second.lock();
+    }
+
+    void Enter(const Key& key, const std::shared_ptr<T>& thing) {
+      const std::scoped_lock lock(mutex_);
+      std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
+      entries_[key] = thing;
+    }
+
+   private:
+    std::mutex mutex_;
+    std::map<Key, std::weak_ptr<T>> entries_;  // Guarded by mutex_.
+  };
+
   bool inherited() const { return forks != ForkCount(); }
 
   const unsigned forks = ForkCount();
