@@ -41,6 +41,11 @@ struct Commons::Store {
       entries_[key] = thing;
     }
 
+    void Clear() {
+      const std::scoped_lock lock(mutex_);
+      entries_.clear();
+    }
+
    private:
     std::mutex mutex_;
     std::map<Key, std::weak_ptr<T>> entries_;  // Guarded by mutex_.
@@ -56,7 +61,6 @@ struct Commons::Store {
   std::mutex mutex;
   std::shared_ptr<Paths> paths;  // Guarded by mutex.
 
-  Crew crew;
   Keeper keeper;
 };
 
@@ -103,6 +107,7 @@ Result<std::shared_ptr<Mailroom>> Commons::RoomOfThisThread(
     const std::shared_ptr<ChannelSource>& source, Duration linger, bool anew) {
   const std::pair<std::thread::id, const ChannelSource*> key(std::this_thread::get_id(),
                                                              source.get());
+  if (anew) store().domains.Clear();
   std::shared_ptr<Mailroom> room = anew ? nullptr : store().rooms.Find(key);
   if (!room) {
     room = PORTCAP_TRY(OpenMailroom(source, true));
@@ -118,7 +123,5 @@ std::shared_ptr<Paths> Commons::PathsOn(const std::shared_ptr<const Host>& host)
   if (!kept.paths || &kept.paths->host() != host.get()) kept.paths = std::make_shared<Paths>(host);
   return kept.paths;
 }
-
-Crew& Commons::crew() { return store().crew; }
 
 }  // namespace portcap

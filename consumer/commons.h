@@ -3,7 +3,6 @@
 #include <atomic>
 #include <memory>
 
-#include "portcap/consumer/crew.h"
 #include "portcap/consumer/environment.h"
 #include "portcap/consumer/mailbox.h"
 #include "portcap/consumer/paths.h"
@@ -35,14 +34,13 @@ class Commons {
   Result<std::shared_ptr<const Domain>> OpenDomain(const Environment& environment,
                                                    const Port& port);
 
-  // Opens it, if there is none or `anew` is set.
+  // Opens it, if there is none. `anew` is for when the process's credentials have changed, which
+  // also shuts it out of the devices that are open.
   Result<std::shared_ptr<Mailroom>> RoomOfThisThread(const std::shared_ptr<ChannelSource>& source,
                                                      Duration linger, bool anew = false);
 
   // Only the latest host's are kept.
   std::shared_ptr<Paths> PathsOn(const std::shared_ptr<const Host>& host);
-
-  Crew& crew();
 
  private:
   struct Store;

@@ -77,8 +77,7 @@ class DatagramSocket::State {
 
   Result<Destination, ConnectError> Find(std::string_view text, Waiter waiter) {
     const Deadline& deadline = waiter.deadline();
-    const Lookup lookup =
-        PORTCAP_TRY(Lookup::Start(environment_, {std::string(text)}, watch_.host()));
+    const Lookup lookup = PORTCAP_TRY(Lookup::Start({std::string(text)}, watch_.host()));
     std::optional<std::vector<Endpoint>> peers;
     while (!(peers = PORTCAP_TRY(lookup.Poll(deadline)))) PORTCAP_TRY(Sleep(waiter, lookup));
     const std::vector<Candidate> ways = FindCandidates(

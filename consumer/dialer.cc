@@ -83,7 +83,7 @@ class Race final : public Task {
     if (!lookup_) {
       PORTCAP_TRY(CheckRetries(dial_->options.retries));
       if (!watch_) watch_ = PORTCAP_TRY(HostWatch::Start(dial_->environment.host));
-      lookup_ = PORTCAP_TRY(Lookup::Start(dial_->environment, dial_->names, watch_->host()));
+      lookup_ = PORTCAP_TRY(Lookup::Start(dial_->names, watch_->host()));
     }
     std::optional<std::vector<Endpoint>> peers = PORTCAP_TRY(lookup_->Poll(deadline_));
     if (!peers) return false;

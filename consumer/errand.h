@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "portcap/base/latch.h"
-#include "portcap/consumer/commons.h"
+#include "portcap/consumer/crew.h"
 
 namespace portcap {
 
@@ -14,13 +14,13 @@ namespace portcap {
 template <typename T>
 class Errand {
  public:
-  static Result<Errand> Start(const Environment& environment, std::function<T()> job) {
+  static Result<Errand> Start(Crew& crew, Duration linger, std::function<T()> job) {
     const auto state = std::make_shared<State>(State{PORTCAP_TRY(Latch::Create())});
     const auto run = [state, job = std::move(job)] {
       state->result = job();
       state->done->Set();
     };
-    PORTCAP_TRY(environment.commons->crew().Start(run, environment.linger));
+    PORTCAP_TRY(crew.Start(run, linger));
     return Errand(state);
   }
 

@@ -146,7 +146,8 @@ Result<void> Handshake::SendRequest(const std::optional<ib_uverbs_qp_attr>& init
   if (port().Has(Cap::kIwCm)) {
     // siw makes its TCP connection within the command, for as long as TCP keeps trying.
     call_ = PORTCAP_TRY(Errand<Result<void>>::Start(
-        session_.environment, [id = &session_.mailbox.id(), offer] { return id->Connect(offer); }));
+        session_.mailbox.crew(), session_.environment.linger,
+        [id = &session_.mailbox.id(), offer] { return id->Connect(offer); }));
     return {};
   }
   offer.ece = session_.transfers->queues().OfferEce();

@@ -37,16 +37,16 @@ Lookup::Found LookUpAll(const std::vector<std::string>& texts, std::span<const L
 
 }  // namespace
 
-Result<Lookup> Lookup::Start(const Environment& environment, const std::vector<std::string>& texts,
-                             const Host& host) {
+Result<Lookup> Lookup::Start(const std::vector<std::string>& texts, const Host& host) {
   Lookup lookup;
   if (std::ranges::none_of(texts, MayBlock)) {
     lookup.found_ = LookUpAll(texts, host.links);
     return lookup;
   }
   lookup.subject_ = Printable(Join(texts, ", "));
+  Crew crew;
   lookup.errand_ = PORTCAP_TRY(Errand<Found>::Start(
-      environment, [texts, links = host.links] { return LookUpAll(texts, links); }));
+      crew, Duration::zero(), [texts, links = host.links] { return LookUpAll(texts, links); }));
   return lookup;
 }
 

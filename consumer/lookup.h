@@ -15,8 +15,7 @@ class Lookup {
  public:
   using Found = Result<std::vector<Endpoint>>;
 
-  static Result<Lookup> Start(const Environment& environment, const std::vector<std::string>& texts,
-                              const Host& host);
+  static Result<Lookup> Start(const std::vector<std::string>& texts, const Host& host);
 
   // Empty while it is under way. Fails once the deadline has passed, or if no text gave an address.
   Result<std::optional<std::vector<Endpoint>>> Poll(const Deadline& deadline) const;

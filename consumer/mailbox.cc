@@ -35,6 +35,7 @@ class Mailroom {
   const std::shared_ptr<ChannelSource> source_;
   const std::shared_ptr<Channel> channel_;
   std::optional<std::thread::id> reader_;  // Empty if one id has it to itself.
+  Crew crew_;
 
   std::mutex mutex_;  // Held from when an event leaves the channel until it is in its box.
   std::unordered_map<std::uint32_t, std::vector<CmEvent>> boxes_;
@@ -80,6 +81,8 @@ Result<Mailbox> Mailbox::Adopt(const Environment& environment, CmId id) {
     return std::move(id);
   });
 }
+
+Crew& Mailbox::crew() { return room_->crew_; }
 
 bool Mailbox::has_mail() const {
   const std::scoped_lock lock(room_->mutex_);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 
+#include "portcap/consumer/crew.h"
 #include "portcap/consumer/environment.h"
 #include "portcap/ucma/cm_id.h"
 
@@ -28,6 +29,10 @@ class Mailbox {
   ~Mailbox();
 
   CmId& id() { return id_; }
+
+  // For commands that block. Linux takes them only with the credentials that opened the channel, so
+  // each channel has threads of its own.
+  Crew& crew();
 
   // From what has been fetched. These make no system call.
   bool has_mail() const;
