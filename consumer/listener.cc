@@ -145,9 +145,16 @@ class Listener::State {
   Result<Request> TakeRequest(const CmEvent& event) {
     Mailbox mailbox = PORTCAP_TRY(Mailbox::Adopt(environment_, CmId::Adopt(channel_, event)));
     const CmBinding binding = PORTCAP_TRY(mailbox.id().QueryBinding());
-    watch_.Refresh();
-    SharedPath path = PORTCAP_TRY(environment_.commons->PathsOn(watch_.shared_host())->Of(binding));
-    SessionParts parts{environment_, watch_, std::move(mailbox), std::move(path),
+    const auto find = [&] {
+      return environment_.commons->PathsOn(watch_.shared_host())->Of(binding);
+    };
+    Result<SharedPath> path = find();
+    // A request may come over a device or a GID before we have heard of it.
+    if (!path || !(*path)->gid) {
+      watch_.Refresh();
+      path = find();
+    }
+    SessionParts parts{environment_, watch_, std::move(mailbox), PORTCAP_TRY(path),
                        *Endpoint::FromSockaddr(binding.destination)};
     return Request(std::make_unique<Session>(std::move(parts)), event.parameters);
   }

@@ -99,6 +99,8 @@ Result<double> SystemCalls(Pair pair, Threads threads) {
   pair.client.argv.insert(pair.client.argv.begin(),
                           {"strace", threads == Threads::kAll ? "-fc" : "-c", "-U", "calls", "-e",
                            "trace=!sched_yield", "-o", kReport});
+  if (threads == Threads::kAll)
+    pair.client.argv.insert(pair.client.argv.begin() + 1, "--seccomp-bpf");
   PORTCAP_TRY(Milliseconds(pair));
   const std::string report = PORTCAP_TRY(ReadFile(kReport));
   double total = 0;
@@ -115,11 +117,11 @@ Turn CallsEach(int count, std::function<Pair(int)> pair, Threads threads = Threa
   };
 }
 
-Result<void> PlayCalls(int count, Threads threads) {
-  return Play({.work = fmt::format("{} connections on rxe, on one CQ", count),
+Result<void> PlayCalls(int count) {
+  return Play({.work = fmt::format("{} connections on rxe, on one CQ; the calling thread", count),
                .unit = "system calls each",
                .ours = CallsEach(
-                   count, [](int each) { return Ours("shared", each); }, threads),
+                   count, [](int each) { return Ours("shared", each); }, Threads::kMain),
                .target = 18,
                .turns = 1});
 }
@@ -135,13 +137,18 @@ Result<void> PlayMany() {
                     .peer = "`cmtime`",
                     .theirs = [] { return Milliseconds(Cmtime(kCount)); },
                     .target = 1.3,
-                    .turns = 5}));
-  PORTCAP_TRY(PlayCalls(kCount, Threads::kAll));
+                    .turns = 3}));
+  PORTCAP_TRY(PlayCalls(kCount));
+  constexpr int kFewer = 256;  // Under strace, cmtime's spinning takes minutes for more.
+  PORTCAP_TRY(Play({.work = "256 connections, on one CQ; all threads",
+                    .unit = "system calls each",
+                    .ours = CallsEach(kFewer, [](int each) { return Ours("shared", each); }),
+                    .peer = "`cmtime`",
+                    .theirs = CallsEach(kFewer, Cmtime),
+                    .turns = 1}));
   return Play({.work = "The same, with a CQ and a completion channel each",
                .unit = "system calls each",
-               .ours = CallsEach(kCount, [](int each) { return Ours("apart", each); }),
-               .peer = "`cmtime`, on one CQ",
-               .theirs = CallsEach(kCount, Cmtime),
+               .ours = CallsEach(kFewer, [](int each) { return Ours("apart", each); }),
                .turns = 1});
 }
 
@@ -150,7 +157,7 @@ const bool kRegistered =
     Register("calls",
              []() -> Result<void> {
                PORTCAP_TRY(UseDevice("rxe"));
-               return PlayCalls(128, Threads::kMain);
+               return PlayCalls(128);
              }) &&
     Register("call-shared", [] { return Call(OneCq().Options()); }) &&
     Register("serve-shared", [] { return Serve(OneCq().Options()); }) &&

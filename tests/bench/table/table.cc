@@ -87,25 +87,35 @@ Run OurListing(int devices) {
   return {{Variable("PORTCAP"), "ports", "--json"}, "::ffff:10.", devices / 2};
 }
 
-Result<void> Compare(const std::string& work, const Run& ours, const Run& theirs, double target) {
-  const std::string peer = fmt::format("`{}`", ShellJoin(theirs.argv));
-  PORTCAP_TRY(Play({work, "ms", Milliseconds(ours), peer, Milliseconds(theirs), target, 15}));
-  return Play({work, "system calls", SystemCalls(ours), peer, SystemCalls(theirs), {}, 1});
-}
-
 Result<void> Table() {
   constexpr int kDevices = 64;
   PORTCAP_TRY(AddDevices(0, kDevices));
   const std::string portcap = Variable("PORTCAP");
-  const std::string all = "`ports --json`, 64 devices";
-  PORTCAP_TRY(
-      Compare(all, OurListing(kDevices), {{"ibv_devinfo", "-v"}, "::ffff:10.", kDevices / 2}, 2.5));
-  PORTCAP_TRY(Play({all, "system calls", SystemCalls(OurListing(kDevices)), {}, {}, 3000, 1}));
-
   const Run one{{"ibv_devinfo", "-d", "rxe32"}, "PORT_ACTIVE", 1};
-  PORTCAP_TRY(Compare("One port of those", {{portcap, "rxe32/1"}, "rxe32/1", 1}, one, 1));
-  return Compare("`route` on that host", {{portcap, "route", "10.0.32.2"}, "by rxe32/1", 1}, one,
-                 1);
+  const struct {
+    std::string work;
+    Run ours;
+    Run theirs;
+    double target;
+  } rows[] = {{"`ports --json`, 64 devices",
+               OurListing(kDevices),
+               {{"ibv_devinfo", "-v"}, "::ffff:10.", kDevices / 2},
+               2.5},
+              {"One port of those", {{portcap, "rxe32/1"}, "rxe32/1", 1}, one, 1},
+              {"`route` on that host", {{portcap, "route", "10.0.32.2"}, "by rxe32/1", 1}, one, 1}};
+
+  PORTCAP_TRY(Play({rows[0].work, "system calls", SystemCalls(rows[0].ours), {}, {}, 3000, 1}));
+  for (const auto& [work, ours, theirs, target] : rows) {
+    const std::string peer = fmt::format("`{}`", ShellJoin(theirs.argv));
+    PORTCAP_TRY(Play({work, "system calls", SystemCalls(ours), peer, SystemCalls(theirs), {}, 1}));
+    PORTCAP_TRY(Play({work, "ms", Milliseconds(ours), peer, Milliseconds(theirs), target, 15}));
+    // At a new address the emulator translates a program anew, which no real CPU has to.
+    PORTCAP_TRY(Finish({{"sh", "-c", "echo 0 >/proc/sys/kernel/randomize_va_space"}}));
+    PORTCAP_TRY(Play(
+        {"The same, without ASLR", "ms", Milliseconds(ours), peer, Milliseconds(theirs), {}, 15}));
+    PORTCAP_TRY(Finish({{"sh", "-c", "echo 2 >/proc/sys/kernel/randomize_va_space"}}));
+  }
+  return {};
 }
 
 Result<double> Median(const Turn& turn) {
