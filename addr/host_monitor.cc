@@ -2,9 +2,11 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
+#include <array>
 #include <atomic>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 
@@ -209,8 +211,10 @@ std::shared_ptr<Monitor> MakeMonitor() {
 
 // Without /proc, all threads are taken to share one.
 ino_t NetworkNamespace() {
-  struct stat status{};
-  return stat("/proc/thread-self/ns/net", &status) == 0 ? status.st_ino : 0;
+  // "net:[NUMBER]". To follow the link would have the kernel make and free an inode.
+  std::array<char, 64> name{};
+  if (readlink("/proc/thread-self/ns/net", name.data(), name.size() - 1) < 0) return 0;
+  return std::strtoul(&name[std::string_view("net:[").size()], nullptr, 10);
 }
 
 class Monitored final : public HostSource {

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <infiniband/verbs.h>
+
 #include <memory>
 
 #include "portcap/addr/host.h"
 #include "portcap/base/result.h"
-
-struct ibv_context;
 
 // From a caller's context and port number to the table's row. Thread-safe.
 namespace portcap::c {
