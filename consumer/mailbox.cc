@@ -112,7 +112,7 @@ Result<void> Mailbox::Seclude() {
 Result<void> Mailbox::MoveTo(std::shared_ptr<Mailroom> room) {
   {
     const std::scoped_lock lock(room_->mutex_, room->mutex_);
-    const Result<void> moved = id_.MigrateTo(room->channel_);
+    Result<void> moved = id_.MigrateTo(room->channel_);
     if (!moved) {
       if (moved.error().os_error != ENXIO) return moved;
       // An id whose device is gone cannot move. The event that says so is another's to fetch.
