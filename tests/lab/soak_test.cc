@@ -117,8 +117,8 @@ struct Holdings {
   // The heap holds the latest port events and such. A leak of 100 bytes a connection shows.
   bool IsWithin(const Holdings& start) const {
     return descriptors <= start.descriptors && threads <= start.threads &&
-           heap <= start.heap + 64 * 1024 && hub_descriptors <= start.hub_descriptors &&
-           hub_memory <= start.hub_memory + 1024 * 1024 && kernel_objects.empty();
+           heap <= start.heap + (64U << 10) && hub_descriptors <= start.hub_descriptors &&
+           hub_memory <= start.hub_memory + (1U << 20) && kernel_objects.empty();
   }
 
   std::string ToString() const {
