@@ -4,6 +4,6 @@ load("//bazel:offline.bzl", "offline_rules")
 
 offline_rules()
 
-load("//bazel:deps.bzl", "system_libraries")
+load("//bazel:deps.bzl", "portcap_dependencies")
 
-system_libraries()
+portcap_dependencies()

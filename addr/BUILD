@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test", "public_headers")
 
 package(default_visibility = [
     "//cma:__subpackages__",
@@ -9,11 +9,21 @@ package(default_visibility = [
     "//ucma:__pkg__",
 ])
 
+public_headers([
+    "address.h",
+    "host.h",
+    "host_source.h",
+    "lookup.h",
+    "port_events.h",
+    "resolve.h",
+])
+
 # A Host, and the pure function from it and a destination to a Path.
 portcap_library(
     name = "addr",
     srcs = [
         "address.cc",
+        "link_addresses.cc",
         "match_port.cc",
         "resolve.cc",
         "resolve_ib.cc",
@@ -24,6 +34,7 @@ portcap_library(
     hdrs = [
         "address.h",
         "host.h",
+        "link_addresses.h",
         "match_port.h",
         "resolve.h",
         "resolve_family.h",
@@ -52,18 +63,22 @@ portcap_library(
         "host_monitor.cc",
         "host_source.cc",
         "lazy_resolver.cc",
+        "live_host.cc",
         "port_events.cc",
         "read_ip_config.cc",
         "read_system.cc",
+        "simulated_host.cc",
     ],
     hdrs = [
         "host_feed.h",
         "host_monitor.h",
         "host_source.h",
         "lazy_resolver.h",
+        "live_host.h",
         "port_events.h",
         "read_ip_config.h",
         "read_system.h",
+        "simulated_host.h",
     ],
     deps = [
         ":addr",

@@ -85,6 +85,16 @@ std::optional<Prefix> Prefix::Parse(std::string_view text) {
 
 std::string Prefix::ToString() const { return fmt::format("{}/{}", address.ToString(), length); }
 
+Prefix Prefix::Subnet() const {
+  Prefix subnet = *this;
+  int left = length;
+  for (std::uint8_t& byte : subnet.address.bytes) {
+    byte &= static_cast<std::uint8_t>(0xff00 >> std::clamp(left, 0, 8));
+    left -= 8;
+  }
+  return subnet;
+}
+
 bool Prefix::Contains(const IpAddress& other) const {
   return address.family == other.family && CommonBits(address, other) >= length;
 }

@@ -58,6 +58,7 @@ struct Prefix {
   std::string ToString() const;
 
   bool Contains(const IpAddress& other) const;
+  Prefix Subnet() const;  // Without its host bits: "192.0.2.0/24".
 
   bool operator==(const Prefix&) const = default;
 };

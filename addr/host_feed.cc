@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "portcap/capabilities/diff.h"
+
 namespace portcap {
 
 std::shared_ptr<const Host> HostFeed::host() const {

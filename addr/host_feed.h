@@ -9,6 +9,7 @@
 
 #include "portcap/addr/host.h"
 #include "portcap/base/latch.h"
+#include "portcap/capabilities/diff.h"
 #include "portcap/capabilities/events.h"
 
 namespace portcap {

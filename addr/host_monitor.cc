@@ -11,6 +11,7 @@
 #include <mutex>
 
 #include "portcap/addr/host_feed.h"
+#include "portcap/base/io.h"
 #include "portcap/base/thread/fork.h"
 #include "portcap/base/thread/quiet_thread.h"
 
@@ -236,11 +237,11 @@ class Monitored final : public HostSource {
     return Monitor::NextChange(MonitorOf(just_asked.network), *reader_);
   }
 
-  std::vector<PortEvent> EventsBetween(const std::shared_ptr<const Host>& before,
-                                       const std::shared_ptr<const Host>& after) override {
+  std::optional<std::vector<PortEvent>> EventsBetween(
+      const std::shared_ptr<const Host>& before,
+      const std::shared_ptr<const Host>& after) override {
     const std::shared_ptr<Monitor> monitor = Watched(NetworkNamespace());
-    auto events = monitor ? monitor->feed().Recall(before, after) : std::nullopt;
-    return events ? *std::move(events) : HostSource::EventsBetween(before, after);
+    return monitor ? monitor->feed().Recall(before, after) : std::nullopt;
   }
 
  private:

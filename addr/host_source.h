@@ -1,14 +1,13 @@
 #pragma once
 
-#include <filesystem>
 #include <memory>
+#include <optional>
+#include <vector>
 
 #include "portcap/addr/host.h"
 #include "portcap/base/latch.h"
 #include "portcap/base/result.h"
 #include "portcap/capabilities/events.h"
-#include "portcap/capabilities/read_table.h"
-#include "portcap/capabilities/verbs_access.h"
 
 namespace portcap {
 
@@ -24,26 +23,14 @@ class HostSource {
   // between the two. Null for a host that never changes.
   virtual Result<std::shared_ptr<const Latch>> NextChange() { return nullptr; }
 
-  // What befell the ports between two answers of Current(). A source that remembers includes what
-  // was undone in between, such as a port that went down and came back.
-  virtual std::vector<PortEvent> EventsBetween(const std::shared_ptr<const Host>& before,
-                                               const std::shared_ptr<const Host>& after) {
-    return DiffPorts({before->table, before->links}, {after->table, after->links});
+  // What befell the ports between two answers of Current(), with what was undone in between, such
+  // as a port that went down and came back. Empty if the source does not remember.
+  virtual std::optional<std::vector<PortEvent>> EventsBetween(
+      const std::shared_ptr<const Host>& /*before*/, const std::shared_ptr<const Host>& /*after*/) {
+    return std::nullopt;
   }
 };
 
-// The calling thread's network namespace. Pass MakeVerbsProbe to include what only libibverbs
-// knows.
-//
-// It is read afresh each time, unless someone holds a latch of NextChange(). Then a thread keeps a
-// copy in step with the kernel, as docs/events.md describes. A forked child must take new latches.
-std::unique_ptr<HostSource> LiveHostSource(VerbsAccess (*verbs)(),
-                                           Duration device_timeout = kDeviceTimeout);
-
 std::unique_ptr<HostSource> FixedHostSource(Host host);
-
-// `root` holds a captured sys/, which has no addresses or routes.
-Result<Host> ReadSysroot(const std::filesystem::path& root,
-                         Duration device_timeout = kDeviceTimeout);
 
 }  // namespace portcap

@@ -45,7 +45,7 @@ bool MayHideLowers(const Link* link) {
 // False only if the port's outline shows that it has nothing to do with the top of this stack.
 bool MayServe(const Port& outline, const Links& stack, std::span<const Link> links) {
   const Link& link = *stack.front();
-  if (outline.protocol == Protocol::kUnknown) return true;
+  if (!outline.caps.Get(Cap::kTechIb).has_value()) return true;
   const bool ipoib = link.arp_type == ArpType::kInfiniBand;
   if (ipoib || outline.Has(Cap::kTechIb)) return ipoib && outline.Has(Cap::kTechIb);
 

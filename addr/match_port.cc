@@ -15,16 +15,12 @@ PortMatch Elsewhere(const Port& port, const Link& link) {
               fmt::format("it is on {}, and the route leaves by {}", *port.netdev, link.name)};
 }
 
-bool Carries(const Port& port, const Link& link) {
-  return std::ranges::count(port.netdevs, link.name) > 0;
-}
-
 // The GID is in the interface's hardware address, whatever the IP address.
 PortMatch MatchIpoib(const Port& port, const Link& link) {
   const std::optional<Gid> gid = IpoibGid(link);
   const auto entry = std::ranges::find(port.gids, gid, &GidEntry::gid);
   if (entry == port.gids.end()) {
-    if (!Carries(port, link)) return Elsewhere(port, link);
+    if (!port.HasNetdev(link.name)) return Elsewhere(port, link);
     return {.reason = fmt::format("the GID of {} is not its own at present", link.name)};
   }
   PortMatch match{.gid = &*entry, .carries_link = true};
@@ -59,7 +55,7 @@ PortMatch MatchIwarp(const Host& host, const Port& port, const Link& link) {
   if (!port.gids.empty() && ServesIwarp(host, port, port.gids.front(), link)) {
     return {.gid = &port.gids.front(), .carries_link = true};
   }
-  if (!Carries(port, link)) return Elsewhere(port, link);
+  if (!port.HasNetdev(link.name)) return Elsewhere(port, link);
   if (port.gids.empty()) return {.reason = "it has no GID", .carries_link = true};
   if (!port.gids.front().netdev) {
     return {.reason = fmt::format("this kernel matches iWARP by MAC address, and {} does not have "
@@ -100,7 +96,7 @@ std::string WhyNotRoceGid(const Port& port, const GidEntry& entry, const Link& l
 
 // The GID is the source address, of the port's default type, and tied to this very netdev.
 PortMatch MatchRoce(const Port& port, const Link& link, const IpAddress& source) {
-  if (!Carries(port, link)) return Elsewhere(port, link);
+  if (!port.HasNetdev(link.name)) return Elsewhere(port, link);
   PortMatch match{.carries_link = true};
   for (const GidEntry& entry : port.gids) {
     std::string reason = WhyNotRoceGid(port, entry, link, source);
@@ -124,7 +120,7 @@ PortMatch MatchRoce(const Port& port, const Link& link, const IpAddress& source)
 
 PortMatch MatchPort(const Host& host, const Port& port, const Link& link, const IpAddress& source) {
   if (port.device.timed_out && port.gids.empty()) {
-    return {.reason = "reading it timed out", .carries_link = Carries(port, link)};
+    return {.reason = "reading it timed out", .carries_link = port.HasNetdev(link.name)};
   }
   if (!HasConnectionManager(port)) {
     return {.reason = port.caps.Get(Cap::kIbCm) ? "it has no connection manager"

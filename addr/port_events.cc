@@ -8,6 +8,7 @@
 #include "portcap/base/text.h"
 #include "portcap/base/thread/quiet_thread.h"
 #include "portcap/base/waiter.h"
+#include "portcap/capabilities/diff.h"
 
 namespace portcap {
 namespace {
@@ -60,7 +61,9 @@ Result<void> PortEvents::Refresh() {
   }
   const std::shared_ptr<const Host> before = std::exchange(host_, std::move(now));
   if (!before || before == host_) return {};
-  for (PortEvent& event : source_->EventsBetween(before, host_)) {
+  std::optional<std::vector<PortEvent>> events = source_->EventsBetween(before, host_);
+  if (!events) events = DiffPorts({before->table, before->links}, {host_->table, host_->links});
+  for (PortEvent& event : *events) {
     if (filter_.Allows(event)) events_.push_back(std::move(event));
   }
   if (events_.empty()) return {};

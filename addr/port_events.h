@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "portcap/addr/host_source.h"
+#include "portcap/base/fd.h"
 #include "portcap/base/wait.h"
 #include "portcap/capabilities/events.h"
 

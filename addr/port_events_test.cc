@@ -12,8 +12,11 @@
 
 #include "portcap/addr/host_feed.h"
 #include "portcap/addr/host_monitor.h"
+#include "portcap/addr/live_host.h"
 #include "portcap/addr/test_host.h"
+#include "portcap/base/io.h"
 #include "portcap/base/testing.h"
+#include "portcap/capabilities/diff.h"
 
 namespace portcap {
 namespace {
@@ -22,10 +25,6 @@ using namespace std::chrono_literals;
 using enum PortEventType;
 
 constexpr Duration kPatience = 30s;
-
-bool IsReadable(int fd, Duration within = 0s) {
-  return Must(WaitReadable({fd}, Deadline(within))).has_value();
-}
 
 // A host with one port, and a kernel that says what it is told to.
 class Kernel final : public HostReader, public std::enable_shared_from_this<Kernel> {

@@ -38,4 +38,11 @@ Result<Host> ReadSystem() { return Read(/*with_ip=*/true); }
 
 Result<Host> ReadSystemLinks() { return Read(/*with_ip=*/false); }
 
+Result<Host> ReadSysroot(const std::filesystem::path& root, Duration device_timeout) {
+  PORTCAP_TRY(CheckSpareDescriptors("read " + root.native()));
+  Host host{.links = ReadSysrootLinks(root, device_timeout)};
+  host.table = PORTCAP_TRY(ReadSysrootTable(root, host.links, device_timeout));
+  return host;
+}
+
 }  // namespace portcap

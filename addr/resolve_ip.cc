@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "portcap/addr/link_addresses.h"
 #include "portcap/addr/match_port.h"
 #include "portcap/addr/resolve_family.h"
 #include "portcap/addr/routing.h"
@@ -13,18 +14,6 @@ namespace {
 
 constexpr char kNoRouteReason[] = "there is no route";
 
-// The addresses on a port's netdevs that a peer could be given.
-std::vector<Prefix> AddressesOf(const Host& host, const Port& port) {
-  std::vector<Prefix> prefixes;
-  for (const LocalAddress& local : host.ip->addresses) {
-    const Link* link = FindLink(host.links, local.link);
-    const IpAddress& address = local.prefix.address;
-    if (link == nullptr || address.IsLinkLocal() || address.IsLoopback()) continue;
-    if (std::ranges::count(port.netdevs, link->name) > 0) prefixes.push_back(local.prefix);
-  }
-  return prefixes;
-}
-
 // Points at the ports that could have been meant.
 std::string SuggestPorts(const Host& host, const IpAddress& destination) {
   constexpr std::size_t kMostHints = 4;
@@ -32,16 +21,16 @@ std::string SuggestPorts(const Host& host, const IpAddress& destination) {
   std::optional<std::string> unconfigured;
   for (const Port& port : host.table.ports) {
     if (!HasConnectionManager(port)) continue;
-    const std::vector<Prefix> prefixes = AddressesOf(host, port);
-    for (const Prefix& prefix : prefixes) {
+    const std::vector<LinkAddress> addresses = AddressesOf(host, port);
+    for (const auto& [link, prefix, tentative] : addresses) {
       if (prefix.Contains(destination)) {
         return fmt::format("{} is in its subnet; use {} as the source", port.Name(),
                            prefix.address.ToString());
       }
     }
-    if (!prefixes.empty() && served.size() < kMostHints) {
-      served.push_back(fmt::format("{} is {}", port.Name(), prefixes.front().ToString()));
-    } else if (prefixes.empty() && IsActive(port) && !unconfigured) {
+    if (!addresses.empty() && served.size() < kMostHints) {
+      served.push_back(fmt::format("{} is {}", port.Name(), addresses.front().prefix.ToString()));
+    } else if (addresses.empty() && IsActive(port) && !unconfigured) {
       unconfigured =
           port.netdev
               ? fmt::format(

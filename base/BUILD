@@ -1,6 +1,19 @@
-load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test", "public_headers")
 
 package(default_visibility = ["//:__subpackages__"])
+
+public_headers([
+    "bytes.h",
+    "clock.h",
+    "error.h",
+    "fd.h",
+    "latch.h",
+    "names.h",
+    "printable.h",
+    "result.h",
+    "testing.h",
+    "wait.h",
+])
 
 portcap_library(
     name = "base",
@@ -9,7 +22,10 @@ portcap_library(
         "error.cc",
         "fd.cc",
         "file.cc",
+        "fmt.cc",
+        "io.cc",
         "latch.cc",
+        "printable.cc",
         "text.cc",
         "waiter.cc",
         "watchdog.cc",
@@ -21,15 +37,17 @@ portcap_library(
         "error.h",
         "fd.h",
         "file.h",
+        "io.h",
         "latch.h",
         "names.h",
+        "printable.h",
         "result.h",
         "text.h",
         "wait.h",
         "waiter.h",
         "watchdog.h",
     ],
-    deps = ["@fmt"],
+    deps = ["@portcap_fmt"],
 )
 
 portcap_library(
@@ -37,13 +55,6 @@ portcap_library(
     srcs = ["descriptors.cc"],
     hdrs = ["descriptors.h"],
     deps = [":base"],
-)
-
-portcap_library(
-    name = "own_fmt",
-    srcs = ["own_fmt.cc"],
-    deps = ["@fmt"],
-    alwayslink = True,
 )
 
 portcap_library(
@@ -58,7 +69,7 @@ portcap_library(
     ],
     deps = [
         ":base",
-        "@json",
+        "@portcap_json",
     ],
 )
 
@@ -69,17 +80,20 @@ portcap_library(
     deps = [
         ":base",
         ":descriptors",
-        "@nl",
+        "@portcap_nl",
     ],
 )
 
 portcap_library(
     name = "testing",
     testonly = True,
-    hdrs = ["testing.h"],
+    hdrs = [
+        "test_setting.h",
+        "testing.h",
+    ],
     deps = [
         ":base",
-        "@gtest",
+        "@portcap_gtest",
     ],
 )
 

@@ -1,12 +1,6 @@
 #pragma once
 
-#include <initializer_list>
-#include <optional>
-#include <string_view>
 #include <utility>
-
-#include "portcap/base/clock.h"
-#include "portcap/base/result.h"
 
 namespace portcap {
 
@@ -28,15 +22,5 @@ class Fd {
  private:
   int fd_ = -1;
 };
-
-// Two connected Unix stream sockets, which close on exec.
-Result<std::pair<Fd, Fd>> MakeSocketPair();
-
-// The first of `fds` that is readable or has hung up; empty once the deadline passes.
-// Negative descriptors are ignored.
-Result<std::optional<int>> WaitReadable(std::initializer_list<int> fds, const Deadline& deadline);
-
-// `name` says what is being written, for the error.
-Result<void> WriteAll(int fd, std::string_view bytes, std::string_view name);
 
 }  // namespace portcap

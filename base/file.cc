@@ -15,6 +15,7 @@
 
 #include "portcap/base/environment.h"
 #include "portcap/base/fd.h"
+#include "portcap/base/io.h"
 #include "portcap/base/text.h"
 
 namespace portcap {

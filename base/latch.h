@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "portcap/base/fd.h"
+#include "portcap/base/result.h"
 
 namespace portcap {
 

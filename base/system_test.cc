@@ -14,6 +14,7 @@
 
 #include "portcap/base/fd.h"
 #include "portcap/base/file.h"
+#include "portcap/base/io.h"
 #include "portcap/base/testing.h"
 #include "portcap/base/watchdog.h"
 

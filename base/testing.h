@@ -3,12 +3,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <ostream>
 #include <stdexcept>
 
 #include "portcap/base/result.h"
-#include "portcap/base/text.h"
 
 // For tests of code that returns a Result.
 namespace portcap {
@@ -32,15 +30,6 @@ T Must(Result<T, E> result) {
 template <typename E>
 void Must(const Result<void, E>& result) {
   if (!result) throw std::runtime_error(testing::PrintToString(result));
-}
-
-// A number from the environment, such as a seed. Anything else there ends the test.
-template <std::integral T>
-T Setting(const char* name, T usual) {
-  const char* text = std::getenv(name);
-  if (text == nullptr) return usual;
-  if (const std::optional<T> number = ParseNumber<T>(text)) return *number;
-  throw std::runtime_error(std::string(name) + " is \"" + text + "\"; set it to a whole number");
 }
 
 // An error of this code that has `words` in its cause, and offers a remedy.

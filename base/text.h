@@ -17,6 +17,9 @@ std::string_view Trim(std::string_view text);
 // Empty pieces are kept, but empty text has none.
 std::vector<std::string_view> Split(std::string_view text, char separator);
 
+// Removes the first line from `text` and returns it, with its newline if it has one.
+std::string_view TakeLine(std::string_view& text);
+
 std::string Join(std::span<const std::string> pieces, std::string_view separator);
 
 // Orders runs of digits by value: mlx5_2 comes before mlx5_10.
@@ -45,10 +48,6 @@ std::optional<Duration> ParseDuration(std::string_view text);
 
 // "840 us", "12.5 ms" or "3 s": three significant digits.
 std::string FormatDuration(Duration duration);
-
-// Valid UTF-8 that a terminal, XML or HTML shows and does not obey. Control characters other than
-// those in `keep` become \xNN or \uNNNN, and stray bytes become U+FFFD.
-std::string Printable(std::string_view text, std::string_view keep = "");
 
 // One word for a POSIX shell, quoted only if it has to be.
 std::string ShellQuote(std::string_view word);

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "portcap/base/bytes.h"
+#include "portcap/base/printable.h"
 
 namespace portcap {
 namespace {

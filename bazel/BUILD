@@ -3,11 +3,10 @@ load(":rules.bzl", "COPTS", "TEST_COPTS")
 
 package(default_visibility = ["//:__subpackages__"])
 
-# For another compiler than g++: --define=precompile=off. clang-tidy always does without, and so
-# still finds a missing #include.
+# It does without the precompiled headers. So does clang-tidy, which thus finds a missing #include.
 config_setting(
-    name = "precompile_off",
-    define_values = {"precompile": "off"},
+    name = "clang",
+    flag_values = {"@bazel_tools//tools/cpp:compiler": "clang"},
 )
 
 STANDARD = [

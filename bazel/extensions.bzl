@@ -1,8 +1,8 @@
 """The system libraries, for Bzlmod."""
 
-load(":deps.bzl", "system_libraries")
+load(":deps.bzl", "portcap_dependencies")
 
 def _system_impl(_ctx):
-    system_libraries()
+    portcap_dependencies()
 
 system = module_extension(_system_impl)

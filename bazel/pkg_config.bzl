@@ -16,7 +16,7 @@ cc_library(
 def _query(ctx, flag):
     result = ctx.execute(["pkg-config", flag] + ctx.attr.modules)
     if result.return_code:
-        fail("pkg-config cannot find %s; tools/run installs it.\n%s" % (ctx.attr.modules, result.stderr))
+        fail("pkg-config cannot find %s; install its -dev package.\n%s" % (ctx.attr.modules, result.stderr))
     return [word for word in result.stdout.strip().split(" ") if word]
 
 def _pkg_config_impl(ctx):
@@ -29,16 +29,16 @@ def _pkg_config_impl(ctx):
         name = repr(ctx.attr.target),
         includes = repr(includes),
         defines = repr([flag[2:] for flag in cflags if flag.startswith("-D")]),
-        linkopts = repr(_query(ctx, "--libs")),
+        linkopts = repr([] if ctx.attr.headers_only else _query(ctx, "--libs")),
     ))
 
 _pkg_config = repository_rule(
     _pkg_config_impl,
-    attrs = {"modules": attr.string_list(), "target": attr.string()},
+    attrs = {"headers_only": attr.bool(), "modules": attr.string_list(), "target": attr.string()},
     environ = ["PKG_CONFIG_PATH"],
     local = True,
 )
 
-def pkg_config(name, modules):
+def pkg_config(name, modules, headers_only = False):
     # Bzlmod decorates a repository's name, so the target's is passed on its own.
-    _pkg_config(name = name, target = name, modules = modules)
+    _pkg_config(name = name, target = name, modules = modules, headers_only = headers_only)

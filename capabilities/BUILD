@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test", "public_headers")
 
 package(default_visibility = [
     "//addr:__pkg__",
@@ -11,11 +11,20 @@ package(default_visibility = [
     "//ucma:__pkg__",
 ])
 
+public_headers([
+    "caps.h",
+    "events.h",
+    "identifiers.h",
+    "link.h",
+    "port.h",
+])
+
 # The table and its helpers. No I/O.
 portcap_library(
     name = "capabilities",
     srcs = [
         "classify.cc",
+        "diff.cc",
         "events.cc",
         "identifiers.cc",
         "link.cc",
@@ -24,6 +33,7 @@ portcap_library(
     hdrs = [
         "caps.h",
         "classify.h",
+        "diff.h",
         "events.h",
         "identifiers.h",
         "link.h",
@@ -85,7 +95,7 @@ portcap_library(
     deps = [
         ":sources",
         "//base/thread",
-        "@ibverbs",
+        "@portcap_ibverbs",
     ],
 )
 
@@ -102,7 +112,7 @@ portcap_library(
 portcap_test(
     name = "port_test",
     srcs = [
-        "events_test.cc",
+        "diff_test.cc",
         "port_test.cc",
     ],
     deps = [":capabilities"],

@@ -67,23 +67,4 @@ const Link* CarrierOf(const Port& port, std::span<const Link> links);
 // Active, and that link has a carrier. Some drivers stay active without one.
 bool IsUp(const Port& port, std::span<const Link> links);
 
-// The kernel's word that a port went up or down.
-struct PortReport {
-  std::string port;
-  bool up = false;
-
-  bool operator==(const PortReport&) const = default;
-};
-
-struct PortsAndLinks {
-  const PortTable& table;
-  std::span<const Link> links;
-};
-
-// The events that lead from one table to the other, by way of the states in `reports`. For each
-// port, up and down alternate. A port is down before its device is removed, and comes up after its
-// device is added and its GIDs, pkeys and LID have changed.
-std::vector<PortEvent> DiffPorts(PortsAndLinks before, PortsAndLinks after,
-                                 std::span<const PortReport> reports = {});
-
 }  // namespace portcap

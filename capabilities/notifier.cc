@@ -10,7 +10,9 @@
 #include <cerrno>
 #include <set>
 
+#include "portcap/base/io.h"
 #include "portcap/base/watchdog.h"
+#include "portcap/capabilities/diff.h"
 #include "portcap/capabilities/nldev.h"
 #include "portcap/capabilities/read_links.h"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "portcap/base/netlink.h"
-#include "portcap/capabilities/events.h"
+#include "portcap/capabilities/diff.h"
 #include "portcap/capabilities/verbs_access.h"
 
 namespace portcap {

@@ -9,6 +9,8 @@ namespace portcap {
 
 std::string Port::Name() const { return fmt::format("{}/{}", device.name, number); }
 
+bool Port::HasNetdev(std::string_view name) const { return std::ranges::count(netdevs, name) > 0; }
+
 const Port* FindPort(const PortTable& table, std::string_view name) {
   const std::size_t slash = name.rfind('/');
   if (slash == std::string_view::npos) return nullptr;

@@ -144,6 +144,7 @@ struct Port {
 
   std::string Name() const;  // "mlx4_0/1"
   bool Has(Cap cap) const { return caps.Has(cap); }
+  bool HasNetdev(std::string_view name) const;
 
   bool operator==(const Port&) const = default;
 };

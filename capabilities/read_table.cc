@@ -96,7 +96,7 @@ void PrepareToOpen(Listing& listing, const VerbsProber& verbs) {
   const VerbsProbe probe = verbs ? verbs(std::move(drivers)) : nullptr;
   for (auto& [key, device] : listing) {
     device.verbs = probe;
-    device.why_no_verbs = "this program reads without libibverbs";
+    device.why_no_verbs = "this portcap is built without libibverbs";
   }
 }
 

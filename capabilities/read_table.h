@@ -35,10 +35,12 @@ struct VerbsFacts {
     std::optional<std::vector<GidSlot>> gids;  // Those in use.
   };
   ReadDepthLimits read_depth;
+  bool shared_receive_queues = false;
   std::map<int, PortFacts> ports;
 };
 
-// Opens the named device. Called from several threads, and perhaps after the read has timed out.
+// Opens the named device, or fails with kUnsupported if libibverbs has no provider for it. Called
+// from several threads, and perhaps after the read has timed out.
 using VerbsProbe = std::function<Result<VerbsFacts>(const std::string& device)>;
 
 // Makes a probe for the devices that there are now, which have these drivers if no others.

@@ -10,6 +10,7 @@
 #include "portcap/base/descriptors.h"
 #include "portcap/base/fd.h"
 #include "portcap/base/file.h"
+#include "portcap/base/printable.h"
 #include "portcap/base/text.h"
 
 namespace portcap {

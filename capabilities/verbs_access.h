@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "portcap/capabilities/events.h"
+#include "portcap/capabilities/diff.h"
 #include "portcap/capabilities/read_table.h"
 
 namespace portcap {
@@ -27,5 +27,10 @@ struct VerbsAccess {
   VerbsProber prober;
   std::function<Result<std::unique_ptr<DeviceListener>>(const std::string& device)> listen;
 };
+
+// Null in a program that does without.
+using VerbsMaker = VerbsAccess (*)();
+
+inline VerbsAccess VerbsFrom(VerbsMaker make) { return make != nullptr ? make() : VerbsAccess{}; }
 
 }  // namespace portcap

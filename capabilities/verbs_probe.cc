@@ -12,6 +12,7 @@
 #include "portcap/base/bytes.h"
 #include "portcap/base/thread/fork.h"
 #include "portcap/base/watchdog.h"
+#include "portcap/capabilities/diff.h"
 #include "portcap/capabilities/load_providers.h"
 
 namespace portcap {
@@ -40,7 +41,7 @@ class DeviceList {
     if (failure_) return *failure_;
     const auto device = by_name_.find(name);
     if (device == by_name_.end()) {
-      return Error{.code = ErrorCode::kUnavailable,
+      return Error{.code = ErrorCode::kUnsupported,
                    .cause = "libibverbs has no provider for it; is ibverbs-providers installed?"};
     }
     Context context(ibv_open_device(device->second), ibv_close_device);
@@ -124,7 +125,8 @@ Result<VerbsFacts> Probe(const Context& context) {
   }
   VerbsFacts facts{.read_depth = {.outgoing = limits.max_qp_init_rd_atom,
                                   .incoming = limits.max_qp_rd_atom,
-                                  .incoming_per_device = limits.max_res_rd_atom}};
+                                  .incoming_per_device = limits.max_res_rd_atom},
+                   .shared_receive_queues = limits.max_srq > 0};
   for (int number = 1; number <= limits.phys_port_cnt; ++number) {
     ibv_port_attr port{};
     if (ibv_query_port(context.get(), static_cast<std::uint8_t>(number), &port) != 0) continue;
@@ -186,7 +188,7 @@ VerbsProbe MakeProbe(std::set<std::string> drivers_to_load) {
 
 }  // namespace
 
-VerbsAccess MakeVerbsProbe() {
+VerbsAccess MakeVerbsAccess() {
   const auto list = std::make_shared<DeviceList>();
   const auto listen = [list](const std::string& name) -> Result<std::unique_ptr<DeviceListener>> {
     const NoFork no_fork;
@@ -195,6 +197,6 @@ VerbsAccess MakeVerbsProbe() {
   return {[](const std::set<std::string>& /*drivers*/) { return MakeProbe({}); }, listen};
 }
 
-VerbsAccess MakeSoleVerbsProbe() { return {MakeProbe, MakeVerbsProbe().listen}; }
+VerbsAccess MakeSoleVerbsAccess() { return {MakeProbe, MakeVerbsAccess().listen}; }
 
 }  // namespace portcap

@@ -5,10 +5,10 @@
 namespace portcap {
 
 // Through libibverbs. It lists the devices once, so make a new one for each table.
-VerbsAccess MakeVerbsProbe();
+VerbsAccess MakeVerbsAccess();
 
 // The same, but it starts sooner, by loading only the providers that the host's devices need. That
 // is outside libibverbs' lock, so no other thread may be listing devices.
-VerbsAccess MakeSoleVerbsProbe();
+VerbsAccess MakeSoleVerbsAccess();
 
 }  // namespace portcap

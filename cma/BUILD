@@ -1,10 +1,16 @@
-load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test", "public_headers")
 
 package(default_visibility = [
     "//cma:__subpackages__",
     "//fabric:__subpackages__",
     "//tests:__subpackages__",
     "//ucma:__pkg__",
+])
+
+public_headers([
+    "event_type.h",
+    "quirks.h",
+    "settings.h",
 ])
 
 # What both handshakes stand on.

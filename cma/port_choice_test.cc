@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "portcap/base/text.h"
 #include "portcap/cma/test_site.h"
 
 namespace portcap::cma {

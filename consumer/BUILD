@@ -1,4 +1,15 @@
-load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test", "public_headers")
+
+public_headers([
+    "buffer.h",
+    "connect.h",
+    "connection.h",
+    "datagram.h",
+    "environment.h",
+    "fit.h",
+    "listener.h",
+    "options.h",
+])
 
 portcap_library(
     name = "fit",
@@ -32,7 +43,7 @@ portcap_library(
         ["*.h"],
         exclude = ["fit.h"],
     ),
-    visibility = ["//visibility:public"],
+    visibility = ["//:__subpackages__"],
     deps = [
         ":fit",
         "//addr:host_source",

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
+#include <string_view>
 
 #include "portcap/consumer/buffer.h"
 #include "portcap/consumer/options.h"
@@ -16,6 +18,7 @@ class PendingConnection;
 class Readiness;
 class Session;
 class Task;
+struct Environment;
 struct Interest;
 
 struct ConnectError : Error {
@@ -32,7 +35,6 @@ struct TransferError : Error {
 // between threads, but only one may use it at a time.
 class Connection {
  public:
-  explicit Connection(std::unique_ptr<Session> session);
   Connection(Connection&&) noexcept;
   Connection& operator=(Connection&&) noexcept;
   ~Connection();
@@ -86,7 +88,10 @@ class Connection {
   Result<PendingConnection> StartReconnect(Duration timeout = kDefaultTimeout);
 
  private:
+  friend class Handshake;
   friend class PendingConnection;
+
+  explicit Connection(std::unique_ptr<Session> session);
 
   std::unique_ptr<Session> session_;
   std::unique_ptr<Readiness> readiness_;  // Made on demand.
@@ -97,7 +102,6 @@ class Connection {
 // request made with own_verbs. It may move between threads, but only one may use it at a time.
 class PendingConnection {
  public:
-  explicit PendingConnection(std::unique_ptr<Task> task);
   PendingConnection(PendingConnection&&) noexcept;
   PendingConnection& operator=(PendingConnection&&) noexcept;
   ~PendingConnection();
@@ -111,7 +115,16 @@ class PendingConnection {
   Result<Connection, ConnectError> Await(const Wait& wait = kForever);
 
  private:
-  Result<std::optional<Connection>, ConnectError> Poll(Interest& interest);
+  friend class Connection;
+  friend class Request;
+  friend PendingConnection StartConnect(std::string_view, const ConnectOptions&,
+                                        const Environment&);
+  friend PendingConnection StartConnect(std::span<const Endpoint>, const ConnectOptions&,
+                                        const Environment&);
+
+  explicit PendingConnection(std::unique_ptr<Task> task);
+
+  Result<std::optional<Connection>, ConnectError> Advance(Interest& interest);
 
   std::unique_ptr<Task> task_;  // Null once spent.
   std::unique_ptr<Readiness> readiness_;

@@ -5,13 +5,14 @@
 #include <map>
 
 #include "portcap/addr/lookup.h"
+#include "portcap/base/printable.h"
 #include "portcap/base/text.h"
 #include "portcap/base/waiter.h"
 #include "portcap/consumer/bind.h"
-#include "portcap/consumer/binding.h"
 #include "portcap/consumer/candidates.h"
 #include "portcap/consumer/datagram_queue.h"
 #include "portcap/consumer/explain.h"
+#include "portcap/consumer/from_abi.h"
 #include "portcap/consumer/host_watch.h"
 #include "portcap/consumer/lookup.h"
 #include "portcap/consumer/membership.h"

@@ -120,7 +120,7 @@ class Race final : public Task {
   Handshake::Started StartHandshake(const Candidate& candidate, Duration timeout) const {
     const Environment& environment = dial_->environment;
     const SharedPath& path = *candidate.path;
-    PORTCAP_TRY(CheckPrivateData(path->port, FamilyOf(path->source), Message::kRequest,
+    PORTCAP_TRY(CheckPrivateData(path->port, FamilyOf(path->source), HandshakeMessage::kRequest,
                                  dial_->options.private_data.size()));
     Mailbox mailbox = PORTCAP_TRY(Mailbox::Create(environment));
     return Handshake::Connect(

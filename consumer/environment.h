@@ -5,9 +5,11 @@
 #include "portcap/addr/host_source.h"
 #include "portcap/base/clock.h"
 #include "portcap/provider/provider.h"
-#include "portcap/ucma/channel.h"
 
 namespace portcap {
+
+// A connection manager: the kernel's, or that of a simulated host.
+class ChannelSource;
 
 // Open devices, channels, known paths and the path queries in flight. Copies of an Environment
 // share them.

@@ -8,24 +8,26 @@
 
 namespace portcap {
 
-ReadDepths Lower(ReadDepths depths, ReadDepths ceiling) {
-  return {std::clamp(depths.outgoing, 0, std::max(ceiling.outgoing, 0)),
-          std::clamp(depths.incoming, 0, std::max(ceiling.incoming, 0))};
+ReadDepths ReadDepths::AtMost(ReadDepths ceiling) const {
+  return {std::clamp(outgoing, 0, std::max(ceiling.outgoing, 0)),
+          std::clamp(incoming, 0, std::max(ceiling.incoming, 0))};
 }
 
 ReadDepths FitReadDepths(const Port& port, ReadDepths wanted) {
   constexpr int kDeepest = 255;  // The handshake's fields are one byte.
-  const ReadDepths depths = Lower(wanted, {kDeepest, kDeepest});
+  const ReadDepths depths = wanted.AtMost({kDeepest, kDeepest});
   const auto& limits = port.device.read_depth;
-  return limits ? Lower(depths, {limits->outgoing, limits->incoming}) : depths;
+  return limits ? depths.AtMost({limits->outgoing, limits->incoming}) : depths;
 }
 
-Result<void> CheckPrivateData(const Port& port, Family family, Message message, std::size_t size) {
+Result<void> CheckPrivateData(const Port& port, Family family, HandshakeMessage message,
+                              std::size_t size) {
   const PrivateDataLimits limits = PrivateDataLimitsOf(port).value_or(PrivateDataLimits{});
   const int request = family == Family::kIb ? limits.connect_af_ib : limits.connect;
-  const auto [limit, name] = message == Message::kRequest  ? std::pair(request, "a request")
-                             : message == Message::kAccept ? std::pair(limits.accept, "an accept")
-                                                           : std::pair(limits.reject, "a reject");
+  const auto [limit, name] = message == HandshakeMessage::kRequest ? std::pair(request, "a request")
+                             : message == HandshakeMessage::kAccept
+                                 ? std::pair(limits.accept, "an accept")
+                                 : std::pair(limits.reject, "a reject");
   if (std::cmp_less_equal(size, limit)) return {};
   return Error{.code = ErrorCode::kInvalidArgument,
                .cause = fmt::format("{} bytes of private data given, but {} on {} carries {}", size,

@@ -15,19 +15,20 @@ struct ReadDepths {
   int outgoing = 16;
   int incoming = 16;
 
+  // Each depth, brought within zero and its ceiling.
+  ReadDepths AtMost(ReadDepths ceiling) const;
+
   bool operator==(const ReadDepths&) const = default;
 };
-
-// Each depth, brought within zero and its ceiling.
-ReadDepths Lower(ReadDepths depths, ReadDepths ceiling);
 
 // Within the port's limits, where they are known, and what a handshake can state.
 ReadDepths FitReadDepths(const Port& port, ReadDepths wanted);
 
-enum class Message { kRequest, kAccept, kReject };
+enum class HandshakeMessage { kRequest, kAccept, kReject };
 
 // Fails, giving the limit, if the message cannot carry `size` bytes of private data.
-Result<void> CheckPrivateData(const Port& port, Family family, Message message, std::size_t size);
+Result<void> CheckPrivateData(const Port& port, Family family, HandshakeMessage message,
+                              std::size_t size);
 
 // The ibv_access_flags that memory needs for an RDMA READ to fill it.
 int ReadSinkAccess(const Port& port);

@@ -5,9 +5,10 @@
 #include <bit>
 #include <cerrno>
 
+#include "portcap/base/io.h"
 #include "portcap/base/thread/quiet_thread.h"
-#include "portcap/consumer/binding.h"
 #include "portcap/consumer/explain.h"
+#include "portcap/consumer/from_abi.h"
 
 namespace portcap {
 namespace {
@@ -84,7 +85,7 @@ Handshake::Started Handshake::Accept(std::unique_ptr<Session> session, const CmP
                                      const ConnectionOptions& options) {
   PORTCAP_TRY(CheckRetries(options.retries));
   PORTCAP_TRY(CheckPrivateData(session->path->port, FamilyOf(session->path->source),
-                               Message::kAccept, options.private_data.size()));
+                               HandshakeMessage::kAccept, options.private_data.size()));
   auto self = std::make_unique<Handshake>(std::move(session), options, options.timeout);
   PORTCAP_TRY(self->SendAccept(request));
   return self;
@@ -94,10 +95,6 @@ Task::Progress Handshake::Advance() {
   if (session_.watch.needs_refresh()) {
     if (const std::optional<Error> loss = session_.watch.Follow(session_.path)) return *loss;
   }
-  return TakeSteps();
-}
-
-Task::Progress Handshake::TakeSteps() {
   if (resolution_) {
     if (!PORTCAP_TRY(resolution_->Advance(session_.watch))) return std::nullopt;
     PORTCAP_TRY(SendRequest(resolution_->initial()));
@@ -157,7 +154,7 @@ Result<void> Handshake::SendRequest(const std::optional<ib_uverbs_qp_attr>& init
 
 Result<void> Handshake::TakeReply(const CmParameters& reply) {
   session_.private_data = reply.private_data;
-  session_.read_depths = Lower(session_.read_depths, DepthsIn(reply, port().Has(Cap::kIwCm)));
+  session_.read_depths = session_.read_depths.AtMost(DepthsIn(reply, port().Has(Cap::kIwCm)));
   if (port().Has(Cap::kIwCm)) return {};
   PORTCAP_TRY(session_.transfers->queues().AgreeEce(reply.ece));
   Result<void> done = MakeQpReady();
@@ -167,7 +164,7 @@ Result<void> Handshake::TakeReply(const CmParameters& reply) {
 
 Result<void> Handshake::SendAccept(const CmParameters& request) {
   const auto ready = [&]() -> Result<CmParameters> {
-    CmParameters answer = PORTCAP_TRY(Prepare(Lower(options_.read_depths, DepthsIn(request))));
+    CmParameters answer = PORTCAP_TRY(Prepare(options_.read_depths.AtMost(DepthsIn(request))));
     if (port().Has(Cap::kIwCm)) return answer;
     answer.ece = PORTCAP_TRY(session_.transfers->queues().AgreeEce(request.ece));
     PORTCAP_TRY(MakeQpReady());

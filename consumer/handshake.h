@@ -27,7 +27,6 @@ class Handshake final : public Task {
   void AddTo(Interest& interest) const override;
 
  private:
-  Progress TakeSteps();
   Result<void> SendRequest(const std::optional<ib_uverbs_qp_attr>& initial);
   Result<void> SendAccept(const CmParameters& request);
   Result<void> TakeReply(const CmParameters& reply);

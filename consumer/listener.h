@@ -15,7 +15,6 @@ namespace portcap {
 // listener and move between threads, but only one may use it at a time.
 class Request {
  public:
-  Request(std::unique_ptr<Session> session, CmParameters offer);
   Request(Request&&) noexcept;
   Request& operator=(Request&&) noexcept;
   ~Request();
@@ -32,6 +31,10 @@ class Request {
   Result<void> Reject(ByteView private_data = {}) &&;
 
  private:
+  friend class Listener;
+
+  Request(std::unique_ptr<Session> session, CmParameters offer);
+
   std::unique_ptr<Session> session_;
   CmParameters offer_;
 };

@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "portcap/addr/lookup.h"
+#include "portcap/base/printable.h"
 #include "portcap/base/text.h"
 
 namespace portcap {

@@ -19,7 +19,7 @@ Address WithLink(const Host& host, const Port& port, const Address& address) {
   for (const LocalAddress& local : host.ip->addresses) {
     const Link* link = FindLink(host.links, local.link);
     if (local.prefix.address != *ip || link == nullptr) continue;
-    if (std::ranges::count(port.netdevs, link->name) > 0) return ip->WithScope(link->index);
+    if (port.HasNetdev(link->name)) return ip->WithScope(link->index);
   }
   return address;
 }

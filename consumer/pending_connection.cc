@@ -29,10 +29,10 @@ PendingConnection::~PendingConnection() = default;
 
 Result<std::optional<Connection>, ConnectError> PendingConnection::Poll() {
   Interest interest;
-  return Poll(interest);
+  return Advance(interest);
 }
 
-Result<std::optional<Connection>, ConnectError> PendingConnection::Poll(Interest& interest) {
+Result<std::optional<Connection>, ConnectError> PendingConnection::Advance(Interest& interest) {
   if (!task_) {
     return Error{.code = ErrorCode::kInvalidArgument,
                  .cause = "this pending connection has already given its outcome",
@@ -58,7 +58,7 @@ Result<Connection, ConnectError> PendingConnection::Await(const Wait& wait) {
   Waiter waiter(wait);
   Interest interest;
   while (true) {
-    if (std::optional<Connection> connection = PORTCAP_TRY(Poll(interest)))
+    if (std::optional<Connection> connection = PORTCAP_TRY(Advance(interest)))
       return *std::move(connection);
     if (PORTCAP_TRY(interest.Sleep(waiter))) continue;
     return Error{

@@ -26,7 +26,7 @@ Result<PendingConnection, ConnectError> Request::StartAccept(const ConnectionOpt
 Result<void> Request::Reject(ByteView private_data) && {
   const std::unique_ptr<Session> session = std::move(session_);
   PORTCAP_TRY(CheckPrivateData(session->path->port, FamilyOf(session->path->source),
-                               Message::kReject, private_data.size()));
+                               HandshakeMessage::kReject, private_data.size()));
   return session->mailbox.id().Reject(private_data);
 }
 

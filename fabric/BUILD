@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test", "public_headers")
 
 package(default_visibility = [
     "//fabric:__subpackages__",
@@ -6,9 +6,18 @@ package(default_visibility = [
     "//tools:__subpackages__",
 ])
 
+public_headers([
+    "census.h",
+    "description.h",
+    "port_options.h",
+])
+
 portcap_library(
     name = "description",
-    hdrs = ["description.h"],
+    hdrs = [
+        "carriers.h",
+        "description.h",
+    ],
     deps = [
         ":port_options",
         "//addr",

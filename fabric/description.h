@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -46,18 +45,6 @@ struct HostDescription {
 
   bool operator==(const HostDescription&) const = default;
 };
-
-// Gives the netdevs of one of the host's ports a carrier, or none. One that several ports share,
-// such as a bond, has it while any of them is active.
-inline void FollowWithCarriers(Host& host, const Port& port) {
-  for (Link& link : host.links) {
-    const auto has_link = [&](const Port& p) {
-      return std::ranges::count(p.netdevs, link.name) > 0;
-    };
-    const auto carries = [&](const Port& p) { return has_link(p) && IsActive(p); };
-    if (has_link(port)) link.carrier = link.up && std::ranges::any_of(host.table.ports, carries);
-  }
-}
 
 // Something done to a host.
 struct Change {

@@ -114,10 +114,10 @@ class FabricHostSource final : public HostSource {
     return runtime_->TakeTurn()->FeedOf(host_).NextChange();
   }
 
-  std::vector<PortEvent> EventsBetween(const std::shared_ptr<const Host>& before,
-                                       const std::shared_ptr<const Host>& after) override {
-    auto events = runtime_->TakeTurn()->FeedOf(host_).Recall(before, after);
-    return events ? *std::move(events) : HostSource::EventsBetween(before, after);
+  std::optional<std::vector<PortEvent>> EventsBetween(
+      const std::shared_ptr<const Host>& before,
+      const std::shared_ptr<const Host>& after) override {
+    return runtime_->TakeTurn()->FeedOf(host_).Recall(before, after);
   }
 
  private:

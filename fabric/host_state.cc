@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "portcap/fabric/carriers.h"
+
 namespace portcap::fabric {
 namespace {
 

@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "portcap/base/printable.h"
 #include "portcap/base/text.h"
 
 namespace portcap::fabric {

@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test", "public_headers")
 
 package(default_visibility = [
     "//consumer:__pkg__",
@@ -6,6 +6,13 @@ package(default_visibility = [
     "//fabric:__subpackages__",
     "//tests:__subpackages__",
     "//tools:__subpackages__",
+])
+
+public_headers([
+    "ibverbs_provider.h",
+    "interfaces.h",
+    "load.h",
+    "provider.h",
 ])
 
 # All that a provider needs. It links to nothing.
@@ -31,7 +38,7 @@ portcap_library(
     deps = [
         ":interfaces",
         "//capabilities",
-        "@ibverbs",
+        "@portcap_ibverbs",
     ],
 )
 

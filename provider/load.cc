@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
-#include "portcap/base/text.h"
+#include "portcap/base/printable.h"
 
 namespace portcap {
 

@@ -1,5 +1,7 @@
 load("//bazel:rules.bzl", "portcap_binary")
 
+package(default_visibility = ["//visibility:public"])
+
 portcap_binary(
     name = "portcap",
     srcs = ["main.cc"],
@@ -9,10 +11,19 @@ portcap_binary(
         "-l:libstdc++.a",
         "-static-libgcc",
     ],
-    visibility = ["//visibility:public"],
     deps = [
-        "//base:descriptors",
-        "//base:own_fmt",
-        "//tools/cli:command_line",
+        "//capabilities:verbs_probe",
+        "//tools/cli:running_commands",
     ],
+)
+
+portcap_binary(
+    name = "portcap-static",
+    srcs = ["static_main.cc"],
+    features = ["-supports_start_end_lib"],
+    linkopts = [
+        "-fuse-ld=bfd",  # gold cannot make a static PIE.
+        "-static-pie",
+    ],
+    deps = ["//tools/cli:program"],
 )

@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test", "public_headers")
 
 package(default_visibility = [
     "//consumer:__pkg__",
@@ -6,6 +6,8 @@ package(default_visibility = [
     "//tests:__subpackages__",
     "//tools:__subpackages__",
 ])
+
+public_headers(["cm_event.h"])
 
 # The interface, and typed commands over it.
 portcap_library(

@@ -40,8 +40,8 @@ struct CmEvent {
   std::uint32_t id = 0;  // For a request, the new id.
   int status = 0;        // A negative errno, or the InfiniBand CM's reason for a reject.
   CmParameters parameters;
-  CmDatagramPath
-      datagram;  // Meaningful only in the UDP port space, and private data only outside it.
+  // Meaningful only in the UDP port space, and private data only outside it.
+  CmDatagramPath datagram;
 };
 
 }  // namespace portcap

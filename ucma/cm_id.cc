@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <limits>
 
-#include "portcap/base/fd.h"
+#include "portcap/base/io.h"
 
 namespace portcap {
 namespace {

@@ -1,10 +1,12 @@
-load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test", "public_headers")
 
 package(default_visibility = [
     "//cma:__pkg__",
     "//fabric:__subpackages__",
     "//tests:__subpackages__",
 ])
+
+public_headers(["settings.h"])
 
 portcap_library(
     name = "settings",

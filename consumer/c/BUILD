@@ -1,6 +1,8 @@
-load("//bazel:rules.bzl", "portcap_binary", "portcap_library")
+load("//bazel:rules.bzl", "portcap_binary", "portcap_library", "public_headers")
 
-package(default_visibility = ["//visibility:public"])
+package(default_visibility = ["//:__subpackages__"])
+
+public_headers(["portcap.h"])
 
 # It reads librdmacm's structs, but calls none of its functions.
 portcap_library(
@@ -20,25 +22,6 @@ portcap_library(
         "//consumer",
         "//consumer:fit",
     ],
-    alwayslink = True,
-)
-
-# For programs that are not built with Bazel.
-portcap_binary(
-    name = "libportcap.so",
-    features = ["-supports_start_end_lib"],
-    linkopts = [
-        "-fuse-ld=bfd",  # gold exports what libfmt imports, whatever the script says.
-        "-Wl,--version-script=$(location exports.lds)",
-        "-Wl,-soname,libportcap.so",
-        "-Wl,-z,defs",
-        "-Wl,-z,nodelete",  # Its threads may outlive a dlclose.
-    ],
-    linkshared = True,
-    deps = [
-        "exports.lds",
-        ":c",
-    ],
 )
 
 portcap_binary(
@@ -51,7 +34,7 @@ portcap_binary(
     deps = [
         ":c",
         "//base:testing",
-        "@rdmacm",
+        "@portcap_rdmacm",
     ],
 )
 
@@ -60,8 +43,6 @@ sh_test(
     size = "small",
     srcs = ["c_test.sh"],
     data = [
-        "portcap.h",
-        ":libportcap.so",
         ":portcap_test",
         "//tools:portcap",
     ],

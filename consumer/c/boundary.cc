@@ -1,6 +1,6 @@
 #include "portcap/consumer/c/boundary.h"
 
-#include "portcap/base/text.h"
+#include "portcap/base/printable.h"
 
 namespace portcap::c {
 namespace {

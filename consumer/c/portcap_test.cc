@@ -9,7 +9,7 @@
 
 #include "portcap/addr/address.h"
 #include "portcap/base/environment.h"
-#include "portcap/base/fd.h"
+#include "portcap/base/io.h"
 #include "portcap/base/testing.h"
 
 namespace portcap {

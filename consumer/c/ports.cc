@@ -53,7 +53,7 @@ bool IsFailure(rdma_cm_event_type type) {
   return std::ranges::count(kFailures, type) > 0;
 }
 
-portcap_status Fit(const rdma_cm_id* id, rdma_conn_param* param, Message message) {
+portcap_status Fit(const rdma_cm_id* id, rdma_conn_param* param, HandshakeMessage message) {
   return Guard({id != nullptr ? id->verbs : nullptr, param}, [&]() -> Result<void> {
     const auto port = PORTCAP_TRY(FixedPort(id->verbs, id->port_num));
     PORTCAP_TRY(
@@ -178,11 +178,11 @@ portcap_status portcap_route(const sockaddr* destination, const sockaddr* source
 }
 
 portcap_status portcap_fit_connect(const rdma_cm_id* id, rdma_conn_param* param) {
-  return Fit(id, param, Message::kRequest);
+  return Fit(id, param, HandshakeMessage::kRequest);
 }
 
 portcap_status portcap_fit_accept(const rdma_cm_id* id, rdma_conn_param* param) {
-  return Fit(id, param, Message::kAccept);
+  return Fit(id, param, HandshakeMessage::kAccept);
 }
 
 portcap_status portcap_fit_read_sink(ibv_context* context, int port, int* access) {

@@ -13,8 +13,8 @@ cc_binary(
         "-Werror",
     ],
     deps = [
-        "//consumer/c",
-        "@rdmacm",
+        "//:portcap",
+        "@portcap_rdmacm",
     ],
 )
 

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <string>
 
-#include "portcap/examples/counting_provider/call_counts.h"
+#include "call_counts.h"
 #include "portcap/provider/interfaces.h"
 
 namespace example {

@@ -3,11 +3,11 @@ load("//bazel:rules.bzl", "portcap_binary")
 portcap_binary(
     name = "echo_client",
     srcs = ["client.cc"],
-    deps = ["//consumer"],
+    deps = ["//:portcap"],
 )
 
 portcap_binary(
     name = "echo_server",
     srcs = ["server.cc"],
-    deps = ["//consumer"],
+    deps = ["//:portcap"],
 )

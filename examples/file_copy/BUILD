@@ -1,24 +1,13 @@
-load("//bazel:rules.bzl", "portcap_binary", "portcap_library")
+load("//bazel:rules.bzl", "portcap_binary")
 
-portcap_library(
-    name = "offer",
-    hdrs = ["offer.h"],
-)
-
-portcap_binary(
-    name = "fetch_file",
-    srcs = ["fetch.cc"],
-    deps = [
-        ":offer",
-        "//consumer",
+[portcap_binary(
+    name = name + "_file",
+    srcs = [
+        name + ".cc",
+        "offer.h",
     ],
-)
-
-portcap_binary(
-    name = "serve_file",
-    srcs = ["serve.cc"],
-    deps = [
-        ":offer",
-        "//consumer",
-    ],
-)
+    deps = ["//:portcap"],
+) for name in [
+    "fetch",
+    "serve",
+]]

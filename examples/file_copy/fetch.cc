@@ -6,8 +6,8 @@
 
 #include <iostream>
 
+#include "offer.h"
 #include "portcap/consumer/connect.h"
-#include "portcap/examples/file_copy/offer.h"
 
 using namespace portcap;
 using namespace std::chrono_literals;

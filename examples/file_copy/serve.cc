@@ -8,8 +8,8 @@
 #include <sstream>
 #include <thread>
 
+#include "offer.h"
 #include "portcap/consumer/listener.h"
-#include "portcap/examples/file_copy/offer.h"
 
 using namespace portcap;
 

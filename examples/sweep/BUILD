@@ -3,7 +3,7 @@ load("//bazel:rules.bzl", "portcap_binary")
 portcap_binary(
     name = "sweep",
     srcs = ["sweep.cc"],
-    deps = ["//consumer"],
+    deps = ["//:portcap"],
 )
 
 sh_test(

@@ -11,7 +11,7 @@
 #include "portcap/addr/lookup.h"
 #include "portcap/addr/port_events.h"
 #include "portcap/addr/resolve.h"
-#include "portcap/base/text.h"
+#include "portcap/base/printable.h"
 #include "portcap/consumer/environment.h"
 
 namespace {

@@ -1,11 +1,10 @@
 load("//bazel:embed.bzl", "embedded_text")
-load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test", "public_headers")
+
+public_headers(["file.h"])
 
 exports_files(
-    [
-        "builtin.toml",
-        "fabric_v1.toml",
-    ],
+    ["builtin.toml"],
     visibility = ["//tests/fuzz:__pkg__"],
 )
 
@@ -30,7 +29,7 @@ portcap_library(
     ],
     deps = [
         "//addr",
-        "@toml",
+        "@portcap_toml",
     ],
 )
 
@@ -64,6 +63,7 @@ portcap_library(
     srcs = ["file.cc"],
     hdrs = ["file.h"],
     visibility = [
+        "//:__pkg__",
         "//cma:__subpackages__",
         "//fabric:__subpackages__",
         "//tests:__subpackages__",
@@ -84,9 +84,9 @@ portcap_test(
         "refusal_test.cc",
     ],
     data = [
-        "fabric_v1.toml",
         "//:docs/fabric-files.md",
-        "//tests/cli:snapshot_v1.json",
+        "//tests/compatibility:fabric_v1.toml",
+        "//tests/compatibility:snapshot_v1.json",
     ],
     deps = [
         ":file",

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "portcap/base/file.h"
-#include "portcap/base/text.h"
+#include "portcap/base/printable.h"
 #include "portcap/fabric/file/builtin_text.h"
 #include "portcap/fabric/file/read_host.h"
 #include "portcap/fabric/file/toml.h"

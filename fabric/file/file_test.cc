@@ -19,8 +19,8 @@ using testing::ElementsAre;
 using testing::Pair;
 using testing::UnorderedElementsAreArray;
 
-constexpr const char* kSample = "fabric/file/fabric_v1.toml";
-constexpr const char* kSnapshot = "tests/cli/snapshot_v1.json";
+constexpr const char* kSample = "tests/compatibility/fabric_v1.toml";
+constexpr const char* kSnapshot = "tests/compatibility/snapshot_v1.json";
 
 Description Parse(const std::string& text, const std::string& name = "test.toml") {
   return Must(ParseFabric("format = 1\n" + text, name));

@@ -45,11 +45,10 @@ Gid LinkLocalOf(const Link& link) {
       {0xfe, 0x80, 0, 0, 0, 0, 0, 0, first, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]}};
 }
 
-IpAddress WithHostBits(Prefix prefix, bool ones) {
+IpAddress BroadcastOf(Prefix prefix) {
   for (int bit = prefix.length; bit < prefix.address.bits(); ++bit) {
     std::uint8_t& byte = prefix.address.bytes.at(static_cast<std::size_t>(bit / 8));
-    const int mask = 0x80 >> (bit % 8);
-    byte = static_cast<std::uint8_t>(ones ? byte | mask : byte & ~mask);
+    byte |= static_cast<std::uint8_t>(0x80 >> (bit % 8));
   }
   return prefix.address;
 }
@@ -81,11 +80,9 @@ std::optional<Serial> SerialIn(Guid guid) {
   return static_cast<Serial>(guid.value >> 32);
 }
 
-Prefix SubnetOf(Prefix prefix) { return {WithHostBits(prefix, false), prefix.length}; }
-
 int RdmaMtu(const Port& port, int netdev_mtu) {
   constexpr int kRoceHeaders = 96;
-  const int room = netdev_mtu - (port.protocol == Protocol::kRoce ? kRoceHeaders : 0);
+  const int room = netdev_mtu - (port.Has(Cap::kEthAh) ? kRoceHeaders : 0);
   return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(room, 256, 4096))));
 }
 
@@ -190,8 +187,8 @@ void HostBuilder::AddIpv4Routes(const LocalAddress& local, const LocalAddress* p
   };
   add(RouteType::kLocal, Alone(prefix.address));
   if (primary != nullptr || prefix.length == 32) return;
-  add(prefix.address.IsLoopback() ? RouteType::kLocal : RouteType::kUnicast, SubnetOf(prefix));
-  if (prefix.length < 31) add(RouteType::kBroadcast, Alone(WithHostBits(prefix, true)));
+  add(prefix.address.IsLoopback() ? RouteType::kLocal : RouteType::kUnicast, prefix.Subnet());
+  if (prefix.length < 31) add(RouteType::kBroadcast, Alone(BroadcastOf(prefix)));
 }
 
 void HostBuilder::AddIpv6Routes(const LocalAddress& local, bool first_in_subnet) {
@@ -200,7 +197,7 @@ void HostBuilder::AddIpv6Routes(const LocalAddress& local, bool first_in_subnet)
             .to = Alone(local.prefix.address),
             .hops = {{local.link}}});
   if (!first_in_subnet || local.prefix.address.IsLoopback()) return;
-  AddRoute({.to = SubnetOf(local.prefix), .metric = kIpv6KernelMetric, .hops = {{local.link}}});
+  AddRoute({.to = local.prefix.Subnet(), .metric = kIpv6KernelMetric, .hops = {{local.link}}});
 }
 
 Device HostBuilder::DeviceNamed(const std::string& name) const {

@@ -14,9 +14,6 @@ using Serial = std::uint16_t;
 Guid NodeGuid(Serial serial, int device_index);
 std::optional<Serial> SerialIn(Guid guid);  // Empty unless NodeGuid made it.
 
-// The address with its host bits cleared.
-Prefix SubnetOf(Prefix prefix);
-
 // The largest RDMA MTU that fits in the frames of an Ethernet port's netdev.
 int RdmaMtu(const Port& port, int netdev_mtu);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "portcap/fabric/carriers.h"
 #include "portcap/fabric/file/read_network.h"
 #include "portcap/fabric/file/read_port.h"
 #include "portcap/fabric/file/snapshot_host.h"

@@ -46,8 +46,8 @@ Result<Prefix> ReadDestination(const Node& node, const std::optional<IpAddress>&
   if (const auto address = IpAddress::Parse(text)) return Prefix{*address, address->bits()};
   const std::optional<Prefix> prefix = Prefix::Parse(text);
   if (!prefix) return to.IsNot(R"("default", an address, or a subnet such as "192.0.2.0/24")");
-  if (*prefix != SubnetOf(*prefix)) {
-    return to.IsNot("the subnet without its host bits: " + Quote(SubnetOf(*prefix).ToString()));
+  if (*prefix != prefix->Subnet()) {
+    return to.IsNot("the subnet without its host bits: " + Quote(prefix->Subnet().ToString()));
   }
   return *prefix;
 }

@@ -207,7 +207,7 @@ TEST(RefusalTest, Snapshots) {
   const TemporaryDirectory directory = Must(TemporaryDirectory::Create());
   const std::string bare = directory.path() / "bare.json";
   Must(ReplaceFile(bare, WriteSnapshot(Host{})));
-  const std::string stored = "snapshot = 'tests/cli/snapshot_v1.json'";
+  const std::string stored = "snapshot = 'tests/compatibility/snapshot_v1.json'";
   ExpectRefused(kHost, {{"snapshot = 'absent.json'", "cannot read absent.json"},
                         {"snapshot = 'docs/fabric-files.md'", "take it again"},
                         {"snapshot = '" + bare + "'", "taken from a sysroot"},

@@ -34,7 +34,7 @@ Result<Host> AsSnapshot(const Node& node, std::size_t& bytes_read) {
 // A snapshot that could not open its devices has no MTUs.
 void CompleteMtu(const Host& host, Port& port) {
   const Link* link = port.netdev ? FindLink(host.links, *port.netdev) : nullptr;
-  const bool framed = link != nullptr && port.link_layer == LinkLayer::kEthernet;
+  const bool framed = link != nullptr && !port.Has(Cap::kTechIb);
   if (!port.mtu) port.mtu = framed ? RdmaMtu(port, link->mtu) : kLargestRdmaMtu;
   if (!port.max_mtu) port.max_mtu = kLargestRdmaMtu;
   port.unknown.erase("mtu");
@@ -45,10 +45,10 @@ Result<void> ClaimAddresses(const Host& host, const Port& port, Segment& segment
                             const Node& where) {
   for (const LocalAddress& local : host.ip->addresses) {
     const Link* link = FindLink(host.links, local.link);
-    if (link == nullptr || std::ranges::count(port.netdevs, link->name) == 0) continue;
+    if (link == nullptr || !port.HasNetdev(link->name)) continue;
     PORTCAP_TRY(segment.Claim(local.prefix.address, {*host.name, link->name}, where));
   }
-  if (port.link_layer != LinkLayer::kInfiniBand) return {};
+  if (!port.Has(Cap::kTechIb)) return {};
   for (const GidEntry& entry : port.gids) {
     PORTCAP_TRY(segment.Claim(IpAddress::FromGid(entry.gid), {*host.name, port.Name()}, where));
   }

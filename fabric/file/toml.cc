@@ -1,6 +1,6 @@
 #include "portcap/fabric/file/toml.h"
 
-// Compiled in, so that commands that read no fabric file need not load it.
+// Compiled in, since Debian has no static library of it.
 #undef TOML_SHARED_LIB
 #undef TOML_HEADER_ONLY
 

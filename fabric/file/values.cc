@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "portcap/base/printable.h"
 #include "portcap/base/text.h"
 
 namespace portcap::fabric::file {

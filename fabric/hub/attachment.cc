@@ -69,10 +69,10 @@ class Attachment::State final : public Line::Handler, public Uplink, public Host
     return feed_.NextChange();
   }
 
-  std::vector<PortEvent> EventsBetween(const std::shared_ptr<const Host>& before,
-                                       const std::shared_ptr<const Host>& after) override {
-    auto events = line_.disowned() ? std::nullopt : feed_.Recall(before, after);
-    return events ? *std::move(events) : HostSource::EventsBetween(before, after);
+  std::optional<std::vector<PortEvent>> EventsBetween(
+      const std::shared_ptr<const Host>& before,
+      const std::shared_ptr<const Host>& after) override {
+    return line_.disowned() ? std::nullopt : feed_.Recall(before, after);
   }
 
   void Subscribe(Fd socket) {

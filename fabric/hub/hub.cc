@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <condition_variable>
 
+#include "portcap/base/io.h"
 #include "portcap/base/thread/quiet_thread.h"
 #include "portcap/fabric/hub/guest.h"
 #include "portcap/fabric/validate.h"

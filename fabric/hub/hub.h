@@ -3,7 +3,9 @@
 #include <filesystem>
 #include <memory>
 
+#include "portcap/base/clock.h"
 #include "portcap/base/fd.h"
+#include "portcap/base/result.h"
 #include "portcap/fabric/fabric.h"
 
 namespace portcap::fabric {

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <future>
 
+#include "portcap/base/io.h"
 #include "portcap/fabric/hub/test_hub.h"
 
 namespace portcap::fabric {

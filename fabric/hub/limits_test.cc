@@ -5,6 +5,7 @@
 
 #include <fstream>
 
+#include "portcap/base/io.h"
 #include "portcap/fabric/hub/pool.h"
 #include "portcap/fabric/hub/test_hub.h"
 #include "portcap/ucma/server.h"

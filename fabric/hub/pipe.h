@@ -12,6 +12,7 @@
 
 #include "portcap/base/bytes.h"
 #include "portcap/base/fd.h"
+#include "portcap/base/result.h"
 #include "portcap/fabric/content.h"
 
 // Frames over a Unix stream socket.

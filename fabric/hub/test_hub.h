@@ -8,6 +8,7 @@
 #include <csignal>
 #include <ctime>
 
+#include "portcap/base/io.h"
 #include "portcap/fabric/file/file.h"
 #include "portcap/fabric/hub/line.h"
 #include "portcap/fabric/hub/test_process.h"
@@ -31,8 +32,6 @@ inline constexpr std::size_t kLarge = 256 << 10;
 inline Fabric StartFabric(Description description = BuiltinFabric()) {
   return Must(Fabric::Start(std::move(description), Fabric::Pace::kRealTime));
 }
-
-inline bool IsReadable(int fd) { return Must(WaitReadable({fd}, Deadline({}))).has_value(); }
 
 template <Plain Command>
 Bytes Request(std::uint32_t number, const Command& command, std::uint16_t room) {

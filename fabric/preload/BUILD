@@ -43,7 +43,6 @@ portcap_library(
         ":directory",
         "//addr:simulated",
         "//addr:snapshot",
-        "//base:own_fmt",
         "//fabric:no_cancel",
         "//fabric/hub:attachment",
         "//fabric/verbs",
@@ -56,7 +55,7 @@ portcap_binary(
     name = "libportcap_sim.so",
     features = ["-supports_start_end_lib"],
     linkopts = [
-        "-fuse-ld=bfd",  # gold exports what libfmt imports, whatever the script says.
+        "-fuse-ld=bfd",  # gold exports more than the script says.
         "-Wl,--version-script=$(location exports.lds)",
         "-Wl,-z,defs",
         # It goes into every program, so it loads no library but libc's and the unwinder. The

@@ -36,7 +36,7 @@ bool IsLoopback(const Link& link) { return link.name == "lo"; }
 
 unsigned FlagsOf(const Host& host, const Link& link) {
   const bool no_carrier = std::ranges::any_of(host.table.ports, [&](const Port& port) {
-    return !IsActive(port) && std::ranges::count(port.netdevs, link.name) > 0;
+    return !IsActive(port) && port.HasNetdev(link.name);
   });
   unsigned flags = IsLoopback(link) ? IFF_LOOPBACK : IFF_BROADCAST | IFF_MULTICAST;
   if (link.up) flags |= IFF_UP;

@@ -9,7 +9,8 @@
 #include "portcap/addr/snapshot.h"
 #include "portcap/base/environment.h"
 #include "portcap/base/file.h"
-#include "portcap/base/text.h"
+#include "portcap/base/io.h"
+#include "portcap/base/printable.h"
 #include "portcap/fabric/preload/symbols.h"
 
 namespace portcap::fabric::preload {

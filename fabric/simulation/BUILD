@@ -1,8 +1,14 @@
-load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+load("//bazel:rules.bzl", "portcap_library", "portcap_test", "public_headers")
 
 package(default_visibility = [
+    "//:__pkg__",
     "//tests:__subpackages__",
     "//tools:__subpackages__",
+])
+
+public_headers([
+    "fabric_test.h",
+    "simulation.h",
 ])
 
 portcap_library(

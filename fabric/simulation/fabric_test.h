@@ -24,13 +24,13 @@ class FabricTest : public testing::Test {
     return hosts_.at(host);
   }
 
-  void Apply(const Change& change) { Must(simulation_.fabric().Apply(change)); }
+  void Apply(const Change& change) { Must(simulation_.Apply(change)); }
 
   void SetFaults(std::string_view wire, const Faults& faults) {
-    Must(simulation_.fabric().SetFaults(wire, faults));
+    Must(simulation_.SetFaults(wire, faults));
   }
 
-  Census TakeCensus() { return simulation_.fabric().TakeCensus(); }
+  Census TakeCensus() { return simulation_.TakeCensus(); }
 
  private:
   Simulation simulation_;

@@ -2,13 +2,13 @@
 
 #include <unistd.h>
 
+#include "portcap/fabric/fabric.h"
 #include "portcap/fabric/verbs/driver.h"
 
 namespace portcap::fabric {
 
-Result<Simulation> Simulation::Start(Description description, std::shared_ptr<Tap> tap) {
-  const Fabric fabric =
-      PORTCAP_TRY(Fabric::Start(std::move(description), Fabric::Pace::kRealTime, std::move(tap)));
+Result<Simulation> Simulation::Start(Description description) {
+  const Fabric fabric = PORTCAP_TRY(Fabric::Start(std::move(description), Fabric::Pace::kRealTime));
   const auto end = [](Fabric* own) {
     own->RemoveDevices();
     delete own;
@@ -24,5 +24,13 @@ Result<Environment> Simulation::EnvironmentOn(std::string_view host) {
                      .provider = driver->provider(),
                      .provider_owner = driver};
 }
+
+Result<void> Simulation::Apply(const Change& change) { return fabric_->Apply(change); }
+
+Result<void> Simulation::SetFaults(std::string_view wire, const Faults& faults) {
+  return fabric_->SetFaults(wire, faults);
+}
+
+Census Simulation::TakeCensus() const { return fabric_->TakeCensus(); }
 
 }  // namespace portcap::fabric

@@ -11,17 +11,6 @@ namespace {
 using namespace std::chrono_literals;
 using Kind = Change::Kind;
 
-// docs/fabric.md shows this test.
-TEST_F(FabricTest, NoticesThatItsCardHasGone) {
-  Listener listener = Must(Listener::Open(":7471", On("b")));
-  auto server = std::async([&] { return Must(Must(listener.AwaitRequest(10s)).Accept()); });
-  Connection client = Must(Connect("192.0.2.2:7471", {}, On("a")));
-  const Connection accepted = server.get();
-
-  Apply({Kind::kRemoveDevice, "a", "mixed0"});
-  EXPECT_THAT(client.AwaitDisconnect(), FailsWith(ErrorCode::kDeviceRemoved, "mixed0"));
-}
-
 class PingOnFabricTest : public FabricTest {
  protected:
   // The port and pkey that carried it.

@@ -6,6 +6,7 @@
 #include <future>
 
 #include "portcap/base/fd.h"
+#include "portcap/base/io.h"
 #include "portcap/provider/interfaces.h"
 #include "test_end.h"
 

@@ -43,11 +43,6 @@ T* Made(T* object) {
 // The errno of a call that should have made nothing.
 inline int Refusal(const void* object) { return object == nullptr ? errno : 0; }
 
-inline bool IsReadable(int fd, std::chrono::milliseconds wait = {}) {
-  pollfd entry{.fd = fd, .events = POLLIN};
-  return poll(&entry, 1, static_cast<int>(wait.count())) == 1;
-}
-
 // An open device with the usual objects, all of which closing it destroys.
 struct End {
   static constexpr std::uint32_t kDepth = 64;

@@ -1,14 +1,5 @@
 load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
-exports_files(
-    ["snapshot_v1.json"],
-    visibility = [
-        "//fabric/file:__pkg__",
-        "//tests/fuzz:__pkg__",
-        "//tools:__subpackages__",
-    ],
-)
-
 portcap_library(
     name = "run_portcap",
     testonly = True,
@@ -18,7 +9,7 @@ portcap_library(
         "//base",
         "//base:testing",
         "//tools/lab:process",
-        "@json",
+        "@portcap_json",
     ],
 )
 
@@ -35,7 +26,7 @@ portcap_test(
         "ports_test.cc",
     ],
     data = [
-        "snapshot_v1.json",
+        "//tests/compatibility:snapshot_v1.json",
         "//tools:portcap",
     ],
     deps = [

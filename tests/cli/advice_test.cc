@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include "portcap/base/file.h"
+#include "portcap/base/printable.h"
+#include "portcap/base/text.h"
 #include "portcap/tests/cli/run_portcap.h"
 
 namespace portcap {

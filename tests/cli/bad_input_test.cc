@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "portcap/base/file.h"
+#include "portcap/base/test_setting.h"
 #include "portcap/tests/cli/run_portcap.h"
 #include "portcap/tests/fuzz/mutator.h"
 

@@ -3,6 +3,8 @@
 #include <sys/socket.h>
 
 #include "portcap/base/file.h"
+#include "portcap/base/io.h"
+#include "portcap/base/text.h"
 #include "portcap/tests/cli/run_portcap.h"
 
 namespace portcap {

@@ -3,6 +3,8 @@
 
 #include <cstdlib>
 
+#include "portcap/base/printable.h"
+#include "portcap/base/text.h"
 #include "portcap/capabilities/fake_sysroot.h"
 #include "portcap/tests/cli/run_portcap.h"
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "portcap/base/printable.h"
 #include "portcap/base/testing.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/lab/process.h"
@@ -20,7 +21,7 @@ inline constexpr const char* kProgram = "tools/portcap";
 // From a guest with rxe0 on e1 (and its VLAN e1.100), siw0 on e2, the plain mgmt0, and mixed0:
 // port 1 under ib0 and ib0.8002, port 2 on e0. e0 and e1 share a subnet; a rule routes e1's
 // address. Stored snapshots must stay readable, so this one is never taken again.
-inline constexpr const char* kSnapshot = "tests/cli/snapshot_v1.json";
+inline constexpr const char* kSnapshot = "tests/compatibility/snapshot_v1.json";
 
 inline Finished RunToEnd(const Arguments& argv) {
   return Must(lab::RunProcess({.argv = argv, .streams = lab::Streams::kSeparate},

@@ -7,8 +7,8 @@ portcap_library(
     hdrs = ["bench.h"],
     deps = [
         "//base",
-        "@ibverbs",
-        "@rdmacm",
+        "@portcap_ibverbs",
+        "@portcap_rdmacm",
     ],
 )
 

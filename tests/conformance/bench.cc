@@ -8,7 +8,7 @@
 #include <random>
 #include <stdexcept>
 
-#include "portcap/base/fd.h"
+#include "portcap/base/io.h"
 
 namespace portcap::conformance {
 namespace {
@@ -146,10 +146,6 @@ std::string_view StateName(ibv_qp_state state) {
 
 void Need(int error, std::string_view step) {
   if (error != 0) throw std::runtime_error(fmt::format("{} {}", step, ErrnoName(error)));
-}
-
-bool IsReadable(int fd, Duration limit) {
-  return WaitReadable({fd}, Deadline(limit)).value_or(std::nullopt).has_value();
 }
 
 Site::Site(const char* text) {
@@ -376,7 +372,7 @@ void Bench::Run(std::vector<Work> works) {
   if (!failed) return;
   AwaitFailure(a, kGlance);
   // On iWARP the stream ends as well. siw may raise an event and leave the QP as it was.
-  if (site.iwarp) AwaitFailure(b, IsReadable(site.context->async_fd, {}) ? kGlance : kPatience);
+  if (site.iwarp) AwaitFailure(b, IsReadable(site.context->async_fd) ? kGlance : kPatience);
 }
 
 bool Bench::Poll(Side& side, Duration limit) {

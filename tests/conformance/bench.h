@@ -37,8 +37,6 @@ using Owned = std::unique_ptr<T, std::function<void(T*)>>;
 std::string ErrnoName(int error);
 std::string_view StateName(ibv_qp_state state);
 void Need(int error, std::string_view step);
-bool IsReadable(int fd, Duration limit);
-
 // Counts its naps, not the clock, so a machine that stalls does not use up the limit.
 template <typename Condition>
 bool Eventually(Duration limit, Condition condition) {

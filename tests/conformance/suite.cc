@@ -9,6 +9,7 @@
 #include <exception>
 #include <utility>
 
+#include "portcap/base/io.h"
 #include "portcap/base/text.h"
 #include "portcap/tests/conformance/bench.h"
 
@@ -278,7 +279,7 @@ void AddPosting(Cases& cases) {
 }
 
 void NoteCqEvent(Bench& t) {
-  if (!IsReadable(t.b.channel->fd, {})) return t.Note("no CQ event");
+  if (!IsReadable(t.b.channel->fd)) return t.Note("no CQ event");
   ibv_cq* cq = nullptr;
   void* user = nullptr;
   Need(ibv_get_cq_event(t.b.channel.get(), &cq, &user) == 0 ? 0 : errno, "get CQ event");

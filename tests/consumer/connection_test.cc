@@ -4,6 +4,9 @@
 #include <set>
 
 #include "portcap/base/file.h"
+#include "portcap/base/io.h"
+#include "portcap/base/test_setting.h"
+#include "portcap/base/text.h"
 #include "portcap/provider/domain.h"
 #include "portcap/tests/consumer/fixture.h"
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "portcap/base/text.h"
 #include "portcap/fabric/simulation/fabric_test.h"
 #include "portcap/tests/consumer/meeting.h"
 

@@ -1,6 +1,6 @@
 #include "portcap/tests/consumer/meeting.h"
 
-#include "portcap/base/fd.h"
+#include "portcap/base/io.h"
 
 namespace portcap {
 namespace {
@@ -42,10 +42,6 @@ Meeting Meet(PendingConnection call, Listener& listener, const ConnectionOptions
     }
   }
   return meeting;
-}
-
-bool IsReadable(int fd, Duration within) {
-  return Must(WaitReadable({fd}, Deadline(within))).has_value();
 }
 
 Result<ibv_wc, TransferError> PollFor(Connection& connection) {

@@ -24,8 +24,6 @@ Meeting Meet(PendingConnection call, Listener& listener, const ConnectionOptions
 // The next completion, by way of the descriptor.
 Result<ibv_wc, TransferError> PollFor(Connection& connection);
 
-bool IsReadable(int fd, Duration within = {});
-
 // Sends the text from one end, and gives what the other received.
 std::string Carry(Connection& from, Connection& to, const std::string& text = "hello");
 

@@ -4,9 +4,11 @@
 #include <barrier>
 #include <future>
 
+#include "portcap/base/io.h"
 #include "portcap/provider/interfaces.h"
 #include "portcap/tests/consumer/meeting.h"
 #include "portcap/tools/lab/process.h"
+#include "portcap/ucma/channel.h"
 
 namespace portcap {
 namespace {

@@ -7,6 +7,7 @@
 #include "portcap/base/file.h"
 #include "portcap/tests/consumer/fixture.h"
 #include "portcap/tools/lab/process.h"
+#include "portcap/ucma/channel.h"
 
 namespace portcap {
 namespace {

@@ -5,9 +5,12 @@
 #include <future>
 #include <list>
 
+#include "portcap/base/io.h"
+#include "portcap/base/text.h"
 #include "portcap/consumer/datagram.h"
 #include "portcap/provider/interfaces.h"
 #include "portcap/tests/consumer/fixture.h"
+#include "portcap/ucma/channel.h"
 
 namespace portcap {
 namespace {

@@ -15,7 +15,7 @@ portcap_library(
         "//fabric",
         "//tests/lab:fixture",
         "//ucma:kernel_channel",
-        "@ibverbs",
+        "@portcap_ibverbs",
     ],
 )
 

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "portcap/base/environment.h"
+#include "portcap/base/test_setting.h"
 #include "portcap/base/text.h"
 #include "portcap/tests/differential/generator.h"
 #include "portcap/tests/differential/player.h"

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "portcap/base/text.h"
+
 namespace portcap::differential {
 namespace {
 

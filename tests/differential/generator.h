@@ -6,6 +6,7 @@
 #include <random>
 #include <string>
 
+#include "portcap/base/text.h"
 #include "portcap/tests/differential/record.h"
 #include "portcap/tests/differential/rig.h"
 #include "portcap/tests/differential/script.h"

@@ -7,6 +7,7 @@
 
 #include <thread>
 
+#include "portcap/base/io.h"
 #include "portcap/base/text.h"
 
 namespace portcap::differential {
@@ -38,11 +39,6 @@ Sequence QuestionsAbout(const std::string& id) {
           {"init_qp_attr", id, {{"state", "init"}}},
           {"init_qp_attr", id, {{"state", "rtr"}}},
           {"init_qp_attr", id, {{"state", "rts"}}}};
-}
-
-bool Readable(const Channel& channel) {
-  pollfd wanted{.fd = channel.ready_fd(), .events = POLLIN};
-  return poll(&wanted, 1, 0) == 1;
 }
 
 // Returns the number that was there.
@@ -236,7 +232,7 @@ bool Player::SetAside(const Record& record) {
 
 void Player::ReadEvents(Outcome& outcome) {
   for (const auto& [number, channel] : channels_) {
-    while (Readable(*channel)) {
+    while (IsReadable(channel->ready_fd())) {
       const Record record = Execute({"get_event", "", {{"on", std::to_string(number)}}});
       if (!SetAside(record)) outcome.push_back(record);
       if (record.error != 0) break;

@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <future>
 
-#include "portcap/base/fd.h"
+#include "portcap/base/io.h"
 #include "portcap/base/testing.h"
 #include "portcap/fabric/file/file.h"
 #include "portcap/tests/fabric/program.h"

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <map>
 
+#include "portcap/base/test_setting.h"
 #include "portcap/base/testing.h"
 #include "portcap/base/text.h"
 #include "portcap/fabric/file/file.h"

@@ -92,8 +92,8 @@ portcap_test(
     srcs = ["property_test.cc"],
     data = glob(["finds/**"]) + [
         "//fabric/file:builtin.toml",
-        "//fabric/file:fabric_v1.toml",
-        "//tests/cli:snapshot_v1.json",
+        "//tests/compatibility:fabric_v1.toml",
+        "//tests/compatibility:snapshot_v1.json",
     ],
     deps = TARGETS.keys() + [
         ":target",

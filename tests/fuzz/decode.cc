@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "portcap/base/text.h"
+#include "portcap/base/printable.h"
 #include "portcap/tests/fuzz/target.h"
 #include "portcap/tools/cli/words.h"
 #include "portcap/tools/decode/meanings.h"

@@ -1,6 +1,7 @@
 // A fabric file, and the fabric that it describes.
 
 #include "portcap/base/file.h"
+#include "portcap/base/printable.h"
 #include "portcap/base/testing.h"
 #include "portcap/fabric/fabric.h"
 #include "portcap/fabric/file/file.h"
@@ -12,13 +13,13 @@ namespace {
 
 using namespace fabric;
 
-constexpr std::string_view kSamplePath = "../../tests/cli/snapshot_v1.json";
+constexpr std::string_view kSamplePath = "snapshot_v1.json";
 
 // In a folder that holds host.json and nothing else.
 const std::string& FileName() {
   static const TemporaryDirectory folder = Must(TemporaryDirectory::Create());
   static const std::string name = [] {
-    Must(ReplaceFile(folder.path() / "host.json", Sample("tests/cli/snapshot_v1.json")));
+    Must(ReplaceFile(folder.path() / "host.json", Sample("tests/compatibility/snapshot_v1.json")));
     return folder.path() / "fabric.toml";
   }();
   return name;
@@ -49,7 +50,7 @@ void Run(std::string_view text) {
 }
 
 std::vector<std::string> Seeds() {
-  std::string every_key = Sample("fabric/file/fabric_v1.toml");
+  std::string every_key = Sample("tests/compatibility/fabric_v1.toml");
   // Its first host alone, which is quicker to read.
   std::string described = every_key.substr(0, every_key.find("[[host]]\nname = \"captured\""));
   described.replace(described.find("\"captured\""), 10, "\"node1.example\"");

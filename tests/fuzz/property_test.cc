@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "portcap/base/file.h"
+#include "portcap/base/test_setting.h"
 #include "portcap/base/testing.h"
 #include "portcap/tests/fuzz/mutator.h"
 

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "portcap/base/io.h"
 #include "portcap/base/testing.h"
 #include "portcap/fabric/file/file.h"
 #include "portcap/fabric/hub/guest.h"
@@ -27,11 +28,6 @@ enum class Step : std::uint8_t {
 };
 constexpr std::uint8_t kA = 0;
 constexpr std::uint8_t kB = 1;
-
-bool IsReadable(int fd) {
-  pollfd wanted{fd, POLLIN};
-  return poll(&wanted, 1, 0) == 1;
-}
 
 // Both ends of one socket.
 class Process {

@@ -30,8 +30,7 @@ void Run(std::string_view text) {
 // One port and its links. A whole host is slow to read, and most changes to it touch nothing.
 Host Around(Host host, const Port& port) {
   host.table.ports = {port};
-  std::erase_if(host.links,
-                [&](const Link& link) { return std::ranges::count(port.netdevs, link.name) == 0; });
+  std::erase_if(host.links, [&](const Link& link) { return !port.HasNetdev(link.name); });
   const auto gone = [&](int link) { return FindLink(host.links, link) == nullptr; };
   std::erase_if(host.ip->addresses, [&](const LocalAddress& local) { return gone(local.link); });
   std::erase_if(host.ip->routes, [&](const Route& route) {
@@ -67,7 +66,7 @@ std::string Terse(const Host& host, std::string_view label = "") {
 }
 
 std::vector<std::string> Seeds() {
-  const Host sample = *ReadSnapshot(Sample("tests/cli/snapshot_v1.json"), "the sample");
+  const Host sample = *ReadSnapshot(Sample("tests/compatibility/snapshot_v1.json"), "the sample");
   std::vector<std::string> seeds{Terse(Routed())};
   for (const Port& port : sample.table.ports) seeds.push_back(Terse(Around(sample, port)));
   seeds.push_back("Welcome {\"a\": 1}\n" + Terse({}, "node1: ") + Terse({}, "[pod/a/b] ") +

@@ -4,7 +4,8 @@
 
 #include <cmath>
 
-#include "portcap/addr/host_source.h"
+#include "portcap/addr/read_system.h"
+#include "portcap/base/text.h"
 #include "portcap/capabilities/fake_sysroot.h"
 #include "portcap/capabilities/sysfs_values.h"
 #include "portcap/tests/fuzz/hosts.h"

@@ -41,7 +41,7 @@ portcap_binary(
     srcs = ["rdmacm_peer.cc"],
     deps = [
         "//tools/ping:protocol",
-        "@ibverbs",
-        "@rdmacm",
+        "@portcap_ibverbs",
+        "@portcap_rdmacm",
     ],
 )

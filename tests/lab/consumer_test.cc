@@ -4,6 +4,7 @@
 #include <future>
 
 #include "portcap/base/file.h"
+#include "portcap/base/text.h"
 #include "portcap/consumer/datagram.h"
 #include "portcap/tests/consumer/meeting.h"
 #include "portcap/tests/lab/fixture.h"

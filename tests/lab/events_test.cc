@@ -8,7 +8,9 @@
 #include <future>
 #include <mutex>
 
+#include "portcap/addr/live_host.h"
 #include "portcap/addr/port_events.h"
+#include "portcap/addr/read_system.h"
 #include "portcap/capabilities/notifier.h"
 #include "portcap/capabilities/verbs_probe.h"
 #include "portcap/tests/lab/fixture.h"
@@ -39,7 +41,7 @@ class EventsTest : public LabTest {
   PortEvents Open(PortFilter filter) { return Must(PortEvents::Open(source_, std::move(filter))); }
   Host Current() { return *Must(source_->Current()); }
 
-  const std::shared_ptr<HostSource> source_ = LiveHostSource(MakeVerbsProbe);
+  const std::shared_ptr<HostSource> source_ = LiveHostSource(MakeVerbsAccess);
 };
 
 TEST_F(EventsTest, TheCopyShowsEachChangeOnceItsCommandHasReturned) {

@@ -8,6 +8,7 @@
 #include <random>
 
 #include "portcap/addr/resolve_family.h"
+#include "portcap/base/test_setting.h"
 #include "portcap/base/text.h"
 #include "portcap/tests/lab/fixture.h"
 

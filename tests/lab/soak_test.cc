@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "portcap/base/file.h"
+#include "portcap/base/test_setting.h"
 #include "portcap/tests/lab/child.h"
 #include "portcap/tests/lab/fixture.h"
 

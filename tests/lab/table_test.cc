@@ -5,6 +5,8 @@
 
 #include <csignal>
 
+#include "portcap/addr/live_host.h"
+#include "portcap/addr/read_system.h"
 #include "portcap/base/file.h"
 #include "portcap/base/text.h"
 #include "portcap/capabilities/verbs_probe.h"
@@ -83,7 +85,7 @@ TEST_F(TableTest, ReadsOnlyWhatMatters) {
 TEST_F(TableTest, ADeviceThatGoesWhileItIsReadIsLeftOut) {
   bool removed = false;
   const VerbsProber prober = [&](const std::set<std::string>& drivers) -> VerbsProbe {
-    return [&, probe = MakeVerbsProbe().prober(drivers)](const std::string& name) {
+    return [&, probe = MakeVerbsAccess().prober(drivers)](const std::string& name) {
       if (name == "rxe1" && !std::exchange(removed, true)) Shell("rdma link delete rxe1");
       return probe(name);
     };
@@ -99,7 +101,7 @@ TEST_F(TableTest, SignalsChangeNothing) {
   const itimerval often{{0, 3000}, {0, 3000}};
   ASSERT_EQ(setitimer(ITIMER_REAL, &often, nullptr), 0);
   for (int i = 0; i < 20; ++i) {
-    const auto read = LiveHostSource(MakeVerbsProbe)->Current();
+    const auto read = LiveHostSource(MakeVerbsAccess)->Current();
     EXPECT_TRUE(read && (*read)->table == host.table && (*read)->ip == host.ip);
   }
   const itimerval never{};

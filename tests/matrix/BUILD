@@ -4,7 +4,7 @@ portcap_binary(
     name = "private_data_peer",
     testonly = True,
     srcs = ["private_data_peer.cc"],
-    deps = ["@rdmacm"],
+    deps = ["@portcap_rdmacm"],
 )
 
 # Boots guests from the user's cache, so tools/test runs it outside Bazel's sandbox.
@@ -16,6 +16,6 @@ portcap_test(
     deps = [
         "//base:testing",
         "//tools/lab",
-        "@json",
+        "@portcap_json",
     ],
 )

@@ -12,8 +12,8 @@ SANITIZERS = [
     copts = ["-fsanitize=" + sanitizer],
     linkopts = ["-fsanitize=" + sanitizer],
     deps = [
-        "@ibverbs",
-        "@rdmacm",
+        "@portcap_ibverbs",
+        "@portcap_rdmacm",
     ],
 ) for sanitizer in SANITIZERS]
 
@@ -49,7 +49,7 @@ portcap_test(
     deps = [
         ":fixture",
         "//addr",
-        "@ibverbs",
-        "@rdmacm",
+        "@portcap_ibverbs",
+        "@portcap_rdmacm",
     ],
 )

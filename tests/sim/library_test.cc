@@ -20,6 +20,7 @@
 
 #include "portcap/addr/address.h"
 #include "portcap/base/file.h"
+#include "portcap/base/io.h"
 #include "portcap/tests/sim/fixture.h"
 
 namespace portcap::sim {
@@ -60,11 +61,6 @@ std::string NextEvent(rdma_event_channel* channel) {
   return name;
 }
 
-bool IsReadable(int fd, int milliseconds = 0) {
-  pollfd watched{.fd = fd, .events = POLLIN};
-  return poll(&watched, 1, milliseconds) == 1;
-}
-
 std::size_t ThreadCount() { return Must(ListDirectory("/proc/self/task")).size(); }
 
 // Spelled out, since <rdma/rdma_user_cm.h> cannot be included beside librdmacm's header.
@@ -103,7 +99,7 @@ TEST(CmFileTest, IsReadableExactlyWhileAnEventWaits) {
   EXPECT_FALSE(IsReadable(fd));
   EXPECT_EQ(NextEvent(id->channel), "EAGAIN");
   Resolve(id);
-  EXPECT_TRUE(IsReadable(fd, -1));
+  EXPECT_TRUE(IsReadable(fd, kForever));
   EXPECT_EQ(NextEvent(id->channel), "RDMA_CM_EVENT_ADDR_RESOLVED");
   EXPECT_FALSE(IsReadable(fd));
 }
@@ -293,7 +289,7 @@ TEST(SocketsTest, KeepHostsApart) {
   const int on_a = ListenerOn("a", Name("0.0.0.0", 7000));
   const int on_b = ListenerOn("b", Name("0.0.0.0", 7000));
   EXPECT_EQ(Connect(SocketOn("b", AF_INET), Name("127.0.0.1", 7000)), 0);
-  EXPECT_TRUE(IsReadable(on_b, -1));
+  EXPECT_TRUE(IsReadable(on_b, kForever));
   EXPECT_FALSE(IsReadable(on_a));
   EXPECT_EQ(Bind(SocketOn("b", AF_INET), Name("192.0.2.1", 7001)), EADDRNOTAVAIL);
   // No host has it. Connecting a datagram socket would send nothing in any case.

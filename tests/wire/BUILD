@@ -35,5 +35,5 @@ portcap_binary(
     name = "recorded_peer",
     testonly = True,
     srcs = ["recorded_peer.cc"],
-    deps = ["@rdmacm"],
+    deps = ["@portcap_rdmacm"],
 )

@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+load("//bazel:rules.bzl", "portcap_library")
 
 package(default_visibility = ["//tools:__subpackages__"])
 
@@ -45,8 +45,8 @@ portcap_library(
 portcap_library(
     name = "commands",
     srcs = [
-        "demo_command.cc",
         "find_path.cc",
+        "input.cc",
         "load_host.cc",
         "path_view.cc",
         "port_names.cc",
@@ -57,6 +57,7 @@ portcap_library(
     hdrs = [
         "commands.h",
         "find_path.h",
+        "input.h",
         "load_host.h",
         "path_view.h",
         "port_names.h",
@@ -66,9 +67,20 @@ portcap_library(
         ":console",
         ":snapshot_stream",
         ":words",
+        "//addr:host_source",
+        "//addr:lookup",
         "//addr:simulated",
         "//addr:snapshot",
         "//fabric/file",
+    ],
+)
+
+portcap_library(
+    name = "demo_command",
+    srcs = ["demo_command.cc"],
+    hdrs = ["demo_command.h"],
+    deps = [
+        ":commands",
         "//fabric/simulation",
         "//tools/ping",
     ],
@@ -103,26 +115,50 @@ portcap_library(
 )
 
 portcap_library(
-    name = "command_line",
+    name = "syntax",
     srcs = [
-        "command_line.cc",
-        "operator_options.cc",
+        "completion.cc",
+        "man_page.cc",
+    ],
+    hdrs = ["syntax.h"],
+    deps = ["//base"],
+)
+
+# The command line, with the commands that only read. Nothing here may need libibverbs.
+portcap_library(
+    name = "program",
+    srcs = [
+        "parser.cc",
+        "program.cc",
+        "reading_commands.cc",
     ],
     hdrs = [
-        "command_line.h",
         "help.h",
         "options.h",
+        "parser.h",
+        "program.h",
     ],
     deps = [
         ":commands",
-        ":matrix_command",
-        ":sim_command",
+        ":syntax",
+        "//base:descriptors",
         "//tools/compare:command",
         "//tools/decode:command",
         "//tools/doctor:command",
         "//tools/env:command",
-        "//tools/ping:command",
         "//tools/watch:command",
-        "@cli11",
+        "@portcap_cli11",
+    ],
+)
+
+portcap_library(
+    name = "running_commands",
+    srcs = ["running_commands.cc"],
+    deps = [
+        ":demo_command",
+        ":matrix_command",
+        ":program",
+        ":sim_command",
+        "//tools/ping:command",
     ],
 )

@@ -6,11 +6,8 @@
 
 #include "portcap/base/clock.h"
 #include "portcap/base/result.h"
+#include "portcap/capabilities/verbs_access.h"
 #include "portcap/tools/cli/console.h"
-
-namespace CLI {  // NOLINT(readability-identifier-naming)
-class App;
-}
 
 // One struct of arguments and one Run for each command. An error that Run returns has not been
 // reported yet.
@@ -28,7 +25,8 @@ struct HostArguments {
   std::optional<std::string> snapshot;
   std::optional<std::string> fabric;
   std::optional<std::string> fabric_host;
-  std::optional<Duration> device_timeout;
+  Duration device_timeout = kDeviceTimeout;
+  VerbsMaker verbs = nullptr;
 };
 
 struct PortsCommand {
@@ -48,9 +46,6 @@ struct SnapshotCommand {
   std::optional<std::string> output;
 };
 
-struct DemoCommand {};
-
-Result<Exit> Run(const DemoCommand& command, bool json);
 Result<Exit> Run(const PortsCommand& command, bool json);
 Result<Exit> Run(const RouteCommand& command, bool json);
 Result<Exit> Run(const SnapshotCommand& command, bool json);

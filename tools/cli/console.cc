@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "portcap/base/environment.h"
-#include "portcap/base/fd.h"
-#include "portcap/base/text.h"
+#include "portcap/base/io.h"
+#include "portcap/base/printable.h"
 
 namespace portcap::cli {
 namespace {

@@ -1,13 +1,14 @@
 // `portcap demo`: a tour of the built-in fabric. Nothing here is canned: each line is what the
 // library gave.
 
+#include "portcap/tools/cli/demo_command.h"
+
 #include <fmt/core.h>
 
 #include <future>
 
 #include "portcap/fabric/file/file.h"
 #include "portcap/fabric/simulation/simulation.h"
-#include "portcap/tools/cli/commands.h"
 #include "portcap/tools/cli/path_view.h"
 #include "portcap/tools/cli/port_view.h"
 #include "portcap/tools/ping/ping.h"
@@ -58,9 +59,9 @@ class Demo {
 
     Heading("Failover: the same call, given all of b's addresses, as a loses its ports:");
     PORTCAP_TRY(Ping("all ports up", peer_));
-    PORTCAP_TRY(simulation_.fabric().Apply({Change::Kind::kPortDown, "a", "mixed0/1"}));
+    PORTCAP_TRY(simulation_.Apply({Change::Kind::kPortDown, "a", "mixed0/1"}));
     PORTCAP_TRY(Ping("mixed0/1 down", peer_));
-    PORTCAP_TRY(simulation_.fabric().Apply({Change::Kind::kRemoveDevice, "a", "mixed0"}));
+    PORTCAP_TRY(simulation_.Apply({Change::Kind::kRemoveDevice, "a", "mixed0"}));
     PORTCAP_TRY(Ping("mixed0 removed", peer_));
 
     text_ += "\nRun your own programs on this fabric with: portcap sim -- CMD\n";

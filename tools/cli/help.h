@@ -21,6 +21,19 @@ inline constexpr Help kProgramHelp{
 Every command takes --json and --help.
 Exit status: 0 done, 1 the answer is no, 2 bad usage or input.)"};
 
+inline constexpr Help kStaticProgramHelp{kProgramHelp.name, kProgramHelp.summary,
+                                         R"(Examples:
+  portcap                           one row for each port
+  portcap doctor                    what is wrong, and how to fix it
+  portcap snapshot -o node.json     all that was read, to take away
+
+This static build only reads, so it has no ping, demo, sim or matrix. It does without libibverbs,
+which leaves unknown: each port's MTU and read depths, whether InfiniBand needs a GRH, and whether
+a device can be opened.
+
+Every command takes --json and --help.
+Exit status: 0 done, 1 the answer is no, 2 bad usage or input.)"};
+
 inline constexpr Help kPortsHelp{"ports", "List the ports and what each can do (the default)",
                                  R"(Examples:
   portcap ports -v

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "portcap/base/printable.h"
 #include "portcap/base/text.h"
+#include "portcap/capabilities/verbs_probe.h"
 #include "portcap/tools/cli/load_host.h"
 #include "portcap/tools/cli/matrix_run.h"
 #include "portcap/tools/lab/agent.h"
@@ -36,7 +38,7 @@ Result<std::vector<matrix::Cell>> Plan(const MatrixCommand& command) {
         command.server, command.client.value_or("exec -- " + ShellJoin(command.command)));
   }
   if (!command.here) return matrix::PlanCells(selection);
-  return matrix::PlanHere(selection, PORTCAP_TRY(LoadHost({})));
+  return matrix::PlanHere(selection, PORTCAP_TRY(LoadHost({.verbs = MakeSoleVerbsAccess})));
 }
 
 Result<Kernels> Prepare(const MatrixCommand& command, const std::vector<matrix::Cell>& cells) {

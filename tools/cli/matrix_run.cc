@@ -10,8 +10,10 @@
 #include <cmath>
 
 #include "portcap/base/environment.h"
+#include "portcap/base/io.h"
+#include "portcap/base/printable.h"
 #include "portcap/base/text.h"
-#include "portcap/tools/cli/load_host.h"
+#include "portcap/tools/cli/input.h"
 #include "portcap/tools/matrix/render.h"
 #include "portcap/tools/matrix/runner.h"
 

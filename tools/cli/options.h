@@ -4,9 +4,9 @@
 #include <fmt/core.h>
 
 #include "portcap/base/text.h"
-#include "portcap/tools/cli/commands.h"
 
-// The kinds of option that commands share.
+// The kinds of option that commands share. The shell's completion reads a value's name: "a|b" and
+// "a,b" offer those words, and "DEV" the host's ports.
 namespace portcap::cli {
 
 // An option whose value `parse` turns into an optional. `wanted` completes "... is not".
@@ -48,26 +48,12 @@ CLI::Option* AddCount(CLI::App& app, const std::string& names, T& target, std::u
 }
 
 // "a,b" and "a --option b" mean the same.
-inline CLI::Option* AddList(CLI::App& app, const std::string& name,
+inline CLI::Option* AddList(CLI::App& app, const std::string& name, const std::string& value_name,
                             std::vector<std::string>& target, const std::string& help) {
   return app.add_option(name, target, help)
-      ->type_name("LIST")
+      ->type_name(value_name)
       ->delimiter(',')
       ->allow_extra_args(false);
-}
-
-inline void AddHostOptions(CLI::App& app, HostArguments& host) {
-  CLI::Option* sysroot =
-      AddText(app, "--sysroot", "DIR", host.sysroot, "Read the captured tree DIR/sys");
-  CLI::Option* snapshot =
-      AddText(app, "--snapshot", "FILE", host.snapshot, "Read a snapshot; - is standard input")
-          ->excludes(sysroot);
-  CLI::Option* fabric =
-      AddText(app, "--fabric", "FILE", host.fabric, "Read a host of a fabric file, or of builtin")
-          ->excludes(sysroot, snapshot);
-  AddText(app, "--host", "NAME", host.fabric_host, "That host ($PORTCAP_HOST, or the first)")
-      ->needs(fabric);
-  AddDuration(app, "--timeout", host.device_timeout, "Give up on a device after this (5s)");
 }
 
 }  // namespace portcap::cli

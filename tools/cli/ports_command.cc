@@ -6,7 +6,6 @@
 #include "portcap/addr/read_system.h"
 #include "portcap/base/text.h"
 #include "portcap/capabilities/describe.h"
-#include "portcap/capabilities/verbs_probe.h"
 #include "portcap/tools/cli/commands.h"
 #include "portcap/tools/cli/load_host.h"
 #include "portcap/tools/cli/port_names.h"
@@ -31,9 +30,9 @@ Result<std::optional<Host>> LoadNamedDevices(const PortsCommand& command) {
     found.insert(device);
     return Depth::kWhole;
   };
-  const Duration timeout = command.host.device_timeout.value_or(kDeviceTimeout);
+  const Duration timeout = command.host.device_timeout;
   Result<PortTable> selected = SelectPorts(
-      PORTCAP_TRY(ReadLiveTable(host.links, MakeSoleVerbsProbe().prober, timeout, depth)),
+      PORTCAP_TRY(ReadLiveTable(host.links, VerbsFrom(command.host.verbs).prober, timeout, depth)),
       command.names);
   if (!selected || found != devices) return std::nullopt;
   host.table = *std::move(selected);
@@ -94,6 +93,9 @@ Result<Exit> Run(const PortsCommand& command, bool json) {
   } else if (!table.ports.empty()) {
     PORTCAP_TRY(Print(RenderPortTable(table.ports)));
     NoteTrouble(table);
+    if (command.host.verbs == nullptr && IsThisKernel(command.host)) {
+      Note("? this portcap is built without libibverbs; -v says what that leaves unknown");
+    }
   }
   for (const UnreadDevice& device : table.unread) {
     Note(fmt::format("{} could not be read: {}", device.name, device.reason));

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string_view>
-#include <vector>
 
 #include "portcap/addr/host.h"
 
@@ -11,17 +10,6 @@ namespace portcap::cli {
 
 // "InfiniBand", "RoCE" and so on. Ports can talk only if this is the same.
 std::string_view TransportOf(const Port& port);
-
-// "192.0.2.0/24" for "192.0.2.7/24".
-Prefix SubnetOf(Prefix prefix);
-
-struct PortAddress {
-  const Link* link = nullptr;
-  Prefix prefix;
-};
-
-// Those on the port's netdevs, less the link-local ones. None if the host's are unknown.
-std::vector<PortAddress> AddressesOf(const Host& host, const Port& port);
 
 enum class Reach { kNone, kDirect, kRouted };
 

@@ -1,4 +1,3 @@
-#include "portcap/capabilities/verbs_probe.h"
 #include "portcap/tools/cli/commands.h"
 #include "portcap/tools/cli/find_path.h"
 #include "portcap/tools/cli/load_host.h"
@@ -11,8 +10,8 @@ Result<Result<Path, NoPath>> Answer(const RouteCommand& command) {
   if (!IsThisKernel(command.host)) {
     return FindPath(PORTCAP_TRY(LoadHost(command.host)), command.destination, command.source);
   }
-  LazyResolver host = PORTCAP_TRY(LazyResolver::Open(
-      MakeSoleVerbsProbe().prober, command.host.device_timeout.value_or(kDeviceTimeout)));
+  LazyResolver host = PORTCAP_TRY(
+      LazyResolver::Open(VerbsFrom(command.host.verbs).prober, command.host.device_timeout));
   return FindPath(host, command.destination, command.source);
 }
 

@@ -52,12 +52,6 @@ struct Lane {
   std::string text;
 };
 
-std::string_view TakeLine(std::string_view& text) {
-  const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
-  text.remove_prefix(line.size());
-  return line;
-}
-
 bool HasLabels(std::string_view text) {
   while (!text.empty()) {
     if (!TakeLabel(TakeLine(text)).label.empty()) return true;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "portcap/base/text.h"
+#include "portcap/base/printable.h"
 
 namespace portcap::cli {
 namespace {

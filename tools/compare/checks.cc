@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "portcap/addr/link_addresses.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/cli/port_view.h"
 
@@ -25,8 +26,8 @@ bool SpansSubnets(const Ends& ends) {
   std::size_t addressed = 0;
   for (const End* end : ends) {
     if (!end->addresses.empty()) ++addressed;
-    for (const cli::PortAddress& address : end->addresses)
-      subnets[cli::SubnetOf(address.prefix).ToString()].insert(end);
+    for (const LinkAddress& address : end->addresses)
+      subnets[address.prefix.Subnet().ToString()].insert(end);
   }
   return addressed > 0 && std::ranges::none_of(subnets, [&](const auto& subnet) {
            return subnet.second.size() == addressed;
@@ -84,8 +85,8 @@ std::vector<Class> Estranged(std::vector<Class> classes, Talk talk) {
 
 // The pkey of the IPoIB interface that is in the subnet.
 std::optional<Pkey> IpoibPkeyIn(const End& end, const std::string& subnet) {
-  for (const auto& [link, prefix] : end.addresses) {
-    if (cli::SubnetOf(prefix).ToString() == subnet) return IpoibPkey(*link);
+  for (const auto& [link, prefix, tentative] : end.addresses) {
+    if (prefix.Subnet().ToString() == subnet) return IpoibPkey(*link);
   }
   return std::nullopt;
 }

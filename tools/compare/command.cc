@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "portcap/tools/cli/load_host.h"
+#include "portcap/tools/cli/input.h"
 #include "portcap/tools/compare/gather.h"
 #include "portcap/tools/compare/host_list.h"
 #include "portcap/tools/compare/view.h"

@@ -20,7 +20,6 @@ inline constexpr Help kCompareHelp{"compare",
 
 Exit status: 1 if something cannot talk or a host sent nothing, 2 if a file could not be read.)"};
 
-void AddOptions(CLI::App& app, CompareCommand& command);
 Result<Exit> Run(const CompareCommand& command, bool json);
 
 }  // namespace portcap::cli

@@ -2,6 +2,7 @@
 
 #include "portcap/addr/test_host.h"
 #include "portcap/base/testing.h"
+#include "portcap/base/text.h"
 #include "portcap/tools/compare/differences.h"
 #include "portcap/tools/compare/findings.h"
 #include "portcap/tools/compare/host_list.h"

@@ -6,9 +6,9 @@
 #include <map>
 #include <set>
 
+#include "portcap/addr/link_addresses.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/cli/port_view.h"
-#include "portcap/tools/cli/reach.h"
 
 namespace portcap::compare {
 namespace {
@@ -58,7 +58,7 @@ void AddIdentity(Values& values, const Host& host, const Port& port) {
   Add(values, "description", port.device.description);
   if (port.device.node_guid) values["node GUID"] = port.device.node_guid->ToString();
   if (!host.ip) return;
-  for (const auto& [link, prefix] : cli::AddressesOf(host, port)) {
+  for (const auto& [link, prefix, tentative] : AddressesOf(host, port)) {
     values["address " + prefix.ToString()] = "on " + link->name;
   }
   std::set<int> links;

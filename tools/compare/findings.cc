@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <set>
 
+#include "portcap/addr/link_addresses.h"
 #include "portcap/base/text.h"
+#include "portcap/tools/cli/reach.h"
 #include "portcap/tools/compare/checks.h"
 
 namespace portcap::compare {
@@ -103,7 +105,7 @@ void CheckStates(std::span<const Member> members, Report& report) {
 void CheckDuplicateAddresses(const Networks& networks, Report& report) {
   std::map<std::string, Ends> holders;
   for (const End& end : networks.ends()) {
-    for (const cli::PortAddress& address : end.addresses) {
+    for (const LinkAddress& address : end.addresses) {
       holders[address.prefix.address.ToString()].push_back(&end);
     }
   }
@@ -123,8 +125,8 @@ void CheckDuplicateAddresses(const Networks& networks, Report& report) {
 
 std::string SubnetsOf(const End& end) {
   std::set<std::string> subnets;
-  for (const cli::PortAddress& address : end.addresses)
-    subnets.insert(cli::SubnetOf(address.prefix).ToString());
+  for (const LinkAddress& address : end.addresses)
+    subnets.insert(address.prefix.Subnet().ToString());
   return Join(std::vector(subnets.begin(), subnets.end()), ", ");
 }
 

@@ -10,7 +10,7 @@
 #include "portcap/addr/snapshot.h"
 #include "portcap/base/file.h"
 #include "portcap/base/text.h"
-#include "portcap/tools/cli/load_host.h"
+#include "portcap/tools/cli/input.h"
 #include "portcap/tools/cli/snapshot_stream.h"
 #include "portcap/tools/cli/words.h"
 

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <numeric>
 
+#include "portcap/addr/link_addresses.h"
+#include "portcap/tools/cli/reach.h"
+
 namespace portcap::compare {
 namespace {
 
-bool Reaches(const End& from, const cli::PortAddress& own, const cli::PortAddress& other) {
+bool Reaches(const End& from, const LinkAddress& own, const LinkAddress& other) {
   const IpAddress& peer = other.prefix.address;
   return own.prefix.Contains(peer) ||
          cli::ReachOf(from.member->host, *own.link, own.prefix.address, peer) != cli::Reach::kNone;
@@ -35,8 +38,8 @@ class Partition {
 }  // namespace
 
 bool AreRouted(const End& a, const End& b) {
-  for (const cli::PortAddress& here : a.addresses) {
-    for (const cli::PortAddress& there : b.addresses) {
+  for (const LinkAddress& here : a.addresses) {
+    for (const LinkAddress& there : b.addresses) {
       if (Reaches(a, here, there) && Reaches(b, there, here)) return true;
     }
   }
@@ -47,14 +50,14 @@ Networks::Networks(std::span<const Member> members) {
   for (const Member& member : members) {
     for (const Port& port : member.host.table.ports) {
       if (!IsActive(port) || !HasConnectionManager(port)) continue;
-      ends_.push_back({&member, &port, cli::AddressesOf(member.host, port)});
+      ends_.push_back({&member, &port, AddressesOf(member.host, port)});
     }
   }
   std::map<std::pair<std::string, std::string_view>, Ends> named;
   for (const End& end : ends_) {
     named[{end.port->Name(), cli::TransportOf(*end.port)}].push_back(&end);
-    for (const cli::PortAddress& address : end.addresses) {
-      Ends& subnet = subnets_[cli::SubnetOf(address.prefix).ToString()];
+    for (const LinkAddress& address : end.addresses) {
+      Ends& subnet = subnets_[address.prefix.Subnet().ToString()];
       if (subnet.empty() || subnet.back() != &end) subnet.push_back(&end);
     }
   }
@@ -66,8 +69,8 @@ void Networks::AddRail(Ends ends) {
   std::map<std::string, std::size_t> counts;
   std::size_t most = 0;
   for (const End* end : rail.ends) {
-    for (const cli::PortAddress& address : end->addresses) {
-      const std::size_t count = ++counts[cli::SubnetOf(address.prefix).ToString()];
+    for (const LinkAddress& address : end->addresses) {
+      const std::size_t count = ++counts[address.prefix.Subnet().ToString()];
       if (count > most) std::tie(most, rail.model) = std::pair(count, end);
     }
   }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "portcap/tools/cli/reach.h"
+#include "portcap/addr/link_addresses.h"
 #include "portcap/tools/compare/member.h"
 
 // Snapshots do not say how hosts are cabled. This works out which ports are meant to talk, without
@@ -16,7 +16,7 @@ namespace portcap::compare {
 struct End {
   const Member* member = nullptr;
   const Port* port = nullptr;
-  std::vector<cli::PortAddress> addresses;
+  std::vector<LinkAddress> addresses;
 };
 
 using Ends = std::vector<const End*>;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "portcap/base/printable.h"
 #include "portcap/tools/cli/table.h"
 #include "portcap/tools/cli/words.h"
 #include "portcap/tools/compare/host_list.h"

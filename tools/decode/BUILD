@@ -28,7 +28,6 @@ portcap_library(
         "//cma:event_type",
         "//cma/ib:messages",
         "//tools/cli:words",
-        "@ibverbs",
     ],
 )
 
@@ -48,5 +47,6 @@ portcap_test(
     deps = [
         ":decode",
         "//base:testing",
+        "@portcap_ibverbs",
     ],
 )

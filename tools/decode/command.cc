@@ -7,8 +7,9 @@
 #include <filesystem>
 #include <map>
 
+#include "portcap/base/printable.h"
 #include "portcap/base/text.h"
-#include "portcap/tools/cli/load_host.h"
+#include "portcap/tools/cli/input.h"
 #include "portcap/tools/cli/table.h"
 #include "portcap/tools/cli/words.h"
 #include "portcap/tools/decode/meanings.h"
@@ -78,9 +79,8 @@ std::vector<Report> Decode(std::string_view text, std::optional<Transport> trans
   std::vector<Report> reports;
   std::map<decode::Clue, std::size_t> places;
   while (!text.empty()) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
-    if (Trim(line).empty()) continue;
+    const std::string_view line = Trim(TakeLine(text));
+    if (line.empty()) continue;
     std::vector<decode::Clue> clues;
     if (one_line) {
       clues = decode::ReadCode(line);
@@ -96,7 +96,7 @@ std::vector<Report> Decode(std::string_view text, std::optional<Transport> trans
       }
       if (added) {
         reports.push_back(
-            {clue, Explain(clue, transport), std::string(Trim(line).substr(0, kLongestLine))});
+            {clue, Explain(clue, transport), std::string(line.substr(0, kLongestLine))});
       }
       ++reports[place->second].count;
     }

@@ -19,7 +19,6 @@ inline constexpr Help kDecodeHelp{
   portcap decode job.log
   dmesg | portcap decode)"};
 
-void AddOptions(CLI::App& app, DecodeCommand& command);
 Result<Exit> Run(const DecodeCommand& command, bool json);
 
 }  // namespace portcap::cli

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "portcap/base/testing.h"
+#include "portcap/base/text.h"
 #include "portcap/cma/event_type.h"
 #include "portcap/tools/decode/meanings.h"
 #include "portcap/tools/decode/rows.h"

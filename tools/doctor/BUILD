@@ -51,9 +51,7 @@ portcap_library(
         "//addr:simulated",
         "//addr:snapshot",
         "//capabilities:sources",
-        "//provider:ibverbs_provider",
         "//tools/cli:commands",
-        "@ibverbs",
     ],
 )
 
@@ -96,7 +94,7 @@ portcap_test(
     ],
     data = [
         "//:docs/doctor.md",
-        "//tests/cli:snapshot_v1.json",
+        "//tests/compatibility:snapshot_v1.json",
         "//tools:portcap",
     ],
     deps = [

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "portcap/addr/link_addresses.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/doctor/rules.h"
 #include "portcap/tools/env/pickers.h"
@@ -63,7 +64,7 @@ void CheckInterfacePkey(const Host& host, const Port& port, const Link& link, Re
   const PkeyEntry* entry = FindPkey(port, *claimed);
   if (entry != nullptr && entry->pkey.full_member()) return;
   const std::string partition = Pkey{claimed->partition()}.ToString();
-  const bool used = std::ranges::count(HoldingsOf(host, port), &link, &Holding::link) > 0;
+  const bool used = std::ranges::count(AddressesOf(host, port), &link, &LinkAddress::link) > 0;
   if (entry == nullptr) {
     report.Add({.id = Id::kPkeyMissing,
                 .severity = ErrorIf(used),
@@ -147,7 +148,7 @@ void CheckGidTable(const Host& host, const Port& port, Report& report) {
   }
 }
 
-void CheckHolding(const Host& host, const Port& port, const Holding& held, Report& report) {
+void CheckHolding(const Host& host, const Port& port, const LinkAddress& held, Report& report) {
   const Link& link = *held.link;
   if (!link.up || link.carrier == false) {
     report.Add(
@@ -181,7 +182,7 @@ void CheckHolding(const Host& host, const Port& port, const Holding& held, Repor
 
 // Programs that wire InfiniBand QPs by hand need no address, so one port with one is enough.
 void ReportNoAddress(const Host& host, const Port& port, Report& report) {
-  const auto addressed = [&](const Port& other) { return !HoldingsOf(host, other).empty(); };
+  const auto addressed = [&](const Port& other) { return !AddressesOf(host, other).empty(); };
   Finding finding{
       .id = Id::kNoAddress,
       .severity = WarningIf(std::ranges::none_of(host.table.ports, addressed)),
@@ -247,9 +248,9 @@ void CheckAddresses(const Subject& subject, Report& report) {
     }
     CheckGidTable(host, port, report);
     CheckKernel(subject, port, report);
-    const std::vector<Holding> holdings = HoldingsOf(host, port);
-    for (const Holding& held : holdings) CheckHolding(host, port, held, report);
-    if (host.ip && holdings.empty()) ReportNoAddress(host, port, report);
+    const std::vector<LinkAddress> addresses = AddressesOf(host, port);
+    for (const LinkAddress& held : addresses) CheckHolding(host, port, held, report);
+    if (host.ip && addresses.empty()) ReportNoAddress(host, port, report);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "portcap/base/printable.h"
 #include "portcap/tools/cli/find_path.h"
 #include "portcap/tools/cli/words.h"
 #include "portcap/tools/doctor/diagnose.h"

@@ -22,7 +22,6 @@ inline constexpr Help kDoctorHelp{"doctor", "Say what is wrong with RDMA here, a
   portcap doctor --snapshot node7.json
   NCCL_IB_GID_INDEX=1 portcap doctor --fabric builtin)"};
 
-void AddOptions(CLI::App& app, DoctorCommand& command);
 Result<Exit> Run(const DoctorCommand& command, bool json);
 
 }  // namespace portcap::cli

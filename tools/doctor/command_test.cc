@@ -1,6 +1,7 @@
 // The real program, on files, simulated hosts and a process of the test's own.
 
 #include "portcap/base/file.h"
+#include "portcap/base/text.h"
 #include "portcap/capabilities/fake_sysroot.h"
 #include "portcap/tests/cli/run_portcap.h"
 #include "portcap/tools/doctor/test_subject.h"

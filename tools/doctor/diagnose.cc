@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <tuple>
-#include <unordered_map>
 
 #include "portcap/tools/cli/port_view.h"
 #include "portcap/tools/cli/words.h"
@@ -12,10 +11,6 @@
 
 namespace portcap::doctor {
 namespace {
-
-bool Carries(const Port& port, const std::string& link) {
-  return std::ranges::count(port.netdevs, link) > 0;
-}
 
 // The rules pass over a field of the table that is unknown.
 void SkipUnknownFields(const PortTable& table, Report& report) {
@@ -28,7 +23,8 @@ void SkipUnknownFields(const PortTable& table, Report& report) {
       {"link_layer", "the link layer"},  {"state", "the state"},
       {"node_guid", "the node GUID"},    {"sm_lid", "the subnet manager's LID", Cap::kIbSa},
       {"gids", "the GIDs", Cap::kEthAh}, {"pkeys", "the pkeys", Cap::kTechIb},
-      {"mtu", "the MTU", Cap::kEthAh},   {"read_depth", "the read depths"}};
+      {"mtu", "the MTU", Cap::kEthAh},   {"read_depth", "the read depths"},
+      {"can_open", "the opening"}};
   for (const Field& field : kFields) {
     std::vector<std::string> names;
     std::string why;
@@ -51,37 +47,17 @@ void SkipFor(const Facts& facts, const std::string& field, std::string what, Rep
               reason != facts.unknown.end() ? reason->second : "the snapshot does not hold that");
 }
 
-std::vector<Holding> HoldingsOf(const Host& host) {
-  std::vector<Holding> holdings;
-  if (!host.ip) return holdings;
-  std::unordered_map<int, const Link*> links;
-  for (const Link& link : host.links) links.emplace(link.index, &link);
-  for (const LocalAddress& local : host.ip->addresses) {
-    const IpAddress& address = local.prefix.address;
-    const Link* link = links[local.link];
-    if (link == nullptr || address.IsLinkLocal() || address.IsLoopback()) continue;
-    holdings.push_back({link, local.prefix, local.tentative});
-  }
-  return holdings;
-}
-
-std::vector<Holding> HoldingsOf(const Host& host, const Port& port) {
-  std::vector<Holding> holdings = HoldingsOf(host);
-  std::erase_if(holdings, [&](const Holding& held) { return !Carries(port, held.link->name); });
-  return holdings;
-}
-
 std::vector<const Port*> PortsUnder(const Host& host, const Link& link) {
   std::vector<const Port*> ports;
   for (const Port& port : host.table.ports) {
-    if (Carries(port, link.name)) ports.push_back(&port);
+    if (port.HasNetdev(link.name)) ports.push_back(&port);
   }
   return ports;
 }
 
 const Link* SharedBond(const Host& host, const Port& port) {
   for (const Link& link : host.links) {
-    if (link.kind != "bond" || !Carries(port, link.name)) continue;
+    if (link.kind != "bond" || !port.HasNetdev(link.name)) continue;
     const auto on_another_member = [&](const Port* other) { return other->netdev != port.netdev; };
     if (std::ranges::any_of(PortsUnder(host, link), on_another_member)) return &link;
   }
@@ -90,7 +66,7 @@ const Link* SharedBond(const Host& host, const Port& port) {
 
 bool IsOurs(const Host& host, const Port& port, const GidEntry& entry) {
   if (!entry.netdev || !port.Has(Cap::kEthAh)) return true;
-  if (!Carries(port, *entry.netdev)) return false;
+  if (!port.HasNetdev(*entry.netdev)) return false;
   // Each pod calls its interface net1, so the name alone proves little.
   const IpAddress address = IpAddress::FromGid(entry.gid);
   if (!host.ip || address.IsLinkLocal()) return true;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "portcap/addr/link_addresses.h"
 #include "portcap/tools/cli/port_view.h"
 #include "portcap/tools/cli/words.h"
 #include "portcap/tools/doctor/rules.h"
@@ -65,17 +66,17 @@ void ReportDown(const Host& host, const Port& port, Report& report) {
   Finding finding{.id = Id::kPortDown, .port = port.Name(), .cause = StateText(port)};
   if (port.physical_state) finding.cause += fmt::format(" ({})", NameOf(*port.physical_state));
 
-  const std::vector<Holding> holdings = HoldingsOf(host, port);
-  const auto has_other_way = [&](const Holding& held) {
+  const std::vector<LinkAddress> addresses = AddressesOf(host, port);
+  const auto has_other_way = [&](const LinkAddress& held) {
     return std::ranges::any_of(PortsUnder(host, *held.link),
                                [](const Port* other) { return IsActive(*other); });
   };
-  if (!holdings.empty()) {
-    const bool covered = std::ranges::all_of(holdings, has_other_way);
+  if (!addresses.empty()) {
+    const bool covered = std::ranges::all_of(addresses, has_other_way);
     finding.severity = ErrorIf(!covered);
     finding.cause +=
         covered ? ", which leaves its addresses to another port" : ", yet it has an address";
-    for (const Holding& held : holdings) finding.evidence.push_back(held.ToString());
+    for (const LinkAddress& held : addresses) finding.evidence.push_back(held.ToString());
   } else if (const GidEntry* gid = RoutableGid(host, port)) {
     finding.severity = Severity::kError;
     finding.cause += ", yet it has an address";

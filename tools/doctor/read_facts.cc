@@ -1,7 +1,6 @@
 #include "portcap/tools/doctor/read_facts.h"
 
 #include <fmt/core.h>
-#include <infiniband/verbs.h>
 #include <linux/netlink.h>
 #include <rdma/rdma_netlink.h>
 #include <sys/stat.h>
@@ -16,8 +15,6 @@
 #include "portcap/base/watchdog.h"
 #include "portcap/capabilities/nldev.h"
 #include "portcap/capabilities/sysfs.h"
-#include "portcap/provider/domain.h"
-#include "portcap/provider/ibverbs_provider.h"
 
 namespace portcap::doctor {
 namespace {
@@ -109,15 +106,9 @@ std::map<std::string, DeviceFacts> ReadVerbsNodes(const path& root, const path& 
   return devices;
 }
 
-// Our own libibverbs has been tried. A container's is judged by its list of providers, and is
-// never loaded.
-std::optional<bool> HasProvider(const Viewer& viewer, const Device& device) {
-  if (viewer.root == "/") {
-    if (device.can_open == true) return true;
-    const bool none = device.why_not_open.value_or("").find("no provider") != std::string::npos;
-    return none ? std::optional(false) : std::nullopt;
-  }
-  const auto listed = ListDirectory(viewer.root / "etc/libibverbs.d");
+// A libibverbs that we do not load, such as a container's, is judged by its list of providers.
+std::optional<bool> ListsProvider(const path& root, const Device& device) {
+  const auto listed = ListDirectory(root / "etc/libibverbs.d");
   const auto ours = ListDirectory("/etc/libibverbs.d");
   const std::string file = device.driver.value_or("") + ".driver";
   if (listed && std::ranges::count(*listed, file) > 0) return true;
@@ -125,17 +116,20 @@ std::optional<bool> HasProvider(const Viewer& viewer, const Device& device) {
   return ours && std::ranges::count(*ours, file) > 0 ? std::optional(false) : std::nullopt;
 }
 
-std::optional<bool> HasSharedReceiveQueues(const std::string& name) {
-  const Provider provider = IbverbsProvider();
-  const BaseVerbs verbs = provider.Query<BaseVerbs>({name.c_str(), 1}).value();
-  const Owned<ibv_context> context(verbs.open_device(provider.self, name.c_str()),
-                                   verbs.close_device);
-  ibv_device_attr limits{};
-  if (!context || verbs.query_device(context.get(), &limits) != 0) return std::nullopt;
-  return limits.max_srq > 0;
+// What the table does not keep of opening a device.
+void AskVerbs(const Port& port, VerbsMaker verbs, Duration timeout, DeviceFacts& facts) {
+  const bool opens = port.device.can_open == true;
+  if (opens) facts.provider = true;
+  // libibverbs waits for seconds for a node that is missing.
+  if (opens ? !port.Has(Cap::kIwCm) : facts.node.access != Access::kGranted) return;
+  const auto probed =
+      Within(timeout, [=, name = port.device.name] { return verbs().prober({})(name); });
+  if (probed && *probed) facts.shared_receive_queues = (*probed)->shared_receive_queues;
+  if (probed && !*probed && probed->error().code == ErrorCode::kUnsupported) facts.provider = false;
 }
 
-void ReadDevices(const PortTable& table, const Viewer& viewer, Duration timeout, Facts& facts) {
+void ReadDevices(const PortTable& table, const Viewer& viewer, VerbsMaker verbs, Duration timeout,
+                 Facts& facts) {
   const Permits permits = [&](const path& node, const struct stat& status) {
     return viewer.identity ? ModeAllows(status, *viewer.identity)
                            : euidaccess(node.c_str(), R_OK | W_OK) == 0;
@@ -145,10 +139,9 @@ void ReadDevices(const PortTable& table, const Viewer& viewer, Duration timeout,
     DeviceFacts& device = devices[port.device.name];
     // A sandbox may hide that part of sysfs.
     if (port.device.can_open == true && device.node.path.empty()) device.node = {};
-    device.provider = HasProvider(viewer, port.device);
-    if (!port.Has(Cap::kIwCm) || port.device.can_open != true) continue;
-    const auto ask = [name = port.device.name] { return HasSharedReceiveQueues(name); };
-    device.shared_receive_queues = Within(timeout, ask).value_or(std::nullopt);
+    if (verbs != nullptr) AskVerbs(port, verbs, timeout, device);
+    if (verbs == nullptr || viewer.root != "/")
+      device.provider = ListsProvider(viewer.root, port.device);
   }
   const SysfsDirectory cm("/", "sys/class/misc/rdma_cm");
   facts.cm_node = LookAt(viewer.root, kCmNode, cm, permits);
@@ -221,10 +214,10 @@ Settings ReadSettings(const Viewer& viewer, const std::optional<path>& root) {
   return settings;
 }
 
-Facts ReadLiveFacts(const Host& host, const Viewer& viewer, Duration timeout) {
+Facts ReadLiveFacts(const Host& host, const Viewer& viewer, VerbsMaker verbs, Duration timeout) {
   Facts facts{.memory_lock = viewer.memory_lock, .network_namespace = ReadNamespace()};
   if (!facts.memory_lock) facts.unknown["memory_lock"] = "/proc does not give it";
-  ReadDevices(host.table, viewer, timeout, facts);
+  ReadDevices(host.table, viewer, verbs, timeout, facts);
   ReadArp(host, facts);
   ReadPortMapper(facts);
   if (!viewer.job) return facts;

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "portcap/base/clock.h"
+#include "portcap/capabilities/verbs_access.h"
 #include "portcap/tools/doctor/facts.h"
 #include "portcap/tools/doctor/job.h"
 
@@ -14,7 +15,7 @@ namespace portcap::doctor {
 Settings ReadSettings(const Viewer& viewer, const std::optional<std::filesystem::path>& root);
 
 // Of the calling thread's network namespace, whose ports and links `host` holds.
-Facts ReadLiveFacts(const Host& host, const Viewer& viewer, Duration timeout);
+Facts ReadLiveFacts(const Host& host, const Viewer& viewer, VerbsMaker verbs, Duration timeout);
 
 // A capture tells which device nodes exist, if it has a dev/infiniband.
 void ReadCapturedNodes(const std::filesystem::path& root, const PortTable& table, Facts& facts);

@@ -6,20 +6,18 @@
 #include <map>
 #include <set>
 
+#include "portcap/addr/link_addresses.h"
 #include "portcap/addr/routing.h"
 #include "portcap/tools/cli/port_view.h"
-#include "portcap/tools/cli/reach.h"
 #include "portcap/tools/cli/words.h"
 #include "portcap/tools/doctor/rules.h"
 
 namespace portcap::doctor {
 namespace {
 
-using cli::SubnetOf;
-
 // An address in the subnet that is not the host's own, to stand for any peer there.
 std::optional<IpAddress> Neighbour(const Host& host, const Prefix& prefix) {
-  IpAddress address = SubnetOf(prefix).address;
+  IpAddress address = prefix.Subnet().address;
   std::uint8_t& last = address.bytes.at(static_cast<std::size_t>(address.bits() / 8 - 1));
   while (++last != 0 && prefix.Contains(address)) {
     if (FindOwners(host, address).empty()) return address;
@@ -39,15 +37,15 @@ const Link* VrfOf(const Host& host, const Link& link) {
 }
 
 // For each subnet of each routing domain, one address of each link that is up in it.
-std::vector<std::vector<Holding>> BySubnet(const Host& host) {
-  std::vector<std::vector<Holding>> groups;
+std::vector<std::vector<LinkAddress>> BySubnet(const Host& host) {
+  std::vector<std::vector<LinkAddress>> groups;
   std::map<std::pair<std::string, const Link*>, std::size_t> places;
-  for (const Holding& held : HoldingsOf(host)) {
+  for (const LinkAddress& held : AddressesOf(host)) {
     if (!held.link->up) continue;
     const auto [place, added] = places.try_emplace(
-        {SubnetOf(held.prefix).ToString(), VrfOf(host, *held.link)}, groups.size());
-    std::vector<Holding>& group = added ? groups.emplace_back() : groups[place->second];
-    const auto alike = [&](const Holding& other) {
+        {held.prefix.Subnet().ToString(), VrfOf(host, *held.link)}, groups.size());
+    std::vector<LinkAddress>& group = added ? groups.emplace_back() : groups[place->second];
+    const auto alike = [&](const LinkAddress& other) {
       return other.link == held.link || other.prefix == held.prefix;
     };
     if (std::ranges::none_of(group, alike)) group.push_back(held);
@@ -73,17 +71,17 @@ class FreeTables {
   std::uint32_t next_ = 1000;
 };
 
-std::string RouteBySource(const Holding& held, std::uint32_t table) {
+std::string RouteBySource(const LinkAddress& held, std::uint32_t table) {
   return fmt::format("{0} route add {1} dev {2} table {4} && {0} rule add from {3} table {4}",
                      held.prefix.address.family == Family::kInet ? "ip" : "ip -6",
-                     SubnetOf(held.prefix).ToString(), ShellQuote(held.link->name),
+                     held.prefix.Subnet().ToString(), ShellQuote(held.link->name),
                      held.prefix.address.ToString(), table);
 }
 
 // Whether a link of the group may answer ARP for another's address, or ask in its name.
-bool AddArpFlux(const Facts& facts, const std::vector<Holding>& group, Finding& finding) {
+bool AddArpFlux(const Facts& facts, const std::vector<LinkAddress>& group, Finding& finding) {
   bool flux = false;
-  for (const Holding& held : group) {
+  for (const LinkAddress& held : group) {
     const auto found = facts.arp->find(held.link->name);
     if (found == facts.arp->end()) continue;
     const ArpSettings& arp = found->second;
@@ -95,11 +93,11 @@ bool AddArpFlux(const Facts& facts, const std::vector<Holding>& group, Finding& 
   return flux;
 }
 
-void CheckSharedSubnet(const Subject& subject, const std::vector<Holding>& group,
+void CheckSharedSubnet(const Subject& subject, const std::vector<LinkAddress>& group,
                        FreeTables& tables, Report& report) {
   const Host& host = subject.host;
-  const Prefix subnet = SubnetOf(group.front().prefix);
-  const auto elsewhere = [&](const Holding& held) {
+  const Prefix subnet = group.front().prefix.Subnet();
+  const auto elsewhere = [&](const LinkAddress& held) {
     return PortsUnder(host, *held.link) != PortsUnder(host, *group.front().link);
   };
   if (std::ranges::none_of(group, elsewhere)) return;
@@ -111,7 +109,7 @@ void CheckSharedSubnet(const Subject& subject, const std::vector<Holding>& group
   Finding finding{.id = Id::kSharedSubnet};
   std::vector<std::string> names;
   std::vector<std::string> cures;
-  for (const Holding& held : group) {
+  for (const LinkAddress& held : group) {
     names.push_back(held.link->name);
     const Link* way = WayOut(host, {*peer, held.prefix.address, vrf});
     if (way == nullptr || way == held.link) continue;
@@ -139,11 +137,11 @@ void CheckSharedSubnet(const Subject& subject, const std::vector<Holding>& group
 // A route by way of the management network is no route for RoCE.
 void CheckRails(const Host& host, Report& report) {
   constexpr std::size_t kExamples = 3;
-  std::vector<std::pair<const Port*, Holding>> rails;
+  std::vector<std::pair<const Port*, LinkAddress>> rails;
   for (const Port& port : host.table.ports) {
-    const std::vector<Holding> holdings = HoldingsOf(host, port);
-    if (!IsActive(port) || !port.Has(Cap::kEthAh) || holdings.empty()) continue;
-    if (holdings.front().link->up) rails.emplace_back(&port, holdings.front());
+    const std::vector<LinkAddress> addresses = AddressesOf(host, port);
+    if (!IsActive(port) || !port.Has(Cap::kEthAh) || addresses.empty()) continue;
+    if (addresses.front().link->up) rails.emplace_back(&port, addresses.front());
   }
   std::vector<std::string> evidence;
   for (const auto& [port, from] : rails) {
@@ -153,7 +151,7 @@ void CheckRails(const Host& host, Report& report) {
       const std::optional<IpAddress> peer = Neighbour(host, to.prefix);
       if (!peer || WayOut(host, {*peer, source, from.link}) == from.link) continue;
       evidence.push_back(fmt::format("{} has no route to {}, the subnet of {}", port->Name(),
-                                     SubnetOf(to.prefix).ToString(), other->Name()));
+                                     to.prefix.Subnet().ToString(), other->Name()));
       break;
     }
     if (evidence.size() == kExamples) break;
@@ -178,7 +176,7 @@ void CheckBond(const Host& host, const Link& bond, Report& report) {
       .advice =
           "take the device from the resolved rdma_cm id; a QP on another member "
           "fails with EINVAL"};
-  for (const Holding& held : HoldingsOf(host, *members.front())) {
+  for (const LinkAddress& held : AddressesOf(host, *members.front())) {
     const IpAddress& address = held.prefix.address;
     const auto path = Resolve(host, Neighbour(host, held.prefix).value_or(address), address);
     if (!path || finding.port) continue;
@@ -269,7 +267,7 @@ void CheckRouting(const Subject& subject, const Question& question, Report& repo
     return report.Skip("IP addresses and routes", "they are unknown, as in any sysroot");
 
   FreeTables tables(*host.ip);
-  for (const std::vector<Holding>& group : BySubnet(host)) {
+  for (const std::vector<LinkAddress>& group : BySubnet(host)) {
     CheckSharedSubnet(subject, group, tables, report);
   }
   CheckRails(host, report);

@@ -19,19 +19,6 @@ void CheckVariables(const Subject& subject, const Question& question, Report& re
 // Records that `what` went unchecked for want of this field of Facts.
 void SkipFor(const Facts& facts, const std::string& field, std::string what, Report& report);
 
-// An address that a peer could be given.
-struct Holding {
-  const Link* link = nullptr;
-  Prefix prefix;
-  bool tentative = false;
-
-  std::string ToString() const { return prefix.ToString() + " on " + link->name; }
-};
-
-// None if the host's addresses are unknown.
-std::vector<Holding> HoldingsOf(const Host& host);
-std::vector<Holding> HoldingsOf(const Host& host, const Port& port);
-
 std::vector<const Port*> PortsUnder(const Host& host, const Link& link);
 
 // The bond that joins this port to others. Null if there is none.

@@ -1,6 +1,7 @@
 // The rules that no reported fault reaches.
 
 #include "portcap/base/file.h"
+#include "portcap/base/text.h"
 #include "portcap/tools/doctor/test_subject.h"
 
 namespace portcap::doctor {

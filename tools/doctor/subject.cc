@@ -10,6 +10,7 @@
 #include "portcap/base/file.h"
 #include "portcap/base/text.h"
 #include "portcap/capabilities/read_table.h"
+#include "portcap/tools/cli/input.h"
 #include "portcap/tools/cli/load_host.h"
 #include "portcap/tools/doctor/read_facts.h"
 
@@ -38,7 +39,7 @@ Facts NoneBecause(const std::string& why) {
 
 Result<Subject> Read(const cli::HostArguments& source, const Extras& extras, const Viewer& viewer) {
   constexpr char kSimulated[] = "the host is simulated";
-  const Duration timeout = source.device_timeout.value_or(kDeviceTimeout);
+  const Duration timeout = source.device_timeout;
   const bool simulated = source.fabric || (!source.sysroot && !Variable(kSimVariable).empty());
   Subject subject{.host = PORTCAP_TRY(cli::LoadHost(source))};
   const PortTable& table = subject.host.table;
@@ -53,7 +54,7 @@ Result<Subject> Read(const cli::HostArguments& source, const Extras& extras, con
     ReadCapturedNodes(*source.sysroot, table, facts);
     files = *source.sysroot;
   } else {
-    facts = ReadLiveFacts(subject.host, viewer, timeout);
+    facts = ReadLiveFacts(subject.host, viewer, source.verbs, timeout);
   }
   facts.job = viewer.job;
   facts.variables = ReadSettings(viewer, files);

@@ -6,6 +6,7 @@
 #include "portcap/addr/snapshot.h"
 #include "portcap/addr/test_host.h"
 #include "portcap/base/testing.h"
+#include "portcap/base/text.h"
 #include "portcap/tools/doctor/diagnose.h"
 
 namespace portcap::doctor {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "portcap/addr/link_addresses.h"
+#include "portcap/base/printable.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/cli/reach.h"
 
@@ -91,7 +93,7 @@ void SteerNccl(Advice& advice, const Host& host) {
     if (other.family != address.family) return;
     range.length = std::min(range.length, CommonBits(address, other));
   }
-  advice.set["NCCL_IB_ADDR_RANGE"] = cli::SubnetOf(range).ToString();
+  advice.set["NCCL_IB_ADDR_RANGE"] = range.Subnet().ToString();
 }
 
 // Whether some port has no route to the subnet of another.
@@ -100,10 +102,10 @@ bool HasSeparateRails(const Advice& advice, const Host& host) {
   const Link* link = FindLink(host.links, first.netdev.value_or(""));
   if (link == nullptr) return false;
   for (const Choice& other : advice.chosen) {
-    for (const cli::PortAddress& own : cli::AddressesOf(host, *other.port)) {
+    for (const LinkAddress& own : AddressesOf(host, *other.port)) {
       if (&other == &first || own.prefix.address.ToGid() != other.gid->gid) continue;
       // The subnet's own number stands for a peer: our address would be routed locally.
-      const IpAddress peer = cli::SubnetOf(own.prefix).address;
+      const IpAddress peer = own.prefix.Subnet().address;
       const IpAddress source = IpAddress::FromGid(first.gid->gid);
       if (peer == own.prefix.address) continue;
       if (cli::ReachOf(host, *link, source, peer) == cli::Reach::kNone) return true;
@@ -217,7 +219,7 @@ void SetLibfabric(Advice& advice, const Host& host) {
   advice.set = {{"FI_VERBS_DEVICE_NAME", port.device.name}, {"FI_VERBS_IFACE", netdev}};
   advice.unset = {"FI_VERBS_GID_IDX"};
   if (port.Has(Cap::kEthAh)) advice.set["FI_VERBS_GID_IDX"] = std::to_string(choice.gid->index);
-  if (host.ip && cli::AddressesOf(host, port).empty()) {
+  if (host.ip && AddressesOf(host, port).empty()) {
     advice.warnings.push_back(netdev + " has no address, which libfabric needs to connect");
   }
   for (const Port& other : host.table.ports) {

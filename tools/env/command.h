@@ -23,7 +23,6 @@ inline constexpr Help kEnvHelp{"env",
 
 GID indexes differ between hosts and pods, so evaluate it on each, inside the job.)text"};
 
-void AddOptions(CLI::App& app, EnvCommand& command);
 Result<Exit> Run(const EnvCommand& command, bool json);
 
 }  // namespace portcap::cli

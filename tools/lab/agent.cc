@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "portcap/addr/host_source.h"
+#include "portcap/addr/live_host.h"
 #include "portcap/addr/resolve.h"
 #include "portcap/base/file.h"
 #include "portcap/base/text.h"
@@ -44,7 +45,7 @@ Answer Run(const Order& order) {
 
 // GIDs and port states follow the commands that cause them a moment later.
 Answer AwaitPort(const Order& order) {
-  const std::unique_ptr<HostSource> source = LiveHostSource(MakeVerbsProbe);
+  const std::unique_ptr<HostSource> source = LiveHostSource(MakeVerbsAccess);
   const IpAddress address = IpAddress::Parse(order.argv.at(1)).value_or(IpAddress{});
   const auto look = [&]() -> Result<int> {
     const Path path = PORTCAP_TRY(Resolve(*PORTCAP_TRY(source->Current()), address, address));

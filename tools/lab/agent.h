@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "portcap/base/fd.h"
+#include "portcap/base/result.h"
 #include "portcap/tools/lab/machine.h"
 
 namespace portcap::lab {

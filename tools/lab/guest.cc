@@ -5,6 +5,7 @@
 
 #include <cerrno>
 
+#include "portcap/base/io.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/lab/agent.h"
 

@@ -8,6 +8,8 @@
 #include <cerrno>
 
 #include "portcap/base/environment.h"
+#include "portcap/base/io.h"
+#include "portcap/base/printable.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/lab/embedded.h"
 #include "portcap/tools/lab/interrupt.h"

@@ -2,7 +2,9 @@
 
 #include <string>
 
+#include "portcap/base/clock.h"
 #include "portcap/base/fd.h"
+#include "portcap/base/result.h"
 #include "portcap/tools/lab/machine.h"
 
 namespace portcap::lab {

@@ -14,6 +14,7 @@
 #include <mutex>
 #include <thread>
 
+#include "portcap/base/io.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/lab/exec_list.h"
 #include "portcap/tools/lab/interrupt.h"

@@ -6,6 +6,8 @@
 #include <array>
 #include <cerrno>
 
+#include "portcap/base/io.h"
+
 namespace portcap::lab {
 
 TerminalRelay::TerminalRelay(Fd guest) : guest_(std::move(guest)) {

@@ -79,7 +79,7 @@ portcap_test(
 portcap_test(
     name = "render_test",
     srcs = ["render_test.cc"],
-    data = ["result_v1.json"],
+    data = ["//tests/compatibility:result_v1.json"],
     deps = [
         ":render",
         "//base:testing",

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "portcap/base/text.h"
+#include "portcap/base/printable.h"
 
 namespace portcap::matrix {
 

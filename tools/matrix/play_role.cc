@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "portcap/base/text.h"
+#include "portcap/base/io.h"
+#include "portcap/base/printable.h"
 #include "portcap/tools/matrix/catalog.h"
 #include "portcap/tools/matrix/scenarios/stage.h"
 

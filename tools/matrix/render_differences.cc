@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "portcap/base/printable.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/matrix/catalog.h"
 #include "portcap/tools/matrix/render.h"

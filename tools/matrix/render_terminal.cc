@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "portcap/base/printable.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/cli/table.h"
 #include "portcap/tools/matrix/grid.h"

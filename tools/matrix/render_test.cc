@@ -108,7 +108,8 @@ TEST(ReportTest, ABaselineShowsWhatRegressed) {
 }
 
 TEST(ReportTest, ReadsTheFirstFormatAndRefusesOthersByName) {
-  const Report stored = Must(ReadReport(Must(ReadFile("tools/matrix/result_v1.json")), "it"));
+  const Report stored =
+      Must(ReadReport(Must(ReadFile("tests/compatibility/result_v1.json")), "it"));
   ASSERT_EQ(stored.cells.size(), 4);
   EXPECT_EQ(stored.cells[0].at.ToString(), "6.12/rxe/one-host/ipv4/no-listener");
   EXPECT_EQ(stored.cells[0].observed.at("Nobody listens"), "REJECTED, 8");

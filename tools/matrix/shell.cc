@@ -4,7 +4,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "portcap/base/text.h"
+#include "portcap/base/io.h"
+#include "portcap/base/printable.h"
 #include "portcap/tools/lab/terminal_relay.h"
 
 namespace portcap::matrix {

@@ -6,6 +6,7 @@
 #include <future>
 #include <random>
 
+#include "portcap/base/io.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/lab/agent.h"
 #include "portcap/tools/lab/embedded.h"

@@ -97,6 +97,7 @@ portcap_test(
     data = ["//tools:portcap"],
     deps = [
         ":test_hosts",
+        "//tests/cli:run_portcap",
         "//tools/lab:process",
     ],
 )

@@ -7,6 +7,7 @@
 #include <list>
 
 #include "portcap/addr/lookup.h"
+#include "portcap/base/printable.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/cli/path_view.h"
 #include "portcap/tools/ping/manual_command.h"

@@ -30,7 +30,6 @@ inline constexpr Help kPingHelp{"ping", "Connect, then verify SEND, RDMA WRITE a
   portcap ping node7:7471 --manual -d mlx5_0 -x 3 --tos 106
   portcap ping node7:7471 --sweep              try every port here with every port there)"};
 
-void AddOptions(CLI::App& app, PingCommand& command);
 Result<Exit> Run(const PingCommand& command, bool json);
 
 }  // namespace portcap::cli

@@ -2,25 +2,19 @@
 
 #include "portcap/base/json.h"
 #include "portcap/base/testing.h"
-#include "portcap/tools/lab/process.h"
+#include "portcap/base/text.h"
+#include "portcap/tests/cli/run_portcap.h"
 
 namespace portcap::ping {
 namespace {
 
-using lab::Finished;
 using testing::ContainsRegex;
 using testing::HasSubstr;
 
-Finished RunPortcap(std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), "tools/portcap");
-  return Must(lab::RunProcess({.argv = arguments, .streams = lab::Streams::kSeparate},
-                              std::chrono::seconds(50)));
-}
-
 // The output is the client's alone. The server is at 192.0.2.1 and its kin.
 Finished Pair(const std::string& server, const std::string& client) {
-  return RunPortcap({"sim", "--server", "tools/portcap ping -l :7471 >&2 " + server, "--client",
-                     "tools/portcap ping --timeout 20s " + client + "; echo status $? >&2"});
+  return Portcap({"sim", "--server", "tools/portcap ping -l :7471 >&2 " + server, "--client",
+                  "tools/portcap ping --timeout 20s " + client + "; echo status $? >&2"});
 }
 
 template <typename T>
@@ -86,7 +80,7 @@ TEST(CommandTest, RefusesBadUsage) {
   for (const auto& [arguments, words] : cases) {
     std::vector<std::string> command{"sim", "--", "tools/portcap", "ping"};
     for (const std::string_view word : Split(arguments, ' ')) command.emplace_back(word);
-    const Finished run = RunPortcap(command);
+    const Finished run = Portcap(command);
     EXPECT_EQ(run.status, 2) << arguments;
     EXPECT_THAT(run.errors, HasSubstr(words));
   }

@@ -38,7 +38,7 @@ bool CanMeet(const GidEntry& a, const GidEntry& b) {
 
 bool Serves(const Host& host, const Port& port, const LocalAddress& local) {
   const Link* link = FindLink(host.links, local.link);
-  return link != nullptr && !local.tentative && std::ranges::count(port.netdevs, link->name) > 0;
+  return link != nullptr && !local.tentative && port.HasNetdev(link->name);
 }
 
 template <typename Predicate>

@@ -9,6 +9,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "portcap/base/io.h"
+#include "portcap/base/printable.h"
 #include "portcap/base/text.h"
 
 namespace portcap::ping {

@@ -6,8 +6,10 @@
 #include <vector>
 
 #include "portcap/addr/address.h"
+#include "portcap/base/clock.h"
 #include "portcap/base/fd.h"
 #include "portcap/base/json.h"
+#include "portcap/base/result.h"
 
 namespace portcap::ping {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "portcap/base/text.h"
+#include "portcap/base/printable.h"
 #include "portcap/tools/ping/view.h"
 
 namespace portcap::cli {

@@ -1,5 +1,6 @@
 // Faults that operators have met, each staged on a software fabric.
 
+#include "portcap/base/text.h"
 #include "portcap/tools/ping/diagnose.h"
 #include "portcap/tools/ping/test_hosts.h"
 #include "portcap/tools/ping/view.h"
@@ -190,7 +191,7 @@ TEST(MtuTest, IsBlamedOnlyForASinglePacket) {
 
 TEST(SilenceTest, SuggestsWhatSuitsThePort) {
   TestHosts hosts;
-  Must(hosts.simulation.fabric().Apply({fabric::Change::Kind::kSilenceHost, "b"}));
+  Must(hosts.simulation.Apply({fabric::Change::Kind::kSilenceHost, "b"}));
   const auto ping = [&](const Choices& own) {
     return std::async(std::launch::async, [&hosts, own] { return hosts.Ping(own); });
   };
@@ -219,7 +220,7 @@ mixed0/2  -         -         ok
 
 TEST(SweepTest, GivesUpOnADeadIwarpPairAndGoesOn) {
   TestHosts hosts;
-  Must(hosts.simulation.fabric().SetFaults("iwarp", {.drop = 1, .larger_than = 1000}));
+  Must(hosts.simulation.SetFaults("iwarp", {.drop = 1, .larger_than = 1000}));
   TestServer server(hosts.server, {.timeout = 2 * kPatience});
   const ManualOptions options{
       .sweep = true, .timeout = kPatience, .patience = std::chrono::seconds(1)};

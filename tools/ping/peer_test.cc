@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "portcap/base/file.h"
+#include "portcap/base/io.h"
 #include "portcap/tools/ping/test_hosts.h"
 #include "portcap/tools/ping/view.h"
 

@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <random>
 
-#include "portcap/base/fd.h"
+#include "portcap/base/io.h"
 #include "portcap/base/text.h"
 
 namespace portcap::ping {

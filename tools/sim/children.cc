@@ -9,6 +9,7 @@
 #include <cerrno>
 
 #include "portcap/base/file.h"
+#include "portcap/base/io.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/lab/exec_list.h"
 

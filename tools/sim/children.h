@@ -11,7 +11,9 @@
 #include <string>
 #include <vector>
 
+#include "portcap/base/clock.h"
 #include "portcap/base/fd.h"
+#include "portcap/base/result.h"
 
 namespace portcap::sim {
 

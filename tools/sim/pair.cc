@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <thread>
 
+#include "portcap/base/io.h"
 #include "portcap/base/text.h"
 #include "portcap/fabric/preload/directory.h"
 

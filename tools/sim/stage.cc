@@ -12,6 +12,7 @@
 #include "portcap/addr/simulated.h"
 #include "portcap/addr/snapshot.h"
 #include "portcap/base/environment.h"
+#include "portcap/base/io.h"
 #include "portcap/base/text.h"
 #include "portcap/fabric/hub/attachment.h"
 #include "portcap/fabric/preload/address_book.h"
@@ -93,7 +94,7 @@ void AddAddresses(Variables& variables, const std::string& name, const Host& hos
     const IpAddress& address = local.prefix.address;
     const Link* link = FindLink(host.links, local.link);
     for (const Port& port : host.table.ports) {
-      if (!link || address.IsLinkLocal() || !std::ranges::count(port.netdevs, link->name)) continue;
+      if (!link || address.IsLinkLocal() || !port.HasNetdev(link->name)) continue;
       std::string specific = fmt::format("{}_{}", name, NameOf(port.protocol));
       for (char& letter : specific) letter = static_cast<char>(std::toupper(letter));
       variables.emplace(name, address.ToString());

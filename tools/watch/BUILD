@@ -14,7 +14,6 @@ portcap_library(
     ],
     deps = [
         "//addr:host_source",
-        "//capabilities:verbs_probe",
         "//tools/cli:commands",
         "//tools/cli:words",
         "//tools/lab:exec_list",
@@ -29,6 +28,6 @@ portcap_test(
     deps = [
         "//base:testing",
         "//tools/lab:process",
-        "@json",
+        "@portcap_json",
     ],
 )

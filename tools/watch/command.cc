@@ -10,8 +10,9 @@
 #include <algorithm>
 #include <csignal>
 
+#include "portcap/addr/live_host.h"
 #include "portcap/addr/port_events.h"
-#include "portcap/capabilities/verbs_probe.h"
+#include "portcap/base/io.h"
 #include "portcap/tools/cli/port_names.h"
 #include "portcap/tools/cli/words.h"
 #include "portcap/tools/lab/exec_list.h"
@@ -188,7 +189,7 @@ Result<Exit> RunWatch(const WatchCommand& command, bool json) {
   }
   const Deadline deadline(command.timeout);
   PortEvents events =
-      PORTCAP_TRY(PortEvents::Open(LiveHostSource(MakeVerbsProbe), {.types = command.types}));
+      PORTCAP_TRY(PortEvents::Open(LiveHostSource(command.verbs), {.types = command.types}));
   return Watch(command, json, std::move(events), deadline).Run();
 }
 

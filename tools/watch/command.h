@@ -10,6 +10,7 @@ namespace portcap::cli {
 struct WatchCommand {
   enum class Goal { kActive, kDown };
 
+  VerbsMaker verbs = nullptr;
   std::vector<std::string> names;
   std::vector<PortEventType> types;  // All, if empty.
   std::optional<std::string> exec;
@@ -27,7 +28,6 @@ pkey_added, pkey_removed, lid_changed. With --json, each is one line. Examples:
   portcap watch ib0 --until active --timeout 2m
   portcap watch --events port_down --exec 'logger "$PORTCAP_NAME is down"')"};
 
-void AddOptions(CLI::App& app, WatchCommand& command);
 Result<Exit> Run(const WatchCommand& command, bool json);
 
 }  // namespace portcap::cli

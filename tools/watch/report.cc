@@ -4,6 +4,7 @@
 
 #include <ctime>
 
+#include "portcap/base/printable.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/cli/console.h"
 

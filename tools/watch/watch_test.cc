@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "portcap/base/testing.h"
+#include "portcap/base/text.h"
 #include "portcap/tools/lab/process.h"
 
 namespace portcap {

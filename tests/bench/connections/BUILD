@@ -21,6 +21,6 @@ portcap_binary(
         "//fabric/file",
         "//fabric/simulation",
         "//tests/bench:contest",
-        "@rdmacm",
+        "@portcap_rdmacm",
     ],
 )

@@ -145,7 +145,7 @@ Result<Cost> KeepAlive(std::size_t count) {
   live.reserve(count);
   while (live.size() < count) live.push_back(PORTCAP_TRY(pair.Meet(live.size() % kListeningPorts)));
   const double kib = ResidentKib() - before;
-  const fabric::Census census = pair.simulation.fabric().TakeCensus();
+  const fabric::Census census = pair.simulation.TakeCensus();
   if (census.qps != 2 * count || census.ids != 2 * count + kListeningPorts) {
     return Error{ErrorCode::kWrongResult, "the fabric does not hold every connection",
                  "run the fabric's tests"};

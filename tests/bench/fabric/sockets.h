@@ -12,6 +12,7 @@
 
 #include "portcap/base/bytes.h"
 #include "portcap/base/fd.h"
+#include "portcap/base/io.h"
 
 // What both suites need: TCP on loopback, and a second process to talk to.
 namespace portcap::bench {

@@ -1,6 +1,6 @@
 load("//bazel:rules.bzl", "portcap_binary")
 
-# `table` and `table-640` run in a lab guest with no device, and `helper` anywhere.
+# `table` and `table-640` run in a lab guest with no device, and `helper` under `portcap sim`.
 portcap_binary(
     name = "bench",
     srcs = [

@@ -1,15 +1,10 @@
 // Asking a port's flag, against reading a field of the caller's own.
 
 #include <infiniband/verbs.h>
-#include <unistd.h>
 
-#include <filesystem>
-
-#include "portcap/base/environment.h"
 #include "portcap/consumer/c/port_of.h"
 #include "portcap/consumer/c/portcap.h"
 #include "portcap/tests/bench/contest.h"
-#include "portcap/tools/lab/process.h"
 
 namespace portcap::bench {
 namespace {
@@ -30,17 +25,7 @@ Turn Asking(int calls, Ask ask) {
   };
 }
 
-// The C API takes a context, which the software fabric gives on any machine.
-Result<void> RunAgainUnderSim() {
-  const std::string self = std::filesystem::read_symlink("/proc/self/exe");
-  const lab::Finished run = PORTCAP_TRY(lab::RunProcess(
-      {.argv = {Variable("PORTCAP"), "sim", "--", self, "helper"}}, std::chrono::minutes(2)));
-  if (run.status != 0) return Error{ErrorCode::kWrongResult, run.output, "run its tests"};
-  return WriteAll(STDOUT_FILENO, run.output, "the rows");
-}
-
 Result<void> Helpers() {
-  if (Variable("PORTCAP_SIM").empty()) return RunAgainUnderSim();
   constexpr int kMany = 10'000'000;
   const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> devices(ibv_get_device_list(nullptr),
                                                                      ibv_free_device_list);

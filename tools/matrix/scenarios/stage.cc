@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "portcap/base/environment.h"
+#include "portcap/base/io.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/matrix/scenarios/hollow_provider.h"
 

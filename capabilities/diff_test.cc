@@ -1,4 +1,4 @@
-#include "portcap/capabilities/events.h"
+#include "portcap/capabilities/diff.h"
 
 #include <gmock/gmock.h>
 

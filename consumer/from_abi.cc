@@ -1,4 +1,4 @@
-#include "portcap/consumer/binding.h"
+#include "portcap/consumer/from_abi.h"
 
 #include "portcap/base/bytes.h"
 

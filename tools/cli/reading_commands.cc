@@ -1,67 +1,52 @@
-// The options of the operator's commands. They share a file because CLI11 is slow to compile.
+// The options of the commands that only read. They share a file because CLI11 is slow to compile.
 
 #include <algorithm>
 
+#include "portcap/tools/cli/help.h"
 #include "portcap/tools/cli/options.h"
+#include "portcap/tools/cli/parser.h"
+#include "portcap/tools/cli/program.h"
 #include "portcap/tools/cli/words.h"
 #include "portcap/tools/compare/command.h"
 #include "portcap/tools/decode/command.h"
 #include "portcap/tools/doctor/command.h"
 #include "portcap/tools/env/command.h"
-#include "portcap/tools/ping/command.h"
-#include "portcap/tools/ping/protocol.h"
 #include "portcap/tools/watch/command.h"
 
 namespace portcap::cli {
 namespace {
 
-// Decimal, or hexadecimal after "0x".
-template <typename T>
-CLI::Option* AddNumber(CLI::App& app, const std::string& names, std::optional<T>& target, int most,
-                       const std::string& help) {
-  const auto parse = [=](const std::string& text) {
-    const std::optional<T> number = ParseNumber<T>(text);
-    return number >= 0 && number <= most ? number : std::nullopt;
-  };
-  return AddParsed(app, names, "N", target, parse, fmt::format("a whole number from 0 to {}", most),
-                   help);
+void AddHostOptions(CLI::App& app, HostArguments& host) {
+  CLI::Option* sysroot =
+      AddText(app, "--sysroot", "DIR", host.sysroot, "Read the captured tree DIR/sys");
+  CLI::Option* snapshot =
+      AddText(app, "--snapshot", "FILE", host.snapshot, "Read a snapshot; - is standard input")
+          ->excludes(sysroot);
+  CLI::Option* fabric =
+      AddText(app, "--fabric", "FILE", host.fabric, "Read a host of a fabric file, or of builtin")
+          ->excludes(sysroot, snapshot);
+  AddText(app, "--host", "NAME", host.fabric_host, "That host ($PORTCAP_HOST, or the first)")
+      ->needs(fabric);
+  AddDuration(app, "--timeout", host.device_timeout, "Give up on a device after this (5s)");
 }
 
-CLI::Option* AddDevices(CLI::App& app, const std::string& names, std::vector<std::string>& target,
-                        const std::string& help) {
-  return AddList(app, names, target, help)->type_name("DEV");
+void AddOptions(CLI::App& app, PortsCommand& command) {
+  app.add_option("DEV[/PORT]", command.names, "Only this device, port or netdev")->type_name("");
+  app.add_flag("-v,--verbose", command.verbose, "Show everything, with GIDs and pkeys");
+  AddHostOptions(app, command.host);
 }
 
-void AddManualOptions(CLI::App& app, PingCommand& command, CLI::Option* listen, CLI::Option* from) {
-  const auto parse_pkey = [](const std::string& text) {
-    const std::optional<Pkey> pkey = Pkey::Parse(text);
-    return pkey && pkey->partition() != 0 ? pkey : std::nullopt;
-  };
-  const auto parse_mtu = [](const std::string& text) {
-    const std::optional<int> mtu = ParseDigits<int>(text, 10);
-    return mtu && ping::IsPathMtu(*mtu) ? mtu : std::nullopt;
-  };
-  ping::Choices& own = command.own;
-  app.option_defaults()->group("Wiring by hand");
-  app.add_flag("-m,--manual", command.manual, "Exchange details over TCP, without rdma_cm")
-      ->excludes(from);
-  app.add_flag("--sweep", command.sweep, "The same, for every pair of ports")->excludes(from);
-  AddDevices(app, "-d,--device", own.devices, "Devices, ports or netdevs, with commas between");
-  AddNumber(app, "-x,--gid-index", own.gid_index, ping::kLargestGidIndex,
-            "The GID (one that routes to the peer)");
-  CLI::Option* pkey = AddParsed(app, "--pkey", "HEX", own.pkey, parse_pkey, "a pkey such as 0x8001",
-                                "The partition (the first that both ends can use)");
-  AddNumber(app, "--pkey-index", own.pkey_index, UINT16_MAX, "The same, by its slot")
-      ->excludes(pkey);
-  AddNumber(app, "--tos,--tclass", own.tos, UINT8_MAX, "The traffic class: 4 x DSCP + ECN (0)");
-  AddNumber(app, "--sl", own.service_level, ping::kLargestServiceLevel, "The service level (0)");
-  AddParsed(app, "--mtu", "N", own.mtu, parse_mtu, "256, 512, 1024, 2048 or 4096",
-            "The path MTU (the smaller of the two ports')");
-  AddDevices(app, "--peer-device", command.peer.devices, "The server's --device")->excludes(listen);
-  AddNumber(app, "--peer-gid-index", command.peer.gid_index, ping::kLargestGidIndex,
-            "The server's --gid-index")
-      ->excludes(listen);
-  app.option_defaults()->group("Options");
+void AddOptions(CLI::App& app, RouteCommand& command) {
+  app.add_option("DEST", command.destination, "An IP address, a host name or ib:GID[%PKEY]")
+      ->required()
+      ->type_name("");
+  AddText(app, "--from", "SRC", command.source, "The address to bind to");
+  AddHostOptions(app, command.host);
+}
+
+void AddOptions(CLI::App& app, SnapshotCommand& command) {
+  AddText(app, "-o,--output", "FILE", command.output, "Write this file, whole or not at all");
+  AddHostOptions(app, command.host);
 }
 
 // Each word is a type, or the first half of some: "gid" is gid_added and gid_removed.
@@ -86,8 +71,6 @@ std::optional<WatchCommand::Goal> ParseGoal(const std::string& text) {
   return std::nullopt;
 }
 
-}  // namespace
-
 void AddOptions(CLI::App& app, DoctorCommand& command) {
   constexpr std::uint32_t kLargestPid = 1 << 22;
   CLI::Option* destination =
@@ -110,27 +93,13 @@ void AddOptions(CLI::App& app, DoctorCommand& command) {
   sample->excludes("--snapshot", "--fabric");
 }
 
-void AddOptions(CLI::App& app, PingCommand& command) {
-  constexpr std::uint32_t kMostRounds = 10'000'000;
-  app.add_option("ADDR:PORT", command.endpoints, "The peer's addresses, or those to listen on")
-      ->required()
-      ->type_name("");
-  CLI::Option* listen = app.add_flag("-l,--listen", command.listen, "Be the server");
-  app.add_flag("--once", command.once, "Serve one client, then exit")->needs(listen);
-  AddCount(app, "-c,--count", command.rounds, 1, kMostRounds, "Rounds (3)")->excludes(listen);
-  AddCount(app, "-s,--size", command.size, 1, ping::kLargestPayload, "Bytes an operation (4096)");
-  CLI::Option* from =
-      AddText(app, "--from", "SRC", command.source, "The address to bind to")->excludes(listen);
-  AddDuration(app, "--timeout", command.timeout, "For connecting, and each operation (10s)");
-  AddManualOptions(app, command, listen, from);
-}
-
 void AddOptions(CLI::App& app, EnvCommand& command) {
-  const std::string libraries = "nccl, ucx, libfabric or perftest";
   const auto parse = [](const std::string& text) { return FromName<env::Library>(Lower(text)); };
-  AddParsed(app, "LIBRARY", "", command.library, parse, libraries, libraries)->required();
+  AddParsed(app, "LIBRARY", "nccl|ucx|libfabric|perftest", command.library, parse,
+            "nccl, ucx, libfabric or perftest", "Whose settings")
+      ->required();
   AddText(app, "--to", "DEST", command.destination, "Use the ports and GIDs that reach this peer");
-  AddList(app, "--port", command.ports, "Use only these devices, ports or netdevs");
+  AddList(app, "--port", "DEV", command.ports, "Use only these devices, ports or netdevs");
   AddHostOptions(app, command.host);
 }
 
@@ -147,8 +116,8 @@ void AddOptions(CLI::App& app, DecodeCommand& command) {
   const auto parse = [](const std::string& text) {
     return FromName<decode::Transport>(Lower(text) == "ib" ? "infiniband" : Lower(text));
   };
-  AddParsed(app, "--transport", "NAME", command.transport, parse, "infiniband, roce or iwarp",
-            "Give only the causes for infiniband, roce or iwarp");
+  AddParsed(app, "--transport", "infiniband|roce|iwarp", command.transport, parse,
+            "infiniband, roce or iwarp", "Give only the causes for this one");
 }
 
 void AddOptions(CLI::App& app, WatchCommand& command) {
@@ -156,12 +125,12 @@ void AddOptions(CLI::App& app, WatchCommand& command) {
   app.add_option("DEV[/PORT]", command.names,
                  "Only these devices, ports or netdevs, present or not")
       ->type_name("");
-  AddParsed(app, "--events", "LIST", command.types, ParseTypes,
+  AddParsed(app, "--events", "port,device,gid,pkey,lid", command.types, ParseTypes,
             "a list of port, device, gid, pkey or lid, or of events such as port_down",
-            "Only these: port, device, gid, pkey, lid, or single events");
+            "Only these groups, or single events");
   AddText(app, "--exec", "CMD", command.exec, "Run this with sh at each event");
   CLI::Option* until =
-      AddParsed(app, "--until", "STATE", command.until, ParseGoal, "active or down",
+      AddParsed(app, "--until", "active|down", command.until, ParseGoal, "active or down",
                 "Exit once all that is named is active, or down");
   AddCount(app, "-c,--count", command.count, 1, kMostEvents, "Exit after this many events")
       ->excludes(until);
@@ -177,6 +146,20 @@ void AddOptions(CLI::App& app, CompareCommand& command) {
       AddText(app, "--hosts", "LIST", command.hosts, "Name those of these that sent nothing");
   AddText(app, "--hosts-file", "FILE", command.hosts_file, "The same, from a file")
       ->excludes(hosts);
+}
+
+}  // namespace
+
+void AddReadingCommands(Parser& parser, VerbsMaker for_one_reading, VerbsMaker for_watching) {
+  const HostArguments host{.verbs = for_one_reading};
+  parser.Add(kPortsHelp, PortsCommand{host}, AddOptions);
+  parser.Add(kRouteHelp, RouteCommand{host}, AddOptions);
+  parser.Add(kDoctorHelp, DoctorCommand{host}, AddOptions);
+  parser.Add(kEnvHelp, EnvCommand{host}, AddOptions);
+  parser.Add(kDecodeHelp, DecodeCommand{}, AddOptions);
+  parser.Add(kWatchHelp, WatchCommand{for_watching}, AddOptions);
+  parser.Add(kSnapshotHelp, SnapshotCommand{host}, AddOptions);
+  parser.Add(kCompareHelp, CompareCommand{}, AddOptions);
 }
 
 }  // namespace portcap::cli

@@ -1,4 +1,0 @@
-{
-  global: portcap_*;
-  local: *;
-};
