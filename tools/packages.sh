@@ -13,9 +13,10 @@ readonly LAB_PACKAGES=(
 )
 readonly BENCH_PACKAGES=(ibverbs-utils strace)
 readonly TEST_PACKAGES=(
-  clang-format-19 clang-tidy-22 libgmock-dev libgtest-dev libxml2-utils shellcheck tshark
-  perftest "${BENCH_PACKAGES[@]}"
+  clang-22 clang-format-19 clang-tidy-22 cmake jq libgmock-dev libgtest-dev libxml2-utils mandoc
+  perftest shellcheck tshark zsh "${BENCH_PACKAGES[@]}"
 )
+readonly PACKAGING_PACKAGES=(debhelper)
 
 # Installs those of the named packages that are missing.
 install_packages() {

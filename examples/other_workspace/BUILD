@@ -1,0 +1,9 @@
+[cc_binary(
+    name = "echo_" + name,
+    srcs = [name + ".cc"],
+    copts = ["-std=c++20"],
+    deps = ["@portcap"],
+) for name in [
+    "client",
+    "server",
+]]

@@ -1,0 +1,1 @@
+../echo/server.cc
