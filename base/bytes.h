@@ -13,8 +13,9 @@ namespace portcap {
 using Bytes = std::vector<std::byte>;
 using ByteView = std::span<const std::byte>;
 
+// Not a span or a string_view, whose own bytes are only a pointer and a length.
 template <typename T>
-concept Plain = std::is_trivially_copyable_v<T>;
+concept Plain = std::is_trivially_copyable_v<T> && !std::ranges::borrowed_range<T>;
 
 template <Plain T>
 ByteView BytesOf(const T& value) {
@@ -35,10 +36,8 @@ T Load(ByteView bytes) {
   return value;
 }
 
-inline Bytes ToBytes(std::string_view text) {
-  const ByteView bytes = std::as_bytes(std::span(text));
-  return {bytes.begin(), bytes.end()};
-}
+inline Bytes ToBytes(ByteView bytes) { return {bytes.begin(), bytes.end()}; }
+inline Bytes ToBytes(std::string_view text) { return ToBytes(std::as_bytes(std::span(text))); }
 
 // Up to the first zero byte, as in a C string or zero-padded private data.
 inline std::string_view TextOf(ByteView bytes) {

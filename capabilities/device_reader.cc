@@ -322,7 +322,7 @@ Result<VerbsFacts> DeviceReader::Open() {
   const auto node = sources_.verbs_node
                         ? sources_.verbs_node->name
                         : VerbsNodeInSysfs(Directory("sys/class/infiniband_verbs"), sources_.name);
-  if (!node) return CannotOpen("the kernel offers no verbs node for it; is ib_uverbs loaded?");
+  if (!node) return CannotOpen("the kernel offers no verbs node for it; portcap doctor says why");
   const std::string path = sources_.root / ("dev/infiniband/" + *node);
   // euidaccess takes six system calls, but some sandboxes refuse the one that replaces them.
   if (faccessat(AT_FDCWD, path.c_str(), R_OK | W_OK, AT_EACCESS) != 0 &&

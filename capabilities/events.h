@@ -54,8 +54,8 @@ struct PortEvent {
 
 // Which events are wanted. An empty list allows all.
 struct PortFilter {
-  std::vector<std::string> names;  // Devices, ports ("mlx4_0/1") or netdevs, present or not.
-  std::vector<PortEventType> types;
+  std::vector<std::string> names{};  // Devices, ports ("mlx4_0/1") or netdevs, present or not.
+  std::vector<PortEventType> types{};
 
   // A port's name also lets through the events of its whole device.
   bool Allows(const PortEvent& event) const;

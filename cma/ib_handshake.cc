@@ -129,7 +129,7 @@ class Connection final : public IbHandshake {
   std::optional<Event> Translate(const ib::Event& event) override {
     // The end of timewait is all that follows a disconnect, and follows nothing else.
     if (std::holds_alternative<ib::TimewaitExit>(event) != disconnected_) return std::nullopt;
-    return std::visit([this](const auto& message) { return On(message); }, event);
+    return std::visit([&](const auto& message) { return On(message); }, event);
   }
 
   std::optional<Event> On(const ib::Rep& rep) {

@@ -1,5 +1,6 @@
 #include "portcap/consumer/buffer.h"
 
+#include <endian.h>
 #include <fmt/core.h>
 
 #include <atomic>
@@ -26,6 +27,23 @@ Error Misused(std::string cause, std::string remedy) {
 }
 
 }  // namespace
+
+std::array<std::byte, RemoteAddress::kEncodedSize> RemoteAddress::Encode() const {
+  std::array<std::byte, kEncodedSize> bytes{};
+  std::ranges::copy(BytesOf(htobe64(address)), bytes.begin());
+  std::ranges::copy(BytesOf(htobe32(key)), bytes.begin() + sizeof address);
+  return bytes;
+}
+
+Result<RemoteAddress> RemoteAddress::Decode(ByteView bytes) {
+  if (bytes.size() < kEncodedSize) {
+    return Misused(fmt::format("a remote address takes {} bytes, and there are {}", kEncodedSize,
+                               bytes.size()),
+                   "have the peer send all that Encode gives");
+  }
+  return RemoteAddress{be64toh(Load<std::uint64_t>(bytes)),
+                       be32toh(Load<std::uint32_t>(bytes.subspan(sizeof address)))};
+}
 
 struct Buffer::State {
   struct Registration {
@@ -97,7 +115,7 @@ void Buffer::Deregister() {
   state_->registrations.clear();
 }
 
-Slice::Slice(const Buffer& buffer) : Slice(buffer.first(buffer.bytes().size())) {}
+Slice::Slice(const Buffer& buffer) : Slice(buffer.first(buffer.size())) {}
 
 std::uint64_t Slice::address() const {
   return reinterpret_cast<std::uintptr_t>(buffer_->memory.data()) + offset_;

@@ -2,6 +2,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -22,6 +23,11 @@ enum class Access { kNone, kRead, kWrite, kReadWrite };
 struct RemoteAddress {
   std::uint64_t address = 0;
   std::uint32_t key = 0;
+
+  // To send: the address and then the key, both big endian.
+  static constexpr std::size_t kEncodedSize = 12;
+  std::array<std::byte, kEncodedSize> Encode() const;
+  static Result<RemoteAddress> Decode(ByteView bytes);  // From their start. More may follow.
 };
 
 // Memory for requests. It belongs to no device: it is registered with each when first used there,
@@ -42,6 +48,7 @@ class Buffer {
   ~Buffer();
 
   std::span<std::byte> bytes() const;
+  std::size_t size() const { return bytes().size(); }
 
   // A part that is out of bounds fails when it is used.
   Slice first(std::size_t length) const;

@@ -88,7 +88,8 @@ std::vector<Candidate> Expand(Paths& paths, const Endpoint& peer,
 }  // namespace
 
 std::vector<Candidate> FindCandidates(Paths& paths, std::span<const Endpoint> peers,
-                                      const ConnectOptions& options, std::string_view last_port) {
+                                      const ConnectionOptions& options,
+                                      std::string_view last_port) {
   const auto before = [&](const Candidate& a, const Candidate& b) {
     if (!a.path || !b.path) return a.path && !b.path;
     const bool a_last = (*a.path)->port.Name() == last_port;

@@ -21,7 +21,7 @@ struct Candidate {
 // IP address. They come in order of rank, then those over `last_port`, then those with no path.
 // Empty only if `peers` is.
 std::vector<Candidate> FindCandidates(Paths& paths, std::span<const Endpoint> peers,
-                                      const ConnectOptions& options,
+                                      const ConnectionOptions& options,
                                       std::string_view last_port = "");
 
 // The IP address, if this is the GID of a RoCE port of the host. Otherwise the address itself.

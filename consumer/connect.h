@@ -15,23 +15,25 @@ namespace portcap {
 //
 // The addresses are ranked, and each is tried soon after the one before. The first to connect is
 // kept. If all fail, the error gives each one's cause, and the code of the one that got furthest.
-Result<Connection, ConnectError> Connect(std::string_view peer, const ConnectOptions& options = {},
+Result<Connection, ConnectError> Connect(std::string_view peer,
+                                         const ConnectionOptions& options = {},
                                          const Environment& environment = DefaultEnvironment());
 Result<Connection, ConnectError> Connect(std::span<const Endpoint> peer,
-                                         const ConnectOptions& options = {},
+                                         const ConnectionOptions& options = {},
                                          const Environment& environment = DefaultEnvironment());
 
 // One connection to each of many peers, with several under way at once. The results are in their
 // order. Each has the whole time limit, from when its turn comes. Of own_verbs, only a QP cannot be
 // shared between them.
 std::vector<Result<Connection, ConnectError>> ConnectEach(
-    std::span<const std::string> peers, const ConnectOptions& options = {},
+    std::span<const std::string> peers, const ConnectionOptions& options = {},
     const Environment& environment = DefaultEnvironment());
 
 // Connect without blocking. Every failure comes from the result's Poll or Await.
-PendingConnection StartConnect(std::string_view peer, const ConnectOptions& options = {},
+PendingConnection StartConnect(std::string_view peer, const ConnectionOptions& options = {},
                                const Environment& environment = DefaultEnvironment());
-PendingConnection StartConnect(std::span<const Endpoint> peer, const ConnectOptions& options = {},
+PendingConnection StartConnect(std::span<const Endpoint> peer,
+                               const ConnectionOptions& options = {},
                                const Environment& environment = DefaultEnvironment());
 
 }  // namespace portcap

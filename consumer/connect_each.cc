@@ -11,7 +11,7 @@ constexpr std::size_t kMostAtOnce = 64;
 
 class Batch {
  public:
-  Batch(std::span<const std::string> peers, const ConnectOptions& options,
+  Batch(std::span<const std::string> peers, const ConnectionOptions& options,
         const Environment& environment)
       : peers_(peers), options_(options), environment_(environment), results_(peers.size()) {}
 
@@ -66,7 +66,7 @@ class Batch {
   }
 
   const std::span<const std::string> peers_;
-  const ConnectOptions& options_;
+  const ConnectionOptions& options_;
   const Environment& environment_;
   std::vector<std::optional<Result<Connection, ConnectError>>> results_;
   std::list<Attempt> attempts_;
@@ -75,7 +75,7 @@ class Batch {
 }  // namespace
 
 std::vector<Result<Connection, ConnectError>> ConnectEach(std::span<const std::string> peers,
-                                                          const ConnectOptions& options,
+                                                          const ConnectionOptions& options,
                                                           const Environment& environment) {
   return Batch(peers, options, environment).Run();
 }

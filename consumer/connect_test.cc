@@ -179,7 +179,7 @@ TEST_F(ConnectTest, RefusesWhatCannotWorkBeforeAskingTheCm) {
   EXPECT_THAT(Connect("192.0.2.2:0", {}, environment), FailsWith(kInvalidArgument, "no port"));
   EXPECT_THAT(Connect(std::vector<Endpoint>{}, {}, environment),
               FailsWith(kInvalidArgument, "no address"));
-  EXPECT_THAT(Connect("192.0.2.2:1", {{.private_data = Bytes(57)}}, environment),
+  EXPECT_THAT(Connect("192.0.2.2:1", {.private_data = Bytes(57)}, environment),
               FailsWith(kInvalidArgument,
                         "57 bytes of private data given, but a request on roce0/1 carries 56"));
   EXPECT_EQ(script.Asked<rdma_ucm_resolve_addr>(RDMA_USER_CM_CMD_RESOLVE_ADDR).size(), 0);
@@ -187,7 +187,7 @@ TEST_F(ConnectTest, RefusesWhatCannotWorkBeforeAskingTheCm) {
 
 TEST_F(ConnectTest, ReportsTheCandidateThatGotFurthest) {
   const std::vector<Endpoint> peers{{Ip("2001:db8::2"), 1}, {Ip("192.0.2.2"), 1}};
-  const ConnectOptions options{{.timeout = {}}, Ip("192.0.2.1")};
+  const ConnectionOptions options{.timeout = {}, .source = Ip("192.0.2.1")};
   EXPECT_THAT(Connect(peers, options, environment),
               FailsWith(kTimedOut, "192.0.2.2:1: 192.0.2.2 does not answer ARP"));
   Stage(0, Event::kRejected, 8);

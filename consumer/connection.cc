@@ -50,6 +50,8 @@ const ReadDepths& Connection::read_depths() const { return session_->read_depths
 ByteView Connection::private_data() const { return session_->private_data; }
 ibv_qp* Connection::qp() const { return session_->transfers->queues().qp(); }
 
+Result<void> Connection::SetPrivateData(ByteView data) { return session_->SetPrivateData(data); }
+
 Result<void> Connection::PostReceive(Slice into, std::uint64_t tag) {
   return session_->Receive(into, tag);
 }

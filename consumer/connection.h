@@ -46,6 +46,10 @@ class Connection {
   // What the peer sent in the handshake. InfiniBand and RoCE pad it with zeros.
   ByteView private_data() const;
 
+  // Only in `prepare`: what to send in the handshake, in place of the options' private data. It is
+  // for what takes a connection to make, such as a RemoteAddress.
+  Result<void> SetPrivateData(ByteView data);
+
   // For ordinary verbs.
   ibv_qp* qp() const;
 
@@ -117,9 +121,9 @@ class PendingConnection {
  private:
   friend class Connection;
   friend class Request;
-  friend PendingConnection StartConnect(std::string_view, const ConnectOptions&,
+  friend PendingConnection StartConnect(std::string_view, const ConnectionOptions&,
                                         const Environment&);
-  friend PendingConnection StartConnect(std::span<const Endpoint>, const ConnectOptions&,
+  friend PendingConnection StartConnect(std::span<const Endpoint>, const ConnectionOptions&,
                                         const Environment&);
 
   explicit PendingConnection(std::unique_ptr<Task> task);

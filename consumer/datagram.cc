@@ -82,7 +82,7 @@ class DatagramSocket::State {
     std::optional<std::vector<Endpoint>> peers;
     while (!(peers = PORTCAP_TRY(lookup.Poll(deadline)))) PORTCAP_TRY(Sleep(waiter, lookup));
     const std::vector<Candidate> ways = FindCandidates(
-        *environment_.commons->PathsOn(watch_.shared_host()), *peers, {{}, local_.address});
+        *environment_.commons->PathsOn(watch_.shared_host()), *peers, {.source = local_.address});
     const Endpoint& peer = ways.front().peer;
     SharedPath path = PORTCAP_TRY(ways.front().path);
 

@@ -101,7 +101,7 @@ class Race final : public Task {
   }
 
   void Start(Runner& runner) {
-    const ConnectOptions& options = dial_->options;
+    const ConnectionOptions& options = dial_->options;
     const auto left = std::ranges::count_if(runners_, HasChance);
     // The caller's QP can serve only one attempt at a time. And however many addresses there are,
     // the last gets to start.
@@ -205,7 +205,7 @@ class Redialer final : public Task {
 
 }  // namespace
 
-std::shared_ptr<const Dial> DialOf(std::string_view peer, const ConnectOptions& options,
+std::shared_ptr<const Dial> DialOf(std::string_view peer, const ConnectionOptions& options,
                                    const Environment& environment) {
   Dial dial{.options = options, .environment = environment};
   for (const auto& name : Split(peer, ',')) dial.names.emplace_back(name);

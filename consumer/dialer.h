@@ -14,12 +14,12 @@ namespace portcap {
 struct Dial {
   std::vector<std::string> names;  // Looked up each time.
   std::vector<Endpoint> endpoints;
-  ConnectOptions options;
+  ConnectionOptions options;
   Environment environment;
 };
 
 // `peer` is as for Connect.
-std::shared_ptr<const Dial> DialOf(std::string_view peer, const ConnectOptions& options,
+std::shared_ptr<const Dial> DialOf(std::string_view peer, const ConnectionOptions& options,
                                    const Environment& environment);
 
 // Tries each way to the peer, one soon after the other, and keeps the first that connects. Without

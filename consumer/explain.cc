@@ -85,7 +85,9 @@ Error Explain(const CmEvent& event, const Port& port, const Endpoint& peer) {
       return Unanswered(port, peer);
     case CmEventType::kDisconnected:
       return {ErrorCode::kDisconnected, fmt::format("the connection to {} ended", peer.ToString()),
-              "connect again"};
+              port.Has(Cap::kIwCm)
+                  ? "connect again; on iWARP a request with a wrong key or bounds ends it too"
+                  : "connect again"};
     case CmEventType::kDeviceRemoval:
       return Removed(port);
     case CmEventType::kMulticastError:

@@ -67,7 +67,7 @@ Handshake::~Handshake() {
 }
 
 Handshake::Started Handshake::Connect(SessionParts parts, const std::optional<Address>& source,
-                                      const ConnectOptions& options, Duration timeout) {
+                                      const ConnectionOptions& options, Duration timeout) {
   auto self =
       std::make_unique<Handshake>(std::make_unique<Session>(std::move(parts)), options, timeout);
   Session& session = self->session_;
@@ -84,6 +84,11 @@ Handshake::Started Handshake::Connect(SessionParts parts, const std::optional<Ad
 Handshake::Started Handshake::Accept(std::unique_ptr<Session> session, const CmParameters& request,
                                      const ConnectionOptions& options) {
   PORTCAP_TRY(CheckRetries(options.retries));
+  if (options.source || options.type_of_service) {
+    return Error{.code = ErrorCode::kInvalidArgument,
+                 .cause = "the side that accepts has no choice of source or type of service",
+                 .remedy = "give them to Connect"};
+  }
   PORTCAP_TRY(CheckPrivateData(session->path->port, FamilyOf(session->path->source),
                                HandshakeMessage::kAccept, options.private_data.size()));
   auto self = std::make_unique<Handshake>(std::move(session), options, options.timeout);
@@ -199,14 +204,15 @@ Result<CmParameters> Handshake::Prepare(ReadDepths depths,
   PORTCAP_TRY(MoveQp(*initial));
   if (options_.prepare) PORTCAP_TRY(options_.prepare(connection_));
   const Retries& retries = options_.retries;
-  return CmParameters{.qp_number = connection_.qp()->qp_num,
-                      .initiator_depth = static_cast<std::uint8_t>(depths.outgoing),
-                      .responder_resources = static_cast<std::uint8_t>(depths.incoming),
-                      .retries = static_cast<std::uint8_t>(retries.count.value_or(kMostRetries)),
-                      .not_ready_retries =
-                          static_cast<std::uint8_t>(retries.not_ready_count.value_or(kMostRetries)),
-                      .uses_srq = connection_.qp()->srq != nullptr,
-                      .private_data = options_.private_data};
+  return CmParameters{
+      .qp_number = connection_.qp()->qp_num,
+      .initiator_depth = static_cast<std::uint8_t>(depths.outgoing),
+      .responder_resources = static_cast<std::uint8_t>(depths.incoming),
+      .retries = static_cast<std::uint8_t>(retries.count.value_or(kMostRetries)),
+      .not_ready_retries =
+          static_cast<std::uint8_t>(retries.not_ready_count.value_or(kMostRetries)),
+      .uses_srq = connection_.qp()->srq != nullptr,
+      .private_data = std::exchange(session_.own_private_data, {}).value_or(options_.private_data)};
 }
 
 Result<void> Handshake::MoveQp(const ib_uverbs_qp_attr& abi) {

@@ -16,7 +16,7 @@ class Handshake final : public Task {
   using Started = Result<std::unique_ptr<Handshake>, ConnectError>;
 
   static Started Connect(SessionParts parts, const std::optional<Address>& source,
-                         const ConnectOptions& options, Duration timeout);
+                         const ConnectionOptions& options, Duration timeout);
   static Started Accept(std::unique_ptr<Session> session, const CmParameters& request,
                         const ConnectionOptions& options);
 

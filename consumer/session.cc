@@ -23,6 +23,18 @@ Result<void> Session::CheckEstablished() const {
                .remedy = "in `prepare`, only post requests and expose buffers"};
 }
 
+Result<void> Session::SetPrivateData(ByteView data) {
+  if (established_) {
+    return Error{.code = ErrorCode::kInvalidArgument,
+                 .cause = "the handshake is over, and its private data has been sent",
+                 .remedy = "call SetPrivateData in `prepare`, or send a message"};
+  }
+  const HandshakeMessage message = dial ? HandshakeMessage::kRequest : HandshakeMessage::kAccept;
+  PORTCAP_TRY(CheckPrivateData(path->port, FamilyOf(path->source), message, data.size()));
+  own_private_data = ToBytes(data);
+  return {};
+}
+
 Result<void> Session::ShutDown() {
   if (std::exchange(shut_down_, true)) return {};
   // On iWARP the CM closes the QP itself, after what is queued has gone out.

@@ -23,6 +23,7 @@ struct SessionParts {
   ReadDepths read_depths;
   Bytes private_data;  // The peer's.
   std::optional<Transfers> transfers;
+  std::optional<Bytes> own_private_data;  // From `prepare`, until it is sent.
 };
 
 // The state of a Connection: it turns completions, CM events and changes of the host into one
@@ -34,6 +35,8 @@ class Session : public SessionParts {
   Result<void> Establish(Duration first_request_delay);
   bool established() const { return established_; }
   Result<void> CheckEstablished() const;
+
+  Result<void> SetPrivateData(ByteView data);
 
   bool ended() const { return end_.has_value(); }
   Result<void> CheckOpen() const { return end_ ? Result<void>(*end_) : Result<void>(); }

@@ -22,8 +22,8 @@ struct Faults {
   Duration delay{};    // Up to this much is added to each, which keeps its place.
 
   // These narrow the above. Other packets pass untouched.
-  std::optional<std::string> from;  // Only what this host sends.
-  std::uint32_t larger_than = 0;    // Unless 0, only frames with more payload than this.
+  std::optional<std::string> from{};  // Only what this host sends.
+  std::uint32_t larger_than = 0;      // Unless 0, only frames with more payload than this.
 
   bool operator==(const Faults&) const = default;
 };
@@ -60,7 +60,7 @@ struct Change {
 
   Kind kind = Kind::kPortDown;
   std::string host;
-  std::string target;  // The name of the port, the device or the bond. Empty for the whole host.
+  std::string target{};  // The name of the port, the device or the bond. Empty for the whole host.
 
   bool operator==(const Change&) const = default;
 };

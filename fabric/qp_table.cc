@@ -63,7 +63,6 @@ class QpTable::Entry {
 
   bool iwarp() const { return iwarp_; }
   QpState state() const { return state_; }
-  ReadDepths depths() const { return depths_; }
   Stream* stream() const { return on_stop_.expired() ? nullptr : stream_; }
 
   Result<void> Start(Stream& stream, ReadDepths depths,
@@ -157,11 +156,6 @@ void QpTable::Destroy(std::uint32_t number) {
 std::optional<QpState> QpTable::StateOf(std::uint32_t number) const {
   const auto entry = Find(number);
   return entry ? std::optional(entry->state()) : std::nullopt;
-}
-
-std::optional<ReadDepths> QpTable::DepthsOf(std::uint32_t number) const {
-  const auto entry = Find(number);
-  return entry ? std::optional(entry->depths()) : std::nullopt;
 }
 
 Stream* QpTable::StreamOf(std::uint32_t number) const {

@@ -49,7 +49,6 @@ class QpTable {
 
   // Empty if there is no such QP.
   std::optional<QpState> StateOf(std::uint32_t number) const;
-  std::optional<cma::iwarp::ReadDepths> DepthsOf(std::uint32_t number) const;  // As the CM agreed.
 
   // The connection of an iWARP QP. Null unless it is in RTS.
   cma::iwarp::Stream* StreamOf(std::uint32_t number) const;

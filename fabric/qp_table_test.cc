@@ -80,12 +80,14 @@ TEST(QpTableTest, FollowsSiwOnIwarp) {
 
 TEST(QpTableTest, OnlyTheCmStartsAnIwarpQpAndOnlyOnce) {
   QpTable table;
-  const std::uint32_t qp = Must(table.Create(kIwarp));
+  ReadDepths agreed;
+  const auto on_moved = [&](std::uint32_t, QpState, ReadDepths depths) { agreed = depths; };
+  const std::uint32_t qp = Must(table.Create(kIwarp, on_moved));
   EXPECT_THAT(table.Move(qp, kRts), FailsWith(ErrorCode::kInvalidArgument, "from init to rts"));
 
   const auto held = table.Hold(qp);
   Must(held->Start(stream, {3, 5}, [] { FAIL() << "the CM is not told of its own close"; }));
-  EXPECT_EQ(table.DepthsOf(qp), (ReadDepths{3, 5}));
+  EXPECT_EQ(agreed, (ReadDepths{3, 5}));
   EXPECT_THAT(table.Hold(qp)->Start(stream, {}, [] {}),
               FailsWith(ErrorCode::kInvalidArgument, "rts"));
   held->Drain();

@@ -1,6 +1,7 @@
 #include "portcap/provider/domain.h"
 
 #include <fmt/core.h>
+#include <sys/resource.h>
 
 #include <cerrno>
 
@@ -10,7 +11,13 @@ template <typename T>
 Result<Owned<T>> Domain::Own(T* object, int (*release)(T*), std::string_view action) const {
   if (object != nullptr) return Owned<T>(object, release);
   const int os_error = errno;
-  return SystemError(fmt::format("{} {}", action, name_), os_error);
+  Error error = SystemError(fmt::format("{} {}", action, name_), os_error);
+  // Linux gives EPERM for a limit of zero, and ENOMEM for any other that is too low.
+  if (rlimit limit{};
+      os_error == EPERM && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur == 0) {
+    error.remedy = "raise the locked-memory limit (ulimit -l), which is 0";
+  }
+  return error;
 }
 
 Result<std::shared_ptr<Domain>> Domain::WithVerbs(const Provider& provider, const Port& port,

@@ -20,7 +20,7 @@ readonly PACKAGING_PACKAGES=(debhelper)
 
 # Installs those of the named packages that are missing.
 install_packages() {
-  local package missing=() as_root=()
+  local package sources="" missing=() as_root=()
   if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
     echo "There is no apt here. These Debian packages, or their like, are needed: $*" >&2
     command -v bazel >/dev/null || exit 2
@@ -37,8 +37,17 @@ install_packages() {
   local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
   # One unreachable source need not stop the install.
   "${apt[@]}" update >&2 </dev/null || true
+  if [[ ${missing[*]} == *-22* && $(apt-cache policy) != *bookworm-security* ]] &&
+    grep -qs '=bookworm$' /etc/os-release; then
+    echo "clang 22 is in Debian's security suite, which this system lacks. Using it this once." >&2
+    sources=$(mktemp -d) && cp -rL /etc/apt/sources.list.d/. "$sources"
+    echo 'deb http://deb.debian.org/debian-security bookworm-security main' >"$sources/portcap.list"
+    apt+=(-o "Dir::Etc::SourceParts=$sources")
+    "${apt[@]}" update >&2 </dev/null || true
+  fi
   "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >&2 </dev/null || {
     echo "Could not install them. As root, run: apt-get install ${missing[*]}" >&2
     exit 2
   }
+  [[ -z $sources ]] || rm -r "$sources"
 }

@@ -151,7 +151,8 @@ class KernelSource final : public ChannelSource {
     Error error = SystemError("open " + node_.native(), os_error);
     if (os_error == ENOENT || os_error == ENODEV || os_error == ENXIO) {
       error.code = ErrorCode::kUnavailable;
-      error.remedy = "run: modprobe rdma_ucm; in a container, pass /dev/infiniband in";
+      error.remedy =
+          "run: modprobe rdma_ucm; in a container, pass /dev/infiniband in; or see portcap doctor";
     }
     return error;
   }

@@ -52,7 +52,7 @@ class Copy {
 };
 
 Result<void> Fetch(std::string_view peer) {
-  ConnectOptions options;
+  ConnectionOptions options;
   options.retries = {.count = 3, .ack_timeout = 500ms};
   options.stagger = 3s;  // For a long copy, the best fabric is worth a wait.
 

@@ -4,7 +4,7 @@
 
 #include "portcap/base/bytes.h"
 
-// The server's answer to an empty message. Big endian. The key holds only on that connection.
+// The server's answer to an empty message. Big endian. After a failover the key is another.
 struct Offer {
   std::uint64_t size;
   std::uint64_t checksum;

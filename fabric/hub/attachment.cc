@@ -56,7 +56,6 @@ class Attachment::State final : public Line::Handler, public Uplink, public Host
 
   Line& line() { return line_; }
   hub::Channels& channels() { return channels_; }
-  const std::vector<IpAddress>& addresses() const { return welcome_.addresses; }
 
   // A change that has been made may still be on its way here.
   Result<std::shared_ptr<const Host>> Current() override {
@@ -244,10 +243,6 @@ Result<Fd> Attachment::OpenChanges() {
 }
 
 std::shared_ptr<Uplink> Attachment::uplink() { return {shared_from_this(), state_.get()}; }
-
-bool Attachment::IsFabricAddress(const IpAddress& address) const {
-  return std::ranges::count(state_->addresses(), address.ToGid(), &IpAddress::ToGid) > 0;
-}
 
 void Attachment::Disown() { state_->line().Disown(); }
 

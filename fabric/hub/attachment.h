@@ -34,9 +34,6 @@ class Attachment : public std::enable_shared_from_this<Attachment> {
   // The socket that kSimulatedChangesPath stands for. It never blocks.
   Result<Fd> OpenChanges();
 
-  // The IP addresses of all hosts, other than loopback ones. The scope is ignored.
-  bool IsFabricAddress(const IpAddress& address) const;
-
   // In a forked child, which has no thread: lets go of the socket, so that the hub sees the parent
   // end. Safe in an atfork handler. From then on every call here fails at once with EACCES.
   void Disown();

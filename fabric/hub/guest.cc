@@ -14,16 +14,6 @@ namespace {
 // Packets stop well short of this. Only one that asks and never reads comes to it.
 constexpr std::size_t kLargestBacklog = 3 * DataPlane::kMostWaiting;
 
-std::vector<IpAddress> AddressesOf(const Description& description) {
-  std::vector<IpAddress> addresses;
-  for (const HostDescription& described : description.hosts) {
-    for (const LocalAddress& local : described.host.ip->addresses) {
-      if (!local.prefix.address.IsLoopback()) addresses.push_back(local.prefix.address);
-    }
-  }
-  return addresses;
-}
-
 Result<Answer> Plainly(const Result<void>& outcome) {
   if (!outcome) return outcome.error();
   return Answer{};
@@ -110,7 +100,7 @@ Result<Answer> Guest::Run(const Attach& attach) {
     }
     Owner& owner = *this;
     tenant_ = std::make_unique<DataPlane::Tenant>(core->data_plane(), host_, owner);
-    Send(Welcome{AddressesOf(description), description.hosts[host_].port_options});
+    Send(Welcome{description.hosts[host_].port_options});
     OnHostChanged(core->HostNow(host_));
   }
   hooks_.on_attach();

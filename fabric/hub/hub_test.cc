@@ -263,8 +263,6 @@ TEST(AttachmentTest, LearnsOfItsHostThroughAPrivateSocket) {
   EXPECT_EQ(*Must(b.attachment->host_source()->Current()), description.hosts[1].host);
   EXPECT_TRUE(b.uplink->OptionsOf(b.PortNamed("iwarp0/1")).lax_read_sink);
   EXPECT_EQ(b.uplink->OptionsOf(b.PortNamed("mixed0/1")), PortOptions{});
-  EXPECT_TRUE(b.attachment->IsFabricAddress(*IpAddress::Parse("2001:db8::1")));
-  EXPECT_FALSE(b.attachment->IsFabricAddress(*IpAddress::Parse("127.0.0.1")));
   hub.reset();
   EXPECT_FALSE(std::filesystem::exists(path));
 }

@@ -37,14 +37,13 @@ class Layout {
   void Lay(Return& m)        { (*this)(m.slot); }
   void Lay(Shelf& m)         { (*this)(m.number); }
   void Lay(Answer& m)        { (*this)(m.error, m.number, m.reply); }
-  void Lay(Welcome& m)       { (*this)(m.addresses, m.port_options); }
+  void Lay(Welcome& m)       { (*this)(m.port_options); }
   void Lay(HostNews& m)      { (*this)(m.snapshot); }
   void Lay(Readiness& m)     { (*this)(m.channel, m.ready); }
   void Lay(QpMoved& m)       { (*this)(m.qp, m.state, m.depths.outgoing, m.depths.incoming); }
 
   void Lay(Error& v)         { (*this)(v.code, v.cause, v.remedy, v.os_error); }
   void Lay(QpName& v)        { (*this)(v.device, v.number); }
-  void Lay(IpAddress& v)     { (*this)(v.family, v.bytes, v.scope); }
   void Lay(PortOptions& v)   { (*this)(v.xrc, v.lax_read_sink); }
   void Lay(Gid& v)           { (*this)(v.bytes); }
   // clang-format on

@@ -97,7 +97,6 @@ struct Answer {
 };
 
 struct Welcome {
-  std::vector<IpAddress> addresses;  // Of all hosts.
   std::map<std::string, PortOptions> port_options;
 };
 

@@ -40,7 +40,7 @@ TEST_P(EachFabricTest, ReadsAndWritesWhatThePeerExposes) {
 }
 
 TEST_P(EachFabricTest, RefusesARequestThatCannotWorkAndGoesOn) {
-  auto [client, server] = Join({{.read_depths = {0, 0}, .queue_depth = 1}});
+  auto [client, server] = Join({.read_depths = {0, 0}, .queue_depth = 1});
   const Buffer buffer(8);
   const Buffer fixed = Buffer::BorrowReadOnly(buffer.bytes());
   EXPECT_THAT(client.PostSend(buffer.slice(4, 5)), FailsWith(kInvalidArgument, "not within"));
@@ -59,7 +59,7 @@ TEST_P(EachFabricTest, ALocalLossFailsEachRequestOnceAndAtOnce) {
       {{Kind::kRemoveDevice, "a", GetParam().device()}, kDeviceRemoved}};
   for (const auto& [change, code] : losses) {
     const Buffer buffer(8);
-    auto [client, server] = Join({{.retries = {.ack_timeout = 1h}}});
+    auto [client, server] = Join({.retries = {.ack_timeout = 1h}});
     Must(client.PostReceive(buffer, 1));
     Must(client.PostReceive(buffer, 2));
     Apply({Kind::kSilenceHost, "b"});
@@ -74,7 +74,7 @@ TEST_P(EachFabricTest, ALocalLossFailsEachRequestOnceAndAtOnce) {
 }
 
 TEST_P(EachFabricTest, AProbeIsUnseenAndFindsADeadPeer) {
-  auto [client, server] = Join({{.retries = {.count = 1, .ack_timeout = 500ms}}});
+  auto [client, server] = Join({.retries = {.count = 1, .ack_timeout = 500ms}});
   const Buffer inbox(8);
   Must(server.PostReceive(inbox));
   Must(client.PostSend(inbox.first(1), 7));
@@ -97,7 +97,7 @@ TEST_P(EachFabricTest, TheServerMaySpeakFirst) {
   const Buffer inbox(8);
   const Buffer greeting = Buffer::BorrowReadOnly(std::as_bytes(std::span("welcome")));
   auto [client, server] =
-      Join({{.prepare = [&](Connection& end) { return end.PostReceive(inbox); }}},
+      Join({.prepare = [&](Connection& end) { return end.PostReceive(inbox); }},
            {.prepare = [&](Connection& end) { return end.PostSend(greeting); }});
   auto heard = std::async([&, &end = client] { return Must(end.AwaitCompletion(kLongWait)); });
   EXPECT_EQ(Must(PollFor(server)).opcode, IBV_WC_SEND);
@@ -120,7 +120,7 @@ TEST_P(EachFabricTest, OnlyOnIwarpDoesTheServerWaitForAFirstMessage) {
 }
 
 TEST_P(EachFabricTest, EveryWaitCanBeCancelled) {
-  auto [client, server] = Join({{.retries = {.ack_timeout = 1h}}});
+  auto [client, server] = Join({.retries = {.ack_timeout = 1h}});
   Apply({Kind::kSilenceHost, "b"});
   const auto cancelled = [](auto call) {
     std::stop_source source;
@@ -135,7 +135,7 @@ TEST_P(EachFabricTest, EveryWaitCanBeCancelled) {
   cancelled([&](const Wait& wait) { return end.Probe(wait); });
   cancelled([&](const Wait& wait) { return end.AwaitDisconnect(wait); });
   cancelled([&](const Wait& wait) { return listener.AwaitRequest(wait); });
-  cancelled([&](const Wait& wait) { return Connect(Peer(), {{.stop = wait.stop}}, a); });
+  cancelled([&](const Wait& wait) { return Connect(Peer(), {.stop = wait.stop}, a); });
   cancelled([&](const Wait& wait) { return end.Reconnect(wait); });
 }
 
@@ -161,7 +161,7 @@ TEST_P(EachFabricTest, TakesTheCallersOwnVerbsObjects) {
   const Owned<ibv_qp> qp = Must(domain->CreateQp(
       {.send_cq = cq.get(), .recv_cq = cq.get(), .cap = {4, 4, 1, 1}, .qp_type = IBV_QPT_RC}));
   const auto with = [](const OwnVerbs& own) {
-    return ConnectOptions{{.own_verbs = [own](const Port&) { return own; }}};
+    return ConnectionOptions{.own_verbs = [own](const Port&) { return own; }};
   };
   for (const OwnVerbs& own : {OwnVerbs{domain->pd()}, OwnVerbs{domain->pd(), cq.get(), srq.get()},
                               OwnVerbs{.qp = qp.get()}}) {

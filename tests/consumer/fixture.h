@@ -46,7 +46,7 @@ class LibraryTest : public fabric::FabricTest {
     Connection server;
   };
 
-  Meeting Call(std::string_view peer, const ConnectOptions& client = {},
+  Meeting Call(std::string_view peer, const ConnectionOptions& client = {},
                const ConnectionOptions& server = {}) {
     return Meet(StartConnect(peer, client, On("a")), listener, server);
   }
@@ -63,7 +63,7 @@ class EachFabricTest : public LibraryTest, public testing::WithParamInterface<Wa
   static std::string Peer() { return GetParam().peer + ":7471"; }
   static bool OnIwarp() { return GetParam().wire == "iwarp"; }
 
-  Ends Join(const ConnectOptions& client = {}, const ConnectionOptions& server = {}) {
+  Ends Join(const ConnectionOptions& client = {}, const ConnectionOptions& server = {}) {
     return Both(Call(Peer(), client, server));
   }
 };

@@ -62,7 +62,7 @@ TEST_P(SharingTest, ConnectEachKeepsTheOrderAndNeedsNoDescriptors) {
   peers[3] = GetParam().peer + ":7";
   peers[99] = "10.9.9.9:7471";
   auto serving = Serve(kCount - 2);
-  auto results = ConnectEach(peers, {{.completion_channel = false}}, counted);
+  auto results = ConnectEach(peers, {.completion_channel = false}, counted);
   std::vector<Connection> servers = serving.get();
 
   ASSERT_EQ(results.size(), kCount);
@@ -85,7 +85,7 @@ TEST_P(SharingTest, ConnectEachCanBeCancelled) {
   std::stop_source source;
   source.request_stop();
   const std::vector<std::string> peers(100, Peer());
-  const auto results = ConnectEach(peers, {{.stop = source.get_token()}}, counted);
+  const auto results = ConnectEach(peers, {.stop = source.get_token()}, counted);
   ASSERT_EQ(results.size(), peers.size());
   for (const auto& result : results) EXPECT_THAT(result, FailsWith(ErrorCode::kCancelled, ""));
 }

@@ -53,14 +53,14 @@ TEST_F(LibraryTest, TriesTheNextAddressBesideASilentOne) {
   SetFaults("ib", {.drop = 1});
   SetFaults("roce", {.drop = 1});
   const Deadline soon(10s);
-  EXPECT_EQ(PortOf(Call(kEveryAddress, {{.timeout = 1h}, {}, {}, Faster, 10ms})), Iwarp().port);
+  EXPECT_EQ(PortOf(Call(kEveryAddress, {.timeout = 1h, .stagger = 10ms})), Iwarp().port);
   EXPECT_FALSE(soon.Passed());
 }
 
 TEST_F(LibraryTest, GivesEachAddressesCauseAndDoesNotWaitBetweenFailures) {
   Apply({Kind::kPortDown, "a", Ib().port});
   const auto failed = Connect("192.0.2.2:9, 198.51.100.2:9, 203.0.113.2:9, 10.0.0.1:9",
-                              {{.timeout = kForever}, {}, {}, Faster, kForever}, On("a"));
+                              {.timeout = kForever, .stagger = kForever}, On("a"));
   for (const char* cause : {"192.0.2.2:9: rdma_cm picks mixed0/1", "198.51.100.2 answered",
                             "203.0.113.2 answered", "no route to 10.0.0.1"}) {
     EXPECT_THAT(failed, FailsWith(kNoListener, cause));
@@ -70,10 +70,10 @@ TEST_F(LibraryTest, GivesEachAddressesCauseAndDoesNotWaitBetweenFailures) {
 TEST_F(LibraryTest, RefusesWhatItIsGivenByName) {
   EXPECT_THAT(Connect("", {}, On("a")), FailsWith(kInvalidArgument, "no address"));
   EXPECT_THAT(Connect("192.0.2.2:1,b", {}, On("a")), FailsWith(kInvalidArgument, "no port"));
-  EXPECT_THAT(Connect(kEveryAddress, {{.retries = {.count = 8}}}, On("a")),
+  EXPECT_THAT(Connect(kEveryAddress, {.retries = {.count = 8}}, On("a")),
               FailsWith(kInvalidArgument, "count of 8"));
   const auto too_soon = [](Connection& end) { return end.Disconnect(); };
-  EXPECT_THAT(Connect("192.0.2.2:1", {{.prepare = too_soon}}, On("a")),
+  EXPECT_THAT(Connect("192.0.2.2:1", {.prepare = too_soon}, On("a")),
               FailsWith(kInvalidArgument, "being prepared"));
   PendingConnection spent = StartConnect("192.0.2.2:1", {}, On("a"));
   EXPECT_THAT(spent.Await(), FailsWith(kNoListener, ""));
@@ -83,7 +83,7 @@ TEST_F(LibraryTest, RefusesWhatItIsGivenByName) {
 TEST_F(LibraryTest, ReconnectsOverEachFabricInTurnWithTheSameBuffers) {
   const Buffer theirs(4, Access::kRead);
   const Buffer ours(4);
-  const ConnectOptions options{{.retries = {.count = 1, .ack_timeout = 200ms}}, {}, {}, Faster, 1s};
+  const ConnectionOptions options{.retries = {.count = 1, .ack_timeout = 200ms}, .stagger = 1s};
   Ends ends = Both(Call(kEveryAddress, options));
   for (const Way& way : {Ib(), Roce(), Iwarp()}) {
     ASSERT_EQ(ends.client.path().port.Name(), way.port);
@@ -150,13 +150,27 @@ TEST_F(LibraryTest, AGidNamesAPeerOnInfiniBandAndOnRoce) {
     EXPECT_EQ(Carry(client, server), "hello");
 
     const IbAddress source{client.path().gid.value().gid};
-    EXPECT_EQ(PortOf(Meet(StartConnect(endpoint, {{}, source}, On("a")), by_gid)), way.port);
+    EXPECT_EQ(PortOf(Meet(StartConnect(endpoint, {.source = source}, On("a")), by_gid)), way.port);
   }
 }
 
+TEST_F(LibraryTest, AcceptRefusesWhatOnlyConnectCanChoose) {
+  EXPECT_THAT(Call("198.51.100.2:7471", {}, {.type_of_service = 96}).server,
+              FailsWith(ErrorCode::kInvalidArgument, "type of service"));
+}
+
+TEST(RemoteAddressTest, IsSentBigEndian) {
+  const auto bytes = RemoteAddress{0x4142434445464748, 0x494a4b4c}.Encode();
+  EXPECT_EQ(TextOf(bytes), "ABCDEFGHIJKL");
+  EXPECT_EQ(Must(RemoteAddress::Decode(bytes)).Encode(), bytes);
+  EXPECT_THAT(RemoteAddress::Decode(ByteView(bytes).first(11)),
+              FailsWith(ErrorCode::kInvalidArgument, "there are 11"));
+}
+
 TEST_F(LibraryTest, SettingsReachTheQueuePairs) {
-  auto [client, server] = Both(Call("198.51.100.2:7471", {{.retries = {2, 3, 1ms}}, {}, 96},
-                                    {.retries = {4, 5, 4096ns * 1024}}));
+  auto [client, server] =
+      Both(Call("198.51.100.2:7471", {.retries = {2, 3, 1ms}, .type_of_service = 96},
+                {.retries = {4, 5, 4096ns * 1024}}));
   const auto settings = [&](const Connection& end) {
     ibv_qp_attr now{};
     ibv_qp_init_attr unused{};

@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 using testing::HasSubstr;
 
 std::future<Result<Connection, ConnectError>> Call(const Listener& listener,
-                                                   const ConnectOptions& options = {}) {
+                                                   const ConnectionOptions& options = {}) {
   return std::async(std::launch::async,
                     [peers = listener.endpoints(), options] { return Connect(peers, options); });
 }
@@ -60,6 +60,31 @@ class ConsumerTest : public DeviceTest {
   }
 };
 
+TEST_P(ConsumerTest, EachSideGivesARemoteAddressInTheHandshake) {
+  const Buffer clients(4, Access::kRead);
+  const Buffer servers(4, Access::kWrite);
+  std::ranges::copy(ToBytes("ping"), clients.bytes().begin());
+  const auto offering = [](const Buffer& memory) {
+    return ConnectionOptions{.private_data = ToBytes("replaced"),
+                             .prepare = [&](Connection& end) -> Result<void> {
+                               EXPECT_THAT(end.SetPrivateData(Bytes(300)),
+                                           FailsWith(ErrorCode::kInvalidArgument, "300 bytes"));
+                               return end.SetPrivateData(PORTCAP_TRY(end.Expose(memory)).Encode());
+                             }};
+  };
+  auto [client, server] =
+      ConnectToSelf(AddressOf("192.0.2.1"), offering(servers), offering(clients));
+
+  const Buffer note(4);
+  Must(client.PostWrite(clients, Must(RemoteAddress::Decode(client.private_data()))));
+  Must(client.AwaitCompletion(kPatience));
+  Must(server.PostRead(note, Must(RemoteAddress::Decode(server.private_data()))));
+  Must(server.AwaitCompletion(kPatience));
+  EXPECT_EQ(TextOf(note.bytes()), "ping");
+  EXPECT_EQ(TextOf(servers.bytes()), "ping");
+  EXPECT_THAT(client.SetPrivateData({}), FailsWith(ErrorCode::kInvalidArgument, "is over"));
+}
+
 TEST_P(ConsumerTest, AnswersEachRequestAsTheListenerChooses) {
   const std::size_t descriptors = OpenDescriptors();
   {
@@ -75,7 +100,7 @@ TEST_P(ConsumerTest, AnswersEachRequestAsTheListenerChooses) {
     EXPECT_THAT(call.get(), FailsWith(ErrorCode::kRejected, "refused"));
     channels->left = 4;
 
-    call = Call(listener, {{.private_data = ToBytes("may I")}});
+    call = Call(listener, {.private_data = ToBytes("may I")});
     Request request = Must(listener.AwaitRequest(kPatience));
     EXPECT_EQ(TextOf(request.private_data()), "may I");
     EXPECT_EQ(request.path().port.Name(), port());
@@ -110,13 +135,13 @@ TEST_P(ConsumerTest, KeepsToItsTimeLimits) {
   // Left to itself, the kernel would wait 10 s for siw's reply, and here 7 s for TCP's.
   constexpr Duration kLongest = 4s;
   const Deadline silent(kLongest);
-  EXPECT_THAT(Connect("192.0.2.2:7471", {{.timeout = 500ms}}),
+  EXPECT_THAT(Connect("192.0.2.2:7471", {.timeout = 500ms}),
               FailsWith(ErrorCode::kTimedOut, "does not answer"));
   EXPECT_FALSE(silent.Passed());
   {
     Listener listener = Must(Listener::Open("192.0.2.1:0"));
     const Deadline ignored(kLongest);
-    auto call = Call(listener, {{.timeout = 1500ms}});
+    auto call = Call(listener, {.timeout = 1500ms});
     Request request = Must(listener.AwaitRequest(kPatience));
     EXPECT_THAT(call.get(), FailsWith(ErrorCode::kTimedOut, "does not answer"));
     EXPECT_FALSE(ignored.Passed());
@@ -229,7 +254,7 @@ TEST_P(ConsumerTest, ReachesLocalhostSpeaksFirstAndProbes) {
   const Buffer inbox(8);
   const auto receive = [&](Connection& end) { return end.PostReceive(inbox); };
   Listener listener = Must(Listener::Open("localhost:7471"));
-  Meeting meeting = Meet(StartConnect("localhost:7471", {{.prepare = receive}}), listener);
+  Meeting meeting = Meet(StartConnect("localhost:7471", {.prepare = receive}), listener);
   Connection client = Must(std::move(meeting.client));
   Connection server = Must(std::move(meeting.server));
   auto heard = std::async([&] { return Must(PollFor(client)).byte_len; });
@@ -248,8 +273,8 @@ TEST_P(ConsumerTest, HoldsMoreConnectionsThanOneOpenDeviceMight) {
   Listener listener = Must(Listener::Open("192.0.2.1:0"));
   std::vector<Connection> ends;
   while (ends.size() < 100) {
-    Meeting meeting = Meet(StartConnect(listener.endpoints(), {{.queue_depth = 1}}), listener,
-                           {.queue_depth = 1});
+    Meeting meeting =
+        Meet(StartConnect(listener.endpoints(), {.queue_depth = 1}), listener, {.queue_depth = 1});
     ends.push_back(Must(std::move(meeting.client)));
     ends.push_back(Must(std::move(meeting.server)));
   }

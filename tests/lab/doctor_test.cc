@@ -110,6 +110,27 @@ class DoctorTest : public LabTest {
   }
 };
 
+// Linux 6.12 has this fault, and 6.1 has not.
+TEST_F(DoctorTest, FindsAStoppedQp1ExactlyWhenNothingConnects) {
+  AddRxe();
+  Ip("link set d0 down\nlink set d0 up");
+  AwaitGid("192.0.2.1");
+  const auto connects = [] {
+    return Connect("192.0.2.1:1", {.timeout = std::chrono::seconds(3)}).error().code ==
+           ErrorCode::kNoListener;
+  };
+  const Answer answer = DoctorTwice();
+  if (!connects()) {
+    Paste(answer["error management_qp_failed rxe0/1"]);
+    AwaitGid("192.0.2.1");
+    EXPECT_TRUE(connects());
+  } else {
+    EXPECT_THAT(answer.Faults(), IsEmpty());
+  }
+  EXPECT_THAT(Doctor().Faults(), IsEmpty());
+  EXPECT_THAT(Doctor().json(), testing::Not(HasSubstr("QP1")));
+}
+
 TEST_F(DoctorTest, Cases09To12AHealthyHostOfEveryKind) {
   AddDevices({"rxe0", "siw1"});
   AddMixedCard();

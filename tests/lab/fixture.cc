@@ -155,7 +155,7 @@ std::string PortOf(const Host& host, const CmBinding& binding) {
 }
 
 Ends ConnectToSelf(const Address& address, const ConnectionOptions& server,
-                   const ConnectOptions& client) {
+                   const ConnectionOptions& client) {
   Listener listener = Must(Listener::Open(std::array{Endpoint{address}}));
   auto accepted = std::async(std::launch::async, [&] {
     return Must(Must(listener.AwaitRequest(kDefaultTimeout)).Accept(server));

@@ -81,6 +81,6 @@ struct Ends {
 
 // Connects to one of the host's own addresses.
 Ends ConnectToSelf(const Address& address, const ConnectionOptions& server = {},
-                   const ConnectOptions& client = {});
+                   const ConnectionOptions& client = {});
 
 }  // namespace portcap::lab

@@ -66,10 +66,15 @@ TEST_P(ScarcityTest, WithoutLockedMemoryOnlyTheRequestFails) {
     Limit(RLIMIT_MEMLOCK, rlim_t{64} << 10);
     Require(setuid(kNobody) == 0, "setuid failed");
     Ends ends = ConnectToSelf(AddressOf("192.0.2.1"));
-    const Result<void> posted = ends.client.PostSend(Buffer(std::size_t{1} << 20));
-    Require(!posted && posted.error().remedy.find("ulimit -l") != std::string::npos,
-            testing::PrintToString(posted));
+    const auto overdraw = [&] {
+      const Result<void> posted = ends.client.PostSend(Buffer(std::size_t{1} << 20));
+      Require(!posted && posted.error().remedy.find("ulimit -l") != std::string::npos,
+              testing::PrintToString(posted));
+    };
+    overdraw();
     Require(Carry(ends.client, ends.server) == "hello", "the connection was harmed");
+    Limit(RLIMIT_MEMLOCK, 0);  // Which gives another errno.
+    overdraw();
   };
   EXPECT_EQ(Child(work).Wait(), 0);
 }

@@ -60,7 +60,7 @@ Result<void> Exchange(Connection& end, std::byte fill) {
 // Tries until a message has gone there and back.
 Connection Reach(const char* peer) {
   for (const Deadline deadline(kPatience);; Pause(10ms)) {
-    Result<Connection, ConnectError> end = Connect(peer, {{.timeout = kBrief}});
+    Result<Connection, ConnectError> end = Connect(peer, {.timeout = kBrief});
     const Result<void> done = end ? Exchange(*end, std::byte{1}) : end.error();
     if (done) return *std::move(end);
     if (deadline.Passed()) Must(done);
@@ -92,7 +92,7 @@ class Churn {
   }
 
   static Result<void> CallOnce(unsigned turn) {
-    Connection end = PORTCAP_TRY(Connect(kOurs, {{.timeout = kBrief}}));
+    Connection end = PORTCAP_TRY(Connect(kOurs, {.timeout = kBrief}));
     PORTCAP_TRY(Exchange(end, static_cast<std::byte>(turn)));
     return turn % 2 == 0 ? end.Disconnect(kBrief) : Result<void>();
   }

@@ -32,9 +32,8 @@ std::vector<const Port*> PortsNamed(const PortTable& table, std::string_view nam
   return exact.empty() ? loose : exact;
 }
 
-constexpr std::size_t kMostNames = 12;
-
 Error NoSuchPort(const PortTable& table, std::string_view name) {
+  constexpr std::size_t kMostNames = 12;
   std::vector<std::string> names(table.ports.size());
   std::ranges::transform(table.ports, names.begin(), &Port::Name);
   return {
@@ -64,17 +63,6 @@ Result<PortTable> SelectPorts(PortTable table, std::span<const std::string> name
     return std::ranges::none_of(names, [&](const auto& name) { return IsNamed(device, name); });
   });
   return table;
-}
-
-Result<const Port*> SelectPort(const PortTable& table, std::string_view name) {
-  const std::vector<const Port*> ports = PortsNamed(table, name);
-  if (ports.empty()) return NoSuchPort(table, name);
-  if (ports.size() == 1) return ports.front();
-  std::vector<std::string> names(ports.size());
-  std::ranges::transform(ports, names.begin(), &Port::Name);
-  return Error{.code = ErrorCode::kInvalidArgument,
-               .cause = fmt::format("\"{}\" names {} ports", name, ports.size()),
-               .remedy = "choose one of " + Some(names, kMostNames)};
 }
 
 }  // namespace portcap::cli

@@ -17,7 +17,4 @@ bool IsNamed(const Port& port, std::string_view name);
 // something. Where two differ only in case, a name that is spelled exactly selects only its own.
 Result<PortTable> SelectPorts(PortTable table, std::span<const std::string> names);
 
-// The one port of that name. Never null.
-Result<const Port*> SelectPort(const PortTable& table, std::string_view name);
-
 }  // namespace portcap::cli

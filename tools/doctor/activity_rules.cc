@@ -1,9 +1,10 @@
-// What is going on now: a job's QPs, and counters that rise.
+// What is going on now: the kernel's QPs and a job's, and counters that rise.
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
+#include "portcap/base/text.h"
 #include "portcap/tools/cli/words.h"
 #include "portcap/tools/doctor/counters.h"
 #include "portcap/tools/doctor/rules.h"
@@ -25,6 +26,30 @@ std::vector<std::string> ByState(const std::vector<QueuePair>& queue_pairs) {
         fmt::format("{} in {}: {}", members.size(), group, cli::Some(members, kExamples)));
   }
   return lines;
+}
+
+void CheckManagementQps(const Subject& subject, Report& report) {
+  const std::vector<Port>& ports = subject.host.table.ports;
+  if (std::ranges::none_of(ports, [](const Port& port) { return port.Has(Cap::kIbCm); })) return;
+  const auto& stopped = subject.facts.stopped_ports;
+  if (!stopped) return SkipFor(subject.facts, "stopped_ports", "each port's QP1", report);
+  for (const Port& port : ports) {
+    if (std::ranges::count(*stopped, port.Name()) == 0) continue;
+    Finding finding{
+        .id = Id::kManagementQpFailed,
+        .severity = Severity::kError,
+        .port = port.Name(),
+        .cause = port.Name() +
+                 " is active, but its QP1 is in the error state, so rdma_cm can make no connection",
+        .advice = "reload its driver, which ends all use of the device"};
+    if (port.device.driver == "rxe" && port.netdev) {
+      finding.evidence = {"rxe leaves it so once its netdev has been set down"};
+      finding.advice = "make the device anew, which ends all use of it";
+      finding.command = fmt::format("rdma link delete {0} && rdma link add {0} type rxe netdev {1}",
+                                    ShellQuote(port.device.name), ShellQuote(*port.netdev));
+    }
+    report.Add(std::move(finding));
+  }
 }
 
 void CheckQueuePairs(const Facts& facts, Report& report) {
@@ -98,6 +123,7 @@ const CounterKind* KindOfCounter(std::string_view name) {
 }
 
 void CheckActivity(const Subject& subject, Report& report) {
+  CheckManagementQps(subject, report);
   CheckSample(subject, report);
   CheckQueuePairs(subject.facts, report);
 }

@@ -19,12 +19,15 @@ void SkipUnknownFields(const PortTable& table, Report& report) {
     const char* title;
     std::optional<Cap> needed_by;
   };
-  constexpr Field kFields[] = {
-      {"link_layer", "the link layer"},  {"state", "the state"},
-      {"node_guid", "the node GUID"},    {"sm_lid", "the subnet manager's LID", Cap::kIbSa},
-      {"gids", "the GIDs", Cap::kEthAh}, {"pkeys", "the pkeys", Cap::kTechIb},
-      {"mtu", "the MTU", Cap::kEthAh},   {"read_depth", "the read depths"},
-      {"can_open", "the opening"}};
+  constexpr Field kFields[] = {{"link_layer", "the link layer"},
+                               {"state", "the state"},
+                               {"node_guid", "the node GUID"},
+                               {"sm_lid", "the subnet manager's LID", Cap::kIbSa},
+                               {"gids", "the GIDs", Cap::kEthAh},
+                               {"pkeys", "the pkeys", Cap::kTechIb},
+                               {"mtu", "the MTU", Cap::kEthAh},
+                               {"read_depth", "the read depths"},
+                               {"can_open", "the provider and the opening"}};
   for (const Field& field : kFields) {
     std::vector<std::string> names;
     std::string why;

@@ -72,6 +72,7 @@ void Describe(Json& json, Facts& facts) {
   json.Field("arp", facts.arp);
   json.Field("port_mapper", facts.port_mapper);
   json.Field("sample", facts.sample);
+  json.Field("stopped_ports", facts.stopped_ports);
   json.Field("unknown", facts.unknown);
 }
 

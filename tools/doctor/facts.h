@@ -100,6 +100,7 @@ struct Facts {
   std::optional<std::map<std::string, ArpSettings>> arp;  // By link.
   std::optional<bool> port_mapper;                        // iwpmd is running.
   std::optional<Sample> sample;
+  std::optional<std::vector<std::string>> stopped_ports;  // Active, but QP1 is in the error state.
 
   std::map<std::string, std::string> unknown;  // From a field's name to the reason.
 };

@@ -109,6 +109,28 @@ Sample TakeSample(const std::filesystem::path& root, const PortTable& table, Dur
   return sample;
 }
 
+Result<std::vector<std::string>> ReadStoppedPorts(const PortTable& table) {
+  std::vector<std::string> stopped;
+  for (const Port& port : table.ports) {
+    if (!port.Has(Cap::kIbCm) || !IsActive(port)) continue;
+    // Asked for by its id, since a listing would have the driver report on every QP.
+    const int device = port.device.index.value_or(-1);
+    const int id = port.number << 24 | 1;
+    const Result<std::vector<Bytes>> replies =
+        PORTCAP_TRY(nldev::Open())
+            .Ask({.type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, kQueuePairs.command),
+                  .attributes = {{RDMA_NLDEV_ATTR_DEV_INDEX, BytesOf(device)},
+                                 {RDMA_NLDEV_ATTR_RES_LQPN, BytesOf(id)}}});
+    if (!replies || replies->empty()) {
+      return Error{.code = ErrorCode::kUnavailable,
+                   .cause = "the kernel does not show QP1 of " + port.Name()};
+    }
+    if (ParseQueuePair(port.device.name, Attributes(replies->front())).state == "ERR")
+      stopped.push_back(port.Name());
+  }
+  return stopped;
+}
+
 Result<std::vector<QueuePair>> ReadQueuePairs(const std::set<int>& threads) {
   Netlink socket = PORTCAP_TRY(nldev::Open());
   const auto is_theirs = [&](const Attributes& entry) {

@@ -65,6 +65,16 @@ auto Within(Duration timeout, const Read& read) {
   return finished ? *answer : Answer();
 }
 
+template <typename T>
+void Record(Facts& facts, const char* key, std::optional<T>& field,
+            const std::optional<Result<T>>& answer) {
+  if (answer && *answer) {
+    field = **answer;
+  } else {
+    facts.unknown[key] = answer ? answer->error().cause : "listing them timed out";
+  }
+}
+
 bool ModeAllows(const struct stat& node, const Viewer::Identity& identity) {
   const unsigned shift = node.st_uid == identity.user            ? 6
                          : identity.groups.contains(node.st_gid) ? 3
@@ -106,7 +116,7 @@ std::map<std::string, DeviceFacts> ReadVerbsNodes(const path& root, const path& 
   return devices;
 }
 
-// A libibverbs that we do not load, such as a container's, is judged by its list of providers.
+// A container's libibverbs is judged by its list of providers, and is never loaded.
 std::optional<bool> ListsProvider(const path& root, const Device& device) {
   const auto listed = ListDirectory(root / "etc/libibverbs.d");
   const auto ours = ListDirectory("/etc/libibverbs.d");
@@ -140,8 +150,7 @@ void ReadDevices(const PortTable& table, const Viewer& viewer, VerbsMaker verbs,
     // A sandbox may hide that part of sysfs.
     if (port.device.can_open == true && device.node.path.empty()) device.node = {};
     if (verbs != nullptr) AskVerbs(port, verbs, timeout, device);
-    if (verbs == nullptr || viewer.root != "/")
-      device.provider = ListsProvider(viewer.root, port.device);
+    if (viewer.root != "/") device.provider = ListsProvider(viewer.root, port.device);
   }
   const SysfsDirectory cm("/", "sys/class/misc/rdma_cm");
   facts.cm_node = LookAt(viewer.root, kCmNode, cm, permits);
@@ -220,15 +229,12 @@ Facts ReadLiveFacts(const Host& host, const Viewer& viewer, VerbsMaker verbs, Du
   ReadDevices(host.table, viewer, verbs, timeout, facts);
   ReadArp(host, facts);
   ReadPortMapper(facts);
-  if (!viewer.job) return facts;
-
-  // The kernel asks the driver for the state of each.
-  const auto found =
-      Within(timeout, [threads = viewer.threads] { return ReadQueuePairs(threads); });
-  if (found && *found) {
-    facts.queue_pairs = **found;
-  } else {
-    facts.unknown["queue_pairs"] = found ? found->error().cause : "listing them timed out";
+  // The kernel asks the driver for the state of each QP.
+  Record(facts, "stopped_ports", facts.stopped_ports,
+         Within(timeout, [table = host.table] { return ReadStoppedPorts(table); }));
+  if (viewer.job) {
+    Record(facts, "queue_pairs", facts.queue_pairs,
+           Within(timeout, [threads = viewer.threads] { return ReadQueuePairs(threads); }));
   }
   return facts;
 }

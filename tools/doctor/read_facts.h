@@ -24,6 +24,9 @@ void ReadCapturedNodes(const std::filesystem::path& root, const PortTable& table
 Sample TakeSample(const std::filesystem::path& root, const PortTable& table, Duration period,
                   Duration timeout, const std::function<void()>& started);
 
+// The active ports whose QP1 is in the error state.
+Result<std::vector<std::string>> ReadStoppedPorts(const PortTable& table);
+
 // Those that the threads made.
 Result<std::vector<QueuePair>> ReadQueuePairs(const std::set<int>& threads);
 

@@ -31,7 +31,7 @@ Result<Subject> ReadStored(const std::string& file) {
 Facts NoneBecause(const std::string& why) {
   Facts facts;
   for (const char* field : {"queue_pairs", "memory_lock", "devices", "cm_node", "network_namespace",
-                            "arp", "port_mapper"}) {
+                            "arp", "port_mapper", "stopped_ports"}) {
     facts.unknown[field] = why;
   }
   return facts;

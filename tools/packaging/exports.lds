@@ -17,9 +17,9 @@ PORTCAP_0 {
     "portcap::CarrierOf(portcap::Port const&, std::span<portcap::Link const, 18446744073709551615ul>)";
     "portcap::CheckPrivateData(portcap::Port const&, portcap::Family, portcap::HandshakeMessage, unsigned long)";
     "portcap::CommonBits(portcap::IpAddress const&, portcap::IpAddress const&)";
-    "portcap::Connect(std::basic_string_view<char, std::char_traits<char> >, portcap::ConnectOptions const&, portcap::Environment const&)";
-    "portcap::Connect(std::span<portcap::Endpoint const, 18446744073709551615ul>, portcap::ConnectOptions const&, portcap::Environment const&)";
-    "portcap::ConnectEach(std::span<std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> > const, 18446744073709551615ul>, portcap::ConnectOptions const&, portcap::Environment const&)";
+    "portcap::Connect(std::basic_string_view<char, std::char_traits<char> >, portcap::ConnectionOptions const&, portcap::Environment const&)";
+    "portcap::Connect(std::span<portcap::Endpoint const, 18446744073709551615ul>, portcap::ConnectionOptions const&, portcap::Environment const&)";
+    "portcap::ConnectEach(std::span<std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> > const, 18446744073709551615ul>, portcap::ConnectionOptions const&, portcap::Environment const&)";
     "portcap::Connection::AwaitCompletion(portcap::Wait const&)";
     "portcap::Connection::AwaitDisconnect(portcap::Wait const&)";
     "portcap::Connection::Connection(portcap::Connection&&)";
@@ -33,6 +33,7 @@ PORTCAP_0 {
     "portcap::Connection::Probe(portcap::Wait const&)";
     "portcap::Connection::Reconnect(portcap::Wait const&)";
     "portcap::Connection::Register(portcap::Buffer const&, bool)";
+    "portcap::Connection::SetPrivateData(std::span<std::byte const, 18446744073709551615ul>)";
     "portcap::Connection::StartReconnect(std::chrono::duration<long, std::ratio<1l, 1000000000l> >)";
     "portcap::Connection::fd()";
     "portcap::Connection::operator=(portcap::Connection&&)";
@@ -138,6 +139,8 @@ PORTCAP_0 {
     "portcap::ReadDepths::AtMost(portcap::ReadDepths) const";
     "portcap::ReadSinkAccess(portcap::Port const&)";
     "portcap::RealClock()";
+    "portcap::RemoteAddress::Decode(std::span<std::byte const, 18446744073709551615ul>)";
+    "portcap::RemoteAddress::Encode() const";
     "portcap::Request::Accept(portcap::ConnectionOptions const&) &&";
     "portcap::Request::Reject(std::span<std::byte const, 18446744073709551615ul>) &&";
     "portcap::Request::Request(portcap::Request&&)";
@@ -148,8 +151,8 @@ PORTCAP_0 {
     "portcap::Request::~Request()";
     "portcap::Resolve(portcap::Host const&, std::variant<portcap::IpAddress, portcap::IbAddress> const&, std::optional<std::variant<portcap::IpAddress, portcap::IbAddress> > const&)";
     "portcap::Slice::Slice(portcap::Buffer const&)";
-    "portcap::StartConnect(std::basic_string_view<char, std::char_traits<char> >, portcap::ConnectOptions const&, portcap::Environment const&)";
-    "portcap::StartConnect(std::span<portcap::Endpoint const, 18446744073709551615ul>, portcap::ConnectOptions const&, portcap::Environment const&)";
+    "portcap::StartConnect(std::basic_string_view<char, std::char_traits<char> >, portcap::ConnectionOptions const&, portcap::Environment const&)";
+    "portcap::StartConnect(std::span<portcap::Endpoint const, 18446744073709551615ul>, portcap::ConnectionOptions const&, portcap::Environment const&)";
     "portcap::SystemError(std::basic_string_view<char, std::char_traits<char> >, int)";
     "portcap::TitleOf(portcap::Family)";
     "portcap::ToString[abi:cxx11](std::variant<portcap::IpAddress, portcap::IbAddress> const&)";

@@ -94,8 +94,8 @@ Result<ClientReport, ConnectError> RunClient(std::span<const Endpoint> candidate
                                              const ClientOptions& options,
                                              const Environment& environment) {
   const Deadline stopwatch(kForever);
-  Connection connection =
-      PORTCAP_TRY(Connect(candidates, {{.timeout = options.timeout}, options.source}, environment));
+  Connection connection = PORTCAP_TRY(
+      Connect(candidates, {.timeout = options.timeout, .source = options.source}, environment));
   ClientReport report{
       .path = connection.path(), .peer = connection.peer(), .connect = stopwatch.Elapsed()};
 

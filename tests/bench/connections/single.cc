@@ -80,7 +80,7 @@ Result<void> PlayOn(const std::string& driver) {
   return Play({.work = "One connection at a time, on " + driver,
                .unit = "ms each",
                .ours = MillisecondsEach([]() -> Result<void> {
-                 PORTCAP_TRY(Connect(Peer(), {{.read_depths = {1, 1}, .queue_depth = kDepth}}));
+                 PORTCAP_TRY(Connect(Peer(), {.read_depths = {1, 1}, .queue_depth = kDepth}));
                  return {};
                }),
                .peer = "librdmacm",

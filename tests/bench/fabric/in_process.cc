@@ -34,7 +34,7 @@ class Pair {
     Listener listener =
         PORTCAP_TRY(Listener::Open(doors, PORTCAP_TRY(simulation.EnvironmentOn("b"))));
     Environment caller = PORTCAP_TRY(simulation.EnvironmentOn("a"));
-    ConnectOptions options;
+    ConnectionOptions options;
     options.completion_channel = completion_channels;
     return Pair{std::move(simulation), std::move(caller), std::move(listener), std::move(doors),
                 std::move(options)};
@@ -67,7 +67,7 @@ class Pair {
   Environment caller;
   Listener listener;
   std::vector<Endpoint> doors;
-  ConnectOptions options;
+  ConnectionOptions options;
 };
 
 using Step = std::function<Result<void>()>;

@@ -46,6 +46,12 @@ use_fresh_lists() {
   # The host's update hooks would try to change the host's files.
   printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >"$root/apt/no-hooks"
   apt_options+=(-o "Dir::State::Lists=$root/apt/lists" -c "$root/apt/no-hooks")
+  # Debian 12 has Linux 6.12 only in its security suite, which debootstrap leaves out.
+  if grep -qs '=bookworm$' /etc/os-release && [[ $(apt-cache policy) != *bookworm-security* ]]; then
+    cp -rL /etc/apt/sources.list.d "$root/apt/sources"
+    echo 'deb http://deb.debian.org/debian-security bookworm-security main' >"$root/apt/sources/portcap.list"
+    apt_options+=(-o "Dir::Etc::SourceParts=$root/apt/sources")
+  fi
   # An unrelated source may be broken; the download decides whether that matters.
   apt-get "${apt_options[@]}" -o Acquire::Languages=none update >&2 || true
 }

@@ -21,13 +21,13 @@ Result<Call, ConnectError> Call::Make(const Stage& stage, Options options, Open 
   return Call(std::move(connection), std::move(inbox));
 }
 
-Result<Call, ConnectError> Call::Dial(const Stage& stage, ConnectOptions options) {
+Result<Call, ConnectError> Call::Dial(const Stage& stage, ConnectionOptions options) {
   return Dial(stage, stage.server, std::move(options));
 }
 
 Result<Call, ConnectError> Call::Dial(const Stage& stage, const Endpoint& peer,
-                                      ConnectOptions options) {
-  return Make(stage, std::move(options), [&](const ConnectOptions& completed) {
+                                      ConnectionOptions options) {
+  return Make(stage, std::move(options), [&](const ConnectionOptions& completed) {
     return Connect(std::span(&peer, 1), completed, stage.environment);
   });
 }

@@ -13,9 +13,9 @@ Result<Listener> ListenOnAll(const Stage& stage);
 // it is alive.
 class Call {
  public:
-  static Result<Call, ConnectError> Dial(const Stage& stage, ConnectOptions options = {});
+  static Result<Call, ConnectError> Dial(const Stage& stage, ConnectionOptions options = {});
   static Result<Call, ConnectError> Dial(const Stage& stage, const Endpoint& peer,
-                                         ConnectOptions options);
+                                         ConnectionOptions options);
   static Result<Call, ConnectError> Answer(const Stage& stage, Listener& listener,
                                            ConnectionOptions options = {});
 

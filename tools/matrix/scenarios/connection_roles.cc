@@ -62,7 +62,7 @@ Result<void> ServeCall(const Stage& stage) {
 }
 
 Result<void> MakeCall(const Stage& stage) {
-  Call call = PORTCAP_TRY(Call::Dial(stage, {{.private_data = ToBytes(kQuestion)}}));
+  Call call = PORTCAP_TRY(Call::Dial(stage, {.private_data = ToBytes(kQuestion)}));
   PORTCAP_TRY(ExpectOnCellsPort(stage, call.connection().path()));
   PORTCAP_TRY(ExpectEqual("the accept's data", TextOf(call.connection().private_data()), kReply));
   return call.SayGoodbye();
@@ -123,7 +123,7 @@ Result<void> ServeReadDepths(const Stage& stage) {
 
 Result<void> OfferReadDepths(const Stage& stage) {
   for (const DepthCase& depths : kDepthCases) {
-    Call call = PORTCAP_TRY(Call::Dial(stage, {{.read_depths = depths.client}}));
+    Call call = PORTCAP_TRY(Call::Dial(stage, {.read_depths = depths.client}));
     const ReadDepths got = call.connection().read_depths();
     Observe(fmt::format("Client's read depths out/in, asking {}", depths.name),
             fmt::format("{}/{}", got.outgoing, got.incoming));

@@ -62,10 +62,10 @@ Result<void> CallByGid(const Stage& stage) {
 
   if (stage.port.Has(Cap::kTechIb)) {
     // Also where the kernel, given no source, would pick the other port.
-    const ConnectOptions options{{.private_data = FullRequest(stage)}};
+    const ConnectionOptions options{.private_data = FullRequest(stage)};
     return PORTCAP_TRY(Call::Dial(stage, own, options)).SayGoodbye();
   }
-  Result<Call, ConnectError> call = Call::Dial(stage, own, {{}, own.address});
+  Result<Call, ConnectError> call = Call::Dial(stage, own, {.source = own.address});
   if (!stage.port.Has(Cap::kAfIb)) {
     return ExpectFailure("connecting by GID", call, ErrorCode::kAddressNotLocal);
   }

@@ -125,8 +125,8 @@ Result<void> SendPrivateData(const Stage& stage) {
   PORTCAP_TRY(CheckMessage(stage, "a reject", Answer::kReject, limits.reject, limits.padded));
   PORTCAP_TRY(Deliver(stage, Answer::kRejectAndStop, kShort));
 
-  const ConnectOptions oversized{
-      {.private_data = Bytes(static_cast<std::size_t>(limits.connect) + 1)}};
+  const ConnectionOptions oversized{.private_data =
+                                        Bytes(static_cast<std::size_t>(limits.connect) + 1)};
   return ExpectFailure("Connect with too much data",
                        Connect(std::span(&stage.server, 1), oversized, stage.environment),
                        ErrorCode::kInvalidArgument);
