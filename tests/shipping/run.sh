@@ -41,8 +41,8 @@ echoes() {
 by_pkg_config() {
   local flags
   eval "flags=($(pkg-config --cflags --libs portcap))" # It escapes the spaces in a path.
-  alone g++ -std=c++20 -Wall -Wextra -Werror "$EXAMPLES/fabric_test/fabric_test.cc" "${flags[@]}" -lgmock -lgtest -lgtest_main -o test
-  ./test | has 'PASSED.* 2 tests'
+  alone g++ -std=c++20 -Wall -Wextra -Werror "$EXAMPLES/fabric_test/fabric_test.cc" "${flags[@]}" -lgmock -lgtest -lgtest_main -o two_hosts
+  ./two_hosts | has 'PASSED.* 2 tests'
   alone cc "$EXAMPLES/c_program/read_greeting.c" "${flags[@]}" -lrdmacm -o greet
   portcap sim --server './greet serve 203.0.113.1 7471' --client './greet fetch 203.0.113.1 7471' |
     has 'hello over iwarp'

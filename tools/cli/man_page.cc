@@ -6,6 +6,17 @@
 namespace portcap::cli {
 namespace {
 
+constexpr std::string_view kOpening = R"(.TH PORTCAP 1 2026-12-26 "{}"
+.SH NAME
+portcap \- ask RDMA ports, and test without them
+.SH SYNOPSIS
+.B portcap
+[\fICOMMAND\fR] [\fIOPTION\fR...]
+.SH DESCRIPTION
+{}
+{}.SH COMMANDS
+)";
+
 constexpr std::string_view kClosing = R"(.SH ENVIRONMENT
 .TP
 .B PORTCAP_HOST
@@ -73,12 +84,8 @@ std::string Section(const Syntax& command, const std::string& above) {
 }  // namespace
 
 std::string ManPage(const Syntax& program, const std::string& version) {
-  std::string page = fmt::format(
-      ".TH PORTCAP 1 2026-12-26 \"{}\"\n.SH NAME\n{} \\- ask RDMA ports, and test without "
-      "them\n.SH "
-      "SYNOPSIS\n.B {}\n"
-      "[\\fICOMMAND\\fR] [\\fIOPTION\\fR...]\n.SH DESCRIPTION\n{}\n{}.SH COMMANDS\n",
-      Roff(version), program.name, program.name, Roff(program.summary), Verbatim(program.examples));
+  std::string page =
+      fmt::format(kOpening, Roff(version), Roff(program.summary), Verbatim(program.examples));
   for (const Syntax& command : program.commands) page += Section(command, program.name);
   return page.append(kClosing);
 }
