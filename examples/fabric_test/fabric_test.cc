@@ -31,21 +31,21 @@ TEST_F(FabricTest, WritesIntoTheServersMemoryOverEachFabric) {
     const auto offer = [&](Connection& connection) -> Result<void> {
       return connection.SetPrivateData(PORTCAP_TRY(connection.Expose(inbox)).Encode());
     };
-    auto server =
-        std::async([&] { return Must(listener.AwaitRequest(10s)).Accept({.prepare = offer}); });
-    Connection client = Must(Connect(peer, {.timeout = 10s}, On("a")));
-    Connection accepted = Must(server.get());
+    // A write tells the server nothing, but the disconnect does not overtake it.
+    auto heard = std::async([&] {
+      Connection server = Must(Must(listener.AwaitRequest(10s)).Accept({.prepare = offer}));
+      Must(server.AwaitDisconnect());
+      return std::string(TextOf(inbox.bytes()));
+    });
 
     const Bytes text = ToBytes("hello");
     const Buffer message = Buffer::BorrowReadOnly(text);
+    Connection client = Must(Connect(peer, {.timeout = 10s}, On("a")));
     const RemoteAddress there = Must(RemoteAddress::Decode(client.private_data()));
     Must(client.PostWrite(message, there));
     Must(client.AwaitCompletion());
-
-    // A write tells the peer nothing, but what follows it does not overtake it.
     Must(client.Disconnect());
-    Must(accepted.AwaitDisconnect());
-    EXPECT_EQ(TextOf(inbox.bytes()), "hello") << peer;
+    EXPECT_EQ(heard.get(), "hello") << peer;
   }
 }
 

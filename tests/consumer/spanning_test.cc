@@ -59,9 +59,9 @@ TEST_F(LibraryTest, TriesTheNextAddressBesideASilentOne) {
 
 TEST_F(LibraryTest, GivesEachAddressesCauseAndDoesNotWaitBetweenFailures) {
   Apply({Kind::kPortDown, "a", Ib().port});
-  const auto failed = Connect("192.0.2.2:9, 198.51.100.2:9, 203.0.113.2:9, 10.0.0.1:9",
+  const auto failed = Connect("192.0.2.2:7009, 198.51.100.2:7009, 203.0.113.2:7009, 10.0.0.1:7009",
                               {.timeout = kForever, .stagger = kForever}, On("a"));
-  for (const char* cause : {"192.0.2.2:9: rdma_cm picks mixed0/1", "198.51.100.2 answered",
+  for (const char* cause : {"192.0.2.2:7009: rdma_cm picks mixed0/1", "198.51.100.2 answered",
                             "203.0.113.2 answered", "no route to 10.0.0.1"}) {
     EXPECT_THAT(failed, FailsWith(kNoListener, cause));
   }
@@ -69,13 +69,13 @@ TEST_F(LibraryTest, GivesEachAddressesCauseAndDoesNotWaitBetweenFailures) {
 
 TEST_F(LibraryTest, RefusesWhatItIsGivenByName) {
   EXPECT_THAT(Connect("", {}, On("a")), FailsWith(kInvalidArgument, "no address"));
-  EXPECT_THAT(Connect("192.0.2.2:1,b", {}, On("a")), FailsWith(kInvalidArgument, "no port"));
+  EXPECT_THAT(Connect("192.0.2.2:7001,b", {}, On("a")), FailsWith(kInvalidArgument, "no port"));
   EXPECT_THAT(Connect(kEveryAddress, {.retries = {.count = 8}}, On("a")),
               FailsWith(kInvalidArgument, "count of 8"));
   const auto too_soon = [](Connection& end) { return end.Disconnect(); };
-  EXPECT_THAT(Connect("192.0.2.2:1", {.prepare = too_soon}, On("a")),
+  EXPECT_THAT(Connect("192.0.2.2:7001", {.prepare = too_soon}, On("a")),
               FailsWith(kInvalidArgument, "being prepared"));
-  PendingConnection spent = StartConnect("192.0.2.2:1", {}, On("a"));
+  PendingConnection spent = StartConnect("192.0.2.2:7001", {}, On("a"));
   EXPECT_THAT(spent.Await(), FailsWith(kNoListener, ""));
   EXPECT_THAT(spent.Poll(), FailsWith(kInvalidArgument, "already"));
 }
@@ -104,7 +104,7 @@ TEST_F(LibraryTest, ReconnectsOverEachFabricInTurnWithTheSameBuffers) {
 
 TEST_F(LibraryTest, ReconnectingBacksOffAndGoesOnUntilThePeerIsBack) {
   Ends ends = Both(Call("192.0.2.2:7471"));
-  listener = Must(Listener::Open(":1", On("b")));
+  listener = Must(Listener::Open(":7001", On("b")));
   // Pauses of 25 to 50 ms, then 50 to 100, and so on.
   const auto failed = ends.client.Reconnect(700ms);
   ASSERT_THAT(failed, FailsWith(kNoListener, "nothing listens"));
@@ -117,25 +117,26 @@ TEST_F(LibraryTest, ReconnectingBacksOffAndGoesOnUntilThePeerIsBack) {
 }
 
 TEST_F(LibraryTest, ListenersServePortsThatComeLater) {
-  Listener bound = Must(Listener::Open("203.0.113.2:9", On("b")));
+  Listener bound = Must(Listener::Open("203.0.113.2:7009", On("b")));
   Apply({Kind::kRemoveDevice, "b", "iwarp0"});
-  EXPECT_THAT(bound.AwaitRequest(kLongWait), FailsWith(kDeviceRemoved, "203.0.113.2:9"));
+  EXPECT_THAT(bound.AwaitRequest(kLongWait), FailsWith(kDeviceRemoved, "203.0.113.2:7009"));
   EXPECT_THAT(bound.endpoints(), testing::IsEmpty());
   Listener wildcard = Must(Listener::Open(":10", On("b")));
   Apply({Kind::kRestoreDevice, "b", "iwarp0"});
   Must(On("b").host->Current());
-  EXPECT_EQ(PortOf(Meet(StartConnect("203.0.113.2:9", {}, On("a")), bound)), Iwarp().port);
+  EXPECT_EQ(PortOf(Meet(StartConnect("203.0.113.2:7009", {}, On("a")), bound)), Iwarp().port);
   EXPECT_EQ(PortOf(Meet(StartConnect("203.0.113.2:10", {}, On("a")), wildcard)), Iwarp().port);
 }
 
 TEST_F(LibraryTest, LocalhostIsThisHostAlone) {
-  Listener local = Must(Listener::Open("localhost:9", On("b")));
+  Listener local = Must(Listener::Open("localhost:7009", On("b")));
   Both(Meet(StartConnect("localhost:7471", {}, On("b")), listener));
   Both(Meet(StartConnect(local.endpoints(), {}, On("b")), local));
-  EXPECT_THAT(Meet(StartConnect("192.0.2.2:9", {}, On("a")), local).client,
+  EXPECT_THAT(Meet(StartConnect("192.0.2.2:7009", {}, On("a")), local).client,
               FailsWith(kRejected, ""));
   for (const char* device : {"mixed0", "iwarp0"}) Apply({Kind::kRemoveDevice, "a", device});
-  EXPECT_THAT(Connect("127.0.0.1:9", {}, On("a")), FailsWith(kNoRdmaPort, "no active RDMA port"));
+  EXPECT_THAT(Connect("127.0.0.1:7009", {}, On("a")),
+              FailsWith(kNoRdmaPort, "no active RDMA port"));
 }
 
 TEST_F(LibraryTest, AGidNamesAPeerOnInfiniBandAndOnRoce) {
@@ -143,7 +144,7 @@ TEST_F(LibraryTest, AGidNamesAPeerOnInfiniBandAndOnRoce) {
   const std::pair<std::string, Way> cases[] = {
       {gid.ToString(), Ib()}, {"::ffff:198.51.100.2", Roce()}, {"2001:db8::2", Roce()}};
   for (const auto& [text, way] : cases) {
-    const std::string endpoint = "[ib:" + text + "]:9";
+    const std::string endpoint = "[ib:" + text + "]:7009";
     Listener by_gid = Must(Listener::Open(endpoint, On("b")));
     auto [client, server] = Both(Meet(StartConnect(endpoint, {}, On("a")), by_gid));
     EXPECT_EQ(client.path().port.Name(), way.port);
@@ -212,8 +213,8 @@ struct WithEce {
 TEST_F(LibraryTest, TheTwoDevicesAgreeOnEce) {
   std::uint32_t ours = 0b0111;
   std::uint32_t theirs = 0b1110;
-  Listener with_ece = Must(Listener::Open(":9", WithEce::Over(On("b"))));
-  Both(Meet(StartConnect("192.0.2.2:9", {WithEce::Offering(ours)}, WithEce::Over(On("a"))),
+  Listener with_ece = Must(Listener::Open(":7009", WithEce::Over(On("b"))));
+  Both(Meet(StartConnect("192.0.2.2:7009", {WithEce::Offering(ours)}, WithEce::Over(On("a"))),
             with_ece, WithEce::Offering(theirs)));
   EXPECT_EQ(ours, 0b0110);
   EXPECT_EQ(theirs, 0b0110);
@@ -263,7 +264,7 @@ TEST_F(LibraryTest, AStormOfConnectionsKeepsFewPathQueriesInFlight) {
   counter->real = std::exchange(environment.channels, counter);
   environment.most_path_queries = 3;
   std::list<PendingConnection> storm;
-  while (storm.size() < 40) storm.push_back(StartConnect("192.0.2.2:9", {}, environment));
+  while (storm.size() < 40) storm.push_back(StartConnect("192.0.2.2:7009", {}, environment));
   while (!storm.empty()) {
     storm.remove_if([](PendingConnection& pending) {
       const auto progress = pending.Poll();
@@ -284,7 +285,7 @@ TEST_F(LibraryTest, DatagramsGoToAPeerAndBack) {
         std::pair("198.51.100.1", "198.51.100.2"), std::pair("[2001:db8::1]", "[2001:db8::2]")}) {
     SCOPED_TRACE(peer);
     DatagramSocket a = Must(DatagramSocket::Open(std::string(own) + ":0", 2, On("a")));
-    DatagramSocket b = Must(DatagramSocket::Open(std::string(peer) + ":9", 8, On("b")));
+    DatagramSocket b = Must(DatagramSocket::Open(std::string(peer) + ":7009", 8, On("b")));
     auto answering = std::async([&] {
       for (int i = 0; i < 5; ++i) {
         const Datagram datagram = Must(b.AwaitDatagram(kLongWait));
@@ -331,8 +332,9 @@ TEST(SimulationTest, WhatWasMadeOnItMayOutliveIt) {
   Meeting meeting;
   {
     fabric::Simulation simulation = Must(fabric::Simulation::Start(fabric::BuiltinFabric()));
-    Listener listener = Must(Listener::Open(":1", Must(simulation.EnvironmentOn("b"))));
-    meeting = Meet(StartConnect("192.0.2.2:1", {}, Must(simulation.EnvironmentOn("a"))), listener);
+    Listener listener = Must(Listener::Open(":7001", Must(simulation.EnvironmentOn("b"))));
+    meeting =
+        Meet(StartConnect("192.0.2.2:7001", {}, Must(simulation.EnvironmentOn("a"))), listener);
     Must(meeting.client->PostReceive(buffer));
   }
   EXPECT_THAT(meeting.client->AwaitCompletion(kLongWait), FailsWith(kDeviceRemoved, "mixed0"));

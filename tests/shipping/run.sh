@@ -108,7 +108,7 @@ static_in_empty_root() {
   readelf --program-headers --dynamic "$PREFIX/bin/portcap-static" >headers
   ! grep -E 'INTERP|NEEDED' headers || fail "it is not static"
   mkdir root && cp "$PREFIX/bin/portcap-static" root/portcap
-  inside() { isolated --net chroot root /portcap "$@"; }
+  inside() { isolated --net --root root /portcap "$@"; }
   inside 2>&1 | has '^No RDMA ports'
   inside --version | has 'static, without libibverbs'
   { inside sim -- true 2>&1 || echo "status $?"; } | tr '\n' ' ' | has 'only reads, and has no sim.* status 2'

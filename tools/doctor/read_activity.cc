@@ -116,11 +116,12 @@ Result<std::vector<std::string>> ReadStoppedPorts(const PortTable& table) {
     // Asked for by its id, since a listing would have the driver report on every QP.
     const int device = port.device.index.value_or(-1);
     const int id = port.number << 24 | 1;
-    const Result<std::vector<Bytes>> replies =
-        PORTCAP_TRY(nldev::Open())
-            .Ask({.type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, kQueuePairs.command),
-                  .attributes = {{RDMA_NLDEV_ATTR_DEV_INDEX, BytesOf(device)},
-                                 {RDMA_NLDEV_ATTR_RES_LQPN, BytesOf(id)}}});
+    const Netlink::Request request{
+        .type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, kQueuePairs.command),
+        .attributes = {{RDMA_NLDEV_ATTR_DEV_INDEX, BytesOf(device)},
+                       {RDMA_NLDEV_ATTR_PORT_INDEX, BytesOf(port.number)},
+                       {RDMA_NLDEV_ATTR_RES_LQPN, BytesOf(id)}}};
+    const Result<std::vector<Bytes>> replies = PORTCAP_TRY(nldev::Open()).Ask(request);
     if (!replies || replies->empty()) {
       return Error{.code = ErrorCode::kUnavailable,
                    .cause = "the kernel does not show QP1 of " + port.Name()};
