@@ -121,11 +121,11 @@ TEST_F(LibraryTest, ListenersServePortsThatComeLater) {
   Apply({Kind::kRemoveDevice, "b", "iwarp0"});
   EXPECT_THAT(bound.AwaitRequest(kLongWait), FailsWith(kDeviceRemoved, "203.0.113.2:7009"));
   EXPECT_THAT(bound.endpoints(), testing::IsEmpty());
-  Listener wildcard = Must(Listener::Open(":10", On("b")));
+  Listener wildcard = Must(Listener::Open(":7010", On("b")));
   Apply({Kind::kRestoreDevice, "b", "iwarp0"});
   Must(On("b").host->Current());
   EXPECT_EQ(PortOf(Meet(StartConnect("203.0.113.2:7009", {}, On("a")), bound)), Iwarp().port);
-  EXPECT_EQ(PortOf(Meet(StartConnect("203.0.113.2:10", {}, On("a")), wildcard)), Iwarp().port);
+  EXPECT_EQ(PortOf(Meet(StartConnect("203.0.113.2:7010", {}, On("a")), wildcard)), Iwarp().port);
 }
 
 TEST_F(LibraryTest, LocalhostIsThisHostAlone) {

@@ -52,6 +52,15 @@ class Answer {
     return titles;
   }
 
+  // For a test that has set an rxe netdev down, after which Linux 6.12 leaves QP1 stopped.
+  Words FaultsButQp1() const {
+    Words titles = Faults();
+    std::erase_if(titles, [](const std::string& title) {
+      return title.starts_with("error management_qp_failed");
+    });
+    return titles;
+  }
+
   // The test ends here if there is none.
   Finding operator[](const std::string& title) const {
     const auto found = std::ranges::find(findings_, title, &Finding::title);
@@ -231,7 +240,7 @@ TEST_F(DoctorTest, Cases15And16StackedLinks) {
   const std::string chosen =
       PortOf(host, Must(Must(AskKernel(AddressOf("192.0.2.1"), {})).QueryBinding()));
   const Answer answer = Doctor();
-  EXPECT_THAT(answer.Faults(), IsEmpty()) << answer.json();
+  EXPECT_THAT(answer.FaultsButQp1(), IsEmpty()) << answer.json();
   EXPECT_THAT(answer["note bond_spans_ports " + chosen].text, HasSubstr("is a member"));
 
   Ip(R"(link add link bond0 name twin up type vlan id 7
@@ -322,7 +331,7 @@ TEST_F(DoctorTest, SeesALinkFallAndSetsItUpAgain) {
 
   Paste(Doctor()["error port_down rxe0/1"]);
   AwaitGid("192.0.2.1");
-  EXPECT_THAT(Doctor().Faults(), IsEmpty());
+  EXPECT_THAT(Doctor().FaultsButQp1(), IsEmpty());
 }
 
 }  // namespace
