@@ -13,11 +13,14 @@ def public_members:
 
 def numbered(test): [.[] | select(test)] | to_entries[] | .value + {position: .key};
 
+# A provider's interface may not even grow.
+def slots: if any(children[]; .name == "kGuid") then " of \([children[] | select(.kind == "FieldDecl")] | length) slots" else "" end;
+
 def lines($scope):
   (.name // "") as $name
   | if .kind == "NamespaceDecl" then children[] | lines("\($scope)\($name)::")
     elif .kind == "CXXRecordDecl" and .completeDefinition then
-      "\(.tagUsed) \($scope)\($name)\([.bases[]? | " : \(.type.qualType)"] | add // "")",
+      "\(.tagUsed) \($scope)\($name)\([.bases[]? | " : \(.type.qualType)"] | add // "")\(slots)",
       (public_members | (numbered(.kind == "FieldDecl"), (.[] | select(.kind != "FieldDecl")))
         | lines("\($scope)\($name)::"))
     elif .kind == "EnumDecl" then children | numbered(.kind == "EnumConstantDecl")
