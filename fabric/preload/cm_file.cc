@@ -157,7 +157,10 @@ int CmFile::Execute(int fd, ByteView written) {
 int CmFile::AwaitEvent(int fd, ByteView request, std::span<std::byte> reply) {
   while (true) {
     const int os_error = channel_->Execute(request, reply);
-    if (os_error != EAGAIN || (fcntl(fd, F_GETFL) & O_NONBLOCK) != 0) return os_error;
+    if (os_error != EAGAIN) return os_error;
+    // If another thread has closed the descriptor meanwhile, Linux goes on waiting.
+    const int flags = fcntl(fd, F_GETFL);
+    if (flags >= 0 && (flags & O_NONBLOCK) != 0) return EAGAIN;
     pollfd ready{.fd = channel_->ready_fd(), .events = POLLIN};
     if (poll(&ready, 1, -1) >= 0) continue;
     if (const int reason = errno; reason != EINTR || SignalsInterrupt()) return reason;

@@ -128,8 +128,9 @@ class Attendant {
 
   // Until the client has come or given up. It meets any failure too, and reports it.
   void ServeThroughRdmaCm(const Wiring& wiring) {
-    const Duration limit =
-        std::min<Duration>(options_.timeout, std::chrono::milliseconds(wiring.rdma_cm_timeout_ms));
+    // The client is to give up first, so that it reports a silence and not our leaving.
+    const Duration clients = std::chrono::milliseconds(wiring.rdma_cm_timeout_ms);
+    const Duration limit = std::min(options_.timeout, clients) * 3 / 2;
     const Deadline deadline(options_.timeout);
     while (!deadline.Passed() && !line_.HasNews()) {
       Result<Request> request = listener_->AwaitRequest(kGlance);
