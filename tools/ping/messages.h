@@ -44,7 +44,7 @@ struct Wiring {
   Plan plan;
   bool gid_is_fixed = false;  // The user chose the server's index.
   QpDetails details;
-  std::uint32_t rdma_cm_timeout_ms = 0;  // So that the server gives up when the client does.
+  std::uint32_t rdma_cm_timeout_ms = 0;  // So that the server gives up soon after the client.
 };
 
 struct Outcome {
