@@ -148,6 +148,13 @@ void RaiseAlarms(int flags) {
   setitimer(ITIMER_REAL, &often, nullptr);
 }
 
+bool ComesToSleep(const std::atomic<pid_t>& thread) {
+  return lab::Eventually(Deadline(kPatience), [&] {
+    const std::string path = "/proc/self/task/" + std::to_string(thread) + "/stat";
+    return ReadFile(path).value_or("").find(") S ") != std::string::npos;
+  });
+}
+
 TEST(CmFileTest, AWaitEndsAtASignalUnlessItsHandlerRestarts) {
   if (RanUnderSim()) return;
   rdma_cm_id* id = NewId();
@@ -162,6 +169,22 @@ TEST(CmFileTest, AWaitEndsAtASignalUnlessItsHandlerRestarts) {
   EXPECT_EQ(NextEvent(id->channel), "RDMA_CM_EVENT_ADDR_RESOLVED");
 }
 
+TEST(CmFileTest, AWaitOutlastsItsDescriptor) {
+  if (RanUnderSim()) return;
+  rdma_cm_id* id = NewId();
+  rdma_event_channel closing = *id->channel;
+  id->channel->fd = dup(closing.fd);
+  RaiseAlarms(SA_RESTART);  // Each makes the wait look at its descriptor again.
+  const std::atomic<pid_t> waiter = gettid();
+  const std::jthread later([&] {
+    EXPECT_TRUE(ComesToSleep(waiter));
+    close(closing.fd);
+    for (const int before = alarms; alarms < before + 5;) std::this_thread::yield();
+    Resolve(id);
+  });
+  EXPECT_EQ(NextEvent(&closing), "RDMA_CM_EVENT_ADDR_RESOLVED");
+}
+
 TEST(CmFileTest, AWaitCanBeCancelled) {
   if (RanUnderSim()) return;
   rdma_cm_id* id = NewId();
@@ -170,10 +193,7 @@ TEST(CmFileTest, AWaitCanBeCancelled) {
     waiter = gettid();
     NextEvent(id->channel);
   });
-  ASSERT_TRUE(lab::Eventually(Deadline(kPatience), [&] {
-    const std::string path = "/proc/self/task/" + std::to_string(waiter) + "/stat";
-    return ReadFile(path).value_or("").find(") S ") != std::string::npos;
-  }));
+  ASSERT_TRUE(ComesToSleep(waiter));
   pthread_cancel(thread.native_handle());
   thread.join();
   Resolve(id);
