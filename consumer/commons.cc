@@ -59,7 +59,8 @@ struct Commons::Store {
   Register<std::pair<std::thread::id, const ChannelSource*>, Mailroom> rooms;
 
   std::mutex mutex;
-  std::shared_ptr<Paths> paths;  // Guarded by mutex.
+  std::shared_ptr<Paths> paths;                // Guarded by mutex.
+  Register<const ibv_qp*, const void> claims;  // Entered under mutex.
 
   Keeper keeper;
 };
@@ -101,6 +102,15 @@ Result<std::shared_ptr<const Domain>> Commons::OpenDomain(const Environment& env
   store().domains.Enter(KeyOf(environment.provider, port), domain);
   store().keeper.Keep(domain, environment.linger);
   return domain;
+}
+
+std::shared_ptr<const void> Commons::ClaimQp(const ibv_qp* qp) {
+  Store& kept = store();
+  const std::scoped_lock lock(kept.mutex);
+  if (kept.claims.Find(qp)) return nullptr;
+  std::shared_ptr<const void> claim = std::make_shared<std::byte>();
+  kept.claims.Enter(qp, claim);
+  return claim;
 }
 
 Result<std::shared_ptr<Mailroom>> Commons::RoomOfThisThread(

@@ -34,6 +34,9 @@ class Commons {
   Result<std::shared_ptr<const Domain>> OpenDomain(const Environment& environment,
                                                    const Port& port);
 
+  // The sole use of a QP that a caller lends, for as long as this is held. Null if another has it.
+  std::shared_ptr<const void> ClaimQp(const ibv_qp* qp);
+
   // Opens it, if there is none. `anew` is for when the process's credentials have changed, which
   // also shuts it out of the devices that are open.
   Result<std::shared_ptr<Mailroom>> RoomOfThisThread(const std::shared_ptr<ChannelSource>& source,

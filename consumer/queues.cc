@@ -62,10 +62,27 @@ Result<Queues> Queues::Borrow(const Environment& environment, const Port& port, 
   Queues queues;
   queues.domain_ = std::move(domain);
   queues.qp_ = Lent(own.qp);
-  if (own.qp->state != IBV_QPS_RESET) {
-    PORTCAP_TRY(queues.Modify({.qp_state = IBV_QPS_RESET}, IBV_QP_STATE));
+  queues.claim_ = environment.commons->ClaimQp(own.qp);
+  if (!queues.claim_) {
+    return Error{.code = ErrorCode::kInvalidArgument,
+                 .cause = fmt::format("QP {} already serves another connection", own.qp->qp_num),
+                 .remedy = "give each connection a QP of its own, or end the other one first"};
   }
+  if (own.qp->state != IBV_QPS_RESET) PORTCAP_TRY(queues.Reset());
   return queues;
+}
+
+Result<void> Queues::Reset() {
+  PORTCAP_TRY(Modify({.qp_state = IBV_QPS_RESET}, IBV_QP_STATE));
+  // siw reports success, and leaves a failed QP as it is.
+  ibv_qp_attr now{};
+  ibv_qp_init_attr unused{};
+  const int os_error = domain_->verbs().query_qp(qp(), &now, IBV_QP_STATE, &unused);
+  if (os_error != 0 || now.qp_state != IBV_QPS_ERR) return {};
+  return Error{.code = ErrorCode::kInvalidArgument,
+               .cause = fmt::format("QP {} has been used, and {} cannot reset it", qp()->qp_num,
+                                    qp()->context->device->name),
+               .remedy = "give a new QP each time that own_verbs is asked"};
 }
 
 Result<Queues> Queues::In(std::shared_ptr<const Domain> domain, Shape shape, const OwnVerbs& own) {
@@ -104,6 +121,7 @@ Result<void> Queues::Modify(ibv_qp_attr attributes, int mask) {
 Result<void> Queues::Stop() {
   if (!stopped_) PORTCAP_TRY(Modify({.qp_state = IBV_QPS_ERR}, IBV_QP_STATE));
   stopped_ = true;
+  claim_.reset();
   return {};
 }
 

@@ -28,7 +28,7 @@ class Queues {
 
   Result<void> Modify(ibv_qp_attr attributes, int mask);
 
-  // Moves the QP to the error state, unless that has been done.
+  // Moves the QP to the error state, unless that has been done. A lent one is free again.
   Result<void> Stop();
 
   // What the device offers for enhanced connection establishment. Zero if it has none.
@@ -63,10 +63,13 @@ class Queues {
                                const OwnVerbs& own);
   static Result<Queues> In(std::shared_ptr<const Domain> domain, Shape shape, const OwnVerbs& own);
 
+  Result<void> Reset();
+
   std::shared_ptr<const Domain> domain_;
   Owned<ibv_comp_channel> events_{nullptr, nullptr};
   Owned<ibv_cq> cq_{nullptr, nullptr};
   Owned<ibv_qp> qp_{nullptr, nullptr};
+  std::shared_ptr<const void> claim_;  // On a lent QP, until it is stopped.
   bool armed_ = false;
   bool stopped_ = false;
 };

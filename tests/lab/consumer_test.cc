@@ -6,6 +6,7 @@
 #include "portcap/base/file.h"
 #include "portcap/base/text.h"
 #include "portcap/consumer/datagram.h"
+#include "portcap/provider/domain.h"
 #include "portcap/tests/consumer/meeting.h"
 #include "portcap/tests/lab/fixture.h"
 
@@ -83,6 +84,46 @@ TEST_P(ConsumerTest, EachSideGivesARemoteAddressInTheHandshake) {
   EXPECT_EQ(TextOf(note.bytes()), "ping");
   EXPECT_EQ(TextOf(servers.bytes()), "ping");
   EXPECT_THAT(client.SetPrivateData({}), FailsWith(ErrorCode::kInvalidArgument, "is over"));
+}
+
+TEST_P(ConsumerTest, ALentQpServesOneConnectionAtATime) {
+  const Host host = ReadHost();
+  const auto domain =
+      Must(Domain::Open(DefaultEnvironment().provider, *FindPort(host.table, port())));
+  const Owned<ibv_cq> cq = Must(domain->CreateCq(16, nullptr));
+  const Owned<ibv_qp> qp = Must(domain->CreateQp(
+      {.send_cq = cq.get(), .recv_cq = cq.get(), .cap = {4, 4, 1, 1}, .qp_type = IBV_QPT_RC}));
+  Listener listener = Must(Listener::Open("192.0.2.1:0"));
+  const auto lend = [&](const Port&) { return OwnVerbs{.qp = qp.get()}; };
+  const auto meet = [&] {
+    return Meet(StartConnect(listener.endpoints(), {.own_verbs = lend}), listener);
+  };
+  const Buffer buffer(8);
+  const auto carries = [&](Meeting& ends) {
+    Must(ends.server->PostReceive(buffer));
+    Must(ends.client->PostSend(buffer.first(3)));
+    return Must(ends.server->AwaitCompletion(kPatience)).byte_len == 3;
+  };
+
+  Meeting first = meet();
+  ASSERT_TRUE(first.client && first.server);
+  EXPECT_THAT(meet().client, FailsWith(ErrorCode::kInvalidArgument, "another connection"));
+  EXPECT_TRUE(carries(first));
+
+  auto leaving = std::async([&] { return first.server->AwaitDisconnect(kPatience); });
+  Must(first.client->Disconnect(kPatience));
+  Must(leaving.get());
+  Meeting second = meet();
+  if (OnIwarp()) {
+    // On Linux 6.1, siw does not tell a QP's state.
+    const bool mute = !Simulated() && Shell("uname -r").starts_with("6.1.");
+    EXPECT_THAT(second.client, mute ? FailsWith(ErrorCode::kUnreachable, "CONNECT_ERROR")
+                                    : FailsWith(ErrorCode::kInvalidArgument, "cannot reset"));
+    return;
+  }
+  ASSERT_TRUE(second.client && second.server);
+  first = {};
+  EXPECT_TRUE(carries(second));
 }
 
 TEST_P(ConsumerTest, AnswersEachRequestAsTheListenerChooses) {
