@@ -1,10 +1,8 @@
 #include <fmt/core.h>
 #include <sched.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <future>
 #include <mutex>
 
@@ -13,6 +11,7 @@
 #include "portcap/addr/read_system.h"
 #include "portcap/capabilities/notifier.h"
 #include "portcap/capabilities/verbs_probe.h"
+#include "portcap/tests/lab/child.h"
 #include "portcap/tests/lab/fixture.h"
 
 namespace portcap::lab {
@@ -152,11 +151,10 @@ TEST_F(EventsTest, ADeviceThatIsHeldOpenTellsOfItsPortAndCanBeRemoved) {
   Ip("link set d0 down\nlink set d0 up");
   EXPECT_THAT(hear(2), ElementsAre("port_down siw0/1", "port_up siw0/1"));
 
-  const pid_t child = fork();
-  if (child == 0) _exit(pause());
-  EXPECT_NO_THROW(Shell("rdma link delete siw0"));
-  kill(child, SIGKILL);
-  waitpid(child, nullptr, 0);
+  {
+    const Child child([] { _exit(pause()); });
+    EXPECT_NO_THROW(Shell("rdma link delete siw0"));
+  }
   EXPECT_THAT(hear(2), ElementsAre("port_down siw0/1", "device_removed siw0"));
 }
 

@@ -115,8 +115,10 @@ Host AwaitGid(const std::string& address) {
     return std::ranges::any_of(host.table.ports, has_gid) &&
            std::ranges::none_of(host.ip.value().addresses, &LocalAddress::tentative);
   };
-  if (!Eventually(Deadline(kPatience), settled)) throw std::runtime_error(address + " has no GID");
-  return host;
+  if (Eventually(Deadline(kPatience), settled)) return host;
+  throw std::runtime_error(std::ranges::any_of(host.table.ports, has_gid)
+                               ? "an address is still tentative"
+                               : address + " has no GID");
 }
 
 Words PortcapCommand(Words arguments) {
