@@ -170,6 +170,11 @@ std::optional<IpAddress> FirstOwnAddress(const Site& site, Family family) {
 Result<FirstHop> FindFirstHop(const Host& host, Addressing& ends) {
   Flow flow{.destination = ends.destination.ip(), .bound_link = FindLink(host.links, ends.link)};
   if (!ends.source.IsAny()) flow.source = ends.source.ip().WithScope(0);
+  // It may have gone since the bind, and an id that is tied to a link binds any address.
+  if (ends.source.Is(Family::kInet) && !ends.source.IsUnspecific() &&
+      FindOwners(host, ends.source.ip()).empty()) {
+    return Refusal(ENETUNREACH, "the source is not an address of this host");
+  }
   if (ends.link != 0 && flow.bound_link == nullptr) {
     return Refusal(flow.destination.family == Family::kInet ? ENODEV : ENETUNREACH,
                    "the link that the id is tied to does not exist");

@@ -91,7 +91,7 @@ Result<void> Id::Listen(std::uint32_t backlog, RequestHandler on_request) {
   PORTCAP_TRY(Expect(State::kBound));
   if (ends_.reuse_address) PORTCAP_TRY(lease_->CheckExclusive());
   ends_.reuse_address = false;
-  PORTCAP_TRY(CheckTcpPortFree(site_, ends_));
+  PORTCAP_TRY(CheckTcpBind(site_, ends_));
 
   const std::uint16_t number = ends_.source.port();
   site_.listeners.emplace_hint(site_.listeners.lower_bound(number), number, this);

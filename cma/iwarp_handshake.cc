@@ -36,7 +36,7 @@ class IwarpHandshake final : public Handshake {
     Site& site = context_.site;
     Result<void> started =
         connection_->Connect(OfferOf(own), [&]() -> Result<std::unique_ptr<iwarp::Stream>> {
-          PORTCAP_TRY(CheckTcpPortFree(site, ends));
+          PORTCAP_TRY(CheckTcpBind(site, ends));
           return site.network.Dial(ends.station->port, ends.source.endpoint(),
                                    ends.destination.endpoint());
         });

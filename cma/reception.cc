@@ -167,10 +167,13 @@ void RefuseService(ib::Id& id, QpType qp_type) {
 
 }  // namespace
 
-Result<void> CheckTcpPortFree(const Site& site, const Addressing& ends) {
+Result<void> CheckTcpBind(const Site& site, const Addressing& ends) {
   if (ends.source.Is(Family::kIb)) return {};
   for (const auto& station : site.stations) {
     if (!station->port.Has(Cap::kIwCm) || !OnDeviceOf(*station, ends)) continue;
+    if (ends.source.ip().IsLinkLocal() && ends.source.scope() == 0) {
+      return Refusal(EINVAL, "TCP needs the scope of a link-local source");
+    }
     if (!ends.source.IsUnspecific() && FindOwners(*site.host, ends.source.ip()).empty()) {
       return Refusal(EADDRNOTAVAIL, "TCP cannot use an address that is not this host's");
     }

@@ -10,7 +10,7 @@
 namespace portcap::cma {
 
 // iWARP listens and dials on a real TCP port, so there the four port spaces are one.
-Result<void> CheckTcpPortFree(const Site& site, const Addressing& ends);
+Result<void> CheckTcpBind(const Site& site, const Addressing& ends);
 
 // Brings each incoming request to its listener, as a new id. Listeners are looked up when a request
 // comes, so they hear ports that appear later, each through that port's own CM.

@@ -208,9 +208,8 @@ Result<std::unique_ptr<Stream>> Core::Dial(const Station& from, const Endpoint& 
   if (source == nullptr || dialled == nullptr) {
     return cma::Refusal(EAFNOSUPPORT, "iWARP connects only between IP addresses");
   }
-  if (source->scope == 0 &&
-      (source->IsLinkLocal() || (dialled->IsLinkLocal() && dialled->scope == 0))) {
-    return cma::Refusal(EINVAL, "TCP needs the scope of a link-local address");
+  if (dialled->IsLinkLocal() && dialled->scope == 0 && source->scope == 0) {
+    return cma::Refusal(EINVAL, "TCP needs the scope of a link-local destination");
   }
   if (streams_.Joins(from, local, remote)) {
     return cma::Refusal(EADDRNOTAVAIL, "another TCP connection has the same addresses and ports");

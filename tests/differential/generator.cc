@@ -193,7 +193,7 @@ std::string Generator::Parameters() {
 
 bool Generator::CanConnect(const Id& id) const {
   if (rig_.iwarp()) {
-    return !id.place.starts_with("loop6") && (id.port.empty() || id.port != id.peer_port);
+    return !id.place.starts_with("loop") && (id.port.empty() || id.port != id.peer_port);
   }
   constexpr std::array<std::string_view, 6> kOnTheLink = {"",   "v4",         "second",
                                                           "v6", "link_local", "unscoped"};
@@ -208,7 +208,7 @@ bool Generator::IsSafe(const Step& step) const {
   if (step.verb == "close") return std::ranges::none_of(ids_, dialling);
   const auto id = ids_.find(step.subject);
   if (id == ids_.end()) return true;
-  if (rig_.iwarp() && step.Text("from").starts_with("loop6")) return false;
+  if (rig_.iwarp() && step.Text("from").starts_with("loop")) return false;
   if (step.verb == "inspect" || step.verb.starts_with("query")) {
     return !rig_.iwarp() || !(id->second.refused || (holding_ && dialling(*id)));
   }
