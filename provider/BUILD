@@ -46,7 +46,10 @@ portcap_library(
     name = "ibverbs_provider",
     srcs = ["ibverbs_provider.cc"],
     hdrs = ["ibverbs_provider.h"],
-    deps = [":provider"],
+    deps = [
+        ":provider",
+        "//base/thread",
+    ],
 )
 
 portcap_test(

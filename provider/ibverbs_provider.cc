@@ -4,12 +4,14 @@
 #include <memory>
 #include <string_view>
 
+#include "portcap/base/thread/fork.h"
 #include "portcap/provider/interfaces.h"
 
 namespace portcap {
 namespace {
 
 ibv_context* OpenDevice(void* /*self*/, const char* name) {
+  const NoFork no_fork;  // A child would find libibverbs' list of devices locked for good.
   ibv_device** devices = ibv_get_device_list(nullptr);
   ibv_context* context = nullptr;
   int os_error = ENODEV;

@@ -1,4 +1,7 @@
 #include <dlfcn.h>
+#include <unistd.h>
+
+#include <thread>
 
 #include "portcap/base/file.h"
 #include "portcap/base/testing.h"
@@ -80,6 +83,24 @@ TEST(LoadProviderTest, TheExampleWrapsAnotherAndCountsItsCalls) {
 
   const Provider another = IbverbsProvider();
   EXPECT_FALSE(Must(LoadProvider(kCountingLibrary, another)).Query<BaseVerbs>(kPlainPort));
+}
+
+TEST(IbverbsProviderTest, AChildForkedWhileAThreadOpensADeviceCanOpenOne) {
+  const Provider provider = IbverbsProvider();
+  const auto open = [&] {
+    return provider.Query<BaseVerbs>(kPlainPort)
+        .value()
+        .open_device(provider.self, "no such device");
+  };
+  const std::jthread opener([&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::microseconds(1)))
+      open();
+  });
+  const auto open_or_be_killed = [&] {
+    alarm(10);
+    _exit(open() == nullptr ? 0 : 1);
+  };
+  for (int i = 0; i < 300; ++i) ASSERT_EXIT(open_or_be_killed(), testing::ExitedWithCode(0), "");
 }
 
 TEST(LoadProviderTest, SaysWhatIsWrongWithABadLibrary) {
