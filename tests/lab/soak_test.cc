@@ -8,9 +8,12 @@
 #include <future>
 #include <list>
 #include <random>
+#include <shared_mutex>
 #include <thread>
 
 #include "portcap/base/file.h"
+#include "portcap/base/io.h"
+#include "portcap/base/latch.h"
 #include "portcap/base/test_setting.h"
 #include "portcap/tests/lab/child.h"
 #include "portcap/tests/lab/fixture.h"
@@ -37,10 +40,13 @@ Result<void> Echo(Request request) {
   }
 }
 
-void Serve(Listener listener, const std::stop_token& stop) {
+// Calls `opened` each time that it has begun to listen.
+void Serve(Listener listener, const std::function<void()>& opened, const std::stop_token& stop) {
   std::list<std::future<Result<void>>> guests;
-  while (!stop.stop_requested()) {
-    Result<Request> request = listener.AwaitRequest({kForever, stop});
+  for (bool open = false; !stop.stop_requested();) {
+    const bool was_open = std::exchange(open, !listener.endpoints().empty());
+    if (open && !was_open) opened();
+    Result<Request> request = listener.AwaitRequest({open ? kForever : 10ms, stop});
     guests.remove_if([](auto& guest) { return guest.wait_for(0s) == std::future_status::ready; });
     if (request) guests.push_back(std::async(std::launch::async, Echo, *std::move(request)));
   }
@@ -80,6 +86,17 @@ class Churn {
     }
   }
 
+  // Holds back the clients until the server listens again. One that dials while siw begins to
+  // listen can spoil the listener for good: see docs/transports.md.
+  void RestoreQuietly(const std::function<void()>& restore) {
+    const std::scoped_lock hush(dialling_);
+    const int before = openings_;
+    restore();
+    if (!Eventually(Deadline(kPatience), [&] { return openings_ > before; })) {
+      throw std::runtime_error("the server does not listen again");
+    }
+  }
+
  private:
   void Call(const std::stop_token& stop) {
     for (unsigned turn = 0; !stop.stop_requested(); ++turn) {
@@ -91,7 +108,8 @@ class Churn {
     }
   }
 
-  static Result<void> CallOnce(unsigned turn) {
+  Result<void> CallOnce(unsigned turn) {
+    const std::shared_lock permit(dialling_);
     Connection end = PORTCAP_TRY(Connect(kOurs, {.timeout = kBrief}));
     PORTCAP_TRY(Exchange(end, static_cast<std::byte>(turn)));
     return turn % 2 == 0 ? end.Disconnect(kBrief) : Result<void>();
@@ -99,9 +117,11 @@ class Churn {
 
   std::atomic<int> done_ = 0;
   std::atomic<int> failed_ = 0;
+  std::atomic<int> openings_ = 0;
+  std::shared_mutex dialling_;
   std::jthread server_{
-      [listener = Must(Listener::Open(kOurs))](const std::stop_token& stop) mutable {
-        Serve(std::move(listener), stop);
+      [this, listener = Must(Listener::Open(kOurs))](const std::stop_token& stop) mutable {
+        Serve(std::move(listener), [this] { ++openings_; }, stop);
       }};
   std::jthread one_{[this](const std::stop_token& stop) { Call(stop); }};
   std::jthread other_{[this](const std::stop_token& stop) { Call(stop); }};
@@ -168,12 +188,20 @@ class SoakTest : public DeviceTest {
 
   static void PlayRound(Churn& churn, std::mt19937& random) {
     const auto linger = [&] { Pause(std::chrono::microseconds(random() % 30'000)); };
-    for (const auto set : {SetLink, SetDevice}) {
-      churn.AwaitProgress();
-      set(false);
-      linger();
-      set(true);
+    churn.AwaitProgress();
+    SetLink(false);
+    linger();
+    SetLink(true);
+
+    churn.AwaitProgress();
+    SetDevice(false);
+    linger();
+    if (GetParam() == "siw" && !Simulated()) {
+      churn.RestoreQuietly([] { SetDevice(true); });
+    } else {
+      SetDevice(true);
     }
+
     churn.AwaitProgress();
     ASSERT_EQ(Child([] { Reach(kOurs); }).Wait(), 0);
     {
@@ -182,7 +210,11 @@ class SoakTest : public DeviceTest {
       });
       linger();
     }
-    std::optional<Child> server(std::in_place, [] { Serve(Must(Listener::Open(kChilds)), {}); });
+    const std::shared_ptr<Latch> listening = Must(Latch::Create());
+    std::optional<Child> server(std::in_place, [&] {
+      Serve(Must(Listener::Open(kChilds)), [&] { listening->Set(); }, {});
+    });
+    ASSERT_TRUE(IsReadable(listening->fd(), kPatience));
     Connection end = Reach(kChilds);
     server.reset();
     Must(end.AwaitDisconnect(kPatience));
