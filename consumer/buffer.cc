@@ -168,7 +168,7 @@ ibv_sge Slice::FindLocal(const Domain& domain, int access) const {
 }
 
 Result<RemoteAddress> Slice::Remote(const std::shared_ptr<const Domain>& domain) const {
-  if (buffer_ != nullptr && (buffer_->flags & kRemote) == 0) {
+  if (IsWithinBuffer() && (buffer_->flags & kRemote) == 0) {
     return Misused("the buffer allows the peer nothing", "make it with an Access such as kRead");
   }
   const ibv_mr* region = PORTCAP_TRY(Register(domain, 0));

@@ -124,7 +124,7 @@ Result<void> PlayCalls(int count) {
                    count, [](int each) { return Ours("shared", each); }, Threads::kMain),
                .target = 18,
                .turns = 1});
-}
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it misses an aggregate's destructor.
 
 Result<void> PlayMany() {
   constexpr int kCount = 1000;
@@ -150,7 +150,7 @@ Result<void> PlayMany() {
                .unit = "system calls each",
                .ours = CallsEach(kFewer, [](int each) { return Ours("apart", each); }),
                .turns = 1});
-}
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it misses an aggregate's destructor.
 
 const bool kRegistered =
     Register("many", PlayMany) &&

@@ -87,7 +87,7 @@ Result<void> PlayOn(const std::string& driver) {
                .theirs = MillisecondsEach([&] { return ConnectPlainly(channel.get()); }),
                .target = 1,
                .turns = 41});
-}
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it misses an aggregate's destructor.
 
 const bool kRegistered = Register("single-rxe", [] { return PlayOn("rxe"); }) &&
                          Register("single-siw", [] { return PlayOn("siw"); }) &&

@@ -116,7 +116,7 @@ Result<void> Table() {
     PORTCAP_TRY(Finish({{"sh", "-c", "echo 2 >/proc/sys/kernel/randomize_va_space"}}));
   }
   return {};
-}
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it misses an aggregate's destructor.
 
 Result<double> Median(const Turn& turn) {
   std::array<double, 9> costs{};
