@@ -21,7 +21,13 @@ std::vector<PortEvent> HostFeed::Publish(std::shared_ptr<const Host> now,
   }
   host_ = std::move(now);
   changes_.push_back({host_, events});
-  if (changes_.size() > kChangesRemembered) changes_.pop_front();
+  // Only one who holds a Host can ask what came after it.
+  std::erase_if(changes_, [](const Change& change) {
+    return change.events.empty() && change.result.expired();
+  });
+  while (changes_.front().result.expired() || changes_.size() > kChangesRemembered) {
+    changes_.pop_front();
+  }
   if (next_) std::exchange(next_, nullptr)->Set();
   return events;
 }

@@ -14,11 +14,12 @@
 
 namespace portcap {
 
-// What a changing HostSource keeps: the latest Host, the latch for the next, and recent events.
-// Thread-safe.
+// What a changing HostSource keeps: the latest Host, the latch for the next, and the events since
+// the oldest Host that someone still holds. Thread-safe.
 class HostFeed {
  public:
-  static constexpr std::size_t kChangesRemembered = 256;
+  // It bounds what a reader that has stopped can cost. A change without events does not count.
+  static constexpr std::size_t kChangesRemembered = 4096;
 
   // Null before the first is published.
   std::shared_ptr<const Host> host() const;

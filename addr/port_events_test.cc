@@ -173,6 +173,35 @@ TEST_F(PortEventsTest, TheDescriptorIsReadableWhileEventsWait) {
   EXPECT_FALSE(IsReadable(events.fd()));
 }
 
+TEST_F(PortEventsTest, ASlowReaderMissesNoFlap) {
+  constexpr int kChanges = 1000;
+  PortEvents events = Open();
+  for (int change = 0; change < kChanges; ++change) {
+    kernel_->SetUp(change % 2 != 0);
+    Must(source_->Current());
+  }
+  int heard = 0;
+  while (events.Next(0s)) ++heard;
+  EXPECT_EQ(heard, kChanges);
+}
+
+TEST(HostFeedTest, ChangesThatTouchNoPortPushOutNoEvent) {
+  HostFeed feed;
+  const auto publish = [&](PortState state, std::size_t serial) {
+    const Port port{.device = {.name = "mlx5_0"}, .number = 1, .state = state};
+    feed.Publish(std::make_shared<Host>(Host{.name = std::to_string(serial), .table = {{port}}}));
+  };
+  publish(PortState::kActive, 0);
+  const std::shared_ptr<const Host> seen = feed.host();
+  publish(PortState::kDown, 0);
+  for (std::size_t serial = 0; serial <= HostFeed::kChangesRemembered; ++serial) {
+    publish(PortState::kActive, serial);
+  }
+  EXPECT_THAT(feed.Recall(seen, feed.host()),
+              testing::Optional(testing::ElementsAre(testing::Field(&PortEvent::type, kPortDown),
+                                                     testing::Field(&PortEvent::type, kPortUp))));
+}
+
 TEST_F(PortEventsTest, AReaderThatFallsFarBehindGetsTheDifference) {
   PortEvents events = Open();
   for (std::size_t round = 0; round <= HostFeed::kChangesRemembered; ++round) {
