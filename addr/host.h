@@ -100,8 +100,18 @@ struct Rule {
   RuleAction action = RuleAction::kLookup;
   std::uint32_t target = 0;  // The table, or the priority to go to.
   std::optional<int> suppress_prefix_length;
+  std::optional<std::uint32_t> suppress_group;  // It passes over a route by a link of this group.
 
   bool operator==(const Rule&) const = default;
+};
+
+// IPv6 prefers a source whose label is the destination's. The first entry that matches gives it.
+struct AddressLabel {
+  Prefix prefix;
+  int link = 0;  // 0 for any.
+  std::uint32_t label = 0;
+
+  bool operator==(const AddressLabel&) const = default;
 };
 
 // One network namespace's IP configuration. Each list is in the kernel's order, which breaks ties.
@@ -109,6 +119,8 @@ struct IpConfig {
   std::vector<LocalAddress> addresses;
   std::vector<Route> routes;
   std::vector<Rule> rules;
+  // Empty for Linux's defaults, and where there is no choice of source for labels to decide.
+  std::optional<std::vector<AddressLabel>> labels;
 
   bool operator==(const IpConfig&) const = default;
 };

@@ -119,12 +119,21 @@ bool Matches(const Host& host, const Rule& rule, const Flow& flow) {
   return matches != rule.inverted;
 }
 
+bool Suppresses(const Host& host, const Rule& rule, const Route& route, const Flow& flow) {
+  if (Refuses(route)) return false;
+  if (route.to.length <= rule.suppress_prefix_length) return true;
+  // IPv4 goes by a route's first hop, whichever it will use.
+  const NextHop* bound = IsIpv4(flow) ? nullptr : HopOnOutputLink(route, flow);
+  const Link* link = FindLink(host.links, (bound != nullptr ? *bound : route.hops.front()).link);
+  return link != nullptr && link->group == rule.suppress_group;
+}
+
 // Null if the rule leaves the decision to the next one.
 const Route* LookUp(const Host& host, const Rule& rule, const Flow& flow) {
   const Link* vrf = rule.vrf ? VrfOf(host, flow.bound_link) : nullptr;
   const Route* route = BestInTable(host, vrf != nullptr ? *vrf->vrf_table : rule.target, flow);
   if (route == nullptr || route->type == RouteType::kThrow) return nullptr;
-  return !Refuses(*route) && route->to.length <= rule.suppress_prefix_length ? nullptr : route;
+  return Suppresses(host, rule, *route, flow) ? nullptr : route;
 }
 
 Error NoMatchingRoute(const Flow& flow) {

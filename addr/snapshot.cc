@@ -48,12 +48,20 @@ static void Describe(Json& json, Rule& rule) {
   json.Field("action", rule.action);
   json.Field("target", rule.target);
   json.Field("suppress_prefix_length", rule.suppress_prefix_length);
+  json.Field("suppress_group", rule.suppress_group);
+}
+
+static void Describe(Json& json, AddressLabel& entry) {
+  json.Field("prefix", entry.prefix);
+  json.Field("link", entry.link);
+  json.Field("label", entry.label);
 }
 
 static void Describe(Json& json, IpConfig& config) {
   json.Field("addresses", config.addresses);
   json.Field("routes", config.routes);
   json.Field("rules", config.rules);
+  json.Field("labels", config.labels);
 }
 
 static void DescribeHeader(Json& json) { json.Header("portcap snapshot", 1); }
@@ -93,6 +101,7 @@ class SizeCheck {
       if (!json_.Present(true)) return;
       List("addresses", kMostEntries);
       List("rules", kMostRules);
+      List("labels", kMostRules);
       List("routes", kMostRoutes, [&] { List("hops", kMostHops); });
     });
   }

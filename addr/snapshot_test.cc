@@ -54,6 +54,8 @@ Host FullHost() {
                   3,
                   4,
                   0xffff'fffe,
+                  true,
+                  7,
                   true};
   const LocalAddress address{2, Net("2001:db8::1/64"), 200, true, true, true, 0xffff'ffff};
   const Route route{0xffff'fffe,
@@ -66,12 +68,12 @@ Host FullHost() {
                     Ip("2001:db8::1"),
                     {{2, Ip("fe80::9")}, {3, {}}}};
   const Rule rule{Family::kInet6, 10,   Net("2001:db8::/64"), Net("::/0"), "eth0", true,
-                  true,           true, RuleAction::kGoto,    20,          0};
+                  true,           true, RuleAction::kGoto,    20,          0,      7};
   return {"node",
           "6.12.0",
           {{port}, {{"hfi1_0", "timed out"}}},
           {link},
-          IpConfig{{address}, {route}, {rule}}};
+          IpConfig{{address}, {route}, {rule}, {{{Net("2001:db8::/32"), 2, 99}}}}};
 }
 
 TEST(SnapshotTest, KeepsEveryField) {

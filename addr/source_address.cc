@@ -8,9 +8,9 @@
 namespace portcap {
 namespace {
 
-// Addresses of one label are preferred for each other. The longest prefix comes first.
-int LabelOf(const IpAddress& address) {
-  constexpr std::pair<std::string_view, int> kLabels[] = {
+// The longest prefix comes first.
+std::uint32_t DefaultLabelOf(const IpAddress& address) {
+  constexpr std::pair<std::string_view, std::uint32_t> kLabels[] = {
       {"::1/128", 0},    {"::ffff:0:0/96", 4}, {"::/96", 3},
       {"2001::/32", 6},  {"2001:10::/28", 7},  {"2002::/16", 2},
       {"3ffe::/16", 12}, {"fec0::/10", 11},    {"fc00::/7", 5}};
@@ -18,6 +18,15 @@ int LabelOf(const IpAddress& address) {
     if (Prefix::Parse(prefix)->Contains(address)) return label;
   }
   return 1;
+}
+
+std::uint32_t LabelOf(const IpConfig& config, const IpAddress& address, const Link* link) {
+  if (!config.labels) return DefaultLabelOf(address);
+  for (const AddressLabel& entry : *config.labels) {
+    const bool on_link = entry.link == 0 || (link != nullptr && entry.link == link->index);
+    if (on_link && entry.prefix.Contains(address)) return entry.label;
+  }
+  return UINT32_MAX;
 }
 
 // Rises with the distance that an address is good for.
@@ -58,11 +67,14 @@ std::optional<IpAddress> ChooseIpv4Source(const Host& host, const Link& link,
 
 std::optional<IpAddress> ChooseIpv6Source(const Host& host, const Link* link,
                                           const IpAddress& destination) {
+  const std::uint32_t label = LabelOf(*host.ip, destination, link);
+  const bool own_only = link != nullptr && (destination.IsLinkLocal() || link->own_sources_only);
   const auto rank = [&](const LocalAddress& local, const Link& holder) {
     const IpAddress& address = local.prefix.address;
     const int surplus = ReachOf(address) - ReachOf(destination);
     return std::tuple(address == destination.WithScope(0), surplus >= 0, -std::abs(surplus),
-                      !local.deprecated, &holder == link, LabelOf(address) == LabelOf(destination),
+                      !local.deprecated, &holder == link,
+                      LabelOf(*host.ip, address, &holder) == label,
                       local.secondary == holder.prefers_temporary,
                       std::min(CommonBits(address, destination), local.prefix.length), -local.link);
   };
@@ -72,7 +84,7 @@ std::optional<IpAddress> ChooseIpv6Source(const Host& host, const Link* link,
     const Link* holder = FindLink(host.links, local.link);
     if (local.prefix.address.family != Family::kInet6 || local.tentative) continue;
     if (holder == nullptr || VrfOf(host, holder) != VrfOf(host, link)) continue;
-    if (destination.IsLinkLocal() && link != nullptr && holder != link) continue;
+    if (own_only && holder != link) continue;
     if (const auto candidate = rank(local, *holder); !best || candidate > best_rank) {
       best = local.prefix.address;
       best_rank = candidate;

@@ -114,6 +114,13 @@ void Describe(Json& json, Link& link) {
   json.Field("master", link.master);
   json.Field("vrf_table", link.vrf_table);
   json.Field("prefers_temporary", link.prefers_temporary);
+  // A stored snapshot may lack these.
+  std::optional group = link.group;
+  std::optional own_sources_only = link.own_sources_only;
+  json.Field("group", group);
+  json.Field("own_sources_only", own_sources_only);
+  link.group = group.value_or(0);
+  link.own_sources_only = own_sources_only.value_or(false);
 }
 
 }  // namespace portcap

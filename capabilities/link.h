@@ -25,6 +25,8 @@ struct Link {
   std::optional<int> master;  // The bond, bridge or VRF that it belongs to.
   std::optional<std::uint32_t> vrf_table;
   bool prefers_temporary = false;  // As the source of IPv6 traffic: use_tempaddr is 2.
+  std::uint32_t group = 0;
+  bool own_sources_only = false;  // Its IPv6 traffic borrows no address: use_oif_addrs_only.
 
   bool operator==(const Link&) const = default;
 };

@@ -43,7 +43,8 @@ Link ParseLink(ByteView message) {
             .mtu = attributes.Get<int>(IFLA_MTU).value_or(0),
             .address = AddressIn(attributes, IFLA_ADDRESS),
             .broadcast = AddressIn(attributes, IFLA_BROADCAST),
-            .master = attributes.Get<int>(IFLA_MASTER)};
+            .master = attributes.Get<int>(IFLA_MASTER),
+            .group = attributes.Get<std::uint32_t>(IFLA_GROUP).value_or(0)};
   if (KindIsStacked(link.kind) && !attributes.Find(IFLA_LINK_NETNSID)) {
     link.parent = attributes.Get<int>(IFLA_LINK);
   }
@@ -54,6 +55,7 @@ Link ParseLink(ByteView message) {
                             .Nested(AF_INET6)
                             .Get<std::array<int, DEVCONF_MAX>>(IFLA_INET6_CONF);
   link.prefers_temporary = settings && (*settings)[DEVCONF_USE_TEMPADDR] >= 2;
+  link.own_sources_only = settings && (*settings)[DEVCONF_USE_OIF_ADDRS_ONLY] != 0;
   return link;
 }
 

@@ -4,6 +4,7 @@
 set -uo pipefail
 
 samples=$(dirname "$0")
+export XDG_CONFIG_HOME=$PWD # For ping's token file.
 
 # keys DOCUMENT: of standard input, less those that are data, such as a port's name.
 keys() {

@@ -230,6 +230,43 @@ TEST_F(RouteTest, GatewaysRulesAndNames) {
   Answer({{"peer", "", "rxe1/1 d1 192.0.2.129 1 roce_v2 0xffff"}});
 }
 
+TEST_F(RouteTest, NexthopObjectsLinkGroupsAndIpv6SourceSettings) {
+  AddDevices({"rxe0", "rxe1"});
+  Ip(R"(link set d1 group 7
+        address add 192.0.2.1/25 dev d0
+        address add 192.0.2.129/25 dev d1
+        nexthop add id 1 via 192.0.2.9 dev d0
+        nexthop add id 2 via 192.0.2.139 dev d1
+        nexthop add id 3 group 2
+        route add 198.51.100.0/25 nhid 1
+        route add 198.51.100.128/25 nhid 3
+        route add 203.0.113.0/24 via 192.0.2.9
+        route add 203.0.113.0/24 via 192.0.2.139 table 100
+        rule add pref 10 table 100 suppress_ifgroup 7
+        address add 2001:db8::1/64 dev d0 nodad
+        address add 2001:db8:8000::1/64 dev d0 nodad
+        route add 2001:db8:1::/48 via 2001:db8::9
+        addrlabel add prefix 2001:db8:1::/48 label 99
+        addrlabel add prefix 2001:db8:8000::/64 label 99
+        address add 2001:db8:2::1/64 dev d1 nodad preferred_lft 0
+        route add 2001:db8:3::/48 via 2001:db8:2::9)");
+  Shell(R"(cd /proc/sys/net; echo 0 >ipv4/nexthop_compat_mode
+           echo 1 >ipv6/conf/d1/use_oif_addrs_only)");
+  AwaitGid("2001:db8:2::1");
+  ExpectRoutes({
+      {"198.51.100.2", "", "rxe0/1 d0 192.0.2.1 1 roce_v2 0xffff via 192.0.2.9"},
+      {"198.51.100.130", "", "rxe1/1 d1 192.0.2.129 1 roce_v2 0xffff via 192.0.2.139"},
+      {"203.0.113.2", "", "rxe0/1 d0 192.0.2.1 1 roce_v2 0xffff via 192.0.2.9"},
+      {"2001:db8:1::2", "", "rxe0/1 d0 2001:db8:8000::1 3 roce_v2 0xffff via 2001:db8::9"},
+      // d1's only address is deprecated, and would otherwise lose to one of d0's.
+      {"2001:db8:3::2", "", "rxe1/1 d1 2001:db8:2::1 2 roce_v2 0xffff via 2001:db8:2::9"},
+  });
+  Ip(R"(rule delete pref 10
+        addrlabel delete prefix 2001:db8:1::/48 label 99
+        addrlabel delete prefix 2001:db8:8000::/64 label 99)");
+  Shell("echo 1 >/proc/sys/net/ipv4/nexthop_compat_mode");
+}
+
 TEST_F(RouteTest, IwarpAndTwoDevicesOnOneLink) {
   AddDevices({"siw0", "rxe0", "rxe1", "siw1", "siw2"});
   Ip(R"(link add link d2 name d2.5 arp off up type vlan id 5
