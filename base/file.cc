@@ -28,8 +28,8 @@ Error FileError(std::string_view verb, const fs::path& path, int os_error = errn
 }
 
 // A signal can interrupt the opening of a FIFO, or of a file on a network.
-Fd Open(const fs::path& path, int flags) {
-  const auto fd = TEMP_FAILURE_RETRY(open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, 0666));
+Fd Open(const fs::path& path, int flags, mode_t mode = DEFFILEMODE) {
+  const auto fd = TEMP_FAILURE_RETRY(open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, mode));
   return Fd(static_cast<int>(fd));
 }
 
@@ -53,6 +53,15 @@ fs::path FollowLinks(fs::path path) {
     path = path.parent_path() / target;
   }
   return path;
+}
+
+// The old group's rights must not pass to another group.
+void CopyAccess(const struct stat& old, const Fd& file) {
+  const bool same_group = fchown(file.get(), old.st_uid, old.st_gid) == 0 ||
+                          fchown(file.get(), static_cast<uid_t>(-1), old.st_gid) == 0;
+  const mode_t mode = old.st_mode & ACCESSPERMS;
+  const mode_t group_as_others = (mode & ~mode_t{S_IRWXG}) | (mode & S_IRWXO) << 3;
+  fchmod(file.get(), same_group ? mode : mode & group_as_others);
 }
 
 }  // namespace
@@ -101,9 +110,10 @@ Result<void> ReplaceFile(const fs::path& path, std::string_view contents) {
 
   const fs::path target = FollowLinks(path);
   const fs::path draft = target.parent_path() / fmt::format(".portcap-{}", std::random_device{}());
-  const Fd file = Open(draft, O_WRONLY | O_CREAT | O_EXCL);
+  const Fd file =
+      Open(draft, O_WRONLY | O_CREAT | O_EXCL, exists ? S_IRUSR | S_IWUSR : DEFFILEMODE);
   if (!file) return FileError("write", path);
-  if (exists) fchmod(file.get(), old.st_mode & ACCESSPERMS);
+  if (exists) CopyAccess(old, file);
   Result<void> written = WriteAll(file.get(), contents, path.native());
   if (written &&
       (TEMP_FAILURE_RETRY(fsync(file.get())) != 0 || rename(draft.c_str(), target.c_str()) != 0)) {

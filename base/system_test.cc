@@ -36,6 +36,15 @@ class FileTest : public testing::Test {
   const TemporaryDirectory directory_ = Must(TemporaryDirectory::Create());
 };
 
+// Exits with the errno.
+void ReplaceWithoutPrivilege(const fs::path& path) {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, 2> none{};
+  syscall(SYS_capset, &header, none.data());
+  const Result<void> replaced = ReplaceFile(path, "new");
+  _exit(replaced ? 0 : replaced.error().os_error);
+}
+
 TEST_F(FileTest, ReadsUpToTheLimitAndNoFurther) {
   const std::string contents = std::string(40'000, 'x') + '\0' + "end";
   Must(ReplaceFile(At("a"), contents));
@@ -67,6 +76,21 @@ TEST_F(FileTest, ReplacingKeepsTheModeAndTheLink) {
   EXPECT_THAT(Names(), ElementsAre("link", "target"));
 }
 
+TEST_F(FileTest, ReplacingOpensTheFileToNoOtherGroup) {
+  Must(ReplaceFile(At("a"), "old"));
+  if (chown(At("a").c_str(), 12, 34) != 0) GTEST_SKIP() << "only root can give a file away";
+  fs::permissions(At("a"), fs::perms(0662));
+  const auto access = [&] {
+    struct stat status{};
+    stat(At("a").c_str(), &status);
+    return std::array{status.st_uid, status.st_gid, status.st_mode & ACCESSPERMS};
+  };
+  Must(ReplaceFile(At("a"), "new"));
+  EXPECT_THAT(access(), ElementsAre(12, 34, 0662));
+  EXPECT_EXIT(ReplaceWithoutPrivilege(At("a")), ExitedWithCode(0), "");
+  EXPECT_THAT(access(), ElementsAre(geteuid(), getegid(), 0622));
+}
+
 TEST_F(FileTest, AWriteThatFailsHalfwayLeavesTheOldFileAlone) {
   Must(ReplaceFile(At("a"), "old"));
   const auto outgrow_the_limit = [&] {
@@ -83,13 +107,7 @@ TEST_F(FileTest, AWriteThatFailsHalfwayLeavesTheOldFileAlone) {
 TEST_F(FileTest, AReadOnlyFileIsNotReplaced) {
   Must(ReplaceFile(At("a"), "old"));
   fs::permissions(At("a"), fs::perms::owner_read);
-  const auto replace_without_privilege = [&] {
-    __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
-    std::array<__user_cap_data_struct, 2> none{};
-    syscall(SYS_capset, &header, none.data());
-    _exit(ReplaceFile(At("a"), "new").error().os_error);
-  };
-  EXPECT_EXIT(replace_without_privilege(), ExitedWithCode(EACCES), "");
+  EXPECT_EXIT(ReplaceWithoutPrivilege(At("a")), ExitedWithCode(EACCES), "");
   EXPECT_EQ(Must(ReadFile(At("a"))), "old");
 }
 
