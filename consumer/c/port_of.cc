@@ -4,43 +4,52 @@
 #include <infiniband/verbs.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
+#include <tuple>
 
 #include "portcap/consumer/environment.h"
 
 namespace portcap::c {
 namespace {
 
-// Rows are added and never freed, so readers need no lock. There is one for each port that the
-// program has asked about, or a few if threads raced. Linux does not reuse a device's index.
+// Whether they agree in all that FixedPort is asked for.
+bool HaveSameFixedFacts(const Port& a, const Port& b) {
+  const auto facts = [](const Port& port) {
+    const Device& device = port.device;
+    return std::tie(device.name, device.driver, device.read_depth, port.number, port.protocol,
+                    port.caps);
+  };
+  return facts(a) == facts(b);
+}
+
+// Rows are never freed, so readers need no lock. A device that comes back takes over the rows of
+// the one that it replaces, so their number does not grow. Linux does not reuse a device's index.
 class KeptPorts {
  public:
-  const Port* Find(int device, int number) {
-    const Row* row = ChainOf(device).load(std::memory_order_acquire);
-    while (row != nullptr && (row->port.device.index != device || row->port.number != number)) {
-      row = row->next;
-    }
+  const Port* Find(int device, int number) const {
+    const Row* row = first_;
+    while (row != nullptr && (row->device != device || row->port.number != number)) row = row->next;
     return row == nullptr ? nullptr : &row->port;
   }
 
   void Add(int device, const Port& port) {
-    std::atomic<const Row*>& chain = ChainOf(device);
-    auto* row = new Row{port, chain.load()};
-    while (!chain.compare_exchange_weak(row->next, row)) continue;
+    for (Row* row = first_; row != nullptr; row = row->next) {
+      if (!HaveSameFixedFacts(row->port, port)) continue;
+      row->device = device;
+      return;
+    }
+    auto* row = new Row{device, first_, port};
+    while (!first_.compare_exchange_weak(row->next, row)) continue;
   }
 
  private:
   struct Row {
-    Port port;
-    const Row* next;
+    std::atomic<int> device;
+    Row* next;
+    const Port port;
   };
 
-  std::atomic<const Row*>& ChainOf(int device) {
-    return chains_[static_cast<std::size_t>(device) % chains_.size()];
-  }
-
-  std::array<std::atomic<const Row*>, 256> chains_{};
+  std::atomic<Row*> first_ = nullptr;
 };
 
 constinit KeptPorts kept;

@@ -91,7 +91,7 @@ enum portcap_status portcap_query_port(struct ibv_context* context, int port,
  * that could not be read gives PORTCAP_UNAVAILABLE.
  *
  * Flags and limits last as long as a device does. So after the first call about a port, this and
- * the portcap_fit functions take no lock, system call or memory, and do not notice its removal.
+ * the portcap_fit functions take no lock, system call or memory, and need not notice its removal.
  */
 enum portcap_status portcap_has(struct ibv_context* context, int port, const char* flag,
                                 int* answer);

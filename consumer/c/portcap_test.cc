@@ -11,6 +11,7 @@
 #include "portcap/base/environment.h"
 #include "portcap/base/io.h"
 #include "portcap/base/testing.h"
+#include "portcap/consumer/c/port_of.h"
 
 namespace portcap {
 namespace {
@@ -211,6 +212,24 @@ TEST_F(CApiTest, AContextDoesNotStandForTheDeviceThatTakesItsName) {
   Control("restore", "iwarp0");
   portcap_port port{};
   EXPECT_EQ(portcap_query_port(context, 1, &port, sizeof port), PORTCAP_DEVICE_REMOVED);
+}
+
+TEST_F(CApiTest, ADeviceThatComesBackTakesNoFurtherRow) {
+  const auto kept_row = [] {
+    Must(c::CurrentHost());  // The device list then shows the latest change.
+    const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list(ibv_get_device_list(nullptr),
+                                                                    ibv_free_device_list);
+    ibv_device** device = list.get();
+    while (std::string_view((*device)->name) != "iwarp0") ++device;
+    const std::unique_ptr<ibv_context, int (*)(ibv_context*)> context(ibv_open_device(*device),
+                                                                      ibv_close_device);
+    Must(c::FixedPort(context.get(), 1));
+    return Must(c::FixedPort(context.get(), 1));
+  };
+  const std::shared_ptr<const Port> first = kept_row();
+  Control("remove", "iwarp0");
+  Control("restore", "iwarp0");
+  EXPECT_EQ(kept_row(), first);
 }
 
 }  // namespace

@@ -4,7 +4,9 @@
 #include <infiniband/verbs.h>
 
 #include <cstring>
+#include <memory>
 #include <string_view>
+#include <vector>
 
 #include "portcap/fabric/preload/process.h"
 #include "portcap/fabric/verbs/calls.h"
@@ -25,6 +27,25 @@ std::nullptr_t NoObject() {
   return nullptr;
 }
 
+// What ibv_get_device_list gives is an array within this, which keeps the devices in being.
+class DeviceList {
+ public:
+  explicit DeviceList(std::vector<std::shared_ptr<ibv_device>> devices)
+      : devices_(std::move(devices)), slots_{reinterpret_cast<ibv_device*>(this)} {
+    for (const auto& device : devices_) slots_.push_back(device.get());
+    slots_.push_back(nullptr);
+  }
+
+  static DeviceList* Of(ibv_device** array) { return reinterpret_cast<DeviceList*>(array[-1]); }
+
+  ibv_device** array() { return &slots_[1]; }
+  int size() const { return static_cast<int>(devices_.size()); }
+
+ private:
+  const std::vector<std::shared_ptr<ibv_device>> devices_;
+  std::vector<ibv_device*> slots_;  // The first leads back to this object.
+};
+
 }  // namespace
 }  // namespace portcap::fabric::preload
 
@@ -37,14 +58,14 @@ ibv_device** ibv_get_device_list(int* num_devices) {
   if (num_devices != nullptr) *num_devices = 0;
   const Attached* attached = Attach();
   if (attached == nullptr) return nullptr;
-  const std::vector<ibv_device*> devices = attached->driver->Devices();
-  auto** list = new ibv_device*[devices.size() + 1]();
-  std::ranges::copy(devices, list);
-  if (num_devices != nullptr) *num_devices = static_cast<int>(devices.size());
-  return list;
+  auto* list = new DeviceList(attached->driver->Devices());
+  if (num_devices != nullptr) *num_devices = list->size();
+  return list->array();
 }
 
-void ibv_free_device_list(ibv_device** list) { delete[] list; }
+void ibv_free_device_list(ibv_device** list) {
+  if (list != nullptr) delete DeviceList::Of(list);
+}
 
 const char* ibv_get_device_name(ibv_device* device) { return device->name; }
 __be64 ibv_get_device_guid(ibv_device* device) { return GetDeviceGuid(device); }

@@ -19,8 +19,8 @@ class Driver;
 class Qp;
 struct XrcDomain;
 
-// One device, as this process knows it. It outlasts its removal, since programs still point at it.
-struct Adapter : ibv_device, Pinned {
+// One device, as this process knows it. Device lists and contexts keep it after its removal.
+struct Adapter : ibv_device, std::enable_shared_from_this<Adapter>, Pinned {
   // `ports` are all of one device, in order, and there is at least one.
   Adapter(Engine& engine, std::weak_ptr<Driver> driver, std::vector<Port> ports);
 

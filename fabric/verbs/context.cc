@@ -46,6 +46,7 @@ void Acknowledge(Object* object) {
 Context::Context(Adapter& adapter, std::shared_ptr<EventQueue> events)
     : verbs_context(kExtendedOps),
       driver(adapter.driver.lock()),
+      adapter_owner(adapter.shared_from_this()),
       adapter(adapter),
       events(std::move(events)) {
   context = {.device = &adapter,

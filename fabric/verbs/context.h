@@ -29,6 +29,7 @@ struct Context : verbs_context, Pinned {
   Lock Enter() { return adapter.engine.Enter(); }
 
   const std::shared_ptr<Driver> driver;
+  const std::shared_ptr<Adapter> adapter_owner;
   Adapter& adapter;
   const std::shared_ptr<EventQueue> events;
 

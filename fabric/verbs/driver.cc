@@ -12,16 +12,16 @@ namespace portcap::fabric::verbs {
 namespace {
 
 // Null if it is not present.
-ibv_device* FindDevice(void* driver, std::string_view name) {
-  for (ibv_device* device : static_cast<Driver*>(driver)->Devices()) {
+std::shared_ptr<ibv_device> FindDevice(void* driver, std::string_view name) {
+  for (const auto& device : static_cast<Driver*>(driver)->Devices()) {
     if (name == device->name) return device;
   }
   return nullptr;
 }
 
 ibv_context* OpenByName(void* driver, const char* name) {
-  ibv_device* device = FindDevice(driver, name);
-  return device != nullptr ? OpenDevice(device) : Null(ENODEV);
+  const std::shared_ptr<ibv_device> device = FindDevice(driver, name);
+  return device != nullptr ? OpenDevice(device.get()) : Null(ENODEV);
 }
 
 constexpr BaseVerbs kBaseVerbs{.open_device = OpenByName,
@@ -61,9 +61,9 @@ constexpr XrcVerbs kXrcVerbs{.open_xrcd = OpenXrcd,
                              .open_qp = OpenQp};
 
 bool HasXrc(void* driver, const PortName& name) {
-  ibv_device* device = FindDevice(driver, name.device);
+  const std::shared_ptr<ibv_device> device = FindDevice(driver, name.device);
   if (device == nullptr) return false;
-  const Adapter& adapter = Adapter::Of(device);
+  const Adapter& adapter = Adapter::Of(device.get());
   const Lock lock = adapter.engine.Enter();
   const Port* port = adapter.FindPort(static_cast<std::uint32_t>(name.number));
   return port != nullptr && adapter.OffersXrc(*port);
@@ -76,7 +76,7 @@ const void* QueryInterface(void* driver, const InterfaceGuid* guid, const PortNa
 
 }  // namespace
 
-// Keeps one adapter for each device that the host has had, and hands each what the fabric sends it.
+// Keeps one adapter for each device that the host has, and hands each what the fabric sends it.
 class Driver::Adapters final : public Uplink::Listener {
  public:
   Adapters(std::shared_ptr<Uplink> uplink, std::weak_ptr<Driver> driver)
@@ -91,12 +91,11 @@ class Driver::Adapters final : public Uplink::Listener {
     return {};
   }
 
-  std::vector<ibv_device*> Present() {
+  std::vector<std::shared_ptr<ibv_device>> Present() {
     const Lock lock = engine_.Enter();
-    std::vector<ibv_device*> devices;
-    for (auto& [index, adapter] : by_index_) {
-      if (adapter.present) devices.push_back(&adapter);
-    }
+    std::vector<std::shared_ptr<ibv_device>> devices;
+    devices.reserve(by_index_.size());
+    for (const auto& [index, adapter] : by_index_) devices.push_back(adapter);
     return devices;
   }
 
@@ -119,8 +118,8 @@ class Driver::Adapters final : public Uplink::Listener {
   Qp* Find(QpName name) {
     const auto adapter = by_index_.find(name.device);
     if (adapter == by_index_.end()) return nullptr;
-    const auto qp = adapter->second.qps.find(name.number);
-    return qp == adapter->second.qps.end() ? nullptr : qp->second;
+    const auto qp = adapter->second->qps.find(name.number);
+    return qp == adapter->second->qps.end() ? nullptr : qp->second;
   }
 
   void Follow(const Host& host) {
@@ -128,17 +127,20 @@ class Driver::Adapters final : public Uplink::Listener {
     for (const Port& port : host.table.ports) {
       if (port.device.index) devices[*port.device.index].push_back(port);
     }
-    for (auto& [index, adapter] : by_index_) {
-      if (adapter.present && !devices.contains(index)) adapter.Remove();
+    for (const auto& [index, adapter] : by_index_) {
+      if (!devices.contains(index)) adapter->Remove();
     }
+    std::erase_if(by_index_, [](const auto& entry) { return !entry.second->present; });
     for (auto& [index, ports] : devices) {
-      by_index_.try_emplace(index, engine_, driver_, ports).first->second.Update(ports);
+      std::shared_ptr<Adapter>& adapter = by_index_[index];
+      if (!adapter) adapter = std::make_shared<Adapter>(engine_, driver_, ports);
+      adapter->Update(ports);
     }
   }
 
   Engine engine_;
   const std::weak_ptr<Driver> driver_;
-  std::map<int, Adapter> by_index_;
+  std::map<int, std::shared_ptr<Adapter>> by_index_;
 };
 
 Result<std::shared_ptr<Driver>> Driver::Start(std::shared_ptr<Uplink> uplink) {
@@ -151,7 +153,7 @@ Result<std::shared_ptr<Driver>> Driver::Start(std::shared_ptr<Uplink> uplink) {
 
 Driver::~Driver() = default;
 
-std::vector<ibv_device*> Driver::Devices() { return adapters_->Present(); }
+std::vector<std::shared_ptr<ibv_device>> Driver::Devices() { return adapters_->Present(); }
 
 Provider Driver::provider() { return {.self = this, .query_interface = QueryInterface}; }
 

@@ -18,8 +18,9 @@ class Driver {
   static Result<std::shared_ptr<Driver>> Start(std::shared_ptr<Uplink> uplink);
   ~Driver();
 
-  // Those that are present now. Each stays valid for as long as the driver.
-  std::vector<ibv_device*> Devices();
+  // Those that are present now. They must not outlive the driver. As in libibverbs, a device that
+  // has been removed lasts while one of these holds it or a context is open on it.
+  std::vector<std::shared_ptr<ibv_device>> Devices();
 
   // Valid for as long as the driver.
   Provider provider();

@@ -97,6 +97,22 @@ TEST(DeviceTest, RemovalFlushesAllWorkAndWakesAllWaiters) {
   EXPECT_EQ(DestroyCq(p.a.cq), 0);
 }
 
+TEST(DeviceTest, ARemovedOneLastsOnlyWhileAListOrAContextHoldsIt) {
+  TestWire wire;
+  std::vector<std::shared_ptr<ibv_device>> list = wire.driver(0).Devices();
+  const std::weak_ptr<ibv_device> opened = list.at(0);
+  const std::weak_ptr<ibv_device> listed = list.at(1);
+  ibv_context* context = Made(OpenDevice(list[0].get()));
+  wire.Change(0, [](std::vector<Port>& ports) { ports.clear(); });
+  EXPECT_EQ(Refusal(OpenDevice(list[1].get())), ENODEV);
+
+  list.clear();
+  EXPECT_TRUE(listed.expired());
+  EXPECT_EQ(opened.lock().get(), context->device);
+  EXPECT_EQ(CloseDevice(context), 0);
+  EXPECT_TRUE(opened.expired());
+}
+
 TEST(DeviceTest, KeepsWhatIsInUse) {
   Pair p(kIb);
   EXPECT_EQ(DestroyCq(p.a.cq), EBUSY);

@@ -49,8 +49,8 @@ struct End {
   static constexpr std::uint32_t kSize = 2 << 20;
 
   End(TestWire& wire, int host, const Place& place) : place(place) {
-    for (ibv_device* device : wire.driver(host).Devices()) {
-      if (device->name == place.device) context = Made(OpenDevice(device));
+    for (const auto& device : wire.driver(host).Devices()) {
+      if (device->name == place.device) context = Made(OpenDevice(device.get()));
     }
     fcntl(context->async_fd, F_SETFL, O_NONBLOCK);
     pd = Made(AllocPd(context));

@@ -135,13 +135,10 @@ struct Holdings {
   std::size_t hub_memory;
   std::string kernel_objects;
 
-  // Two things stay by design: the host's latest 256 changes, of which a round makes four, and
-  // each software device that was removed, since the program may still point to it.
-  bool IsWithin(const Holdings& start, std::size_t rounds) const {
-    const std::size_t kept_kib =
-        64 + 6 * std::min<std::size_t>(rounds, 64) + (Simulated() ? 3 * rounds : 0);
+  // The allocator's caches and the containers' spare capacity differ between two quiet moments.
+  bool IsWithin(const Holdings& start) const {
     return descriptors <= start.descriptors && threads <= start.threads &&
-           heap <= start.heap + (kept_kib << 10) && hub_descriptors <= start.hub_descriptors &&
+           heap <= start.heap + (64U << 10) && hub_descriptors <= start.hub_descriptors &&
            hub_memory <= start.hub_memory + (1U << 20) && kernel_objects.empty();
   }
 
@@ -245,12 +242,9 @@ TEST_P(SoakTest, EverythingReturnsToWhereItBegan) {
       << cold.ToString() << "\n"
       << start.ToString();
 
-  const int rounds = Setting("PORTCAP_RUNS", 1);
-  Play(rounds);
+  Play(Setting("PORTCAP_RUNS", 1));
   Holdings end{};
-  EXPECT_TRUE(Eventually(Deadline(kPatience), [&] {
-    return (end = Count()).IsWithin(start, static_cast<std::size_t>(rounds));
-  }));
+  EXPECT_TRUE(Eventually(Deadline(kPatience), [&] { return (end = Count()).IsWithin(start); }));
   fmt::print("before: {}\nafter:  {}\n", start.ToString(), end.ToString());
 }
 
