@@ -10,6 +10,7 @@ readonly HERE CHECKOUT=${HERE%/tests/docs} RESULTS=$1 PREFIX=$2 FULL=${3:-}
 source "$CHECKOUT/tests/cases.sh"
 export PATH=$HERE/stand_ins:$PREFIX/bin:$PATH PKG_CONFIG_PATH=$PREFIX/lib/pkgconfig
 export CMAKE_PREFIX_PATH=$PREFIX PORTCAP_PREFIX=$PREFIX SLURM_NODELIST='node[6-7]'
+export PORTCAP_PING_TOKEN=docs # Or ping would make a token file in the user's home.
 
 # The files that the pages speak of.
 furnish() {

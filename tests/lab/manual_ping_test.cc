@@ -10,8 +10,14 @@ using testing::HasSubstr;
 
 class ManualPingTest : public LabTest {
  protected:
+  static Words WithToken(const Words& arguments) {
+    Words command = PortcapCommand(arguments);
+    command.insert(command.begin(), {"env", "PORTCAP_PING_TOKEN=secret"});
+    return command;
+  }
+
   static Process Listen(const Words& command) {
-    Process server = Must(Process::Start({.argv = PortcapCommand(command)}));
+    Process server = Must(Process::Start({.argv = WithToken(command)}));
     const auto listens = [&] { return server.output().find("listening on") != std::string::npos; };
     if (!Eventually(Deadline(kPatience), listens)) throw std::runtime_error(server.output());
     return server;
@@ -20,7 +26,7 @@ class ManualPingTest : public LabTest {
   // Both streams, after a check of the status.
   static std::string Ping(int status, Words arguments) {
     arguments.insert(arguments.begin(), {"ping", "--timeout", "20s"});
-    const Finished client = Finish(PortcapCommand(arguments));
+    const Finished client = Finish(WithToken(arguments));
     EXPECT_EQ(client.status, status) << client.output << client.errors;
     return client.output + client.errors;
   }

@@ -110,6 +110,12 @@ TEST_P(PingTest, FailsAgainstAFaultyPeer) {
   }
 }
 
+TEST_P(PingTest, TheServerFailsIfItsClientDoesNotFinish) {
+  Server server(Ping({"--listen", "192.0.2.1:0", "--once"}));
+  Finish(PeerCommand({"client", "192.0.2.1", server.port(), "leave"}));
+  ExpectFailure(server.Wait(), ErrorCode::kDisconnected, "left after 1 of 3 rounds");
+}
+
 TEST_P(PingTest, SaysWhyItCannotStartAndOutlivesBadClients) {
   const Server server(Ping({"--listen", "192.0.2.1:7471"}));
   ExpectFailure(Finish(Ping({"192.0.2.1:7472"})), ErrorCode::kNoListener, "RDMA port 7472");

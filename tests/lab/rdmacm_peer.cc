@@ -4,7 +4,8 @@
 //   rdmacm_peer server ADDRESS FAULT                 serves one ping, on a port that it prints
 //   rdmacm_peer client ADDRESS PORT FAULT
 //
-// FAULT is `none`, the operation to corrupt (`write`, `send`, `read`), `foreign` or `mute`.
+// FAULT is `none`, the operation to corrupt (`write`, `send`, `read`), `foreign`, `mute` for a
+// server, or `leave` for a client.
 
 #include <arpa/inet.h>
 #include <netdb.h>
@@ -183,12 +184,14 @@ void Ping(const std::string& address, const std::string& port, const std::string
   control.PostReceive();
   rdma_conn_param parameters = Parameters();
   Check(rdma_connect(id, &parameters) == 0, "rdma_connect");
-  hello.Send(Hello{fault == "foreign" ? Magic{} : kMagic, htobe32(kClientPayload)});
+  hello.Send(
+      Hello{fault == "foreign" ? Magic{} : kMagic, htobe32(kClientPayload), htobe32(kRounds)});
   if (fault == "foreign") return;
   control.AwaitReceive();
   const auto welcome = control.Get<Welcome>();
   bool intact = welcome.magic == kMagic;
   for (std::uint32_t round = 0; round < kRounds; ++round) {
+    if (round == 1 && fault == "leave") return;
     Fill(payload.bytes(), round, Operation::kWrite);
     payload.CorruptIf(round == 1 && fault == "write");
     payload.Transfer(rdma_post_write, welcome.writable_address, welcome.writable_key);

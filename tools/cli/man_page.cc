@@ -22,12 +22,18 @@ constexpr std::string_view kClosing = R"(.SH ENVIRONMENT
 .B PORTCAP_HOST
 Which host of a fabric to be, under \fBportcap sim\fR or with \fB\-\-fabric\fR.
 .TP
+.B PORTCAP_PING_TOKEN
+The secret that the two ends of \fBportcap ping \-\-manual\fR share, in place of the token file.
+.TP
 .B NO_COLOR
 Turns colour off.
 .SH FILES
 .TP
 .I \(ti/.cache/portcap
 The kernels that \fBportcap matrix\fR has prepared.
+.TP
+.I \(ti/.config/portcap/ping\-token
+The token file, by which \fBportcap ping \-\-manual\fR knows its user's clients.
 .SH SEE ALSO
 .BR rdma (8),
 .BR rdma_cm (7),

@@ -34,6 +34,7 @@ portcap_library(
         "manual_server.cc",
         "messages.cc",
         "plan.cc",
+        "token.cc",
         "trial.cc",
         "view.cc",
         "wired_qp.cc",
@@ -47,6 +48,7 @@ portcap_library(
         "manual.h",
         "messages.h",
         "plan.h",
+        "token.h",
         "trial.h",
         "view.h",
         "wired_qp.h",
@@ -56,6 +58,7 @@ portcap_library(
         "//capabilities:describe",
         "//provider",
         "//tools/cli:commands",
+        "@portcap_nettle",
     ],
 )
 

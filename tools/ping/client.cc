@@ -40,8 +40,9 @@ struct Client {
     return connection.Register(sink, /*read_sink=*/true);
   }
 
-  Result<void> Greet() {
-    const Hello hello{.payload_size = htobe32(static_cast<std::uint32_t>(payload.bytes().size()))};
+  Result<void> Greet(std::uint32_t rounds) {
+    const Hello hello{.payload_size = htobe32(static_cast<std::uint32_t>(payload.bytes().size())),
+                      .rounds = htobe32(rounds)};
     const Buffer message(sizeof hello);
     std::ranges::copy(BytesOf(hello), message.bytes().begin());
     PORTCAP_TRY(Exchange(message));
@@ -102,7 +103,7 @@ Result<ClientReport, ConnectError> RunClient(std::span<const Endpoint> candidate
   Client client{connection, options.timeout, Buffer(sizeof(Welcome)), Buffer(options.payload_size),
                 Buffer(options.payload_size)};
   PORTCAP_TRY(client.Register());
-  if (const Result<void> greeted = client.Greet(); !greeted) {
+  if (const Result<void> greeted = client.Greet(options.rounds); !greeted) {
     return NotAServer(report.peer, greeted.error());
   }
   for (std::uint32_t round = 0; round < options.rounds; ++round) {

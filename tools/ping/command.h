@@ -28,7 +28,10 @@ inline constexpr Help kPingHelp{"ping", "Connect, then verify SEND, RDMA WRITE a
 
   portcap ping --listen :7471 --manual         serve queue pairs that are wired by hand
   portcap ping node7:7471 --manual -d mlx5_0 -x 3 --tos 106
-  portcap ping node7:7471 --sweep              try every port here with every port there)"};
+  portcap ping node7:7471 --sweep              try every port here with every port there
+
+A server with --manual admits clients that share its user's home directory. Give any other client
+the PORTCAP_PING_TOKEN that the server prints, or set that variable at both ends.)"};
 
 Result<Exit> Run(const PingCommand& command, bool json);
 

@@ -1,5 +1,6 @@
 // The real program, between the two hosts of `portcap sim`.
 
+#include "portcap/base/file.h"
 #include "portcap/base/json.h"
 #include "portcap/base/testing.h"
 #include "portcap/base/text.h"
@@ -13,8 +14,20 @@ using testing::HasSubstr;
 
 // The output is the client's alone. The server is at 192.0.2.1 and its kin.
 Finished Pair(const std::string& server, const std::string& client) {
-  return Portcap({"sim", "--server", "tools/portcap ping -l :7471 >&2 " + server, "--client",
-                  "tools/portcap ping --timeout 20s " + client + "; echo status $? >&2"});
+  return RunToEnd({"env", "PORTCAP_PING_TOKEN=secret", kProgram, "sim", "--server",
+                   "tools/portcap ping -l :7471 >&2 " + server, "--client",
+                   "tools/portcap ping --timeout 20s " + client + "; echo status $? >&2"});
+}
+
+// A server whose home is $dir/server and whose stderr is $dir/log. In `client`, `call` pings it.
+Finished WithHomes(const TemporaryDirectory& directory, const std::string& client) {
+  return RunToEnd({"env", "-u", "XDG_CONFIG_HOME", "dir=" + directory.path().native(), kProgram,
+                   "sim", "--server",
+                   "HOME=$dir/server tools/portcap ping -l :7471 -m --once >$dir/log 2>&1",
+                   "--client",
+                   "until grep -q listening $dir/log; do sleep 0.01; done; "
+                   "call() { env \"$@\" tools/portcap ping 192.0.2.1:7471 -m; echo status $?; }; " +
+                       client});
 }
 
 template <typename T>
@@ -54,6 +67,37 @@ TEST(CommandTest, SweepsAndSaysNoIfAnyPairFails) {
   EXPECT_THAT(bad.output, ContainsRegex("\"passed\": 2,\n *\"failed\": 1"));
   EXPECT_THAT(bad.output, HasSubstr("GID index 3 of the server's mixed0/1 is empty"));
   EXPECT_THAT(bad.errors, HasSubstr("status 1"));
+}
+
+TEST(CommandTest, ASharedHomeNeedsNoTokenAndKeepsItsOwnPrivate) {
+  const auto directory = Must(TemporaryDirectory::Create());
+  EXPECT_THAT(WithHomes(directory, "call HOME=$dir/server").output, HasSubstr("status 0"));
+  const std::filesystem::path file = directory.path() / "server/.config/portcap/ping-token";
+  EXPECT_EQ(std::filesystem::status(file).permissions(), std::filesystem::perms(0600));
+  EXPECT_THAT(Must(ListDirectory(file.parent_path())), testing::ElementsAre("ping-token"));
+  EXPECT_THAT(Must(ReadFile(directory.path() / "log")),
+              testing::Not(HasSubstr(std::string(Trim(Must(ReadFile(file)))))));
+}
+
+TEST(CommandTest, AnyOtherClientNeedsTheTokenThatTheServerPrints) {
+  const auto directory = Must(TemporaryDirectory::Create());
+  const Finished run = WithHomes(
+      directory, "call HOME=$dir/client; call $(grep -om1 'PORTCAP_PING_TOKEN=.*' $dir/log)");
+  EXPECT_THAT(run.output, ContainsRegex("^status 1\n.*3 rounds verified.*status 0\n"));
+  EXPECT_THAT(run.errors, ContainsRegex("does not have its token\nremedy: .*PORTCAP_PING_TOKEN"));
+}
+
+TEST(CommandTest, ATokenFileThatOthersCanReadIsNotUsed) {
+  const auto directory = Must(TemporaryDirectory::Create());
+  const std::filesystem::path file = directory.path() / "server/.config/portcap/ping-token";
+  Must(MakeDirectories(file.parent_path()));
+  Must(ReplaceFile(file, "known"));
+  std::filesystem::permissions(file, std::filesystem::perms(0644));
+  const Finished run = WithHomes(
+      directory,
+      "call PORTCAP_PING_TOKEN=known; call $(grep -om1 'PORTCAP_PING_TOKEN=.*' $dir/log)");
+  EXPECT_THAT(run.output, ContainsRegex("^status 1\n.*status 0\n"));
+  EXPECT_THAT(Must(ReadFile(directory.path() / "log")), HasSubstr("is open to other users"));
 }
 
 TEST(CommandTest, PointsOutTheOtherMode) {

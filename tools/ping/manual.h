@@ -19,6 +19,7 @@ struct ManualOptions {
   Duration timeout = kDefaultTimeout;  // For each message on TCP, and each transfer.
   // For a pair's first packets. Some cards take many seconds to give up, whatever they are told.
   Duration patience = std::chrono::seconds(2);
+  std::string token;
 };
 
 struct Timings {
@@ -52,6 +53,8 @@ struct ManualServerOptions {
   Choices choices;
   bool once = false;
   Duration timeout = kDefaultTimeout;
+  // A client learns nothing of the host until it has proved that it holds one of these.
+  std::vector<std::string> tokens;
 
   // These are called from many threads. The client's words in an outcome are not printable yet.
   std::function<void(const Endpoint& client, const Outcome&)> on_outcome;
@@ -59,7 +62,8 @@ struct ManualServerOptions {
 };
 
 // Serves until it is stopped. With `once` it serves one run, and returns whether every pair passed;
-// what would have gone to `on_error` is then returned.
+// what would have gone to `on_error` is then returned. A client with the wrong token is no run, so
+// that it can come again with the right one.
 Result<bool> RunManualServer(const Switchboard& board, const ManualServerOptions& options,
                              const Environment& environment, const std::stop_token& stop = {});
 

@@ -7,6 +7,7 @@
 #include "portcap/tools/cli/port_names.h"
 #include "portcap/tools/ping/gids.h"
 #include "portcap/tools/ping/manual.h"
+#include "portcap/tools/ping/token.h"
 #include "portcap/tools/ping/trial.h"
 
 namespace portcap::ping {
@@ -17,8 +18,10 @@ namespace {
 constexpr std::size_t kMostLines = 16;
 constexpr std::size_t kMostBytesAtOnce = 1 << 20;
 
-Result<Introduction> Greet(Line& line) {
+Result<Introduction> Greet(Line& line, std::string_view token) {
   PORTCAP_TRY(line.Send(Greeting{}));
+  const Challenge challenge = PORTCAP_TRY(line.Receive<Challenge>());
+  PORTCAP_TRY(line.Send(Proof{Sign(token, challenge.nonce)}));
   Introduction introduction = PORTCAP_TRY(line.Receive<Introduction>());
   if (!introduction.refusal && !introduction.side.table.ports.empty()) return introduction;
   Error error = introduction.refusal.value_or(
@@ -63,6 +66,17 @@ Result<Side> ServerSide(const Introduction& introduction, const ManualOptions& o
     side.table = PortTable{{*addressed}};
   }
   return side;
+}
+
+// Its ports would be left out, and the sweep could pass without them.
+Result<void> RefuseUnreadDevices(const Side& side, Role role) {
+  if (side.table.unread.empty()) return {};
+  const UnreadDevice& device = side.table.unread.front();
+  return Error{
+      ErrorCode::kUnavailable,
+      fmt::format("the {}'s {} cannot be read: {}", NameOf(role), device.name, device.reason),
+      fmt::format("run `portcap doctor` on the {}, or name its other ports with {}", NameOf(role),
+                  role == Role::kClient ? "--device" : "--peer-device")};
 }
 
 std::vector<PortPair> AllPairs(const Sides& sides) {
@@ -116,7 +130,7 @@ Result<void> TryPairs(Line first, std::span<const PortPair> pairs, std::span<Pai
   const bool any_alike = std::ranges::any_of(reports, &PairReport::of_one_kind);
   std::atomic<std::size_t> next = 0;
   const auto work = [&](Line line, bool greeted) -> Result<void> {
-    if (!greeted) PORTCAP_TRY(Greet(line));
+    if (!greeted) PORTCAP_TRY(Greet(line, options.token));
     for (std::size_t i = next++; i < pairs.size(); i = next++) {
       if (any_alike && !reports[i].of_one_kind) continue;
       PORTCAP_TRY(Trial(line, sides, options, environment).Run(pairs[i], reports[i]));
@@ -150,9 +164,13 @@ Result<ManualReport> RunManualClient(std::span<const Endpoint> candidates,
   sides.host = *PORTCAP_TRY(environment.host->Current());
   sides.client = PORTCAP_TRY(SideOf(sides.host, options.own, Role::kClient));
   Line line = PORTCAP_TRY(Line::Dial(candidates, options.timeout));
-  const Introduction introduction = PORTCAP_TRY(Greet(line));
+  const Introduction introduction = PORTCAP_TRY(Greet(line, options.token));
   sides.server = PORTCAP_TRY(ServerSide(introduction, options));
   sides.addressed = std::get<IpAddress>(line.peer().address).ToGid();
+  if (options.sweep) {
+    PORTCAP_TRY(RefuseUnreadDevices(sides.client, Role::kClient));
+    PORTCAP_TRY(RefuseUnreadDevices(sides.server, Role::kServer));
+  }
 
   ManualReport report{line.peer(), sides.host.name, introduction.host};
   for (const Port& port : sides.server.table.ports) report.server_ports.push_back(port.Name());

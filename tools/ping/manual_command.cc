@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include "portcap/base/environment.h"
 #include "portcap/base/printable.h"
+#include "portcap/base/text.h"
+#include "portcap/tools/ping/token.h"
 #include "portcap/tools/ping/view.h"
 
 namespace portcap::cli {
@@ -12,6 +15,28 @@ ping::Choices OwnChoices(const PingCommand& command) {
   ping::Choices choices = command.own;
   choices.size = command.size;
   return choices;
+}
+
+// Empty if none is given.
+std::string GivenToken() { return std::string(Trim(Variable(ping::kTokenVariable))); }
+
+// Empty if it cannot be had, which leaves the token that the server prints.
+std::string UserTokenOrNote() {
+  const Result<std::string> token = ping::UserToken();
+  if (token) return *token;
+  Note(
+      fmt::format("the token file is not used: {}; {}", token.error().cause, token.error().remedy));
+  return "";
+}
+
+// The user's token is never printed, since it outlasts the server and a log may be shared.
+Result<std::vector<std::string>> ServerTokens() {
+  if (const std::string given = GivenToken(); !given.empty()) return std::vector{given};
+  std::vector tokens{PORTCAP_TRY(ping::RandomText())};
+  if (const std::string own = UserTokenOrNote(); !own.empty()) tokens.push_back(own);
+  Note(fmt::format("a client that does not share this home directory needs {}={}",
+                   ping::kTokenVariable, tokens.front()));
+  return tokens;
 }
 
 Result<Exit> ShowPair(const ping::ManualReport& report, std::uint32_t rounds, bool json) {
@@ -34,6 +59,8 @@ Result<Exit> RunClient(const PingCommand& command, std::span<const Endpoint> can
   ping::ManualOptions options{
       .own = OwnChoices(command), .peer = command.peer, .sweep = command.sweep};
   options.rounds = command.rounds.value_or(options.rounds);
+  options.token = GivenToken();
+  if (options.token.empty()) options.token = UserTokenOrNote();
   if (command.timeout) options.timeout = options.patience = *command.timeout;
   Environment environment = DefaultEnvironment();
   environment.host = FixedHostSource(host);
@@ -73,13 +100,14 @@ Result<Exit> RunServer(const PingCommand& command, std::span<const Endpoint> loc
       NoteError(shown.error());
     }
   };
-  const ping::ManualServerOptions options{.choices = OwnChoices(command),
-                                          .once = command.once,
-                                          .timeout = command.timeout.value_or(kDefaultTimeout),
-                                          .on_outcome = show,
-                                          .on_error = NoteError};
+  ping::ManualServerOptions options{.choices = OwnChoices(command),
+                                    .once = command.once,
+                                    .timeout = command.timeout.value_or(kDefaultTimeout),
+                                    .on_outcome = show,
+                                    .on_error = NoteError};
   PORTCAP_TRY(ping::SideOf(host, options.choices, ping::Role::kServer));
   const ping::Switchboard board = PORTCAP_TRY(ping::Switchboard::Open(locals));
+  options.tokens = PORTCAP_TRY(ServerTokens());
   for (const Endpoint& local : board.endpoints()) Note("listening on " + local.ToString());
   const bool passed = PORTCAP_TRY(ping::RunManualServer(board, options, DefaultEnvironment()));
   return passed ? Exit::kDone : Exit::kNo;

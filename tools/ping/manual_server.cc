@@ -9,6 +9,7 @@
 #include "portcap/tools/ping/manual.h"
 #include "portcap/tools/ping/ping.h"
 #include "portcap/tools/ping/protocol.h"
+#include "portcap/tools/ping/token.h"
 #include "portcap/tools/ping/trial.h"
 
 namespace portcap::ping {
@@ -23,8 +24,9 @@ class Attendant {
   Attendant(Line line, const ManualServerOptions& options, const Environment& environment)
       : line_(std::move(line)), options_(options), environment_(environment) {}
 
-  // Whether every pair passed.
-  Result<bool> Run() && {
+  // Whether every pair passed. Empty for a client that has the wrong token.
+  Result<std::optional<bool>> Run() && {
+    if (!PORTCAP_TRY(Authenticate())) return std::nullopt;
     PORTCAP_TRY(Introduce());
     bool all_passed = true;
     while (true) {
@@ -48,8 +50,27 @@ class Attendant {
  private:
   // Says nothing to a caller that has not greeted. It may be siw, which crashes its kernel on a
   // reply that is not iWARP's.
-  Result<void> Introduce() {
+  Result<bool> Authenticate() {
     PORTCAP_TRY(line_.Receive<Greeting>());
+    const std::string nonce = PORTCAP_TRY(RandomText());
+    PORTCAP_TRY(line_.Send(Challenge{nonce}));
+    const Proof proof = PORTCAP_TRY(line_.Receive<Proof>());
+    const auto is_held = [&](const std::string& token) {
+      return IsSignature(proof.digest, token, nonce);
+    };
+    if (std::ranges::any_of(options_.tokens, is_held)) return true;
+
+    const std::string remedy = fmt::format(
+        "give the client the {} that the server printed, or was started with", kTokenVariable);
+    options_.on_error({ErrorCode::kRejected,
+                       fmt::format("refused {}: it has the wrong token", line_.peer().ToString()),
+                       remedy});
+    const Error refusal{ErrorCode::kRejected, "this client does not have its token", remedy};
+    (void)line_.Send(Introduction{.refusal = refusal});
+    return false;
+  }
+
+  Result<void> Introduce() {
     if (Result<void> ready = ReadHost(); !ready) {
       (void)line_.Send(Introduction{.refusal = ready.error()});
       return ready;
@@ -169,7 +190,8 @@ class Attendants {
       : options_(options), environment_(environment) {}
 
   bool idle() const { return running_.empty(); }
-  const Result<bool>& verdict() const { return verdict_; }
+  // Empty until a line that counts has ended.
+  const std::optional<Result<bool>>& verdict() const { return verdict_; }
 
   void Add(Line line) {
     if (running_.size() >= kMostLines) {
@@ -179,7 +201,7 @@ class Attendants {
            "run fewer sweeps against one server at once"});
     }
     const auto attend = [this](Line own) {
-      Result<bool> passed = Attendant(std::move(own), options_, environment_).Run();
+      Passed passed = Attendant(std::move(own), options_, environment_).Run();
       if (!passed && !options_.once) options_.on_error(passed.error());
       return passed;
     };
@@ -187,19 +209,26 @@ class Attendants {
   }
 
   void Reap() {
-    running_.remove_if([&](std::future<Result<bool>>& attendant) {
+    running_.remove_if([&](std::future<Passed>& attendant) {
       if (attendant.wait_for(Duration::zero()) != std::future_status::ready) return false;
-      const Result<bool> passed = attendant.get();
-      if (verdict_ && !passed.value_or(false)) verdict_ = passed;
+      const Passed passed = attendant.get();
+      if (verdict_ && !*verdict_) return true;  // The first error stands.
+      if (!passed) {
+        verdict_.emplace(passed.error());
+      } else if (passed->has_value()) {
+        verdict_.emplace(**passed && (!verdict_ || **verdict_));
+      }
       return true;
     });
   }
 
  private:
+  using Passed = Result<std::optional<bool>>;
+
   const ManualServerOptions& options_;
   const Environment& environment_;
-  Result<bool> verdict_ = true;
-  std::list<std::future<Result<bool>>> running_;
+  std::optional<Result<bool>> verdict_;
+  std::list<std::future<Passed>> running_;
 };
 
 }  // namespace
@@ -210,7 +239,7 @@ Result<bool> RunManualServer(const Switchboard& board, const ManualServerOptions
   const Wait wait(kForever, stop);
   Waiter waiter(wait);
   Attendants attendants(options, environment);
-  for (bool began = false;;) {
+  while (true) {
     attendants.Reap();
     Result<std::optional<Line>> line = board.Answer(options.timeout);
     if (!line) {  // For want of descriptors, which come back as lines end.
@@ -219,9 +248,8 @@ Result<bool> RunManualServer(const Switchboard& board, const ManualServerOptions
       PORTCAP_TRY(waiter.Sleep({}, kRespite));
     } else if (*line) {
       attendants.Add(std::move(**line));
-      began = true;
-    } else if (options.once && began && attendants.idle()) {
-      return attendants.verdict();
+    } else if (options.once && attendants.verdict() && attendants.idle()) {
+      return *attendants.verdict();
     } else {
       PORTCAP_TRY(waiter.Sleep(board.fds(), attendants.idle() ? kForever : kGlance));
     }

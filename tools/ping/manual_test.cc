@@ -223,7 +223,7 @@ TEST(SweepTest, GivesUpOnADeadIwarpPairAndGoesOn) {
   Must(hosts.simulation.SetFaults("iwarp", {.drop = 1, .larger_than = 1000}));
   TestServer server(hosts.server, {.timeout = 2 * kPatience});
   const ManualOptions options{
-      .sweep = true, .timeout = kPatience, .patience = std::chrono::seconds(1)};
+      .sweep = true, .timeout = kPatience, .patience = std::chrono::seconds(1), .token = kToken};
   const ManualReport report = Must(RunManualClient(server.endpoints(), options, hosts.client));
   ExpectFailure(report.pairs.front(), Step::kRdmaCm, "1 s", "full-sized packets");
   EXPECT_EQ(report.pairs.size(), 9U);

@@ -9,7 +9,7 @@ namespace portcap::ping {
 namespace {
 
 constexpr std::string_view kKind = "portcap ping greeting";
-constexpr int kSchema = 1;
+constexpr int kSchema = 2;
 constexpr std::size_t kMostPorts = 256;
 constexpr std::size_t kMostSlots = 4096;
 
@@ -114,8 +114,14 @@ static void Describe(Json& json, Failure& failure) {
 
 void Describe(Json& json, Greeting&) { json.Header(kKind, kSchema); }
 
-void Describe(Json& json, Introduction& introduction) {
+void Describe(Json& json, Challenge& challenge) {
   json.Header(kKind, kSchema);
+  json.Field("nonce", challenge.nonce);
+}
+
+void Describe(Json& json, Proof& proof) { json.Field("digest", proof.digest); }
+
+void Describe(Json& json, Introduction& introduction) {
   json.Field("refusal", introduction.refusal);
   json.Field("host", introduction.host);
   json.Field("table", introduction.side.table);

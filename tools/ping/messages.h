@@ -8,6 +8,8 @@
 //
 //   client                              server
 //   Greeting                      ->
+//                                 <-    Challenge
+//   Proof                         ->    checks it against its tokens
 //                                 <-    Introduction
 //   then, for each pair:
 //   Order{wire}                   ->    wires its end, or for iWARP listens through rdma_cm
@@ -29,6 +31,18 @@ inline constexpr std::size_t kLongestShortMessage = 16 << 10;
 
 struct Greeting {
   static constexpr std::size_t kLongest = kLongestShortMessage;
+};
+
+struct Challenge {
+  static constexpr std::size_t kLongest = kLongestShortMessage;
+
+  std::string nonce;
+};
+
+struct Proof {
+  static constexpr std::size_t kLongest = kLongestShortMessage;
+
+  std::string digest;
 };
 
 struct Introduction {
@@ -76,6 +90,8 @@ struct Answer {
 };
 
 void Describe(Json& json, Greeting& greeting);
+void Describe(Json& json, Challenge& challenge);
+void Describe(Json& json, Proof& proof);
 void Describe(Json& json, Introduction& introduction);
 void Describe(Json& json, Order& order);
 void Describe(Json& json, Answer& answer);

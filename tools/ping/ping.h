@@ -30,7 +30,8 @@ Result<ClientReport, ConnectError> RunClient(std::span<const Endpoint> candidate
                                              const ClientOptions& options,
                                              const Environment& environment);
 
-// Serves one client until it disconnects. Returns the number of rounds.
+// Serves one client until it disconnects. Returns the number of rounds, and fails if that is fewer
+// than the client announced.
 Result<std::uint32_t> Serve(Request request, Duration timeout);
 
 // The data of this operation, such as "SEND", is not the round's pattern.

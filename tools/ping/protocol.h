@@ -27,6 +27,7 @@ inline constexpr std::uint32_t kLargestPayload = 16 << 20;
 struct Hello {
   Magic magic = kMagic;
   std::uint32_t payload_size = 0;
+  std::uint32_t rounds = 0;  // A disconnect looks the same after the last one as after a crash.
 };
 
 struct Welcome {

@@ -67,7 +67,13 @@ Result<std::uint32_t> Serve(Request request, Duration timeout) {
   Connection connection =
       PORTCAP_TRY(std::move(request).Accept({.timeout = timeout, .prepare = prepare}));
   const std::uint32_t size = PORTCAP_TRY(AwaitHello(connection, control, timeout));
-  return ServeRounds(connection, control, size, timeout);
+  const std::uint32_t announced = be32toh(Load<Hello>(control.bytes()).rounds);
+  const std::uint32_t rounds = PORTCAP_TRY(ServeRounds(connection, control, size, timeout));
+  if (rounds > 0 && rounds >= announced) return rounds;
+  return Error{.code = ErrorCode::kDisconnected,
+               .cause = fmt::format("{} left after {} of {} rounds", connection.peer().ToString(),
+                                    rounds, announced),
+               .remedy = "look at what the client printed"};
 }
 
 }  // namespace portcap::ping

@@ -15,6 +15,8 @@ namespace portcap::ping {
 // For what should happen at once. Only a failing test waits this long.
 inline constexpr Duration kPatience = std::chrono::seconds(20);
 
+inline constexpr char kToken[] = "the tests' token";
+
 inline Switchboard OnLoopback() {
   return Must(Switchboard::Open(std::array{Endpoint{IpAddress::Parse("127.0.0.1").value()}}));
 }
@@ -23,6 +25,7 @@ inline Switchboard OnLoopback() {
 class TestServer {
  public:
   TestServer(Environment environment, ManualServerOptions options) {
+    options.tokens = {kToken};
     options.on_outcome = [](const Endpoint&, const Outcome&) {};
     options.on_error = [this](const Error& error) {
       const std::scoped_lock lock(mutex_);
@@ -70,6 +73,7 @@ struct TestHosts {
   // Also checks that a server with `once` ends, with the client's verdict.
   ManualReport Run(ManualOptions options, const Choices& choices = {}) const {
     options.timeout = options.patience = kPatience;
+    options.token = kToken;
     TestServer once(server, {.choices = choices, .once = true, .timeout = kPatience});
     ManualReport report = Must(RunManualClient(once.endpoints(), options, client));
     const bool failed = std::ranges::any_of(report.pairs, [&](const PairReport& pair) {
