@@ -120,7 +120,36 @@ TEST(DecodeTest, GivesOnlyTheCausesOfTheTransport) {
   EXPECT_THAT(Answer("Transport retry count exceeded on mlx5_0:1/IB"),
               AllOf(HasSubstr("limited member"), Not(HasSubstr("PFC"))));
   EXPECT_THAT(Answer("REJECTED 8", kIwarp), HasSubstr("iwarp does not give this status"));
-  EXPECT_EQ(Explain({"REJECTED", 8}).code, Explain({"REJECTED", -ECONNREFUSED}).code);
+}
+
+TEST(DecodeTest, TellsNoListenerFromARejectOnEachIwarpDriver) {
+  struct Case {
+    std::string driver;
+    std::string_view no_listener;
+    std::string_view rejected;
+  };
+  const Case cases[] = {{"siw", "rdma_connect: Connection refused", "REJECTED, status -104"},
+                        {"erdma", "REJECTED, status -104", "REJECTED, status -104"},
+                        {"cxgb4", "REJECTED, status -104", "REJECTED, status -111"},
+                        {"irdma", "REJECTED, status -104", "REJECTED, status -111"}};
+  for (const auto& [driver, no_listener, rejected] : cases) {
+    // Without the causes that name only other drivers.
+    const auto answer = [&, &driver = driver](std::string_view line) {
+      const std::string all = Answer(line, kIwarp);
+      std::string kept;
+      for (const std::string_view part : Split(all, '\n')) {
+        if (!part.starts_with("if this side") || part.find(driver) != part.npos) kept += part;
+      }
+      return kept;
+    };
+    SCOPED_TRACE(driver);
+    EXPECT_THAT(answer(no_listener), HasSubstr("nothing listens"));
+    EXPECT_THAT(answer(rejected), HasSubstr("the peer rejected"));
+    if (no_listener == rejected) continue;
+    EXPECT_THAT(answer(no_listener), Not(HasSubstr("the peer rejected")));
+    EXPECT_THAT(answer(rejected), Not(HasSubstr("nothing listens")));
+  }
+  EXPECT_EQ(Explain({"REJECTED", -ECONNREFUSED}).code, ErrorCode::kRejected);
 }
 
 TEST(DecodeTest, AnyJumbleOfItsWordsHasAnAnswerOrNone) {
@@ -194,9 +223,9 @@ const FieldCase kFieldCases[] = {
      "Expected RDMA_CM_EVENT_ESTABLISHED but received RDMA_CM_EVENT_REJECTED (8) from CM event "
      "channel (status = 8)",
      {"the peer answered, but nothing listens"}},
-    {"RejectedMinus111OnIwarpIsNoListener",
+    {"RejectedMinus111OnIwarpIsARefusal",
      "cma event RDMA_CM_EVENT_REJECTED, error -111",
-     {"the peer answered, but nothing listens"}},
+     {"something listens", "CRC"}},
     {"RouteError110OnlyAtScale",
      "event RDMA_CM_EVENT_ROUTE_ERROR status -110",
      {"subnet manager did not answer", "jitter", "ibacm"}},
