@@ -209,6 +209,17 @@ TEST_F(AdviceTest, HostsThatSentNothingAreNamed) {
   EXPECT_EQ(run.errors, "ignored n3: sh: portcap: not found\n");
 }
 
+TEST_F(AdviceTest, AHostThatSentOnlyAnErrorIsSilentWithoutAListToo) {
+  const auto compare = [&](const char* label, const char* text) {
+    return Portcap(
+        {"compare", Save("all", Interleaved({{"n1: ", a}, {"n2: ", b}, {label, text}}))});
+  };
+  const Finished run = compare("n10: ", "sh: portcap: not found");
+  EXPECT_EQ(run.status, 1);
+  EXPECT_THAT(run.output, HasSubstr("1 host sent nothing that could be read: n10"));
+  EXPECT_EQ(compare("srun: ", "job 7 queued and waiting for resources").status, 0);
+}
+
 TEST_F(AdviceTest, ControlCharactersNeverReachTheTerminal) {
   const auto spoil = [](const std::string& text) {
     Document snapshot = Document::parse(text);

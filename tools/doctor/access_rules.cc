@@ -79,11 +79,15 @@ void CheckDevices(const Subject& subject, Report& report) {
   std::vector<Finding> faults;
   bool any_usable = false;
   std::string_view last_device;
-  for (const Port& port : subject.host.table.ports) {
+  const std::vector<Port>& ports = subject.host.table.ports;
+  for (const Port& port : ports) {
     if (std::exchange(last_device, port.device.name) == port.device.name) continue;
     const bool known = devices && devices->contains(port.device.name);
     auto fault = JudgeDevice(port, known ? devices->at(port.device.name) : DeviceFacts{});
-    any_usable = any_usable || !fault;
+    const auto is_active_here = [&](const Port& other) {
+      return other.device.name == port.device.name && IsActive(other);
+    };
+    any_usable = any_usable || (!fault && std::ranges::any_of(ports, is_active_here));
     if (fault) faults.push_back(*std::move(fault));
   }
   // A container is often given only some of the devices that it sees.

@@ -125,8 +125,8 @@ TEST(DoctorTest, ACaptureTellsWhichNodesAreMissing) {
     tree.AddPort("mlx5_" + n, 1, "InfiniBand");
     tree.Write("../infiniband_verbs/uverbs" + n + "/ibdev", "mlx5_" + n);
   }
-  EXPECT_THAT(Doctor({"192.0.2.7", "--sysroot", tree.root()}),
-              AllOf(IsHealthy(), Says("unchecked device nodes"), Says("unchecked the path")));
+  EXPECT_THAT(Doctor({"--sysroot", tree.root()}),
+              AllOf(IsHealthy(), Says("unchecked device nodes")));
   tree.Write("../../../dev/infiniband/uverbs0", "");
   EXPECT_THAT(Doctor({"--sysroot", tree.root()}),
               AllOf(Says("warning verbs_node_missing mlx5_1/1"), Says("error cm_node_unusable"),
@@ -146,8 +146,19 @@ TEST(DoctorTest, Case30OneOddFileHidesNothing) {
               AllOf(Says("error no_subnet_manager mlx5_0/1"), Says("warning device_unreadable"),
                     Says("unchecked the node GUID of irdma0/1"), Lacks("warning errors_rising"),
                     Says("unchecked the counters of i40iw0/1, irdma0/1:")));
+}
+
+TEST(DoctorTest, WhatCannotBeShownToWorkDoesNotPass) {
+  const FakeSysroot tree;
+  tree.AddPort("mlx5_0", 1, "InfiniBand");
+  EXPECT_THAT(Doctor({"192.0.2.7", "--sysroot", tree.root()}), Says("error path_unknown"));
+  tree.Remove("mlx5_0/ports/1/state");
+  EXPECT_THAT(Doctor({"--sysroot", tree.root()}), Says("error no_active_port", {"is unknown"}));
+  tree.Write("mlx5_0/ports/1/state", "1: DOWN");
+  tree.MakeDirectory("unread");
+  EXPECT_THAT(Doctor({"--sysroot", tree.root()}), Says("error no_active_port", {"is down"}));
   tree.Remove("../infiniband");
-  EXPECT_THAT(Doctor({"--sysroot", tree.root()}), AllOf(Says("warning no_ports"), Lacks("error")));
+  EXPECT_THAT(Doctor({"--sysroot", tree.root()}), Says("error no_ports"));
 }
 
 // A pipe in the counter's place gives each of the two readings its own value.

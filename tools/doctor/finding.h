@@ -44,6 +44,7 @@ enum class Id {
   kPath,
   kNoPath,
   kPathDoubtful,
+  kPathUnknown,
 
   kVerbsModuleMissing,
   kVerbsNodeMissing,
@@ -104,6 +105,7 @@ constexpr auto NamesOf(Id) {
       {kPath, "path"},
       {kNoPath, "no_path"},
       {kPathDoubtful, "path_doubtful"},
+      {kPathUnknown, "path_unknown"},
       {kVerbsModuleMissing, "verbs_module_missing"},
       {kVerbsNodeMissing, "verbs_node_missing"},
       {kVerbsNodeDenied, "verbs_node_denied"},

@@ -38,19 +38,22 @@ void CheckCount(const Subject& subject, int expected, Report& report) {
     const auto& network = subject.facts.network_namespace;
     const bool hidden = network && !network->initial && network->exclusive == true;
     report.Add({.id = Id::kNoPorts,
-                .severity = Severity::kWarning,
+                .severity = Severity::kError,
                 .cause = hidden ? "no RDMA device is in this network namespace, and the host "
                                   "keeps each to one namespace"
                                 : "there are no RDMA ports",
                 .advice = hidden ? "on the host: rdma dev set DEVICE netns NAMESPACE"
                                  : "load the card's driver, such as mlx5_ib; without a card: "
                                    "rdma link add rxe0 type rxe netdev NETDEV"});
-  } else if (table.unread.empty() && std::ranges::all_of(table.ports, is_down)) {
-    report.Add({.id = Id::kNoActivePort,
-                .severity = Severity::kError,
-                .cause = "every RDMA port is down",
-                .evidence = idle,
-                .advice = "bring one up, as its port_down finding says"});
+  } else if (active == 0 && !table.ports.empty()) {
+    const bool all_down = table.unread.empty() && std::ranges::all_of(table.ports, is_down);
+    report.Add(
+        {.id = Id::kNoActivePort,
+         .severity = Severity::kError,
+         .cause = all_down ? "every RDMA port is down" : "no RDMA port is known to be active",
+         .evidence = idle,
+         .advice = all_down ? "bring one up, as its port_down finding says"
+                            : "see the other findings, and what was not checked"});
   }
 }
 

@@ -257,7 +257,10 @@ void CheckRouting(const Subject& subject, const Question& question, Report& repo
   if (path && *path) {
     ReportPath(**path, report);
   } else if (path && !host.ip && path->error().code == ErrorCode::kNoRoute) {
-    report.Skip("the path to the destination", path->error().cause);
+    report.Add({.id = Id::kPathUnknown,
+                .severity = Severity::kError,
+                .cause = "the path cannot be checked: " + path->error().cause,
+                .advice = path->error().remedy});
   } else if (path) {
     ReportNoPath(path->error(), report);
   }

@@ -72,7 +72,7 @@ TEST_F(RulesTest, OnlyHardwareIwarpNeedsThePortMapper) {
 
 TEST_F(RulesTest, DevicesThatCannotBeReadOrOpened) {
   facts.network_namespace = {.initial = false, .exclusive = true};
-  EXPECT_THAT(Examine(), Says("warning no_ports", {"rdma dev set"}));
+  EXPECT_THAT(Examine(), Says("error no_ports", {"rdma dev set"}));
   Device& device = AddRoce("mlx5_0", "eth0", "192.0.2.6/24").device;
   device.can_open = false;
   device.why_not_open = "Protocol not supported";
@@ -83,6 +83,14 @@ TEST_F(RulesTest, DevicesThatCannotBeReadOrOpened) {
   EXPECT_THAT(Examine(), AllOf(IsHealthy(), Says("note kernel_only_device")));
   device.timed_out = true;
   EXPECT_THAT(Examine(), Says("error device_unreadable", {"mlx5_0", "timed out"}));
+}
+
+TEST_F(RulesTest, ADeviceThatIsDownIsNoSubstituteForOneThatCannotBeOpened) {
+  AddRoce("mlx5_0", "eth0", "192.0.2.6/24").device.can_open = false;
+  Port& spare = host.AddPort("mlx5_1", Protocol::kRoce, "eth1", {});
+  EXPECT_THAT(Examine(), Says("warning cannot_open"));
+  spare.state = PortState::kDown;
+  EXPECT_THAT(Examine(), Says("error cannot_open"));
 }
 
 TEST_F(RulesTest, AJobsQueuePairsAndCounters) {
