@@ -185,10 +185,14 @@ TEST_F(SysrootTest, AHungDeviceTimesOutAndTheRestAreShown) {
   ExpectKeys(document.at("ports").at(0).at("unknown"), R"({"state": "timed out after 900 ms"})");
 }
 
-TEST_F(SysrootTest, AskingForAPortOfAnUnreadDeviceSaysWhyItIsNotThere) {
+TEST_F(SysrootTest, AnUnreadDeviceFailsTheListingIfItIsNamedOrAlone) {
   MakeLink("scif0", "nowhere");
-  const Finished run = Portcap(Here({"scif0/1"}));
-  EXPECT_EQ(run.status, 0);
+  EXPECT_EQ(PortcapJson(Here(), 1).at("unread").size(), 1);
+  AddPort("a", 1, "InfiniBand");
+  EXPECT_EQ(Portcap(Here()).status, 0);
+  const Finished run = Portcap(Here({"a", "scif0/1"}));
+  EXPECT_EQ(run.status, 1);
+  EXPECT_THAT(run.output, HasSubstr("a/1"));
   EXPECT_THAT(run.errors, HasSubstr("scif0 could not be read: "));
 }
 

@@ -83,8 +83,11 @@ void NoteAbsence(const HostArguments& host) {
 Result<Exit> Run(const PortsCommand& command, bool json) {
   Host host = PORTCAP_TRY(LoadNamedPorts(command));
   PortTable& table = host.table;
+  const auto describe = [&](Json& document) { Describe(document, table); };
+  // A device that was not asked for by name must not spoil the listing of the others.
+  const bool failed = !table.unread.empty() && (table.ports.empty() || !command.names.empty());
   if (json) {
-    PORTCAP_TRY(PrintJson([&](Json& document) { Describe(document, table); }));
+    if (!failed) PORTCAP_TRY(PrintJson(describe));
   } else if (command.verbose) {
     std::vector<std::string> blocks;
     blocks.reserve(table.ports.size());
@@ -100,7 +103,13 @@ Result<Exit> Run(const PortsCommand& command, bool json) {
   for (const UnreadDevice& device : table.unread) {
     Note(fmt::format("{} could not be read: {}", device.name, device.reason));
   }
-  if (table.ports.empty() && table.unread.empty()) NoteAbsence(command.host);
+  if (failed) {
+    return Fail({.code = ErrorCode::kUnavailable,
+                 .cause = fmt::format("the ports of {} are unknown", table.unread.front().name),
+                 .remedy = "look for its driver's complaints in dmesg"},
+                json, describe);
+  }
+  if (table.ports.empty()) NoteAbsence(command.host);
   return Exit::kDone;
 }
 

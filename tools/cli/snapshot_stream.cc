@@ -149,7 +149,8 @@ Result<void> AddSnapshots(std::string_view label, std::string_view text, std::st
   }
   if (found.empty() && !label.empty()) {
     const std::string_view said = Trim(text);
-    stream.strays.push_back(fmt::format("{}: {}", label, Trim(said.substr(0, said.find('\n')))));
+    stream.strays.push_back(
+        {std::string(label), std::string(Trim(said.substr(0, said.find('\n'))))});
   }
   return {};
 }

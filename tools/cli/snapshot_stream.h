@@ -15,11 +15,17 @@ struct SnapshotText {
   std::string json;
 };
 
+// Labelled text that holds no snapshot.
+struct StrayText {
+  std::string label;
+  std::string first_line;
+};
+
 struct SnapshotStream {
   // Never empty: text that holds no snapshot is given whole, for the reader to say what it is.
   std::vector<SnapshotText> snapshots;
-  // The first line of each sender that sent none, among senders that did.
-  std::vector<std::string> strays;
+  // Of each sender that sent none, among senders that did.
+  std::vector<StrayText> strays;
 };
 
 // Finds the snapshots in what ssh, pdsh, srun, kubectl or cat gathered. Banners are dropped, and

@@ -48,16 +48,16 @@ void NoteFailures(const std::vector<Error>& failures) {
 
 Result<Exit> Run(const CompareCommand& command, bool json) {
   const std::vector<std::string> expected = PORTCAP_TRY(ExpectedHosts(command));
-  const auto [members, failures, notes] = compare::Gather(command.paths);
+  const auto [members, failures, notes, silent] = compare::Gather(command.paths);
   for (const std::string& note : notes) Note(note);
-  const bool comparable = members.size() > 1 || !expected.empty();
+  const bool comparable = members.size() > 1 || !expected.empty() || !silent.empty();
   if (!comparable && failures.empty()) {
     return Error{.code = ErrorCode::kInvalidArgument,
                  .cause = "there is only one snapshot, of " + members.front().name,
                  .remedy = "give another, or check one host with: portcap doctor --snapshot FILE"};
   }
 
-  Comparison comparison = Compare(members, expected);
+  Comparison comparison = Compare(members, expected.empty() ? silent : expected);
   if (json) {
     PORTCAP_TRY(PrintJson([&, &failures = failures](Json& document) {
       if (!failures.empty()) document.Derived("error", failures.front());

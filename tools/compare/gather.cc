@@ -59,11 +59,29 @@ Result<cli::SnapshotStream> ReadStream(const std::string& file) {
   return cli::SplitSnapshots(PORTCAP_TRY(cli::ReadText(file)), cli::InputName(file));
 }
 
+std::string WithoutDigits(std::string label) {
+  std::erase_if(label, [](char c) { return c >= '0' && c <= '9'; });
+  return label;
+}
+
+// A launcher labels its own messages too, as in "srun: job 7 queued". So a label is taken for a
+// host's only if it differs from a snapshot's label in nothing but digits.
+void NoteStrays(const cli::SnapshotStream& stream, Gathered& gathered) {
+  std::set<std::string> patterns;
+  for (const cli::SnapshotText& snapshot : stream.snapshots) {
+    if (!snapshot.label.empty()) patterns.insert(WithoutDigits(snapshot.label));
+  }
+  for (const auto& [label, first_line] : stream.strays) {
+    gathered.notes.push_back(fmt::format("ignored {}: {}", label, first_line));
+    if (patterns.contains(WithoutDigits(label))) gathered.silent.push_back(label);
+  }
+}
+
 void ReadMembers(const std::string& file, std::vector<Found>& found, Gathered& gathered) {
   const Result<cli::SnapshotStream> read = ReadStream(file);
   if (!read) return gathered.failures.push_back(read.error());
   const cli::SnapshotStream& stream = *read;
-  for (const std::string& stray : stream.strays) gathered.notes.push_back("ignored " + stray);
+  NoteStrays(stream, gathered);
   const fs::path path(file);
   const bool alone = file != "-" && stream.snapshots.size() == 1;
   const std::string stem = path.extension() == ".json" ? path.stem() : path.filename();

@@ -13,6 +13,7 @@ struct Gathered {
   std::vector<Member> members;  // In the order given.
   std::vector<Error> failures;
   std::vector<std::string> notes;
+  std::vector<std::string> silent;  // The labels of hosts that sent text, but no snapshot.
 };
 
 // Every snapshot in these files, in the files of these directories, and for "-" in standard input.

@@ -78,17 +78,21 @@ Result<pid_t> Spawn(const std::string& script, const EventReport& report, bool j
   return pid;
 }
 
-// A command that fails does not end the watch.
-void Execute(const std::string& script, const EventReport& report, bool json,
+// Returns whether it succeeded, and notes why if not.
+bool Execute(const std::string& script, const EventReport& report, bool json,
              const Deadline& deadline) {
   const Result<pid_t> pid = Spawn(script, report, json);
-  if (!pid) return NoteError(pid.error());
+  if (!pid) {
+    NoteError(pid.error());
+    return false;
+  }
   const std::string subject = fmt::format("portcap: the command for {} of {}",
                                           NameOf(report.event.type), report.event.Name());
   const Fd ended(static_cast<int>(syscall(SYS_pidfd_open, *pid, 0)));
   if (ended && !WaitReadable({ended.get()}, deadline).value_or(std::nullopt)) {
     kill(*pid, SIGTERM);
-    return Note(subject + " still ran at the time-out, and was sent SIGTERM");
+    Note(subject + " still ran at the time-out, and was sent SIGTERM");
+    return false;
   }
   int status = 0;
   TEMP_FAILURE_RETRY(waitpid(*pid, &status, 0));
@@ -97,6 +101,7 @@ void Execute(const std::string& script, const EventReport& report, bool json,
   } else if (WEXITSTATUS(status) != 0) {
     Note(fmt::format("{} ended with status {}", subject, WEXITSTATUS(status)));
   }
+  return status == 0;
 }
 
 class Watch {
@@ -105,13 +110,14 @@ class Watch {
       : command_(command), json_(json), events_(std::move(events)), deadline_(deadline) {}
 
   Result<Exit> Run() {
+    if (command_.until == Goal::kDown) PORTCAP_TRY(CheckNamesExist());
     if (Done()) return Exit::kDone;
     Greet();
     // It wakes at any change, since a netdev may come to a port that is up without an event.
     while (!deadline_.Passed()) {
       PORTCAP_TRY(WaitReadable({events_.fd()}, deadline_));
       PORTCAP_TRY(ShowEvents());
-      if (Done()) return Exit::kDone;
+      if (Done()) return Verdict();
     }
     if (command_.until) {
       const bool active = command_.until == Goal::kActive;
@@ -121,11 +127,28 @@ class Watch {
     }
     if (command_.count)
       return TimedOut(fmt::format("{} of {} events", shown_, *command_.count), "");
-    return Exit::kDone;
+    return Verdict();
   }
 
  private:
   const Host& host() const { return *events_.host(); }
+
+  // A mistyped name must not pass for a port that is down.
+  Result<void> CheckNamesExist() const {
+    for (const std::string& name : command_.names) {
+      if (!PortsNamed(host(), name).empty()) continue;
+      return Error{.code = ErrorCode::kNoRdmaPort,
+                   .cause = fmt::format("\"{}\" names no port, so none can go down", name),
+                   .remedy = "check the name with: portcap ports"};
+    }
+    if (!host().table.ports.empty()) return {};
+    return Error{.code = ErrorCode::kNoRdmaPort,
+                 .cause = "there is no RDMA port, so none can go down",
+                 .remedy = "look for the cause with: portcap doctor"};
+  }
+
+  // A command that fails does not end the watch, but it decides the status.
+  Exit Verdict() const { return command_failed_ ? Exit::kNo : Exit::kDone; }
 
   bool Done() const {
     return command_.until ? Obstacles(host(), command_.names, *command_.until).empty()
@@ -159,7 +182,7 @@ class Watch {
                       : Print(report.Line()));
       ++shown_;
       if (!command_.exec) continue;
-      Execute(*command_.exec, report, json_, deadline_);
+      if (!Execute(*command_.exec, report, json_, deadline_)) command_failed_ = true;
       if (deadline_.Passed()) break;
     }
     return {};
@@ -177,6 +200,7 @@ class Watch {
   PortEvents events_;
   const Deadline deadline_;
   std::uint64_t shown_ = 0;
+  bool command_failed_ = false;
 };
 
 Result<Exit> RunWatch(const WatchCommand& command, bool json) {

@@ -41,8 +41,8 @@ std::vector<nlohmann::json> Documents(const Finished& run) {
   return documents;
 }
 
-Lines Events(const Finished& run) {
-  EXPECT_EQ(run.status, 0) << run.errors;
+Lines Events(const Finished& run, int status = 0) {
+  EXPECT_EQ(run.status, status) << run.errors;
   Lines events;
   for (const nlohmann::json& line : Documents(run)) {
     events.push_back(line.at("event").get<std::string>() + " " +
@@ -93,15 +93,16 @@ TEST(WatchTest, TakesNamesAsPeopleTypeThem) {
   }
 }
 
-TEST(WatchTest, RunsACommandForEachEventAndOutlivesItsFailure) {
+TEST(WatchTest, RunsACommandForEachEventAndFailsAtTheEndIfOneDid) {
   const Finished run = UnderSim(R"(
       watch -c 2 --json --exec 'echo "$PORTCAP_EVENT|$PORTCAP_DEVICE|$PORTCAP_PORT|$PORTCAP_SM_LID|"; exit 3'
       ctl port-down mixed0/1; finish)");
-  EXPECT_THAT(Events(run), ElementsAre("port_down mixed0/1", "lid_changed mixed0/1"));
+  EXPECT_THAT(Events(run, 1), ElementsAre("port_down mixed0/1", "lid_changed mixed0/1"));
   EXPECT_THAT(run.errors,
               HasSubstr("port_down|mixed0|1||\n"
                         "portcap: the command for port_down of mixed0/1 ended with status 3\n"
                         "lid_changed|mixed0|1|0|\n"));
+  EXPECT_EQ(UnderSim("watch -c 1 --exec true; ctl port-down mixed0/1; finish").status, 0);
 }
 
 TEST(WatchTest, UntilReturnsAtOnceIfItIsSo) {
@@ -124,6 +125,17 @@ TEST(WatchTest, UntilDownWaitsForAllPortsOfADevice) {
   EXPECT_THAT(Events(UnderSim(R"(watch --json --until down --events port mixed0
                                  ctl port-down mixed0/1; ctl port-down mixed0/2; finish)")),
               ElementsAre("port_down mixed0/1", "port_down mixed0/2"));
+}
+
+TEST(WatchTest, WhatIsNotThereDoesNotPassForDown) {
+  const Finished mistyped = UnderSim("tools/portcap watch --until down mixd0");
+  EXPECT_EQ(mistyped.status, 1);
+  EXPECT_THAT(mistyped.errors, HasSubstr("\"mixd0\" names no port"));
+  const Finished bare =
+      UnderSim("ctl remove mixed0; ctl remove iwarp0; tools/portcap watch --until down");
+  EXPECT_EQ(bare.status, 1);
+  EXPECT_THAT(bare.errors, HasSubstr("there is no RDMA port"));
+  EXPECT_EQ(UnderSim("watch --until down iwarp0; ctl remove iwarp0; finish").status, 0);
 }
 
 TEST(WatchTest, ATimeOutSaysWhatIsMissing) {
