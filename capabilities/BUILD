@@ -25,6 +25,7 @@ portcap_library(
     srcs = [
         "classify.cc",
         "diff.cc",
+        "drivers.cc",
         "events.cc",
         "identifiers.cc",
         "link.cc",
@@ -34,6 +35,7 @@ portcap_library(
         "caps.h",
         "classify.h",
         "diff.h",
+        "drivers.h",
         "events.h",
         "identifiers.h",
         "link.h",

@@ -53,8 +53,8 @@ Result<std::unique_ptr<Handshake>> ConnectOverIwarp(Handshake::Context context,
 std::unique_ptr<Handshake> AnswerOverIwarp(Handshake::Context context,
                                            std::unique_ptr<iwarp::Connection> request);
 
-// Of the iWARP CM's events, in rdma_cm's terms.
-Parameters ParametersOf(const iwarp::Event& event);
+// An iWARP request, as that device's driver gives it to rdma_cm.
+Parameters ParametersOf(const iwarp::Event& request, const Device& device);
 
 // An idle one, without a handler. Must not outlive the station.
 std::unique_ptr<iwarp::Connection> NewIwarpConnection(Site& site, const Station& station);

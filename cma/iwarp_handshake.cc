@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "portcap/capabilities/drivers.h"
 #include "portcap/cma/handshake.h"
 #include "portcap/cma/reception.h"
 #include "portcap/cma/refusal.h"
@@ -12,10 +13,11 @@
 namespace portcap::cma {
 namespace {
 
-iwarp::Offer OfferOf(const Parameters& own) {
-  return {.qp_number = own.qp_number,
-          .depths = {.outgoing = own.initiator_depth, .incoming = own.responder_resources},
-          .private_data = own.private_data};
+Bytes AsDelivered(Bytes private_data, const DriverTraits& driver) {
+  constexpr std::byte kStray{0xa5};
+  private_data.insert(private_data.end(), static_cast<std::size_t>(driver.private_data_excess),
+                      kStray);
+  return private_data;
 }
 
 CmEventType FailureOf(int os_error) {
@@ -34,16 +36,19 @@ class IwarpHandshake final : public Handshake {
   Result<void> Start(const Parameters& own) {
     const Addressing& ends = context_.ends;
     Site& site = context_.site;
+    connects_ = true;
     Result<void> started =
         connection_->Connect(OfferOf(own), [&]() -> Result<std::unique_ptr<iwarp::Stream>> {
           PORTCAP_TRY(CheckTcpBind(site, ends));
           return site.network.Dial(ends.station->port, ends.source.endpoint(),
                                    ends.destination.endpoint());
         });
-    const bool refused = !started && started.error().os_error == ECONNREFUSED;
-    if (!refused || site.Has(Quirk::kIwarpRefusalFailsCall)) return started;
-    refusal_ = site.timeline.After(
-        {}, [this] { context_.report({.type = CmEventType::kRejected, .status = -ECONNREFUSED}); });
+    if (started || started.error().os_error != ECONNREFUSED) return started;
+    const int status = -driver_.no_listener_errno;
+    if (status == -ECONNREFUSED && site.Has(Quirk::kIwarpRefusalFailsCall)) return started;
+    refusal_ = site.timeline.After({}, [this, status] {
+      context_.report({.type = CmEventType::kRejected, .status = status});
+    });
     return {};
   }
 
@@ -74,32 +79,60 @@ class IwarpHandshake final : public Handshake {
   }
 
  private:
+  iwarp::Offer OfferOf(const Parameters& own) const {
+    iwarp::ReadDepths depths{.outgoing = own.initiator_depth, .incoming = own.responder_resources};
+    // Such a device serves READs whatever it is told.
+    if (driver_.established_depths == EstablishedDepths::kAbsent) {
+      depths = {iwarp::kDeepestRead, iwarp::kDeepestRead};
+    }
+    return {.qp_number = own.qp_number, .depths = depths, .private_data = own.private_data};
+  }
+
   Event Translate(const iwarp::Event& heard) const {
     Event event{.type = CmEventType::kDisconnected,
                 .status = -heard.os_error,
                 .peer = {.private_data = heard.private_data}};
     if (heard.type == iwarp::Event::Type::kFailed) event.type = FailureOf(heard.os_error);
+    if (heard.rejected) event.status = -driver_.reject_errno;
     if (heard.type == iwarp::Event::Type::kEstablished) {
       event.type = CmEventType::kEstablished;
-      event.peer = ParametersOf(heard);
-      if (context_.site.Has(Quirk::kIwarpSwappedDepths)) {
-        std::swap(event.peer.initiator_depth, event.peer.responder_resources);
-      }
+      const auto [first, second] = AsReported(heard.depths);
+      event.peer.initiator_depth = static_cast<std::uint8_t>(first);
+      event.peer.responder_resources = static_cast<std::uint8_t>(second);
+    }
+    if (heard.rejected || (connects_ && event.type == CmEventType::kEstablished)) {
+      event.peer.private_data = AsDelivered(heard.private_data, driver_);
     }
     return event;
   }
 
+  std::pair<int, int> AsReported(iwarp::ReadDepths depths) const {
+    using enum EstablishedDepths;
+    const EstablishedDepths order = driver_.established_depths;
+    if (order == kAbsent) return {};
+    const bool outgoing_first = order == kByQuirk || order == kUnstated
+                                    ? !context_.site.Has(Quirk::kIwarpSwappedDepths)
+                                    : order == kOutgoingFirst;
+    if (outgoing_first) return {depths.outgoing, depths.incoming};
+    return {depths.incoming, depths.outgoing};
+  }
+
   const Context context_;
+  const DriverTraits& driver_ = TraitsOf(context_.ends.station->port.device);
+  bool connects_ = false;
   const std::unique_ptr<iwarp::Connection> connection_;
   Timer refusal_;
 };
 
 }  // namespace
 
-Parameters ParametersOf(const iwarp::Event& event) {
-  return {.responder_resources = static_cast<std::uint8_t>(event.depths.incoming),
-          .initiator_depth = static_cast<std::uint8_t>(event.depths.outgoing),
-          .private_data = event.private_data};
+Parameters ParametersOf(const iwarp::Event& request, const Device& device) {
+  const DriverTraits& driver = TraitsOf(device);
+  const iwarp::ReadDepths depths =
+      driver.request_has_depths ? request.depths : iwarp::ReadDepths{iwarp::kDeepestRead, 0};
+  return {.responder_resources = static_cast<std::uint8_t>(depths.incoming),
+          .initiator_depth = static_cast<std::uint8_t>(depths.outgoing),
+          .private_data = AsDelivered(request.private_data, driver)};
 }
 
 std::unique_ptr<iwarp::Connection> NewIwarpConnection(Site& site, const Station& station) {

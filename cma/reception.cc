@@ -252,7 +252,7 @@ void Reception::OnIwarpRequest(Caller caller, const iwarp::Event& request) {
   if (dual_stack && site_.Has(Quirk::kNoDualStackOnIwarp)) return;
   if (!LocateSource(*site_.host, ends) || !AttachTo(*caller.station, site_, ends)) return;
 
-  Parameters peer = ParametersOf(request);
+  Parameters peer = ParametersOf(request, caller.station->port.device);
   auto id = std::make_unique<Id>(site_, std::move(ends));
   id->handshake_ = AnswerOverIwarp(id->LendToHandshake(), std::move(caller.connection));
   HandOver(*listener, std::move(id), std::move(peer));

@@ -133,6 +133,7 @@ void Connection::ReadReply() {
   const auto verdict = JudgeReply(request_, terms_.depths, reply);
   if (const auto* objection = std::get_if<Objection>(&verdict)) {
     terms_.crc = reply.crc;
+    rejected_ = reply.kind == Frame::Kind::kReply && reply.reject;
     return Abort(*objection, reply.private_data);
   }
   terms_ = std::get<Terms>(verdict);
@@ -237,7 +238,8 @@ void Connection::End(int os_error, Bytes private_data) {
     Report(
         {.type = ended == State::kAwaitingRequest ? Event::Type::kNoRequest : Event::Type::kFailed,
          .os_error = os_error,
-         .private_data = std::move(private_data)});
+         .private_data = std::move(private_data),
+         .rejected = std::exchange(rejected_, false)});
   }
 }
 

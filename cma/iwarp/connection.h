@@ -39,6 +39,7 @@ struct Event {
   int os_error = 0;   // Why, in kNoRequest and kFailed. A reject is ECONNRESET.
   ReadDepths depths;  // This side's: in a request, those that would match the peer's.
   Bytes private_data;
+  bool rejected = false;  // In kFailed: the peer's reply said so.
 };
 
 // The iWARP CM for one connection. It does no I/O and is not thread-safe. The handler runs only
@@ -108,6 +109,7 @@ class Connection {
 
   State state_ = State::kIdle;
   bool disconnect_wanted_ = false;
+  bool rejected_ = false;
   Frame request_;  // Sent or received.
   Terms terms_;    // Until a reply comes, those wanted.
 

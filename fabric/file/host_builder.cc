@@ -8,6 +8,7 @@
 
 #include "portcap/base/bytes.h"
 #include "portcap/base/text.h"
+#include "portcap/capabilities/drivers.h"
 
 namespace portcap::fabric::file {
 namespace {
@@ -209,7 +210,7 @@ Device HostBuilder::DeviceNamed(const std::string& name) const {
           .node_guid = NodeGuid(serial_, devices_),
           .description = *host_.name + " " + name,
           .firmware = "",
-          .driver = "portcap"};
+          .driver = std::string(kFabricDriver)};
 }
 
 // The default GIDs, which are the netdev's link-local address; then each address as it was added.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "portcap/capabilities/drivers.h"
 #include "portcap/fabric/carriers.h"
 #include "portcap/fabric/file/read_network.h"
 #include "portcap/fabric/file/read_port.h"
@@ -103,6 +104,12 @@ Result<cma::iwarp::Settings> AsMpa(const Node& node) {
   return node.Refuse("MPA revision 1 has no peer-to-peer mode", "use revision 2, or turn it off");
 }
 
+Result<std::string> AsDriver(const Node& node) {
+  std::vector<std::string_view> names;
+  for (const DriverTraits& driver : KnownDrivers()) names.push_back(driver.name);
+  return std::string(names[PORTCAP_TRY(AsKeywordIn(node, names))]);
+}
+
 // Every device of a software fabric can be opened, whatever a snapshot says.
 void GiveDeviceDefaults(HostDescription& described) {
   for (Port& port : described.host.table.ports) {
@@ -118,11 +125,16 @@ void GiveDeviceDefaults(HostDescription& described) {
 
 // Returns the device's name.
 Result<std::string> ReadDevice(const Node& node, HostDescription& described) {
-  PORTCAP_TRY(
-      node.Allow("a device", {"name", "read_depth", "ack_delay", "mpa", "xrc", "lax_read_sink"}));
+  PORTCAP_TRY(node.Allow(
+      "a device", {"name", "driver", "read_depth", "ack_delay", "mpa", "xrc", "lax_read_sink"}));
   std::string name = PORTCAP_TRY(
       node.Need("name", [&](const Node& value) { return AsDeviceOf(described.host, value); }));
   cma::DeviceSettings& settings = described.settings.devices[name];
+  std::optional<std::string> driver;
+  PORTCAP_TRY(node.Read("driver", driver, AsDriver));
+  if (driver && TraitsOf({.driver = driver}).first_frame == FirstFrame::kDeviceWaits) {
+    settings.mpa.peer_to_peer = true;
+  }
   std::optional<int> depth;
   PORTCAP_TRY(node.Read("read_depth", depth, AsInteger(0, kDeepestRead)));
   PORTCAP_TRY(
@@ -135,6 +147,7 @@ Result<std::string> ReadDevice(const Node& node, HostDescription& described) {
   bool speaks_mpa = false;
   for (Port& port : described.host.table.ports) {
     if (port.device.name != name) continue;
+    if (driver) port.device.driver = driver;
     if (depth) port.device.read_depth = DepthOf(*depth);
     if (options != PortOptions{}) described.port_options[port.Name()] = options;
     speaks_mpa = speaks_mpa || port.Has(Cap::kIwCm);

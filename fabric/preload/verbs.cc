@@ -203,9 +203,10 @@ int ibv_detach_mcast(ibv_qp* qp, const ibv_gid* gid, uint16_t lid) {
   return DetachMcast(qp, gid, lid);
 }
 
+int ibv_query_ece(ibv_qp* qp, ibv_ece* ece) { return QueryEce(qp, ece); }
+int ibv_set_ece(ibv_qp* qp, ibv_ece* ece) { return SetEce(qp, ece); }
+
 // Not supported. docs/verbs.md lists them.
-int ibv_query_ece(ibv_qp*, ibv_ece*) { return Refused(); }
-int ibv_set_ece(ibv_qp*, ibv_ece*) { return Refused(); }
 int ibv_resolve_eth_l2_from_gid(ibv_context*, ibv_ah_attr*, uint8_t[ETHERNET_LL_SIZE], uint16_t*) {
   return -Refused();
 }

@@ -18,6 +18,7 @@ portcap_library(
         "context.cc",
         "datagrams.cc",
         "driver.cc",
+        "ece.cc",
         "engine.cc",
         "events.cc",
         "memory.cc",

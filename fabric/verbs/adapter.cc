@@ -67,7 +67,7 @@ ibv_port_attr Describe(const Port& port) {
       .gid_tbl_len = GidSlots(port),
       .port_cap_flags = (HasConnectionManager(port) ? unsigned{IBV_PORT_CM_SUP} : 0) |
                         (port.Has(Cap::kEthAh) ? unsigned{IBV_PORT_IP_BASED_GIDS} : 0),
-      .max_msg_sz = kMaxMessage,
+      .max_msg_sz = TraitsOf(port.device).max_message,
       .pkey_tbl_len = static_cast<std::uint16_t>(SlotsFor(port.pkeys)),
       .lid = static_cast<std::uint16_t>(port.lid.value_or(0)),
       .sm_lid = static_cast<std::uint16_t>(port.sm_lid.value_or(0)),

@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "portcap/capabilities/drivers.h"
 #include "portcap/fabric/verbs/engine.h"
 
 namespace portcap::fabric::verbs {
@@ -44,6 +45,7 @@ struct Adapter : ibv_device, std::enable_shared_from_this<Adapter>, Pinned {
   Engine& engine;
   const std::weak_ptr<Driver> driver;
   const Device identity;
+  const DriverTraits& traits = TraitsOf(identity);  // Of the driver that it imitates.
   const bool iwarp;  // Its QPs are connected by the iWARP CM, and follow iWARP's rules.
 
   std::vector<Port> ports;

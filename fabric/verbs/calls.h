@@ -50,6 +50,9 @@ int ModifyQp(ibv_qp* qp, ibv_qp_attr* attributes, int mask);
 int QueryQp(ibv_qp* qp, ibv_qp_attr* attributes, int mask, ibv_qp_init_attr* initial);
 int DestroyQp(ibv_qp* qp);
 
+int QueryEce(ibv_qp* qp, ibv_ece* ece);
+int SetEce(ibv_qp* qp, ibv_ece* ece);
+
 ibv_ah* CreateAh(ibv_pd* pd, ibv_ah_attr* attributes);
 int InitAhFromWc(ibv_context* context, uint8_t port, ibv_wc* wc, ibv_grh* grh,
                  ibv_ah_attr* attributes);

@@ -10,8 +10,8 @@ namespace {
 
 unsigned SinkAccessOf(const Adapter& adapter) {
   const Port& port = adapter.ports.front();
-  const bool strict =
-      port.Has(Cap::kReadInv) && !adapter.engine.uplink().OptionsOf(port).lax_read_sink;
+  const bool strict = port.Has(Cap::kReadInv) && !adapter.traits.lax_read_sink &&
+                      !adapter.engine.uplink().OptionsOf(port).lax_read_sink;
   return strict ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_LOCAL_WRITE;
 }
 
@@ -67,6 +67,8 @@ int Qp::Modify(const ibv_qp_attr& wanted, unsigned mask) {
     if (!path) return path.error().os_error;
     path_ = *std::move(path);
   }
+
+  if (wanted_ece_options) ece_options = *std::exchange(wanted_ece_options, {}) & kEceOptions;
 
   const ibv_qp_state before = state();
   attributes_ = *next;

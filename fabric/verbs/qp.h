@@ -85,6 +85,11 @@ class Qp : Pinned {
 
   std::vector<ibv_qp*> handles;  // Each gets its events. Only an XRC receiver has several.
 
+  // The options mean nothing here. Those wanted take effect at the next Modify.
+  static constexpr std::uint32_t kEceOptions = 0xf;
+  std::uint32_t ece_options = kEceOptions;
+  std::optional<std::uint32_t> wanted_ece_options;
+
  private:
   void Reset();
   void Enter(ibv_qp_state next);

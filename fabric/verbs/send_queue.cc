@@ -118,7 +118,8 @@ Result<Work> SendQueue::Prepare(const ibv_send_wr& request) const {
     if (length > qp_.capacity.max_inline_data) return Errno(EINVAL);
     work.inline_data = CopyInline(work.sges);
   }
-  if (length > kMaxMessage || (IsAtomic(operation.op) && length != kAtomicSize)) {
+  if (length > qp_.adapter.traits.max_message ||
+      (IsAtomic(operation.op) && length != kAtomicSize)) {
     work.status = IBV_WC_LOC_LEN_ERR;
   } else {
     work.header.length = static_cast<std::uint32_t>(length);
