@@ -31,6 +31,7 @@ enum class ErrorCode {
   kWrongResult,
   kCancelled,
   kSystem,
+  kUnconfirmed,
 };
 
 constexpr auto NamesOf(ErrorCode) {
@@ -57,6 +58,7 @@ constexpr auto NamesOf(ErrorCode) {
       {kWrongResult, "wrong_result"},
       {kCancelled, "cancelled"},
       {kSystem, "system"},
+      {kUnconfirmed, "unconfirmed"},
   });
 }
 

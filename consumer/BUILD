@@ -6,9 +6,11 @@ public_headers([
     "connection.h",
     "datagram.h",
     "environment.h",
+    "exposure.h",
     "fit.h",
     "listener.h",
     "options.h",
+    "remote_memory.h",
 ])
 
 portcap_library(
@@ -48,6 +50,7 @@ portcap_library(
         ":fit",
         "//addr:host_source",
         "//addr:lookup",
+        "//base:netlink",
         "//base/thread",
         "//capabilities:verbs_probe",
         "//provider:ibverbs_provider",

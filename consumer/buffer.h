@@ -1,38 +1,26 @@
 #pragma once
 
-#include <infiniband/verbs.h>
-
-#include <array>
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <span>
 
 #include "portcap/base/bytes.h"
-#include "portcap/base/result.h"
+#include "portcap/consumer/remote_memory.h"
 
 namespace portcap {
 
-class Domain;
+class BufferState;
 class Slice;
 
-// What a peer may do to a buffer, once it has been given the address.
+// The most that a peer can be allowed to do to a buffer. It can do nothing until a slice has been
+// exposed to it.
 enum class Access { kNone, kRead, kWrite, kReadWrite };
 
-// A place in the peer's memory.
-struct RemoteAddress {
-  std::uint64_t address = 0;
-  std::uint32_t key = 0;
-
-  // To send: the address and then the key, both big endian.
-  static constexpr std::size_t kEncodedSize = 12;
-  std::array<std::byte, kEncodedSize> Encode() const;
-  static Result<RemoteAddress> Decode(ByteView bytes);  // From their start. More may follow.
-};
-
-// Memory for requests. It belongs to no device: it is registered with each when first used there,
-// so it serves again after a failover. It may go before or after its connections; a request that
-// is still in flight then fails. Connections on several threads may share one.
+// Memory for requests. It belongs to no device: each connection registers the parts that it uses,
+// so it serves again after a failover. Connections on several threads may share one.
+//
+// It may go before or after its connections. If it owns its memory, sends and writes that are in
+// flight keep that until they complete. Any other request that is in flight fails.
 class Buffer {
  public:
   explicit Buffer(std::size_t size, Access access = Access::kNone);  // Filled with zeros.
@@ -51,20 +39,21 @@ class Buffer {
   std::size_t size() const { return bytes().size(); }
 
   // A part that is out of bounds fails when it is used.
-  Slice first(std::size_t length) const;
-  Slice slice(std::size_t offset, std::size_t length) const;
+  Slice first(std::size_t length) const&;
+  Slice slice(std::size_t offset, std::size_t length) const&;
 
-  // Drops every registration. That voids the keys that peers hold, and lets go of devices that are
-  // gone. No other thread may be using the buffer.
+  // A temporary buffer would be gone before the request that it is for.
+  Slice first(std::size_t length) const&& = delete;
+  Slice slice(std::size_t offset, std::size_t length) const&& = delete;
+
+  // Drops every connection's registrations of it, which voids the keys of all peers. To revoke one
+  // peer's access, use an Exposure. No other thread may be using the buffer.
   void Deregister();
 
  private:
-  friend class Slice;
-  struct State;
+  explicit Buffer(std::shared_ptr<BufferState> state);
 
-  explicit Buffer(std::unique_ptr<State> state);
-
-  std::unique_ptr<State> state_;
+  std::shared_ptr<BufferState> state_;
 };
 
 // All or part of a buffer, which must outlive it. By default it is empty.
@@ -72,22 +61,15 @@ class Slice {
  public:
   Slice() = default;
   Slice(const Buffer& buffer);  // NOLINT(google-explicit-constructor): the whole of it.
+  Slice(const Buffer&& temporary) = delete;
+
+  std::size_t size() const { return length_; }
 
  private:
   friend class Buffer;
-  friend class Transfers;
+  friend class RegistrationCache;
 
-  // With a registration in that domain that has at least these ibv_access_flags.
-  Result<ibv_sge> Local(const std::shared_ptr<const Domain>& domain, int access) const;
-  // The same at no cost, if there is nothing to register or refuse. Otherwise its length is zero.
-  ibv_sge FindLocal(const Domain& domain, int access) const;
-  Result<RemoteAddress> Remote(const std::shared_ptr<const Domain>& domain) const;
-
-  Result<const ibv_mr*> Register(const std::shared_ptr<const Domain>& domain, int access) const;
-  bool IsWithinBuffer() const;
-  std::uint64_t address() const;
-
-  Buffer::State* buffer_ = nullptr;
+  BufferState* buffer_ = nullptr;
   std::size_t offset_ = 0;
   std::size_t length_ = 0;
 };

@@ -9,7 +9,6 @@
 #include <tuple>
 
 #include "portcap/base/thread/fork.h"
-#include "portcap/consumer/keeper.h"
 
 namespace portcap {
 namespace {
@@ -51,6 +50,12 @@ struct Commons::Store {
     std::map<Key, std::weak_ptr<T>> entries_;  // Guarded by mutex_.
   };
 
+  // So that it outlasts a gap between users. Without a thread to let go of it, it is not kept.
+  void Keep(const std::shared_ptr<const void>& thing, Duration time) {
+    if (time <= Duration::zero()) return;
+    std::ignore = timers.Schedule(thing.get(), time, [thing] { return std::nullopt; });
+  }
+
   bool inherited() const { return forks != ForkCount(); }
 
   const unsigned forks = ForkCount();
@@ -62,7 +67,7 @@ struct Commons::Store {
   std::shared_ptr<Paths> paths;                // Guarded by mutex.
   Register<const ibv_qp*, const void> claims;  // Entered under mutex.
 
-  Keeper keeper;
+  TimerThread timers;
 };
 
 std::shared_ptr<Commons> MakeCommons() { return std::make_shared<Commons>(); }
@@ -80,6 +85,8 @@ Commons::Store& Commons::store() {
   return store_.compare_exchange_strong(now, fresh.get()) ? *fresh.release() : *now;
 }
 
+TimerThread& Commons::timers() { return store().timers; }
+
 Commons::PathQuery Commons::StartPathQuery(int most) {
   std::atomic<int>& count = store().path_queries;
   for (int now = count; now < std::max(most, 1);) {
@@ -91,7 +98,7 @@ Commons::PathQuery Commons::StartPathQuery(int most) {
 std::shared_ptr<const Domain> Commons::FindDomain(const Environment& environment,
                                                   const Port& port) {
   std::shared_ptr<const Domain> domain = store().domains.Find(KeyOf(environment.provider, port));
-  if (domain) store().keeper.Keep(domain, environment.linger);
+  if (domain) store().Keep(domain, environment.linger);
   return domain;
 }
 
@@ -100,7 +107,7 @@ Result<std::shared_ptr<const Domain>> Commons::OpenDomain(const Environment& env
   std::shared_ptr<const Domain> domain =
       PORTCAP_TRY(Domain::Open(environment.provider, port, environment.provider_owner));
   store().domains.Enter(KeyOf(environment.provider, port), domain);
-  store().keeper.Keep(domain, environment.linger);
+  store().Keep(domain, environment.linger);
   return domain;
 }
 
@@ -123,7 +130,7 @@ Result<std::shared_ptr<Mailroom>> Commons::RoomOfThisThread(
     room = PORTCAP_TRY(OpenMailroom(source, true));
     store().rooms.Enter(key, room);
   }
-  store().keeper.Keep(room, linger);
+  store().Keep(room, linger);
   return room;
 }
 

@@ -6,6 +6,7 @@
 #include "portcap/consumer/environment.h"
 #include "portcap/consumer/mailbox.h"
 #include "portcap/consumer/paths.h"
+#include "portcap/consumer/timer_thread.h"
 #include "portcap/provider/domain.h"
 
 namespace portcap {
@@ -26,8 +27,7 @@ class Commons {
   // The right to have one query in flight. Null while `most` others hold it.
   PathQuery StartPathQuery(int most);
 
-  // The domain that others on the port's device are using, so that they share registrations. Null
-  // if there is none.
+  // The open device that others on the port's device are using. Null if there is none.
   std::shared_ptr<const Domain> FindDomain(const Environment& environment, const Port& port);
 
   // Opens the device anew. FindDomain gives this one from now on.
@@ -44,6 +44,8 @@ class Commons {
 
   // Only the latest host's are kept.
   std::shared_ptr<Paths> PathsOn(const std::shared_ptr<const Host>& host);
+
+  TimerThread& timers();
 
  private:
   struct Store;

@@ -64,12 +64,14 @@ TEST(ExplainTest, EveryTransportGivesTheSameCodes) {
 // Verbs objects that do nothing, but are counted.
 int live_objects = 0;
 std::vector<ibv_qp_attr> moves;
+ibv_context idle_device{.ops = {.poll_cq = [](ibv_cq*, int, ibv_wc*) { return 0; }}};
 
 template <typename T, typename... Arguments>
 T* New(Arguments... /*unused*/) {
   ++live_objects;
   auto* object = new T{};
   if constexpr (requires { object->fd; }) object->fd = -1;
+  if constexpr (std::is_same_v<T, ibv_cq>) object->context = &idle_device;
   return object;
 }
 

@@ -2,33 +2,25 @@
 
 #include <fmt/core.h>
 
-#include "portcap/base/text.h"
 #include "portcap/consumer/dialer.h"
+#include "portcap/consumer/explain.h"
 #include "portcap/consumer/readiness.h"
 #include "portcap/consumer/session.h"
 
 namespace portcap {
 namespace {
 
-Error TimedOut(std::string_view what, const Endpoint& peer, const Wait& wait) {
-  return {.code = ErrorCode::kTimedOut,
-          .cause = fmt::format("no {} from {} within {}", what, peer.ToString(),
-                               FormatDuration(wait.timeout)),
-          .remedy = "check that the peer is alive and its link is up, or wait longer"};
-}
+bool IsZero(const Wait& wait) { return wait.timeout <= Duration::zero(); }
 
-// Waits for the CM, the host and, if asked, the completion queue. False if the time runs out.
+// Waits for the CM, the host and, if need be, the completion queue. False if the time runs out.
 template <typename Done>
 Result<bool> AwaitSession(Session& session, const Wait& wait, bool completions, Done done) {
   PORTCAP_TRY(session.CheckEstablished());
-  if (!completions) PORTCAP_TRY(session.HandleEvents());
   if (done()) return true;
   Waiter waiter(wait, *session.environment.clock);
   while (true) {
-    if (completions) {
-      session.Arm();
-      if (done()) return true;  // One that came just before raises no event.
-    }
+    session.Arm(completions);
+    if (done()) return true;  // A completion that came just before raises no event.
     const bool in_time = PORTCAP_TRY(session.interest(completions).Sleep(waiter));
     if (done()) return true;
     PORTCAP_TRY(session.HandleEvents());
@@ -37,23 +29,73 @@ Result<bool> AwaitSession(Session& session, const Wait& wait, bool completions, 
   }
 }
 
+Result<bool> AwaitEnd(Session& session, const Wait& wait) {
+  return AwaitSession(session, wait, false, [&] {
+    session.Drain();
+    return session.ended();
+  });
+}
+
+// Once the close has begun. It has ended when this returns.
+void AwaitClose(Session& session, const Wait& wait) {
+  const Result<bool> ended = AwaitEnd(session, wait);
+  if (!ended) session.End(ended.error());
+  session.CloseNow();
+}
+
+Error Pending(std::string_view what) {
+  return {.code = ErrorCode::kTimedOut,
+          .cause = fmt::format("the {} is under way", what),
+          .remedy = "take its outcome from PollCompletion"};
+}
+
+Wait DefaultWait(const Session& session) { return session.dial ? Wait() : Wait(kForever); }
+
+Result<void> CheckFits(Slice local, const RemoteRegion& remote) {
+  PORTCAP_TRY(remote.slice(0, local.size()));
+  return {};
+}
+
 }  // namespace
 
 Connection::Connection(std::unique_ptr<Session> session) : session_(std::move(session)) {}
 Connection::Connection(Connection&&) noexcept = default;
-Connection& Connection::operator=(Connection&&) noexcept = default;
-Connection::~Connection() = default;
+
+Connection& Connection::operator=(Connection&& other) noexcept {
+  Connection replaced(std::move(other));
+  session_.swap(replaced.session_);
+  readiness_.swap(replaced.readiness_);
+  return *this;
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only if memory runs out.
+Connection::~Connection() {
+  if (!session_) return;
+  Session& session = *session_;
+  if (session.NeedsOrderlyClose()) {
+    session.StartClose(session.work->delivery().last_outbound(), session.close_timeout());
+    AwaitClose(session, kForever);
+  }
+  const std::optional<Error> loss = session.UnreportedLoss();
+  if (loss && session.environment.report_loss) session.environment.report_loss(*loss);
+}
 
 const Path& Connection::path() const { return *session_->path; }
 const Endpoint& Connection::peer() const { return session_->peer; }
 const ReadDepths& Connection::read_depths() const { return session_->read_depths; }
 ByteView Connection::private_data() const { return session_->private_data; }
-ibv_qp* Connection::qp() const { return session_->transfers->queues().qp(); }
+
+ibv_qp* Connection::qp() const {
+  session_->OnQpShared();
+  return session_->work->queues().qp();
+}
 
 Result<void> Connection::SetPrivateData(ByteView data) { return session_->SetPrivateData(data); }
 
 Result<void> Connection::PostReceive(Slice into, std::uint64_t tag) {
-  return session_->Receive(into, tag);
+  Result<void> posted = session_->Receive(into, tag);
+  if (readiness_ && (session_->work->has_completion() || session_->ended())) readiness_->Wake();
+  return posted;
 }
 
 Result<void> Connection::PostSend(Slice from, std::uint64_t tag) {
@@ -68,18 +110,36 @@ Result<void> Connection::PostRead(Slice into, RemoteAddress from, std::uint64_t 
   return session_->Post(IBV_WR_RDMA_READ, into, from, tag);
 }
 
+Result<void> Connection::PostWrite(Slice from, const RemoteRegion& to, std::uint64_t tag) {
+  PORTCAP_TRY(CheckFits(from, to));
+  return PostWrite(from, to.start(), tag);
+}
+
+Result<void> Connection::PostRead(Slice into, const RemoteRegion& from, std::uint64_t tag) {
+  PORTCAP_TRY(CheckFits(into, from));
+  return PostRead(into, from.start(), tag);
+}
+
 Result<void> Connection::Register(const Buffer& buffer, bool read_sink) {
-  return session_->transfers->Register(buffer, read_sink);
+  return session_->work->Register(buffer, read_sink);
 }
 
 Result<RemoteAddress> Connection::Expose(Slice memory) {
-  return session_->transfers->Expose(memory);
+  return session_->work->registrations().Expose(memory);
+}
+
+Result<Exposure> Connection::ExposeScoped(Slice memory, std::optional<Access> access) {
+  return session_->work->registrations().ExposeScoped(memory, access);
+}
+
+Result<ibv_wc, TransferError> Connection::AwaitCompletion() {
+  return AwaitCompletion(DefaultWait(*session_));
 }
 
 Result<ibv_wc, TransferError> Connection::AwaitCompletion(const Wait& wait) {
   Session& session = *session_;
   if (!PORTCAP_TRY(AwaitSession(session, wait, true, [&] { return session.HasOutcome(); }))) {
-    return TimedOut("completion", peer(), wait);
+    return ExplainSilence("completion", peer(), wait.timeout, session.IsSendStalled());
   }
   return session.TakeOutcome();
 }
@@ -89,7 +149,7 @@ Result<std::optional<ibv_wc>, TransferError> Connection::PollCompletion() {
   if (!session.established()) return session.CheckEstablished().error();
   if (!session.HasOutcome()) {
     if (readiness_) {
-      session.Arm();
+      session.Arm(true);
       PORTCAP_TRY(session.HandleEvents());
     } else {
       PORTCAP_TRY(session.HandleEventsAtTimes());
@@ -99,56 +159,119 @@ Result<std::optional<ibv_wc>, TransferError> Connection::PollCompletion() {
       return std::nullopt;
     }
   }
-  if (const ibv_wc* success = session.TakeSuccess()) return *success;
+  WorkTracker& work = *session.work;
+  if (work.has_completion() && work.next_completion().status == IBV_WC_SUCCESS) {
+    return work.TakeCompletion();
+  }
   return session.TakeOutcome().error();
 }
 
 Result<int> Connection::fd() { return Readiness::FdOf(readiness_); }
 
-Result<void> Connection::Probe(const Wait& wait) {
-  Session& session = *session_;
-  PORTCAP_TRY(session.StartProbe());
-  if (readiness_) readiness_->Wake();  // The wait may set completions aside.
-  if (!PORTCAP_TRY(AwaitSession(session, wait, true, [&] { return session.ProbeIsOver(); }))) {
-    return TimedOut("answer to a probe", peer(), wait);
-  }
-  return session.CheckOpen();
+// A call other than PollCompletion may take what the program's event loop was to wake for.
+Session& Connection::WakeEventLoop() {
+  if (readiness_) readiness_->Wake();
+  return *session_;
 }
 
-Result<void> Connection::AwaitDisconnect(const Wait& wait) {
-  Session& session = *session_;
-  if (readiness_) readiness_->Wake();  // The wait may take the event that it was for.
-  if (!PORTCAP_TRY(AwaitSession(session, wait, false, [&] { return session.ended(); }))) {
-    return TimedOut("disconnect", peer(), wait);
+Result<void> Connection::Probe(const Wait& wait) {
+  Session& session = WakeEventLoop();
+  const std::uint64_t probe = PORTCAP_TRY(session.StartProbe());
+  if (IsZero(wait)) {
+    PORTCAP_TRY(session.Announce(kProbeTag));
+    return Pending("probe");
   }
-  const Result<void> open = session.CheckOpen();
-  return open.error().code == ErrorCode::kDisconnected ? Result<void>() : open;
+  session.Confirm(probe);
+  if (!PORTCAP_TRY(AwaitSession(session, wait, false, [&] { return session.IsSettled(probe); }))) {
+    return ExplainSilence("answer to a probe", peer(), wait.timeout, session.IsSendStalled());
+  }
+  return session.work->delivery().IsConfirmed(probe) ? Result<void>() : session.CheckOpen();
+}
+
+Result<void> Connection::Flush(const Wait& wait) {
+  Session& session = WakeEventLoop();
+  const std::uint64_t last = PORTCAP_TRY(session.StartFlush());
+  if (session.IsSettled(last)) return session.FlushOutcome(last);
+  if (IsZero(wait)) {
+    PORTCAP_TRY(session.Announce(kFlushTag));
+    return Pending("flush");
+  }
+  session.Confirm(last);
+  if (!PORTCAP_TRY(AwaitSession(session, wait, false, [&] { return session.IsSettled(last); }))) {
+    return ExplainSilence("confirmation of the last request", peer(), wait.timeout,
+                          session.IsSendStalled());
+  }
+  return session.FlushOutcome(last);
+}
+
+Result<void> Connection::AwaitDisconnect() { return AwaitDisconnect(DefaultWait(*session_)); }
+
+Result<void> Connection::AwaitDisconnect(const Wait& wait) {
+  Session& session = WakeEventLoop();
+  if (!PORTCAP_TRY(AwaitEnd(session, wait))) {
+    return ExplainSilence("disconnect", peer(), wait.timeout, session.IsSendStalled());
+  }
+  return session.end().code == ErrorCode::kDisconnected ? Result<void>() : session.CheckOpen();
 }
 
 Result<void> Connection::Disconnect(const Wait& wait) {
-  PORTCAP_TRY(session_->CheckEstablished());
-  const Result<void> asked = session_->ShutDown();
-  // If the command failed because the connection had just ended, its event is already queued.
-  const Result<void> ended = AwaitDisconnect(asked ? wait : Duration::zero());
-  return asked || session_->ended() ? ended : asked;
+  Session& session = WakeEventLoop();
+  PORTCAP_TRY(session.CheckEstablished());
+  PORTCAP_TRY(session.HandleEvents());
+  session.Drain();
+  session.StartClose(session.LastToConfirm(),
+                     IsZero(wait) ? session.close_timeout() : wait.timeout);
+  if (IsZero(wait) && !session.ended()) return Pending("disconnect");
+  AwaitClose(session, wait);
+  return session.CloseOutcome();
 }
 
-Result<Connection, ConnectError> Connection::Reconnect(const Wait& wait) {
-  return PORTCAP_TRY(StartReconnect(wait.timeout)).Await({kForever, wait.stop});
+void Connection::Abort() {
+  Session& session = WakeEventLoop();
+  if (!session.established()) return;
+  session.End({.code = ErrorCode::kDisconnected,
+               .cause = fmt::format("the connection to {} was aborted", peer().ToString()),
+               .remedy = "connect again"});
+  std::ignore = session.CheckOpen();
 }
 
-Result<PendingConnection> Connection::StartReconnect(Duration timeout) {
-  PORTCAP_TRY(session_->CheckEstablished());
-  if (!session_->dial) {
+Result<Connection, ConnectError> Connection::Reconnect(const Wait& wait, LateRequests late) {
+  const Deadline deadline(wait.timeout, *session_->environment.clock);
+  // If the old path still works, or heals soon, the peer's answer is the fence.
+  if (late == LateRequests::kRefuse && session_->established() && session_->dial && !IsZero(wait) &&
+      session_->TimeUntilFenced() == kForever) {
+    const Result<void> flushed = Flush({wait.timeout / 2, wait.stop});
+    if (!flushed && flushed.error().code == ErrorCode::kCancelled) return flushed.error();
+  }
+  return PORTCAP_TRY(StartReconnect(TimeLeft(deadline), late)).Await({kForever, wait.stop});
+}
+
+Result<PendingConnection> Connection::StartReconnect(Duration timeout, LateRequests late) {
+  Session& session = WakeEventLoop();
+  PORTCAP_TRY(session.CheckEstablished());
+  if (!session.dial) {
     return Error{.code = ErrorCode::kInvalidArgument,
                  .cause = "this side accepted the connection, so it has no address to go back to",
                  .remedy = "let the peer reconnect, and accept again"};
   }
-  session_->End({.code = ErrorCode::kDisconnected,
-                 .cause = fmt::format("the connection to {} was replaced", peer().ToString()),
-                 .remedy = "use the new one"});
-  if (readiness_) readiness_->Wake();
-  return PendingConnection(Redial(session_->dial, path().port.Name(), timeout));
+  PORTCAP_TRY(session.HandleEvents());
+  const Duration delay =
+      late == LateRequests::kAccept ? Duration::zero() : session.TimeUntilFenced();
+  if (delay == kForever) {
+    return Error{
+        .code = ErrorCode::kUnconfirmed,
+        .cause = fmt::format("sends or writes to {} are unconfirmed, and TCP may still deliver "
+                             "them after those of a new connection",
+                             peer().ToString()),
+        .remedy =
+            "Flush first; or pass LateRequests::kAccept, if a late request does no harm or "
+            "the peer drops the old connection"};
+  }
+  session.End({.code = ErrorCode::kDisconnected,
+               .cause = fmt::format("the connection to {} was replaced", peer().ToString()),
+               .remedy = "use the new one"});
+  std::ignore = session.CheckOpen();
+  return PendingConnection(Redial(session.dial, path().port.Name(), delay, timeout));
 }
 
 }  // namespace portcap

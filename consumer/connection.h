@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "portcap/consumer/buffer.h"
+#include "portcap/consumer/exposure.h"
 #include "portcap/consumer/options.h"
 #include "portcap/ucma/cm_event.h"
 
@@ -26,13 +27,25 @@ struct ConnectError : Error {
 };
 
 struct TransferError : Error {
-  // That of the request that failed, with its tag and raw status. The peer may or may not have
-  // carried the request out. Empty if the failure is not a request's.
+  // That of the request that failed, with its tag, its opcode and the raw status. The peer may or
+  // may not have carried the request out. Empty if the failure is not a request's.
   std::optional<ibv_wc> completion;
 };
 
-// A reliable connection. Destroying it disconnects, in any state and without waiting. It may move
-// between threads, but only one may use it at a time.
+// The wr_id of the completion by which a Probe or a Flush that did not block gives its outcome.
+inline constexpr std::uint64_t kProbeTag = UINT64_MAX;
+inline constexpr std::uint64_t kFlushTag = UINT64_MAX - 1;
+
+// What Reconnect does about sends and writes of the old connection that may yet reach the peer.
+enum class LateRequests {
+  kRefuse,  // It waits until none can, or fails with kUnconfirmed.
+  kAccept,  // It goes ahead, and they may land on top of newer data.
+};
+
+// A reliable connection. It may move between threads, but only one may use it at a time.
+//
+// Destroying it first delivers the sends and writes in flight, for up to `close_timeout`, and gives
+// a loss to the environment's `report_loss`. After Disconnect, Abort or a failure it does not wait.
 class Connection {
  public:
   Connection(Connection&&) noexcept;
@@ -54,48 +67,79 @@ class Connection {
   ibv_qp* qp() const;
 
   // A request that is taken completes exactly once, with `tag` as its wr_id, and is never sent
-  // again. Its memory must be left alone until then.
+  // again. Tags need not differ. Its memory must be left alone until then.
   Result<void> PostReceive(Slice into, std::uint64_t tag = 0);
   Result<void> PostSend(Slice from, std::uint64_t tag = 0);
   Result<void> PostWrite(Slice from, RemoteAddress to, std::uint64_t tag = 0);
   Result<void> PostRead(Slice into, RemoteAddress from, std::uint64_t tag = 0);
 
-  // Registers a buffer now, which its first use would otherwise do. That takes a system call.
+  // At the start of the region. They are refused if the slice is longer than it.
+  Result<void> PostWrite(Slice from, const RemoteRegion& to, std::uint64_t tag = 0);
+  Result<void> PostRead(Slice into, const RemoteRegion& from, std::uint64_t tag = 0);
+
+  // Registers all of a buffer now, where requests would register the parts that they use. It opens
+  // nothing to the peer. `read_sink` matters only with `share_protection_domain`.
   Result<void> Register(const Buffer& buffer, bool read_sink = false);
 
-  // What to tell the peer, so that it can read or write there. The key opens the whole buffer.
+  // Lets this connection's peer reach exactly that slice, with the buffer's Access, until the
+  // connection or the buffer goes. Gives what to tell the peer, and the same for the same slice.
   Result<RemoteAddress> Expose(Slice memory);
 
+  // The same until the result is destroyed, and optionally with less access.
+  Result<Exposure> ExposeScoped(Slice memory, std::optional<Access> access = std::nullopt);
+
   // The next request to succeed or fail. Once the connection has ended and every request has been
-  // reported, it gives the cause of the end. A time-out or a cancellation does it no harm.
-  Result<ibv_wc, TransferError> AwaitCompletion(const Wait& wait = {});
+  // reported, it gives the cause of the end. A time-out or a cancellation does it no harm. Without
+  // a Wait, the side that connected waits for 10 s, and the side that accepted for ever.
+  Result<ibv_wc, TransferError> AwaitCompletion();
+  Result<ibv_wc, TransferError> AwaitCompletion(const Wait& wait);
 
   // The same without blocking. In an event loop, call it until it gives nothing; fd() is readable
   // when it is worth calling again.
   Result<std::optional<ibv_wc>, TransferError> PollCompletion();
   Result<int> fd();
 
+  // With a wait of zero, Probe, Flush and Disconnect give kTimedOut unless they are done at once,
+  // and PollCompletion then gives the outcome: a completion with kProbeTag or kFlushTag, or the
+  // cause of the end, which is kDisconnected if Disconnect succeeded.
+
   // Succeeds if the peer's port still answers an empty request, which its program never sees. After
   // a time-out the probe stays in flight, and ends the connection if it fails.
   Result<void> Probe(const Wait& wait = {});
 
-  // Succeeds once the peer has disconnected.
-  Result<void> AwaitDisconnect(const Wait& wait = {});
+  // Succeeds once every send, write and read posted so far has been carried out, which on iWARP
+  // its completion does not prove. The completions stay to be taken. It fails with kUnconfirmed if
+  // the connection ended first, or is on iWARP and allows no READ.
+  Result<void> Flush(const Wait& wait = {});
 
-  // Ends the connection and waits for the peer to agree. Requests in flight fail.
+  // Succeeds once the peer has disconnected. A peer that was killed looks the same, so this is no
+  // proof that it had finished. Without a Wait, it waits as AwaitCompletion does.
+  Result<void> AwaitDisconnect();
+  Result<void> AwaitDisconnect(const Wait& wait);
+
+  // Flushes, and ends the connection whether or not that succeeded. It does not wait for the peer's
+  // program. With the caller's own CQ there is no flush.
   Result<void> Disconnect(const Wait& wait = {});
 
+  // Ends the connection at once. Requests in flight fail.
+  void Abort();
+
   // For the side that connected: ends this connection and makes another as it was made, trying its
-  // port last. It tries again and again, with random and growing pauses, until the wait is over.
-  // This one can still report its requests.
-  Result<Connection, ConnectError> Reconnect(const Wait& wait = {});
-  Result<PendingConnection> StartReconnect(Duration timeout = kDefaultTimeout);
+  // port last. It tries again and again, with random and growing pauses, until the wait is over or
+  // the peer's program rejects it. This one can still report its requests, and is left as it was
+  // after kUnconfirmed.
+  Result<Connection, ConnectError> Reconnect(const Wait& wait = {},
+                                             LateRequests late = LateRequests::kRefuse);
+  Result<PendingConnection> StartReconnect(Duration timeout = kDefaultTimeout,
+                                           LateRequests late = LateRequests::kRefuse);
 
  private:
   friend class Handshake;
   friend class PendingConnection;
 
   explicit Connection(std::unique_ptr<Session> session);
+
+  Session& WakeEventLoop();
 
   std::unique_ptr<Session> session_;
   std::unique_ptr<Readiness> readiness_;  // Made on demand.

@@ -6,7 +6,8 @@
 
 #include <algorithm>
 
-#include "portcap/consumer/transfers.h"
+#include "portcap/consumer/work_request.h"
+#include "portcap/provider/registrable_memory.h"
 
 namespace portcap {
 
@@ -77,14 +78,16 @@ const GidEntry* ReplyFrom(const Port& port, const Addressing& addressing) {
 Result<DatagramQueue> DatagramQueue::Create(const Environment& environment, const Port& port,
                                             int depth, const ibv_qp_attr& initial) {
   DatagramQueue queue;
-  Queues& queues =
-      queue.queues_.emplace(PORTCAP_TRY(Queues::Create(environment, port, IBV_QPT_UD, depth)));
+  Queues& queues = queue.queues_.emplace(PORTCAP_TRY(
+      Queues::Create(environment, port, {.type = IBV_QPT_UD, .depth = depth, .shares_pd = true})));
   queue.domain_ = queues.domain();
   queue.depth_ = static_cast<std::size_t>(depth);
   queue.slot_size_ = sizeof(ibv_grh) + static_cast<std::size_t>(port.mtu.value_or(kSmallestMtu));
   queue.qkey_ = initial.qkey;
-  queue.memory_.resize(2 * queue.depth_ * queue.slot_size_);
-  queue.region_ = PORTCAP_TRY(queue.domain_->Register(queue.memory_, IBV_ACCESS_LOCAL_WRITE));
+  const std::size_t size = 2 * queue.depth_ * queue.slot_size_;
+  queue.memory_ = AllocateRegistrable(size);
+  queue.region_ =
+      PORTCAP_TRY(queue.domain_->Register({queue.memory_.get(), size}, IBV_ACCESS_LOCAL_WRITE));
   PORTCAP_TRY(queues.Modify(initial, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY));
   for (std::size_t slot = 0; slot < queue.depth_; ++slot) PORTCAP_TRY(queue.PostReceive(slot));
   PORTCAP_TRY(queues.Modify({.qp_state = IBV_QPS_RTR}, IBV_QP_STATE));
@@ -184,7 +187,7 @@ Result<void> DatagramQueue::Reap() {
 }
 
 std::span<std::byte> DatagramQueue::Slot(std::uint64_t slot) {
-  return std::span(memory_).subspan(slot * slot_size_, slot_size_);
+  return {memory_.get() + slot * slot_size_, slot_size_};
 }
 
 ibv_sge DatagramQueue::EntryOf(std::span<std::byte> memory) const {

@@ -40,7 +40,7 @@ class DatagramQueue {
   std::size_t slot_size_ = 0;
   std::uint32_t qkey_ = 0;
   std::shared_ptr<const Domain> domain_;
-  Bytes memory_;
+  std::shared_ptr<std::byte> memory_;
   Owned<ibv_mr> region_{nullptr, nullptr};
   std::deque<Destination>
       sending_;  // Oldest first. The device reads each until its send completes.

@@ -6,6 +6,7 @@
 
 #include "portcap/base/text.h"
 #include "portcap/consumer/candidates.h"
+#include "portcap/consumer/explain.h"
 #include "portcap/consumer/handshake.h"
 #include "portcap/consumer/lookup.h"
 
@@ -22,11 +23,6 @@ int Weight(const Error& error) {
   if (error.code == ErrorCode::kRejected) return 3;
   if (error.code == ErrorCode::kNoListener) return 2;
   return error.code == ErrorCode::kInvalidArgument ? 0 : 1;
-}
-
-Duration TimeLeft(const Deadline& deadline) {
-  if (deadline.timeout() == kForever) return kForever;
-  return std::max(deadline.timeout() - deadline.Elapsed(), Duration::zero());
 }
 
 class Race final : public Task {
@@ -81,7 +77,7 @@ class Race final : public Task {
   // False while names are being looked up.
   Result<bool> LineUp() {
     if (!lookup_) {
-      PORTCAP_TRY(CheckRetries(dial_->options.retries));
+      PORTCAP_TRY(CheckOptions(dial_->options));
       if (!watch_) watch_ = PORTCAP_TRY(HostWatch::Start(dial_->environment.host));
       lookup_ = PORTCAP_TRY(Lookup::Start(dial_->names, watch_->host()));
     }
@@ -153,21 +149,22 @@ class Race final : public Task {
 
 class Redialer final : public Task {
  public:
-  Redialer(std::shared_ptr<const Dial> dial, std::string lost_port, Duration timeout)
+  Redialer(std::shared_ptr<const Dial> dial, std::string lost_port, Duration delay,
+           Duration timeout)
       : dial_(std::move(dial)),
         lost_port_(std::move(lost_port)),
         deadline_(timeout, *dial_->environment.clock),
-        pause_(Duration::zero(), *dial_->environment.clock) {}
+        pause_(delay, *dial_->environment.clock) {}
 
   Progress Advance() override {
     if (!race_) {
-      if (failure_ && deadline_.Passed()) return GiveUp();
+      if (deadline_.Passed() && (failure_ || !pause_.Passed())) return GiveUp();
       if (!pause_.Passed()) return std::nullopt;
       race_.emplace(dial_, lost_port_, std::min(dial_->options.timeout, TimeLeft(deadline_)));
       ++rounds_;
     }
     Progress progress = race_->Advance();
-    if (progress) return progress;
+    if (progress || IsRefusedByProgram(progress.error(), progress.error().event)) return progress;
     race_.reset();
     // A round that the deadline cut short knows less than the one before.
     if (!failure_ || !deadline_.Passed()) failure_ = progress.error();
@@ -187,7 +184,10 @@ class Redialer final : public Task {
 
  private:
   ConnectError GiveUp() const {
-    ConnectError error = *failure_;
+    ConnectError error = failure_.value_or(
+        ConnectError{{.code = ErrorCode::kTimedOut,
+                      .cause = "packets of the old connection may still be on their way",
+                      .remedy = "allow more time, or pass LateRequests::kAccept"}});
     error.cause = fmt::format("could not reconnect within {} (attempts: {}): {}",
                               FormatDuration(deadline_.timeout()), rounds_, error.cause);
     return error;
@@ -205,6 +205,11 @@ class Redialer final : public Task {
 
 }  // namespace
 
+Duration TimeLeft(const Deadline& deadline) {
+  if (deadline.timeout() == kForever) return kForever;
+  return std::max(deadline.timeout() - deadline.Elapsed(), Duration::zero());
+}
+
 std::shared_ptr<const Dial> DialOf(std::string_view peer, const ConnectionOptions& options,
                                    const Environment& environment) {
   Dial dial{.options = options, .environment = environment};
@@ -218,8 +223,8 @@ std::unique_ptr<Task> DialOnce(std::shared_ptr<const Dial> dial, std::optional<H
 }
 
 std::unique_ptr<Task> Redial(std::shared_ptr<const Dial> dial, std::string lost_port,
-                             Duration timeout) {
-  return std::make_unique<Redialer>(std::move(dial), std::move(lost_port), timeout);
+                             Duration delay, Duration timeout) {
+  return std::make_unique<Redialer>(std::move(dial), std::move(lost_port), delay, timeout);
 }
 
 }  // namespace portcap

@@ -27,8 +27,11 @@ std::shared_ptr<const Dial> DialOf(std::string_view peer, const ConnectionOption
 std::unique_ptr<Task> DialOnce(std::shared_ptr<const Dial> dial,
                                std::optional<HostWatch> watch = {});
 
-// The same again and again, until the time is up. Ways over `lost_port` come last.
+// The same again and again from `delay` on, until the time is up or the peer's program refuses.
+// Ways over `lost_port` come last.
 std::unique_ptr<Task> Redial(std::shared_ptr<const Dial> dial, std::string lost_port,
-                             Duration timeout);
+                             Duration delay, Duration timeout);
+
+Duration TimeLeft(const Deadline& deadline);
 
 }  // namespace portcap

@@ -1,11 +1,18 @@
 #include "portcap/consumer/environment.h"
 
+#include <cstdio>
+
 #include "portcap/addr/live_host.h"
+#include "portcap/base/printable.h"
 #include "portcap/capabilities/verbs_probe.h"
 #include "portcap/provider/ibverbs_provider.h"
 #include "portcap/ucma/kernel_channel.h"
 
 namespace portcap {
+
+void PrintToStderr(const Error& error) {
+  std::fputs(("portcap: " + Printable(error.cause) + "; " + error.remedy + "\n").c_str(), stderr);
+}
 
 const Environment& DefaultEnvironment() {
   static const std::shared_ptr<HostSource> host = LiveHostSource(MakeVerbsAccess);

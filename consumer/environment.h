@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "portcap/addr/host_source.h"
@@ -15,6 +16,9 @@ class ChannelSource;
 // share them.
 class Commons;
 std::shared_ptr<Commons> MakeCommons();
+
+// Writes the cause and the remedy as one line.
+void PrintToStderr(const Error& error);
 
 // Everything that the library reaches the world through. There are no other globals, so one process
 // can hold several hosts. Any number of threads may use or copy one, and what is made from it keeps
@@ -34,6 +38,10 @@ struct Environment {
   Duration linger = std::chrono::milliseconds(250);
 
   std::shared_ptr<Commons> commons = MakeCommons();
+
+  // Told when a connection is destroyed with sends or writes that may not have arrived, and no call
+  // has reported its end. It must not throw.
+  std::function<void(const Error&)> report_loss = PrintToStderr;
 };
 
 // The live host, the kernel's connection manager and libibverbs.

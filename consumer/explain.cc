@@ -4,6 +4,9 @@
 
 #include <cerrno>
 
+#include "portcap/base/text.h"
+#include "portcap/capabilities/drivers.h"
+
 namespace portcap {
 namespace {
 
@@ -44,17 +47,29 @@ Error Unanswered(const Port& port, const Endpoint& peer) {
                                     "member of the partition"};
 }
 
-Error ExplainReject(const CmEvent& event, const Endpoint& peer) {
+Error Refused(const Endpoint& peer) {
+  return {ErrorCode::kRejected, peer.ToString() + " refused the connection",
+          "look in the peer's log, and check that it listens on that very address"};
+}
+
+// Drivers differ on which errno means what. Only a program's reject can carry data.
+Error ExplainIwarpReject(const CmEvent& event, const Port& port, const Endpoint& peer) {
+  const DriverTraits& driver = TraitsOf(port.device);
+  if (!event.parameters.private_data.empty() || -event.status != driver.no_listener_errno) {
+    return Refused(peer);
+  }
+  Error error = NoListener(peer);
+  if (driver.no_listener_errno == driver.reject_errno) {
+    error.cause += fmt::format(", or it refused without data; {} reports both alike", driver.name);
+  }
+  return error;
+}
+
+Error ExplainReject(const CmEvent& event, const Port& port, const Endpoint& peer) {
   const std::string name = peer.ToString();
-  // Some iWARP drivers give ECONNREFUSED for a program's reject too; only its data tells.
-  const bool refused = event.status == -ECONNREFUSED;
-  if (event.status == kInvalidServiceId || (refused && event.parameters.private_data.empty())) {
-    return NoListener(peer);
-  }
-  if (event.status == kConsumerReject || event.status == -ECONNRESET || refused) {
-    return {ErrorCode::kRejected, name + " refused the connection",
-            "look in the peer's log, and check that it listens on that very address"};
-  }
+  if (event.status < 0) return ExplainIwarpReject(event, port, peer);
+  if (event.status == kInvalidServiceId) return NoListener(peer);
+  if (event.status == kConsumerReject) return Refused(peer);
   if (event.status == kGaveUp) return Withdrawn(peer);
   if (event.status == kStaleConnection) {
     return {ErrorCode::kRejected, name + " still remembers an old connection from this QP",
@@ -80,14 +95,11 @@ Error Explain(const CmEvent& event, const Port& port, const Endpoint& peer) {
               port.Has(Cap::kIbSa) ? "check the subnet manager and the partition, then try again"
                                    : AskRoute(peer)};
     case CmEventType::kRejected:
-      return ExplainReject(event, peer);
+      return ExplainReject(event, port, peer);
     case CmEventType::kUnreachable:
       return Unanswered(port, peer);
     case CmEventType::kDisconnected:
-      return {ErrorCode::kDisconnected, fmt::format("the connection to {} ended", peer.ToString()),
-              port.Has(Cap::kIwCm)
-                  ? "connect again; on iWARP a request with a wrong key or bounds ends it too"
-                  : "connect again"};
+      return ExplainClose(peer, {});
     case CmEventType::kDeviceRemoval:
       return Removed(port);
     case CmEventType::kMulticastError:
@@ -113,6 +125,18 @@ Error WithStatus(Error error, const CmEvent& event) {
 Error Withdrawn(const Endpoint& peer) {
   return {ErrorCode::kDisconnected, peer.ToString() + " gave up before the handshake was over",
           "answer requests sooner, or give the peer a longer time limit"};
+}
+
+CmEvent Trimmed(CmEvent event, const Port& port) {
+  Bytes& data = event.parameters.private_data;
+  const auto excess = static_cast<std::size_t>(TraitsOf(port.device).private_data_excess);
+  if (port.Has(Cap::kIwCm) && data.size() >= excess) data.resize(data.size() - excess);
+  return event;
+}
+
+bool IsRefusedByProgram(const Error& error, const std::optional<CmEvent>& event) {
+  return error.code == ErrorCode::kRejected && event &&
+         (event->status < 0 || event->status == kConsumerReject);
 }
 
 Error ExplainEvent(const CmEvent& event, const Port& port, const Endpoint& peer) {
@@ -170,7 +194,46 @@ Error ExplainCompletion(const ibv_wc& completion, const Endpoint& peer) {
     error.code = ErrorCode::kUnreachable;
     error.remedy = "check that the peer is alive, its link is up, and the two MTUs agree";
   } else if (completion.status == IBV_WC_RNR_RETRY_EXC_ERR) {
+    error.cause += "; the peer had no receive posted";
     error.remedy = "have the peer post a receive first, or allow more retries for that";
+  }
+  return error;
+}
+
+Error ExplainProbe(const ibv_wc& completion, const Endpoint& peer) {
+  Error error = ExplainCompletion(completion, peer);
+  error.cause =
+      fmt::format("a probe of {} failed: {} (status {})", peer.ToString(),
+                  ibv_wc_status_str(completion.status), static_cast<int>(completion.status));
+  return error;
+}
+
+Error ExplainClose(const Endpoint& peer, const ClosedStream& suspects) {
+  Error error{ErrorCode::kDisconnected, fmt::format("the connection to {} ended", peer.ToString()),
+              "connect again"};
+  if (suspects.unconfirmed_send) {
+    error.cause +=
+        "; on iWARP a peer ends it when a message finds no receive posted, or one too "
+        "short, and when a request has the wrong key or bounds";
+    error.remedy = "send no more messages than the peer has receives, and check keys and lengths";
+  } else if (suspects.unconfirmed_outbound) {
+    error.cause += "; on iWARP a peer ends it when it refuses a write";
+    error.remedy = "check the write's key and bounds, and the access that the peer gave";
+  } else if (suspects.no_receive_posted) {
+    error.cause += " while this side had no receive posted; on iWARP a message would then end it";
+    error.remedy = "if the peer was sending, keep a receive posted for each message on its way";
+  }
+  return error;
+}
+
+Error ExplainSilence(std::string_view what, const Endpoint& peer, Duration waited,
+                     bool send_is_stalled) {
+  Error error{ErrorCode::kTimedOut,
+              fmt::format("no {} from {} within {}", what, peer.ToString(), FormatDuration(waited)),
+              "check that the peer is alive and its link is up, or wait longer"};
+  if (send_is_stalled) {
+    error.cause += "; a message is still unacknowledged, as when the peer has no receive posted";
+    error.remedy = "check that the peer posts a receive for each message, and that it is alive";
   }
   return error;
 }

@@ -7,6 +7,7 @@
 
 #include "portcap/base/io.h"
 #include "portcap/base/thread/quiet_thread.h"
+#include "portcap/capabilities/drivers.h"
 #include "portcap/consumer/explain.h"
 #include "portcap/consumer/from_abi.h"
 
@@ -19,25 +20,45 @@ std::uint8_t TimeCodeOf(Duration timeout) {
   return static_cast<std::uint8_t>(std::clamp<std::uint64_t>(std::bit_width(units), 1, 31));
 }
 
-// Events give the peer's depths from our side, except iWARP's ESTABLISHED.
-ReadDepths DepthsIn(const CmParameters& peer, bool swapped = false) {
-  if (swapped) return {peer.responder_resources, peer.initiator_depth};
+Duration TimeOf(std::uint8_t time_code) { return Duration(std::int64_t{4096} << (time_code % 32)); }
+
+// The code of the shortest RNR delay that is at least this. They are 10 µs times 1, 2, 3, 4, 6, 8,
+// 12 and so on, and code 0 stands for the longest, 655 ms.
+std::uint8_t RnrCodeOf(Duration delay) {
+  for (std::uint8_t code = 1; code < 32; ++code) {
+    const int units = code == 1 ? 1 : (2 + code % 2) << (code / 2 - 1);
+    if (std::chrono::microseconds(10) * units >= delay) return code;
+  }
+  return 0;
+}
+
+// An event gives the peer's depths as this side would have to match them.
+ReadDepths DepthsIn(const CmParameters& peer) {
   return {peer.initiator_depth, peer.responder_resources};
+}
+
+Error NotAboveZero(std::string_view what, std::string remedy) {
+  return {ErrorCode::kInvalidArgument, fmt::format("{} is not above zero", what),
+          std::move(remedy)};
 }
 
 }  // namespace
 
-Result<void> CheckRetries(const Retries& retries) {
+Result<void> CheckOptions(const ConnectionOptions& options) {
+  const Retries& retries = options.retries;
   for (const std::optional<int>& count : {retries.count, retries.not_ready_count}) {
     if (!count || (*count >= 0 && *count <= kMostRetries)) continue;
     return Error{.code = ErrorCode::kInvalidArgument,
                  .cause = fmt::format("a retry count of {} is out of range", *count),
                  .remedy = fmt::format("give 0 to {}", kMostRetries)};
   }
-  if (!retries.ack_timeout || *retries.ack_timeout > Duration::zero()) return {};
-  return Error{.code = ErrorCode::kInvalidArgument,
-               .cause = "the ACK time-out is not above zero",
-               .remedy = "give a time such as 50ms, or none"};
+  if (retries.ack_timeout && *retries.ack_timeout <= Duration::zero()) {
+    return NotAboveZero("the ACK time-out", "give a time such as 50ms, or none");
+  }
+  if (options.keepalive <= Duration::zero()) {
+    return NotAboveZero("the keepalive interval", "give a time such as 10s, or kForever for none");
+  }
+  return {};
 }
 
 Handshake::Handshake(std::unique_ptr<Session> session, ConnectionOptions options, Duration timeout)
@@ -83,7 +104,7 @@ Handshake::Started Handshake::Connect(SessionParts parts, const std::optional<Ad
 
 Handshake::Started Handshake::Accept(std::unique_ptr<Session> session, const CmParameters& request,
                                      const ConnectionOptions& options) {
-  PORTCAP_TRY(CheckRetries(options.retries));
+  PORTCAP_TRY(CheckOptions(options));
   if (options.source || options.type_of_service) {
     return Error{.code = ErrorCode::kInvalidArgument,
                  .cause = "the side that accepts has no choice of source or type of service",
@@ -117,7 +138,8 @@ Task::Progress Handshake::Advance() {
   if (!answer) return answer.error();
   if (!*answer) return std::nullopt;
   if (session_.dial) PORTCAP_TRY(TakeReply((*answer)->parameters));
-  PORTCAP_TRY(session_.Establish(options_.first_request_delay));
+  if (port().Has(Cap::kIwCm)) TakeIwarpDepths((*answer)->parameters);
+  PORTCAP_TRY(session_.Establish(options_));
   return std::move(connection_);
 }
 
@@ -152,27 +174,48 @@ Result<void> Handshake::SendRequest(const std::optional<ib_uverbs_qp_attr>& init
         [id = &session_.mailbox.id(), offer] { return id->Connect(offer); }));
     return {};
   }
-  offer.ece = session_.transfers->queues().OfferEce();
+  offer.ece = queues().QueryEce();
   const Result<void> sent = session_.mailbox.id().Connect(offer);
   return sent ? sent : ExplainCommand(sent.error(), port(), session_.peer);
 }
 
 Result<void> Handshake::TakeReply(const CmParameters& reply) {
   session_.private_data = reply.private_data;
-  session_.read_depths = session_.read_depths.AtMost(DepthsIn(reply, port().Has(Cap::kIwCm)));
-  if (port().Has(Cap::kIwCm)) return {};
-  PORTCAP_TRY(session_.transfers->queues().AgreeEce(reply.ece));
+  if (port().Has(Cap::kIwCm)) {
+    session_.peer_probe_byte = ProbeByte::RemoveOffer(session_.private_data);
+    return {};
+  }
+  session_.read_depths = session_.read_depths.AtMost(DepthsIn(reply));
+  PORTCAP_TRY(queues().SetPeerEce(reply.ece));
   Result<void> done = MakeQpReady();
   if (done) done = session_.mailbox.id().Confirm();
   return done ? done : BlamePeer(done.error());
 }
 
+void Handshake::TakeIwarpDepths(const CmParameters& established) {
+  using enum EstablishedDepths;
+  const EstablishedDepths order = TraitsOf(port().device).established_depths;
+  ReadDepths agreed = DepthsIn(established);
+  if (order == kAbsent || (order == kUnstated && agreed == ReadDepths{0, 0})) return;
+  if (order != kOutgoingFirst) std::swap(agreed.outgoing, agreed.incoming);
+  if (order == kByQuirk) {
+    const auto qp = queues().Query(IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MAX_DEST_RD_ATOMIC);
+    if (qp) agreed = {qp->max_rd_atomic, qp->max_dest_rd_atomic};
+  }
+  session_.read_depths = session_.read_depths.AtMost(agreed);
+}
+
 Result<void> Handshake::SendAccept(const CmParameters& request) {
   const auto ready = [&]() -> Result<CmParameters> {
-    CmParameters answer = PORTCAP_TRY(Prepare(options_.read_depths.AtMost(DepthsIn(request))));
-    if (port().Has(Cap::kIwCm)) return answer;
-    answer.ece = PORTCAP_TRY(session_.transfers->queues().AgreeEce(request.ece));
+    const bool iwarp = port().Has(Cap::kIwCm);
+    const ReadDepths wanted = options_.read_depths;
+    const bool has_depths = !iwarp || TraitsOf(port().device).request_has_depths;
+    CmParameters answer =
+        PORTCAP_TRY(Prepare(has_depths ? wanted.AtMost(DepthsIn(request)) : wanted));
+    if (iwarp) return answer;
+    PORTCAP_TRY(queues().SetPeerEce(request.ece));
     PORTCAP_TRY(MakeQpReady());
+    if (request.ece.vendor != 0) answer.ece = queues().QueryEce();
     return answer;
   };
   const Result<CmParameters> answer = ready();
@@ -196,23 +239,30 @@ Result<CmParameters> Handshake::Prepare(ReadDepths depths,
                                         std::optional<ib_uverbs_qp_attr> initial) {
   depths = session_.read_depths = FitReadDepths(port(), depths);
   const OwnVerbs own = options_.own_verbs ? PORTCAP_TRY(options_.own_verbs(port())) : OwnVerbs{};
-  session_.transfers.emplace(
-      PORTCAP_TRY(Queues::Create(session_.environment, port(), IBV_QPT_RC, options_.queue_depth,
-                                 own, options_.completion_channel)),
-      port(), options_.queue_depth);
+  const Queues::Shape shape{.depth = options_.queue_depth,
+                            .completion_channel = options_.completion_channel,
+                            .shares_pd = options_.share_protection_domain};
+  session_.work.emplace(PORTCAP_TRY(Queues::Create(session_.environment, port(), shape, own)),
+                        port(), options_);
   if (!initial) initial = PORTCAP_TRY(session_.mailbox.id().QueryQpAttributes(IBV_QPS_INIT));
   PORTCAP_TRY(MoveQp(*initial));
   if (options_.prepare) PORTCAP_TRY(options_.prepare(connection_));
+  Bytes data = std::exchange(session_.own_private_data, {}).value_or(options_.private_data);
+  const HandshakeMessage message =
+      session_.dial ? HandshakeMessage::kRequest : HandshakeMessage::kAccept;
+  if (port().Has(Cap::kIwCm) && CheckPrivateData(port(), FamilyOf(session_.path->source), message,
+                                                 data.size() + ProbeByte::kOfferSize)) {
+    session_.work->OfferProbeByte(data);
+  }
   const Retries& retries = options_.retries;
-  return CmParameters{
-      .qp_number = connection_.qp()->qp_num,
-      .initiator_depth = static_cast<std::uint8_t>(depths.outgoing),
-      .responder_resources = static_cast<std::uint8_t>(depths.incoming),
-      .retries = static_cast<std::uint8_t>(retries.count.value_or(kMostRetries)),
-      .not_ready_retries =
-          static_cast<std::uint8_t>(retries.not_ready_count.value_or(kMostRetries)),
-      .uses_srq = connection_.qp()->srq != nullptr,
-      .private_data = std::exchange(session_.own_private_data, {}).value_or(options_.private_data)};
+  return CmParameters{.qp_number = queues().qp()->qp_num,
+                      .initiator_depth = static_cast<std::uint8_t>(depths.outgoing),
+                      .responder_resources = static_cast<std::uint8_t>(depths.incoming),
+                      .retries = static_cast<std::uint8_t>(retries.count.value_or(kMostRetries)),
+                      .not_ready_retries =
+                          static_cast<std::uint8_t>(retries.not_ready_count.value_or(kMostRetries)),
+                      .uses_srq = queues().qp()->srq != nullptr,
+                      .private_data = std::move(data)};
 }
 
 Result<void> Handshake::MoveQp(const ib_uverbs_qp_attr& abi) {
@@ -232,7 +282,9 @@ Result<void> Handshake::MoveQp(const ib_uverbs_qp_attr& abi) {
   attributes.retry_cnt = static_cast<std::uint8_t>(retries.count.value_or(abi.retry_cnt));
   attributes.rnr_retry = static_cast<std::uint8_t>(retries.not_ready_count.value_or(abi.rnr_retry));
   if (retries.ack_timeout) attributes.timeout = TimeCodeOf(*retries.ack_timeout);
-  return session_.transfers->queues().Modify(attributes, static_cast<int>(abi.qp_attr_mask));
+  attributes.min_rnr_timer = RnrCodeOf(retries.not_ready_delay);
+  if ((abi.qp_attr_mask & IBV_QP_TIMEOUT) != 0) session_.ack_timeout = TimeOf(attributes.timeout);
+  return queues().Modify(attributes, static_cast<int>(abi.qp_attr_mask));
 }
 
 Result<void> Handshake::MakeQpReady() {

@@ -30,6 +30,7 @@ class Handshake final : public Task {
   Result<void> SendRequest(const std::optional<ib_uverbs_qp_attr>& initial);
   Result<void> SendAccept(const CmParameters& request);
   Result<void> TakeReply(const CmParameters& reply);
+  void TakeIwarpDepths(const CmParameters& established);
   Error BlamePeer(const Error& error) const;
 
   Result<CmParameters> Prepare(ReadDepths depths, std::optional<ib_uverbs_qp_attr> initial = {});
@@ -37,6 +38,7 @@ class Handshake final : public Task {
   Result<void> MakeQpReady();
 
   Question question() const;
+  Queues& queues() const { return session_.work->queues(); }
   const Port& port() const { return session_.path->port; }
 
   Session& session_;  // That of connection_.
@@ -50,6 +52,6 @@ class Handshake final : public Task {
 };
 
 // Fails if no handshake could go by them.
-Result<void> CheckRetries(const Retries& retries);
+Result<void> CheckOptions(const ConnectionOptions& options);
 
 }  // namespace portcap

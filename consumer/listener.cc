@@ -9,6 +9,7 @@
 #include "portcap/consumer/bind.h"
 #include "portcap/consumer/candidates.h"
 #include "portcap/consumer/commons.h"
+#include "portcap/consumer/explain.h"
 #include "portcap/consumer/readiness.h"
 #include "portcap/consumer/session.h"
 
@@ -156,7 +157,12 @@ class Listener::State {
     }
     SessionParts parts{environment_, watch_, std::move(mailbox), PORTCAP_TRY(path),
                        *Endpoint::FromSockaddr(binding.destination)};
-    return Request(std::make_unique<Session>(std::move(parts)), event.parameters);
+    parts.local_port = Endpoint::FromSockaddr(binding.source).value_or(Endpoint{}).port;
+    CmParameters offer = Trimmed(event, parts.path->port).parameters;
+    if (parts.path->port.Has(Cap::kIwCm)) {
+      parts.peer_probe_byte = ProbeByte::RemoveOffer(offer.private_data);
+    }
+    return Request(std::make_unique<Session>(std::move(parts)), std::move(offer));
   }
 
   Environment environment_;

@@ -18,8 +18,9 @@ namespace portcap {
 
 class Connection;
 
-// Verbs objects that stay the caller's, and must outlive the connection and the buffers that it
-// used. The library makes what is null. A CQ or an SRQ needs its PD beside it.
+// Verbs objects that stay the caller's, and must outlive the connection. The library makes what is
+// null. A CQ or an SRQ needs its PD beside it. Peers whose connections have one PD can use each
+// other's keys.
 struct OwnVerbs {
   ibv_pd* pd = nullptr;
   ibv_cq* cq = nullptr;  // The caller then polls it.
@@ -33,6 +34,10 @@ struct Retries {
   std::optional<int> count{};             // 0 to 7.
   std::optional<int> not_ready_count{};   // When the peer has posted no receive. 7 is for ever.
   std::optional<Duration> ack_timeout{};  // Rounded up to 4.096 µs times a power of two.
+
+  // How long the peer waits before it repeats a message that found no receive posted here. It is
+  // rounded up to one of InfiniBand's steps, which end at 655 ms.
+  Duration not_ready_delay = std::chrono::microseconds(1280);
 };
 
 // Whether the first path is to be tried before the second. Paths that tie keep their order.
@@ -66,11 +71,12 @@ struct ConnectionOptions {
   // Asked once the port is known. Addresses are then tried one at a time, in equal shares of time.
   std::function<Result<OwnVerbs>(const Port&)> own_verbs{};
 
-  // On iWARP, the side that accepts keeps its requests back until a message has come, or for this
-  // long: data that arrives with the handshake's reply breaks it.
-  Duration first_request_delay = std::chrono::milliseconds(100);
+  // On iWARP, the side that accepts holds its requests until the peer's first frame has come. This
+  // limits that wait, for a peer that sends nothing first. By default it is 1 s, or 100 ms on a
+  // device that does not show the frame.
+  std::optional<Duration> first_request_delay{};
 
-  // The rest are for the side that connects. Accept refuses a source or a type of service.
+  // These four are for the side that connects. Accept refuses a source or a type of service.
   std::optional<Address> source{};
   std::optional<std::uint8_t> type_of_service{};
 
@@ -78,6 +84,21 @@ struct ConnectionOptions {
 
   // How long an address has to itself, before the next is tried beside it.
   Duration stagger = std::chrono::milliseconds(250);
+
+  // Only for peers that trust each other. Connections with this option share one protection domain
+  // and one registration of each buffer, so a key that one peer is given works for the others.
+  bool share_protection_domain = false;
+
+  // A peer that has been silent for this long is probed, during any wait or poll. If the probe
+  // fails, or on iWARP has no answer for twice as long, the connection ends. kForever turns it off.
+  Duration keepalive = std::chrono::seconds(10);
+
+  // How long the destructor, or a Disconnect that does not block, waits for requests in flight.
+  Duration close_timeout = kDefaultTimeout;
+
+  // On iWARP an empty READ follows sends and writes at once, to confirm them. Without that they
+  // cost less, but Flush and Disconnect fail with kUnconfirmed if the peer has closed first.
+  bool confirm_each_request = true;
 };
 
 }  // namespace portcap

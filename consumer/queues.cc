@@ -24,23 +24,28 @@ Result<void> CheckBelongs(std::string_view name, const T* object, const ibv_pd& 
 
 }  // namespace
 
-Result<Queues> Queues::Create(const Environment& environment, const Port& port, ibv_qp_type type,
-                              int depth, const OwnVerbs& own, bool completion_channel) {
-  if (depth < 1 || depth > kDeepestQueue) {
+Result<Queues> Queues::Create(const Environment& environment, const Port& port, Shape shape,
+                              const OwnVerbs& own) {
+  if (shape.depth < 1 || shape.depth > kDeepestQueue) {
     return Error{.code = ErrorCode::kInvalidArgument,
-                 .cause = fmt::format("a queue depth of {} is out of range", depth),
+                 .cause = fmt::format("a queue depth of {} is out of range", shape.depth),
                  .remedy = fmt::format("ask for 1 to {}", kDeepestQueue)};
   }
-  const Shape shape{type, depth, completion_channel};
   if (own.pd != nullptr || own.cq != nullptr || own.srq != nullptr || own.qp != nullptr) {
     return Borrow(environment, port, shape, own);
   }
   Commons& commons = *environment.commons;
   if (auto shared = commons.FindDomain(environment, port)) {
     // An open device can fill up, as siw's does at about 70 QPs, while a new one has room.
-    if (Result<Queues> queues = In(std::move(shared), shape, {})) return queues;
+    if (Result<Queues> queues = OnDevice(std::move(shared), shape)) return queues;
   }
-  return In(PORTCAP_TRY(commons.OpenDomain(environment, port)), shape, {});
+  return OnDevice(PORTCAP_TRY(commons.OpenDomain(environment, port)), shape);
+}
+
+// A key works for every QP of its PD, so only a PD of its own keeps a peer to what it was given.
+Result<Queues> Queues::OnDevice(std::shared_ptr<const Domain> shared, Shape shape) {
+  if (shape.shares_pd) return In(std::move(shared), shape, {});
+  return In(PORTCAP_TRY(Domain::Beside(std::move(shared))), shape, {});
 }
 
 Result<Queues> Queues::Borrow(const Environment& environment, const Port& port, Shape shape,
@@ -75,10 +80,7 @@ Result<Queues> Queues::Borrow(const Environment& environment, const Port& port, 
 Result<void> Queues::Reset() {
   PORTCAP_TRY(Modify({.qp_state = IBV_QPS_RESET}, IBV_QP_STATE));
   // siw reports success, and leaves a failed QP as it is.
-  ibv_qp_attr now{};
-  ibv_qp_init_attr unused{};
-  const int os_error = domain_->verbs().query_qp(qp(), &now, IBV_QP_STATE, &unused);
-  if (os_error != 0 || now.qp_state != IBV_QPS_ERR) return {};
+  if (Query(IBV_QP_STATE).value_or({}).qp_state != IBV_QPS_ERR) return {};
   return Error{.code = ErrorCode::kInvalidArgument,
                .cause = fmt::format("QP {} has been used, and {} cannot reset it", qp()->qp_num,
                                     qp()->context->device->name),
@@ -86,7 +88,7 @@ Result<void> Queues::Reset() {
 }
 
 Result<Queues> Queues::In(std::shared_ptr<const Domain> domain, Shape shape, const OwnVerbs& own) {
-  const auto [type, depth, completion_channel] = shape;
+  const auto [type, depth, completion_channel, shares_pd] = shape;
   Queues queues;
   queues.domain_ = std::move(domain);
   ibv_cq* cq = own.cq;
@@ -118,6 +120,15 @@ Result<void> Queues::Modify(ibv_qp_attr attributes, int mask) {
   return {};
 }
 
+Result<ibv_qp_attr> Queues::Query(int mask) const {
+  ibv_qp_attr attributes{};
+  ibv_qp_init_attr unused{};
+  if (const int os_error = domain_->verbs().query_qp(qp(), &attributes, mask, &unused)) {
+    return SystemError("query the queue pair", os_error);
+  }
+  return attributes;
+}
+
 Result<void> Queues::Stop() {
   if (!stopped_) PORTCAP_TRY(Modify({.qp_state = IBV_QPS_ERR}, IBV_QP_STATE));
   stopped_ = true;
@@ -125,28 +136,25 @@ Result<void> Queues::Stop() {
   return {};
 }
 
-Ece Queues::OfferEce() const {
+Ece Queues::QueryEce() const {
   ibv_ece ece{};
   return domain_->ece_verbs().query_ece(qp(), &ece) == 0 ? Ece{ece.vendor_id, ece.options} : Ece{};
 }
 
-Result<Ece> Queues::AgreeEce(const Ece& peer) {
-  const std::uint32_t vendor = OfferEce().vendor;
-  if (vendor == 0) return Ece{};
+Result<void> Queues::SetPeerEce(const Ece& peer) {
+  const std::uint32_t vendor = QueryEce().vendor;
+  if (vendor == 0) return {};
   // Another vendor's options mean nothing here.
   ibv_ece ece{.vendor_id = vendor, .options = peer.vendor == vendor ? peer.options : 0};
   const int os_error = domain_->ece_verbs().set_ece(qp(), &ece);
-  if (os_error == EOPNOTSUPP) return Ece{};
-  if (os_error != 0) return SystemError("agree on the queue pair's ECE options", os_error);
-  return Ece{vendor, ece.options};
+  if (os_error == 0 || os_error == EOPNOTSUPP) return {};
+  return SystemError("agree on the queue pair's ECE options", os_error);
 }
-
-Error Queues::PollFailure() { return SystemError("poll the completion queue", EIO); }
 
 Result<std::optional<ibv_wc>> Queues::Poll() {
   ibv_wc completion{};
   const int count = Poll(completion);
-  if (count < 0) return PollFailure();
+  if (count < 0) return SystemError("poll the completion queue", EIO);
   return count > 0 ? std::optional(completion) : std::nullopt;
 }
 

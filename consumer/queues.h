@@ -18,24 +18,31 @@ struct Interest;
 class Queues {
  public:
   // Requests of the library's own that may be in flight, beyond `depth`.
-  static constexpr int kSpare = 2;
+  static constexpr int kSpare = 4;
 
-  static Result<Queues> Create(const Environment& environment, const Port& port, ibv_qp_type type,
-                               int depth, const OwnVerbs& own = {}, bool completion_channel = true);
+  struct Shape {
+    ibv_qp_type type = IBV_QPT_RC;
+    int depth = 0;
+    bool completion_channel = true;
+    bool shares_pd = false;  // With the others on the device that do.
+  };
+
+  static Result<Queues> Create(const Environment& environment, const Port& port, Shape shape,
+                               const OwnVerbs& own = {});
 
   ibv_qp* qp() const { return qp_.get(); }
   const std::shared_ptr<const Domain>& domain() const { return domain_; }
 
   Result<void> Modify(ibv_qp_attr attributes, int mask);
+  Result<ibv_qp_attr> Query(int mask) const;
 
   // Moves the QP to the error state, unless that has been done. A lent one is free again.
   Result<void> Stop();
 
-  // What the device offers for enhanced connection establishment. Zero if it has none.
-  Ece OfferEce() const;
-
-  // Tells the device what the peer offers, and gives what they have in common.
-  Result<Ece> AgreeEce(const Ece& peer);
+  // The QP's options for enhanced connection establishment. Zero if it has none. They are final
+  // only after the Modify that follows SetPeerEce.
+  Ece QueryEce() const;
+  Result<void> SetPeerEce(const Ece& peer);
 
   // Unless it is, Poll gives nothing.
   bool cq_is_ours() const { return cq_ != nullptr; }
@@ -43,7 +50,6 @@ class Queues {
 
   // The same as ibv_poll_cq gives it, for where each nanosecond counts.
   int Poll(ibv_wc& completion) { return cq_ ? ibv_poll_cq(cq_.get(), 1, &completion) : 0; }
-  static Error PollFailure();
 
   // Makes event_fd() unreadable until the next completion.
   Result<void> Arm();
@@ -53,14 +59,9 @@ class Queues {
  private:
   Queues() = default;
 
-  struct Shape {
-    ibv_qp_type type;
-    int depth;
-    bool completion_channel;
-  };
-
   static Result<Queues> Borrow(const Environment& environment, const Port& port, Shape shape,
                                const OwnVerbs& own);
+  static Result<Queues> OnDevice(std::shared_ptr<const Domain> shared, Shape shape);
   static Result<Queues> In(std::shared_ptr<const Domain> domain, Shape shape, const OwnVerbs& own);
 
   Result<void> Reset();

@@ -45,6 +45,10 @@ Result<void> Readiness::WatchAnew(Interest& interest) {
   return {};
 }
 
+void Readiness::Wake() {
+  if (RealClock().Now() < timer_due_) SetTimer(Duration::zero());
+}
+
 Result<void> Readiness::Add(int fd) {
   epoll_event event{.events = EPOLLIN};
   if (fd < 0 || epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0 || errno == EEXIST)
@@ -54,7 +58,13 @@ Result<void> Readiness::Add(int fd) {
 
 // Setting the timer also takes back an expiry.
 void Readiness::SetTimer(Duration delay) {
-  if (std::exchange(watched_.wake_after, delay) == kForever && delay == kForever) return;
+  const TimePoint now = RealClock().Now();
+  const TimePoint due = now + std::min(delay, TimePoint::max() - now);
+  // The same deadline comes again at each poll, as a slightly different delay.
+  if (delay > Duration::zero() && now < timer_due_ &&
+      std::chrono::abs(due - timer_due_) < std::chrono::milliseconds(1))
+    return;
+  timer_due_ = due;
   itimerspec setting{};
   if (delay != kForever) {
     const auto parts = std::lldiv(std::max(delay, Duration(1)).count(), std::nano::den);

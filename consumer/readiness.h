@@ -20,7 +20,7 @@ class Readiness {
   Result<void> WatchAnew(Interest& interest);
 
   // Readable until the next Watch.
-  void Wake() { SetTimer(Duration::zero()); }
+  void Wake();
 
  private:
   Result<void> Add(int fd);
@@ -28,6 +28,7 @@ class Readiness {
 
   Fd epoll_;
   Fd timer_;
+  TimePoint timer_due_ = TimePoint::max();
   Interest watched_;
 };
 

@@ -41,6 +41,7 @@ Result<std::optional<CmEvent>, ConnectError> TakeAnswer(Mailbox& mailbox, Questi
   do {
     event = mailbox.Take();
   } while (event && event->type == CmEventType::kAddrChange);
+  if (event) event = Trimmed(*std::move(event), port);
   if (event ? event->type == question.success : !late) return event;
 
   // The CM's time limit and ours end together, so it must not matter which is first.

@@ -2,18 +2,54 @@
 
 #include <fmt/core.h>
 
+#include "portcap/base/text.h"
+#include "portcap/consumer/commons.h"
 #include "portcap/consumer/explain.h"
+#include "portcap/consumer/first_frame.h"
 
 namespace portcap {
+namespace {
 
-Result<void> Session::Establish(Duration first_request_delay) {
+using namespace std::chrono_literals;
+
+// siw can leave a frame unread that comes before its accept has returned, until another follows.
+constexpr Duration kFirstFrameRetry = 250ms;
+constexpr Duration kLastFirstFrameRetry = 2s;
+
+// How often a thread that waits looks at a hold, in case the timer could not release it.
+constexpr Duration kHoldRecheck = 50ms;
+
+// An answer may wait behind a whole message in either direction, on a link as slow as this.
+constexpr std::int64_t kSlowBytesPerMicrosecond = 25;
+
+bool StoppedByPeer(ibv_wc_status status) {
+  return status == IBV_WC_REM_INV_REQ_ERR || status == IBV_WC_REM_ACCESS_ERR ||
+         status == IBV_WC_REM_OP_ERR;
+}
+
+}  // namespace
+
+Result<void> Session::Establish(const ConnectionOptions& options) {
   established_ = true;
-  // A hold ends in our own waits, which a caller with a CQ of its own need never enter.
-  if (path->port.Has(Cap::kIwCm) && !dial && transfers->queues().cq_is_ours()) {
-    hold_.emplace(first_request_delay, *environment.clock);
+  close_timeout_ = options.close_timeout;
+  const Clock& clock = *environment.clock;
+  work->Start(read_depths.outgoing, peer_probe_byte);
+  if (work->can_probe() && options.keepalive != kForever)
+    keepalive_.emplace(options.keepalive, clock);
+
+  if (!dial && work->queues().cq_is_ours() && MustAwaitFirstFrame(path->port)) {
+    const std::size_t offered = peer_probe_byte ? ProbeByte::kOfferSize : 0;
+    const AcceptedStream stream{{path->source, local_port}, peer, private_data.size() + offered};
+    work->hold()->ReleaseWhen(
+        WatchFirstFrame(path->port, work->queues(), stream, options.first_request_delay, clock));
+    PollHold();
     return {};
   }
-  return transfers->Release();
+  const int os_error = work->hold()->Release();
+  work->ForgetHold();
+  if (sends_first_frame()) first_frame_retry_.emplace(kFirstFrameRetry, clock);
+  if (work->has_posted_receive() || work->registrations().has_exposed()) SendReadyToReceive();
+  return Posted(os_error);
 }
 
 Result<void> Session::CheckEstablished() const {
@@ -35,47 +71,65 @@ Result<void> Session::SetPrivateData(ByteView data) {
   return {};
 }
 
-Result<void> Session::ShutDown() {
-  if (std::exchange(shut_down_, true)) return {};
+Result<void> Session::CheckOpen() {
+  if (!end_) return {};
+  end_->reported = true;
+  return end_->cause;
+}
+
+Result<void> Session::CheckTakesRequests() {
+  if (end_ || !close_) return CheckOpen();
+  return Error{.code = ErrorCode::kDisconnected,
+               .cause = fmt::format("the connection to {} is being closed", peer.ToString()),
+               .remedy = "post requests before Disconnect"};
+}
+
+// These fail only where the device is gone, and the peer then times out.
+void Session::ShutDown() {
+  if (std::exchange(shut_down_, true)) return;
   // On iWARP the CM closes the QP itself, after what is queued has gone out.
-  if (path->port.Has(Cap::kIbCm)) PORTCAP_TRY(transfers->queues().Stop());
-  return mailbox.id().Disconnect();
+  if (!iwarp()) std::ignore = work->queues().Stop();
+  std::ignore = mailbox.id().Disconnect();
 }
 
-void Session::End(const Error& cause) {
+void Session::End(const Error& cause, Peer peer_state) {
   if (end_) return;
-  end_ = cause;
-  hold_.reset();
-  // These fail only where the device is gone, and the peer then times out.
-  std::ignore = ShutDown();
-  std::ignore = transfers->queues().Stop();
+  end_ =
+      std::make_unique<Ending>(Ending{cause, peer_state, Deadline(kForever, *environment.clock)});
+  work->Stop();
+  ShutDown();
+  std::ignore = work->queues().Stop();
 }
 
-template <typename Verb>
-Result<void> Session::Blame(Verb verb) {
-  Result<void> result = verb();
-  if (!result && established_ && result.error().code == ErrorCode::kSystem) [[unlikely]] {
-    std::ignore = HandleEvents();
-    if (end_) result = *end_;
-  }
-  return result;
+Result<void> Session::PreferEndCause(Result<void> result) {
+  if (result || !established_ || result.error().code != ErrorCode::kSystem) return result;
+  std::ignore = HandleEvents();
+  return end_ ? CheckOpen() : result;
 }
 
 Result<void> Session::Post(ibv_wr_opcode opcode, Slice local, RemoteAddress remote,
                            std::uint64_t tag) {
-  if (hold_ && hold_->Passed()) Release();
-  if (end_) return *end_;
+  if (end_ || close_) return CheckTakesRequests();
   if (opcode == IBV_WR_RDMA_READ && read_depths.outgoing == 0) {
     return Error{.code = ErrorCode::kUnsupported,
                  .cause = fmt::format("the connection to {} allows no RDMA READ", peer.ToString()),
                  .remedy = "give this side an outgoing read depth, and the peer an incoming one"};
   }
-  return Blame([&] { return transfers->Post(opcode, local, remote, tag); });
+  Result<void> posted = work->Post(opcode, local, remote, tag);
+  if (!posted) return PreferEndCause(std::move(posted));
+  if (work->hold()) PollHold();
+  return {};
 }
 
 Result<void> Session::Receive(Slice into, std::uint64_t tag) {
-  if (end_) return *end_;
-  return Blame([&] { return transfers->Receive(into, tag); });
+  // iWARP does not say why a connection ended, so note whether a message could have found none.
+  if (established_ && iwarp()) {
+    Drain();
+    if (work->unused_receives() == 0) receives_ran_out_ = true;
+  }
+  if (end_) return CheckOpen();
+  Result<void> posted = work->Receive(into, tag);
+  return posted ? Result<void>() : PreferEndCause(std::move(posted));
 }
 
 void Session::EndIfFailed(const Result<void>& result) {
@@ -85,106 +139,176 @@ void Session::EndIfFailed(const Result<void>& result) {
   End(result.error());
 }
 
-Result<void> Session::StartProbe() {
-  PORTCAP_TRY(CheckEstablished());
-  PORTCAP_TRY(CheckOpen());
-  // On iWARP a write completes once TCP has taken it, which proves nothing.
-  const bool by_read = path->port.Has(Cap::kIwCm);
-  if (!transfers->queues().cq_is_ours() || (by_read && read_depths.outgoing == 0)) {
-    return Error{.code = ErrorCode::kUnsupported,
-                 .cause = "a probe needs the library's own CQ, and on iWARP a read depth",
-                 .remedy = "send a message that the peer answers"};
-  }
-  if (probing_ && !ProbeIsOver()) return {};
-  PORTCAP_TRY(
-      Blame([&] { return transfers->PostOwn(by_read ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE); }));
-  probing_ = true;
-  return {};
-}
-
-bool Session::ProbeIsOver() {
-  while (transfers->own_in_flight() && SetCompletionAside()) {
-  }
-  return end_ || !transfers->own_in_flight();
-}
-
 // False if the CQ is empty.
-bool Session::SetCompletionAside() {
-  ibv_wc completion;
-  const int count = transfers->Poll(completion);
-  if (count < 0) EndIfFailed(Queues::PollFailure());
-  if (count <= 0) return false;
-  if (next_ == aside_.size()) {
-    aside_.clear();
-    next_ = 0;
+bool Session::PollCq() {
+  const bool had_receives = work->unused_receives() > 0;
+  const bool polled = work->Poll();
+  if (end_) return polled;
+  if (const auto& failure = work->failure()) {
+    OnFailure(*failure);
+  } else if (polled) {
+    if (had_receives) receives_ran_out_ = false;
+    if (work->hold()) PollHold();
   }
-  if (!transfers->IsOwn(completion)) aside_.push_back(completion);
-  if (completion.status != IBV_WC_SUCCESS) {
-    OnFailure(completion);
-  } else if (hold_) {
-    Release();  // It can only be a message, so the peer has read our reply.
-  }
-  return true;
+  return polled;
 }
 
-void Session::OnFailure(const ibv_wc& completion) {
-  if (end_) return;
-  Error cause = ExplainCompletion(completion, peer);
-  if (completion.status == IBV_WC_WR_FLUSH_ERR) {
-    std::ignore = HandleEvents();
-    cause = ExplainEvent({.type = CmEventType::kDisconnected}, path->port, peer);
-  } else if (transfers->IsOwn(completion)) {
-    cause.cause =
-        fmt::format("a probe of {} failed: {} (status {})", peer.ToString(),
-                    ibv_wc_status_str(completion.status), static_cast<int>(completion.status));
+void Session::OnFailure(const WorkTracker::Failure& failure) {
+  const std::optional<ibv_wc>& completion = failure.completion;
+  if (completion && completion->status != IBV_WC_WR_FLUSH_ERR) {
+    FollowHost();
+    // The last of the retries left a whole time-out ago, so none is still on its way.
+    const bool stopped =
+        StoppedByPeer(completion->status) || completion->status == IBV_WC_RETRY_EXC_ERR;
+    End(failure.of_probe ? ExplainProbe(*completion, peer) : ExplainCompletion(*completion, peer),
+        stopped ? Peer::kHasStopped : Peer::kMayStillReceive);
+    return;
   }
+  std::ignore = FetchEvents();
   FollowHost();
-  End(cause);
+  if (completion) {
+    OnPeerClosed();
+  } else {
+    End(SystemError(failure.of_probe ? "post a probe" : "poll the completion queue",
+                    failure.os_error));
+  }
+}
+
+void Session::OnPeerClosed() {
+  if (end_) return;
+  // What completed before the end decides what can be said of it.
+  while (work->Poll()) {
+  }
+  const auto& failure = work->failure();
+  if (failure && failure->completion && failure->completion->status != IBV_WC_WR_FLUSH_ERR) {
+    return OnFailure(*failure);
+  }
+  const Delivery& delivery = work->delivery();
+  const ClosedStream suspects{
+      .no_receive_posted = work->queues().cq_is_ours() && work->queues().qp()->srq == nullptr &&
+                           (receives_ran_out_ || work->unused_receives() == 0),
+      .unconfirmed_send = delivery.has_unconfirmed_send(),
+      .unconfirmed_outbound = delivery.has_unconfirmed_outbound()};
+  End(ExplainClose(peer, iwarp() && !shut_down_ ? suspects : ClosedStream{}),
+      shut_down_ ? Peer::kMayStillReceive : Peer::kHasStopped);
+}
+
+void Session::Drain() {
+  while (PollCq()) {
+  }
+  if (close_) AdvanceClose();
 }
 
 bool Session::HasOutcome() {
   if (!end_ && watch.changed()) FollowHost();
-  while (next_ == aside_.size() && SetCompletionAside()) {
+  while (!work->has_completion() && PollCq()) {
   }
-  return end_ || next_ < aside_.size();
+  if (close_) AdvanceClose();
+  return end_ || work->has_completion();
 }
 
 Result<ibv_wc, TransferError> Session::TakeOutcome() {
-  const std::optional<ibv_wc> completion =
-      next_ < aside_.size() ? aside_[next_++] : transfers->WriteOff();
-  if (!completion) return *end_;
-  if (completion->status == IBV_WC_SUCCESS) return *completion;
-  const bool flushed = completion->status == IBV_WC_WR_FLUSH_ERR;
-  return TransferError{flushed ? *end_ : ExplainCompletion(*completion, peer), completion};
+  if (!work->has_completion()) work->SynthesizeFlush();
+  if (!work->has_completion()) {
+    const Result<void> closed = close_ ? CloseOutcome() : Result<void>();
+    return closed ? CheckOpen().error() : closed.error();
+  }
+  const ibv_wc& completion = work->TakeCompletion();
+  if (completion.status == IBV_WC_SUCCESS) return completion;
+  const Error cause = CheckOpen().error();
+  const bool explained = completion.status == IBV_WC_WR_FLUSH_ERR || completion.wr_id == kProbeTag;
+  return TransferError{explained ? cause : ExplainCompletion(completion, peer), completion};
 }
 
-void Session::Release() {
-  hold_.reset();
-  EndIfFailed(transfers->Release());
+// The peer sends nothing until a first frame has come from the side that connected.
+void Session::SendReadyToReceive() {
+  if (sends_first_frame() && !shut_down_ && work->delivery().next_sequence() == 1) {
+    work->PostEmptyWrite();
+  }
 }
 
-// An iWARP device sends nothing for the side that accepted until a first frame has come. A caller
-// who waits without having sent one must be expecting the peer to speak first.
-void Session::InvitePeer() {
-  if (end_ || shut_down_ || transfers->has_sent() || !dial || !path->port.Has(Cap::kIwCm)) return;
-  if (transfers->queues().cq_is_ours()) EndIfFailed(transfers->PostOwn(IBV_WR_RDMA_WRITE));
+void Session::RetryFirstFrame() {
+  Drain();
+  const Duration next = 2 * std::exchange(first_frame_retry_, std::nullopt)->timeout();
+  if (end_ || work->delivery().confirmed() > 0 || !work->delivery().awaits_answer()) return;
+  work->PostEmptyWrite();
+  if (next <= kLastFirstFrameRetry) first_frame_retry_.emplace(next, *environment.clock);
 }
 
-void Session::Arm() {
-  InvitePeer();
-  if (!end_) EndIfFailed(transfers->queues().Arm());
+void Session::PollHold() {
+  const std::shared_ptr<SendHold> hold = work->hold();
+  if (!established_ || (hold->empty() && !hold_is_timed_ && !work->has_received())) return;
+  if (const std::optional<int> os_error = work->has_received() ? hold->Release() : hold->Poll()) {
+    work->ForgetHold();
+    EndIfFailed(Posted(*os_error));
+    return;
+  }
+  if (std::exchange(hold_is_timed_, true)) return;
+  // Without a thread, the program's own calls release it.
+  std::ignore = environment.commons->timers().Schedule(
+      hold.get(), 100us, [hold, pause = Duration(100us)]() mutable -> std::optional<Duration> {
+        if (hold->Poll()) return std::nullopt;
+        return pause = std::min<Duration>(2 * pause, 10ms);
+      });
+}
+
+void Session::CheckKeepalive() {
+  Drain();
+  if (end_) return;
+  const Delivery& delivery = work->delivery();
+  const auto largest =
+      std::max<std::size_t>(work->largest_request(), work->registrations().largest_exposure());
+  const auto longest_message = std::chrono::microseconds(
+      static_cast<std::int64_t>(std::min<std::size_t>(largest, INT32_MAX)) /
+      kSlowBytesPerMicrosecond);
+  const Keepalive::Action action =
+      keepalive_->Check({.signs_of_life = work->signs_of_life(),
+                         .awaits_answer = delivery.awaits_answer(),
+                         .allowance = iwarp() ? longest_message : kForever});
+  if (action == Keepalive::Action::kProbe) {
+    // A peer that seems silent may be busy with exposed memory. Then TCP has to find out.
+    if (work->probe_is_risky() && work->registrations().has_exposed())
+      return work->PostEmptyWrite();
+    work->Confirm(delivery.next_sequence());
+  }
+  if (action != Keepalive::Action::kGiveUp) return;
+  FollowHost();
+  End({.code = ErrorCode::kUnreachable,
+       .cause = fmt::format("{} has not answered for {}", peer.ToString(),
+                            FormatDuration(keepalive_->unanswered_for())),
+       .remedy = "check that the peer is alive and its link is up, or raise `keepalive`"});
+}
+
+void Session::HandleTimers() {
+  if (!end_ && keepalive_ && keepalive_->next_check().Passed()) CheckKeepalive();
+  if (!end_ && first_frame_retry_ && first_frame_retry_->Passed()) RetryFirstFrame();
+  if (work->hold()) PollHold();
+  if (close_) AdvanceClose();
+}
+
+void Session::Arm(bool completions) {
+  SendReadyToReceive();
+  if (!end_ && WatchesCq(completions)) EndIfFailed(work->queues().Arm());
 }
 
 Interest& Session::interest(bool completions) {
   interest_.Clear();
   interest_.mailboxes.push_back(&mailbox);
-  if (completions) transfers->queues().AddTo(interest_);
+  if (WatchesCq(completions)) work->queues().AddTo(interest_);
   watch.AddTo(interest_);
-  if (hold_) interest_.WakeAt(*hold_);
+  if (keepalive_) interest_.WakeAt(keepalive_->next_check());
+  if (first_frame_retry_ && work->delivery().confirmed() == 0 && work->delivery().awaits_answer()) {
+    interest_.WakeAt(*first_frame_retry_);
+  }
+  if (work->hold() && hold_is_timed_) interest_.WakeAfter(kHoldRecheck);
+  if (close_) {
+    interest_.WakeAt(close_->deadline);
+    if (!close_->farewell_deadline.Passed()) interest_.WakeAt(close_->farewell_deadline);
+  }
   return interest_;
 }
 
-Result<void> Session::HandleEvents() {
+Result<void> Session::FetchEvents() {
   if (watch.needs_refresh()) FollowHost();
   HandleMail();
   if (end_) return {};
@@ -195,7 +319,13 @@ Result<void> Session::HandleEvents() {
     FollowHost();
     End(fetched.error());
   }
-  if (hold_ && hold_->Passed()) Release();
+  return {};
+}
+
+Result<void> Session::HandleEvents() {
+  PORTCAP_TRY(FetchEvents());
+  if (!end_ && !work->failure() && work->unused_receives() > 0) receives_ran_out_ = false;
+  HandleTimers();
   return {};
 }
 
@@ -205,14 +335,15 @@ void Session::HandleMail() {
     if (!event) return;
     if (IsAdvisory(*event)) continue;
     FollowHost();  // A local loss comes to the CM as a plain disconnect, if at all.
+    if (event->type == CmEventType::kDisconnected) OnPeerClosed();
     End(ExplainEvent(*event, path->port, peer));
   }
 }
 
 Result<void> Session::HandleEventsAtTimes() {
-  InvitePeer();
+  SendReadyToReceive();
   const TimePoint now = environment.clock->Now();
-  if (now - handled_at_ < std::chrono::milliseconds(10)) return {};
+  if (now - handled_at_ < 10ms) return {};
   handled_at_ = now;
   return HandleEvents();
 }
@@ -222,7 +353,7 @@ void Session::FollowHost() {
   const std::optional<Error> loss = watch.Follow(path);
   if (!loss) return;
   // No goodbye could leave, and trying to send one stops rxe's connection manager for good.
-  if (path->port.Has(Cap::kIbCm)) shut_down_ = true;
+  if (!iwarp()) shut_down_ = true;
   End(*loss);
 }
 

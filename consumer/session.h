@@ -2,11 +2,11 @@
 
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include "portcap/consumer/connection.h"
 #include "portcap/consumer/host_watch.h"
-#include "portcap/consumer/transfers.h"
+#include "portcap/consumer/keepalive.h"
+#include "portcap/consumer/work_tracker.h"
 
 namespace portcap {
 
@@ -20,53 +20,85 @@ struct SessionParts {
   SharedPath path;
   Endpoint peer;
   std::shared_ptr<const Dial> dial;  // Null on the side that accepts.
+  std::uint16_t local_port = 0;      // Known only on the side that accepts.
   ReadDepths read_depths;
-  Bytes private_data;  // The peer's.
-  std::optional<Transfers> transfers;
-  std::optional<Bytes> own_private_data;  // From `prepare`, until it is sent.
+  Bytes private_data;                            // The peer's.
+  std::optional<RemoteAddress> peer_probe_byte;  // What followed that.
+  std::optional<Bytes> own_private_data;         // From `prepare`, until it is sent.
+  Duration ack_timeout{};                        // The QP's. Zero on iWARP.
 };
 
 // The state of a Connection: it turns completions, CM events and changes of the host into one
-// stream of outcomes. It never blocks.
+// stream of outcomes. It never blocks. session_close.cc has what confirms and closes.
 class Session : public SessionParts {
  public:
   explicit Session(SessionParts parts) : SessionParts(std::move(parts)) {}
 
-  Result<void> Establish(Duration first_request_delay);
+  std::optional<WorkTracker> work;  // From when the handshake has made the QP.
+
+  Result<void> Establish(const ConnectionOptions& options);
   bool established() const { return established_; }
   Result<void> CheckEstablished() const;
 
   Result<void> SetPrivateData(ByteView data);
 
-  bool ended() const { return end_.has_value(); }
-  Result<void> CheckOpen() const { return end_ ? Result<void>(*end_) : Result<void>(); }
-
-  // Asks the CM to disconnect, once.
-  Result<void> ShutDown();
-
-  // Stops the QP, which then touches no memory. The first cause stands.
-  void End(const Error& cause);
-
   Result<void> Post(ibv_wr_opcode opcode, Slice local, RemoteAddress remote, std::uint64_t tag);
   Result<void> Receive(Slice into, std::uint64_t tag);
 
-  Result<void> StartProbe();
-  bool ProbeIsOver();
+  // The program may post to the QP itself from now on.
+  void OnQpShared() { qp_shared_ = true; }
 
   // Whether there is a completion, or the connection has ended. It makes no system call unless
-  // something has gone wrong.
+  // there is a probe to post, or something has gone wrong.
   bool HasOutcome();
   Result<ibv_wc, TransferError> TakeOutcome();
 
-  // Takes the outcome only if it is a success, which then lasts until the next call. Otherwise
-  // null.
-  const ibv_wc* TakeSuccess() {
-    return next_ < aside_.size() && aside_[next_].status == IBV_WC_SUCCESS ? &aside_[next_++]
-                                                                           : nullptr;
-  }
+  // Takes all that the CQ holds, and keeps it for the program.
+  void Drain();
 
-  // Before sleeping on an interest with completions.
-  void Arm();
+  // Each gives the sequence number whose confirmation is its success.
+  Result<std::uint64_t> StartProbe();
+  Result<std::uint64_t> StartFlush();
+  std::uint64_t LastToConfirm() const;
+  void Confirm(std::uint64_t sequence);
+  bool IsSettled(std::uint64_t sequence);
+  Result<void> FlushOutcome(std::uint64_t sequence);
+
+  // Posts a probe whose completion the program gets, unless such a one is due.
+  Result<void> Announce(std::uint64_t tag);
+
+  // Whether a SEND is unacknowledged, as it is while the peer has no receive posted.
+  bool IsSendStalled() const { return !iwarp() && work->delivery().has_unconfirmed_send(); }
+
+  // An orderly close refuses new requests, and ends the connection once that one is confirmed or
+  // the time is up. A second call only sets the time anew.
+  void StartClose(std::uint64_t sequence, Duration timeout);
+  Duration close_timeout() const { return close_timeout_; }
+  void CloseNow();
+  Result<void> CloseOutcome();
+
+  // Whether to destroy the connection now could lose a request of either side.
+  bool NeedsOrderlyClose();
+
+  // Sends and writes that may not have arrived, if the program has been told of no failure.
+  std::optional<Error> UnreportedLoss();
+
+  // How long requests that were sent may still take effect at the peer. kForever if unknown.
+  Duration TimeUntilFenced();
+
+  // Whether the peer's QP is known to take no more of our requests.
+  enum class Peer { kMayStillReceive, kHasStopped };
+
+  // Stops the QP, which then touches no memory. The first cause stands.
+  void End(const Error& cause, Peer peer_state = Peer::kMayStillReceive);
+  bool ended() const { return end_ != nullptr; }
+  const Error& end() const { return end_->cause; }
+
+  // The program is taken to know of a failure that this gives.
+  Result<void> CheckOpen();
+
+  // Before sleeping. `completions` is whether the program waits for one.
+  void Arm(bool completions);
   Interest& interest(bool completions);
 
   // These fail only if the events cannot be looked for from this thread, which ends nothing.
@@ -74,29 +106,63 @@ class Session : public SessionParts {
   Result<void> HandleEventsAtTimes();  // For a caller that spins.
 
  private:
-  // A verb may fail only because the connection has ended, and then the cause of that says more.
-  template <typename Verb>
-  Result<void> Blame(Verb verb);
+  struct Ending {
+    Error cause;
+    Peer peer_state;
+    Deadline since;
+    bool reported = false;
+  };
 
+  struct Close {
+    std::uint64_t sequence;
+    std::uint64_t farewell;  // That of a last round trip, for the peer's sake; or zero.
+    Deadline farewell_deadline;
+    Deadline deadline;
+  };
+
+  // A verb may fail only because the connection has ended, and then the cause of that says more.
+  Result<void> PreferEndCause(Result<void> result);
+
+  Result<void> CheckTakesRequests();
+  Result<void> CheckSeesCompletions(std::string_view call) const;
+  bool WatchesCq(bool completions) const { return completions || work->sends_in_flight() > 0; }
+  bool iwarp() const { return path->port.Has(Cap::kIwCm); }
+
+  bool PollCq();
+  void OnFailure(const WorkTracker::Failure& failure);
+  Result<void> FetchEvents();
   void HandleMail();
+  void HandleTimers();
   void FollowHost();
   void EndIfFailed(const Result<void>& result);
-  bool SetCompletionAside();
-  void OnFailure(const ibv_wc& completion);
-  void Release();
-  void InvitePeer();
+  void OnPeerClosed();
+  void ShutDown();
+
+  bool sends_first_frame() const { return dial && iwarp() && work->queues().cq_is_ours(); }
+  void SendReadyToReceive();
+  void RetryFirstFrame();
+  void PollHold();
+  void CheckKeepalive();
+
+  bool PeerMayAwaitAnswer() const;
+  void AdvanceClose();
+  Error Unconfirmed() const;
 
   bool established_ = false;
   bool shut_down_ = false;
-  bool probing_ = false;
-  std::optional<Error> end_;
-  std::optional<Deadline> hold_;  // Of requests, on iWARP's accepting side.
+  bool qp_shared_ = false;
+  bool hold_is_timed_ = false;
+  bool receives_ran_out_ = false;  // And nothing since has shown the connection to be alive.
+  Duration close_timeout_{};
+  std::uint64_t announced_probe_ = 0;  // Sequence numbers of the latest visible probes.
+  std::uint64_t announced_flush_ = 0;
+
+  std::optional<Keepalive> keepalive_;
+  std::optional<Deadline> first_frame_retry_;
+  std::unique_ptr<Close> close_;
+  std::unique_ptr<Ending> end_;
   TimePoint handled_at_;
   Interest interest_;  // Kept, so that a wait does not allocate.
-
-  // Taken from the CQ, and from `next_` on not yet by the caller.
-  std::vector<ibv_wc> aside_;
-  std::size_t next_ = 0;
 };
 
 }  // namespace portcap

@@ -30,10 +30,12 @@ portcap_library(
     srcs = [
         "domain.cc",
         "load.cc",
+        "registrable_memory.cc",
     ],
     hdrs = [
         "domain.h",
         "load.h",
+        "registrable_memory.h",
     ],
     deps = [
         ":interfaces",
@@ -61,4 +63,10 @@ portcap_test(
         "//base:testing",
         "//examples/counting_provider:call_counts",
     ],
+)
+
+portcap_test(
+    name = "fork_test",
+    srcs = ["fork_test.cc"],
+    deps = [":ibverbs_provider"],
 )

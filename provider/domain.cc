@@ -11,7 +11,7 @@ template <typename T>
 Result<Owned<T>> Domain::Own(T* object, int (*release)(T*), std::string_view action) const {
   if (object != nullptr) return Owned<T>(object, release);
   const int os_error = errno;
-  Error error = SystemError(fmt::format("{} {}", action, name_), os_error);
+  Error error = SystemError(fmt::format("{} {}", action, device_->name), os_error);
   // Linux gives EPERM for a limit of zero, and ENOMEM for any other that is too low.
   if (rlimit limit{};
       os_error == EPERM && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur == 0) {
@@ -30,10 +30,11 @@ Result<std::shared_ptr<Domain>> Domain::WithVerbs(const Provider& provider, cons
                  .remedy = "use a provider that was built for this portcap"};
   }
   std::shared_ptr<Domain> domain(new Domain);
-  domain->provider_owner_ = std::move(provider_owner);
-  domain->verbs_ = *verbs;
-  domain->ece_verbs_ = provider.Query<EceVerbs>(name).value_or(EceVerbs{});
-  domain->name_ = port.device.name;
+  domain->device_ = std::make_shared<OpenDevice>(
+      OpenDevice{.provider_owner = std::move(provider_owner),
+                 .verbs = *verbs,
+                 .ece_verbs = provider.Query<EceVerbs>(name).value_or(EceVerbs{}),
+                 .name = port.device.name});
   return domain;
 }
 
@@ -49,7 +50,7 @@ Result<std::shared_ptr<Domain>> Domain::Borrow(const Provider& provider, const P
   }
   std::shared_ptr<Domain> domain =
       PORTCAP_TRY(WithVerbs(provider, port, std::move(provider_owner)));
-  domain->context_ = Lent(pd->context);
+  domain->device_->context = Lent(pd->context);
   domain->pd_ = Lent(pd);
   return domain;
 }
@@ -59,7 +60,7 @@ Result<std::shared_ptr<Domain>> Domain::Open(const Provider& provider, const Por
   const Device& device = port.device;
   std::shared_ptr<Domain> domain =
       PORTCAP_TRY(WithVerbs(provider, port, std::move(provider_owner)));
-  const BaseVerbs* verbs = &domain->verbs_;
+  const BaseVerbs* verbs = &domain->verbs();
   auto context = domain->Own(verbs->open_device(provider.self, device.name.c_str()),
                              verbs->close_device, "open");
   if (!context && device.why_not_open) {
@@ -70,33 +71,47 @@ Result<std::shared_ptr<Domain>> Domain::Open(const Provider& provider, const Por
                      "libibverbs provider",
                  .os_error = context.error().os_error};
   }
-  domain->context_ = PORTCAP_TRY(std::move(context));
-  domain->pd_ = PORTCAP_TRY(domain->Own(verbs->alloc_pd(domain->context_.get()), verbs->dealloc_pd,
-                                        "allocate a protection domain on"));
+  domain->device_->context = PORTCAP_TRY(std::move(context));
+  PORTCAP_TRY(domain->AllocatePd());
   return domain;
 }
 
+Result<std::shared_ptr<Domain>> Domain::Beside(std::shared_ptr<const Domain> parent) {
+  std::shared_ptr<Domain> domain(new Domain);
+  domain->device_ = parent->device_;
+  domain->parent_ = std::move(parent);
+  PORTCAP_TRY(domain->AllocatePd());
+  return domain;
+}
+
+Result<void> Domain::AllocatePd() {
+  pd_ = PORTCAP_TRY(Own(verbs().alloc_pd(device_->context.get()), verbs().dealloc_pd,
+                        "allocate a protection domain on"));
+  return {};
+}
+
 Result<Owned<ibv_mr>> Domain::Register(std::span<std::byte> memory, int access) const {
-  return Own(verbs_.reg_mr(pd_.get(), memory.data(), memory.size(), access), verbs_.dereg_mr,
+  return Own(verbs().reg_mr(pd_.get(), memory.data(), memory.size(), access), verbs().dereg_mr,
              "register memory with");
 }
 
 Result<Owned<ibv_comp_channel>> Domain::CreateCompletionChannel() const {
-  return Own(verbs_.create_comp_channel(context_.get()), verbs_.destroy_comp_channel,
+  return Own(verbs().create_comp_channel(device_->context.get()), verbs().destroy_comp_channel,
              "create a completion channel on");
 }
 
 Result<Owned<ibv_cq>> Domain::CreateCq(int entries, ibv_comp_channel* channel) const {
-  return Own(verbs_.create_cq(context_.get(), entries, nullptr, channel, 0), verbs_.destroy_cq,
-             "create a completion queue on");
+  return Own(verbs().create_cq(device_->context.get(), entries, nullptr, channel, 0),
+             verbs().destroy_cq, "create a completion queue on");
 }
 
 Result<Owned<ibv_qp>> Domain::CreateQp(ibv_qp_init_attr attributes) const {
-  return Own(verbs_.create_qp(pd_.get(), &attributes), verbs_.destroy_qp, "create a queue pair on");
+  return Own(verbs().create_qp(pd_.get(), &attributes), verbs().destroy_qp,
+             "create a queue pair on");
 }
 
 Result<Owned<ibv_ah>> Domain::CreateAh(ibv_ah_attr address) const {
-  return Own(verbs_.create_ah(pd_.get(), &address), verbs_.destroy_ah,
+  return Own(verbs().create_ah(pd_.get(), &address), verbs().destroy_ah,
              "create an address handle on");
 }
 

@@ -35,8 +35,11 @@ class Domain {
                                                 ibv_pd* pd,
                                                 std::shared_ptr<const void> provider_owner);
 
-  const BaseVerbs& verbs() const { return verbs_; }
-  const EceVerbs& ece_verbs() const { return ece_verbs_; }
+  // Another PD on the same open device. It keeps `parent`.
+  static Result<std::shared_ptr<Domain>> Beside(std::shared_ptr<const Domain> parent);
+
+  const BaseVerbs& verbs() const { return device_->verbs; }
+  const EceVerbs& ece_verbs() const { return device_->ece_verbs; }
   ibv_pd* pd() const { return pd_.get(); }
 
   Result<Owned<ibv_mr>> Register(std::span<std::byte> memory, int access) const;
@@ -46,6 +49,14 @@ class Domain {
   Result<Owned<ibv_ah>> CreateAh(ibv_ah_attr address) const;
 
  private:
+  struct OpenDevice {
+    std::shared_ptr<const void> provider_owner;
+    BaseVerbs verbs;
+    EceVerbs ece_verbs;
+    std::string name;
+    Owned<ibv_context> context{nullptr, nullptr};
+  };
+
   Domain() = default;
 
   static Result<std::shared_ptr<Domain>> WithVerbs(const Provider& provider, const Port& port,
@@ -55,11 +66,10 @@ class Domain {
   template <typename T>
   Result<Owned<T>> Own(T* object, int (*release)(T*), std::string_view action) const;
 
-  std::shared_ptr<const void> provider_owner_;
-  BaseVerbs verbs_;
-  EceVerbs ece_verbs_;
-  std::string name_;
-  Owned<ibv_context> context_{nullptr, nullptr};
+  Result<void> AllocatePd();
+
+  std::shared_ptr<const Domain> parent_;
+  std::shared_ptr<OpenDevice> device_;
   Owned<ibv_pd> pd_{nullptr, nullptr};
 };
 

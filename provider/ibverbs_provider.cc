@@ -6,12 +6,15 @@
 
 #include "portcap/base/thread/fork.h"
 #include "portcap/provider/interfaces.h"
+#include "portcap/provider/registrable_memory.h"
 
 namespace portcap {
 namespace {
 
 ibv_context* OpenDevice(void* /*self*/, const char* name) {
   const NoFork no_fork;  // A child would find libibverbs' list of devices locked for good.
+  // It is refused once the program has registered memory, and then nothing can be done.
+  if (ForkNeedsProtection()) ibv_fork_init();
   ibv_device** devices = ibv_get_device_list(nullptr);
   ibv_context* context = nullptr;
   int os_error = ENODEV;

@@ -6,29 +6,13 @@ namespace portcap::c {
 namespace {
 
 // In the order of portcap_status, which must never change, whatever becomes of ErrorCode.
-constexpr auto kNames = std::to_array<std::string_view>({"ok",
-                                                         "invalid_argument",
-                                                         "invalid_file",
-                                                         "no_route",
-                                                         "no_rdma_port",
-                                                         "no_gid",
-                                                         "no_pkey",
-                                                         "port_down",
-                                                         "address_not_local",
-                                                         "address_in_use",
-                                                         "unsupported",
-                                                         "unavailable",
-                                                         "no_listener",
-                                                         "rejected",
-                                                         "unreachable",
-                                                         "timed_out",
-                                                         "disconnected",
-                                                         "device_removed",
-                                                         "transfer_failed",
-                                                         "wrong_result",
-                                                         "cancelled",
-                                                         "system"});
-static_assert(kNames[PORTCAP_SYSTEM] == "system");
+constexpr auto kNames = std::to_array<std::string_view>(
+    {"ok",          "invalid_argument", "invalid_file",   "no_route",          "no_rdma_port",
+     "no_gid",      "no_pkey",          "port_down",      "address_not_local", "address_in_use",
+     "unsupported", "unavailable",      "no_listener",    "rejected",          "unreachable",
+     "timed_out",   "disconnected",     "device_removed", "transfer_failed",   "wrong_result",
+     "cancelled",   "system",           "unconfirmed"});
+static_assert(kNames[PORTCAP_UNCONFIRMED] == "unconfirmed");
 static_assert(kNames.size() == NamesOf(ErrorCode{}).size() + 1,
               "add each new ErrorCode to the end of portcap_status, and of this list");
 

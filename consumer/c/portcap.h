@@ -49,7 +49,8 @@ enum portcap_status {
   PORTCAP_TRANSFER_FAILED,
   PORTCAP_WRONG_RESULT,
   PORTCAP_CANCELLED,
-  PORTCAP_SYSTEM
+  PORTCAP_SYSTEM,
+  PORTCAP_UNCONFIRMED
 };
 
 /* "no_listener" and so on. Never null. */

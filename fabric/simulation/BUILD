@@ -8,6 +8,7 @@ package(default_visibility = [
 
 public_headers([
     "fabric_test.h",
+    "own_verbs.h",
     "simulation.h",
 ])
 
@@ -25,7 +26,10 @@ portcap_library(
 portcap_library(
     name = "fabric_test",
     testonly = True,
-    hdrs = ["fabric_test.h"],
+    hdrs = [
+        "fabric_test.h",
+        "own_verbs.h",
+    ],
     deps = [
         ":simulation",
         "//base:testing",

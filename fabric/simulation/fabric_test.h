@@ -7,6 +7,7 @@
 
 #include "portcap/base/testing.h"
 #include "portcap/fabric/file/file.h"
+#include "portcap/fabric/simulation/own_verbs.h"
 #include "portcap/fabric/simulation/simulation.h"
 
 namespace portcap::fabric {

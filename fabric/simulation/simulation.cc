@@ -33,4 +33,8 @@ Result<void> Simulation::SetFaults(std::string_view wire, const Faults& faults) 
 
 Census Simulation::TakeCensus() const { return fabric_->TakeCensus(); }
 
+const BaseVerbs* SoftwareVerbsOf(const ibv_context& context) {
+  return verbs::Driver::VerbsOf(context);
+}
+
 }  // namespace portcap::fabric

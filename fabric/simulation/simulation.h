@@ -6,6 +6,7 @@
 #include "portcap/consumer/environment.h"
 #include "portcap/fabric/census.h"
 #include "portcap/fabric/description.h"
+#include "portcap/provider/interfaces.h"
 
 namespace portcap::fabric {
 
@@ -29,5 +30,8 @@ class Simulation {
 
   std::shared_ptr<Fabric> fabric_;  // Its deleter removes the devices.
 };
+
+// The verbs for the objects of a Simulation's device. Null for any other device.
+const BaseVerbs* SoftwareVerbsOf(const ibv_context& context);
 
 }  // namespace portcap::fabric

@@ -53,6 +53,8 @@ constexpr BaseVerbs kBaseVerbs{.open_device = OpenByName,
                                .create_ah = CreateAh,
                                .destroy_ah = DestroyAh};
 
+constexpr EceVerbs kEceVerbs{.query_ece = QueryEce, .set_ece = SetEce};
+
 constexpr XrcVerbs kXrcVerbs{.open_xrcd = OpenXrcd,
                              .close_xrcd = CloseXrcd,
                              .create_srq_ex = CreateSrqEx,
@@ -71,6 +73,7 @@ bool HasXrc(void* driver, const PortName& name) {
 
 const void* QueryInterface(void* driver, const InterfaceGuid* guid, const PortName* port) {
   if (*guid == BaseVerbs::kGuid) return &kBaseVerbs;
+  if (*guid == EceVerbs::kGuid) return &kEceVerbs;
   return *guid == XrcVerbs::kGuid && HasXrc(driver, *port) ? &kXrcVerbs : nullptr;
 }
 
@@ -154,6 +157,10 @@ Result<std::shared_ptr<Driver>> Driver::Start(std::shared_ptr<Uplink> uplink) {
 Driver::~Driver() = default;
 
 std::vector<std::shared_ptr<ibv_device>> Driver::Devices() { return adapters_->Present(); }
+
+const BaseVerbs* Driver::VerbsOf(const ibv_context& context) {
+  return context.ops.post_send == PostSend ? &kBaseVerbs : nullptr;
+}
 
 Provider Driver::provider() { return {.self = this, .query_interface = QueryInterface}; }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "portcap/fabric/uplink.h"
-#include "portcap/provider/provider.h"
+#include "portcap/provider/interfaces.h"
 
 namespace portcap::fabric::verbs {
 
@@ -24,6 +24,9 @@ class Driver {
 
   // Valid for as long as the driver.
   Provider provider();
+
+  // The verbs for that context's objects. Null unless some Driver opened it.
+  static const BaseVerbs* VerbsOf(const ibv_context& context);
 
  private:
   class Adapters;

@@ -44,7 +44,7 @@ keeps() {
 exports_are_the_declared_functions() {
   symbols >declared
   nm --dynamic --defined-only --without-symbol-versions --format=just-symbols "$PREFIX/lib/libportcap.so" |
-    c++filt --no-verbose | grep -vx PORTCAP_0 | sort -u | diff declared -
+    c++filt --no-verbose | grep -vx PORTCAP_1 | sort -u | diff declared -
 }
 
 samples_open() {
@@ -59,7 +59,7 @@ record() {
   local list
   for list in api flags json_keys; do "$list" | sort -u -o "$HERE/$list.txt" - "$HERE/$list.txt"; done
   symbols >declared
-  printf '%s\n' '/* Made by tests/compatibility/run.sh --record. */' 'PORTCAP_0 {' '  global: extern "C++" {' \
+  printf '%s\n' '/* Made by tests/compatibility/run.sh --record. */' 'PORTCAP_1 {' '  global: extern "C++" {' \
     "$(sed 's/.*/    "&";/' declared)" '  };' '  local: *;' '};' >"$EXPORTS"
 }
 

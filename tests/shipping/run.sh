@@ -55,7 +55,7 @@ by_cmake() {
 
 library_is_self_contained() {
   readelf --dynamic "$PREFIX/lib/libportcap.so" >dynamic
-  has 'SONAME.*\[libportcap\.so\.0\]' <dynamic
+  has 'SONAME.*\[libportcap\.so\.1\]' <dynamic
   ! grep -E 'librdmacm|libfmt|libtoml|RUNPATH|RPATH' dynamic || fail "it should have none of those"
 }
 

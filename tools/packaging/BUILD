@@ -10,13 +10,13 @@ whole_archive(
 
 # The number rises when a program has to be rebuilt: see docs/compatibility.md.
 portcap_binary(
-    name = "libportcap.so.0",
+    name = "libportcap.so.1",
     features = ["-supports_start_end_lib"],
     linkopts = [
         "-fuse-ld=bfd",  # gold exports more than the script says.
         "-Wl,--version-script=$(location exports.lds)",
         "-Wl,--no-undefined-version",
-        "-Wl,-soname,libportcap.so.0",
+        "-Wl,-soname,libportcap.so.1",
         "-Wl,-z,defs",
         "-Wl,-z,nodelete",  # Its threads may outlive a dlclose.
     ],

@@ -1,5 +1,5 @@
 /* Made by tests/compatibility/run.sh --record. */
-PORTCAP_0 {
+PORTCAP_1 {
   global: extern "C++" {
     "portcap::ArpTypeOf(portcap::Port const&)";
     "portcap::AttachNetdevs(portcap::Port&, std::span<portcap::Link const, 18446744073709551615ul>)";
@@ -10,9 +10,9 @@ PORTCAP_0 {
     "portcap::Buffer::Buffer(unsigned long, portcap::Access)";
     "portcap::Buffer::Deregister()";
     "portcap::Buffer::bytes() const";
-    "portcap::Buffer::first(unsigned long) const";
+    "portcap::Buffer::first(unsigned long) const &";
     "portcap::Buffer::operator=(portcap::Buffer&&)";
-    "portcap::Buffer::slice(unsigned long, unsigned long) const";
+    "portcap::Buffer::slice(unsigned long, unsigned long) const &";
     "portcap::Buffer::~Buffer()";
     "portcap::CarrierOf(portcap::Port const&, std::span<portcap::Link const, 18446744073709551615ul>)";
     "portcap::CheckPrivateData(portcap::Port const&, portcap::Family, portcap::HandshakeMessage, unsigned long)";
@@ -20,21 +20,28 @@ PORTCAP_0 {
     "portcap::Connect(std::basic_string_view<char, std::char_traits<char> >, portcap::ConnectionOptions const&, portcap::Environment const&)";
     "portcap::Connect(std::span<portcap::Endpoint const, 18446744073709551615ul>, portcap::ConnectionOptions const&, portcap::Environment const&)";
     "portcap::ConnectEach(std::span<std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> > const, 18446744073709551615ul>, portcap::ConnectionOptions const&, portcap::Environment const&)";
+    "portcap::Connection::Abort()";
+    "portcap::Connection::AwaitCompletion()";
     "portcap::Connection::AwaitCompletion(portcap::Wait const&)";
+    "portcap::Connection::AwaitDisconnect()";
     "portcap::Connection::AwaitDisconnect(portcap::Wait const&)";
     "portcap::Connection::Connection(portcap::Connection&&)";
     "portcap::Connection::Disconnect(portcap::Wait const&)";
     "portcap::Connection::Expose(portcap::Slice)";
+    "portcap::Connection::ExposeScoped(portcap::Slice, std::optional<portcap::Access>)";
+    "portcap::Connection::Flush(portcap::Wait const&)";
     "portcap::Connection::PollCompletion()";
     "portcap::Connection::PostRead(portcap::Slice, portcap::RemoteAddress, unsigned long)";
+    "portcap::Connection::PostRead(portcap::Slice, portcap::RemoteRegion const&, unsigned long)";
     "portcap::Connection::PostReceive(portcap::Slice, unsigned long)";
     "portcap::Connection::PostSend(portcap::Slice, unsigned long)";
     "portcap::Connection::PostWrite(portcap::Slice, portcap::RemoteAddress, unsigned long)";
+    "portcap::Connection::PostWrite(portcap::Slice, portcap::RemoteRegion const&, unsigned long)";
     "portcap::Connection::Probe(portcap::Wait const&)";
-    "portcap::Connection::Reconnect(portcap::Wait const&)";
+    "portcap::Connection::Reconnect(portcap::Wait const&, portcap::LateRequests)";
     "portcap::Connection::Register(portcap::Buffer const&, bool)";
     "portcap::Connection::SetPrivateData(std::span<std::byte const, 18446744073709551615ul>)";
-    "portcap::Connection::StartReconnect(std::chrono::duration<long, std::ratio<1l, 1000000000l> >)";
+    "portcap::Connection::StartReconnect(std::chrono::duration<long, std::ratio<1l, 1000000000l> >, portcap::LateRequests)";
     "portcap::Connection::fd()";
     "portcap::Connection::operator=(portcap::Connection&&)";
     "portcap::Connection::path() const";
@@ -65,6 +72,8 @@ PORTCAP_0 {
     "portcap::Endpoint::ToSockaddr() const";
     "portcap::Endpoint::ToString[abi:cxx11]() const";
     "portcap::ErrnoText[abi:cxx11](int)";
+    "portcap::Exposure::operator=(portcap::Exposure)";
+    "portcap::Exposure::~Exposure()";
     "portcap::FamilyOf(std::variant<portcap::IpAddress, portcap::IbAddress> const&)";
     "portcap::Faster(portcap::Path const&, portcap::Path const&)";
     "portcap::Fd::~Fd()";
@@ -134,6 +143,7 @@ PORTCAP_0 {
     "portcap::Prefix::Parse(std::basic_string_view<char, std::char_traits<char> >)";
     "portcap::Prefix::Subnet() const";
     "portcap::Prefix::ToString[abi:cxx11]() const";
+    "portcap::PrintToStderr(portcap::Error const&)";
     "portcap::Printable[abi:cxx11](std::basic_string_view<char, std::char_traits<char> >, std::basic_string_view<char, std::char_traits<char> >)";
     "portcap::PrivateDataLimitsOf(portcap::Port const&)";
     "portcap::ReadDepths::AtMost(portcap::ReadDepths) const";
@@ -141,6 +151,9 @@ PORTCAP_0 {
     "portcap::RealClock()";
     "portcap::RemoteAddress::Decode(std::span<std::byte const, 18446744073709551615ul>)";
     "portcap::RemoteAddress::Encode() const";
+    "portcap::RemoteRegion::Decode(std::span<std::byte const, 18446744073709551615ul>)";
+    "portcap::RemoteRegion::Encode() const";
+    "portcap::RemoteRegion::slice(unsigned long, unsigned long) const";
     "portcap::Request::Accept(portcap::ConnectionOptions const&) &&";
     "portcap::Request::Reject(std::span<std::byte const, 18446744073709551615ul>) &&";
     "portcap::Request::Request(portcap::Request&&)";
@@ -165,6 +178,7 @@ PORTCAP_0 {
     "portcap::fabric::Simulation::SetFaults(std::basic_string_view<char, std::char_traits<char> >, portcap::fabric::Faults const&)";
     "portcap::fabric::Simulation::Start(portcap::fabric::Description)";
     "portcap::fabric::Simulation::TakeCensus() const";
+    "portcap::fabric::SoftwareVerbsOf(ibv_context const&)";
     "portcap_cause";
     "portcap_events_close";
     "portcap_events_fd";

@@ -59,10 +59,8 @@ Result<void> WiredQp::Allocate(const Provider& provider, const Port& port, std::
   psn_ = std::random_device()() & kLargest24Bit;
   inbox_.resize(2 * std::size_t{incoming});
   outbox_.resize(own_.size);
-  // An environment of its own gives each pair a protection domain of its own.
-  domain_ =
-      queues_.emplace(PORTCAP_TRY(Queues::Create({.provider = provider}, port, IBV_QPT_RC, 2)))
-          .domain();
+  domain_ = queues_.emplace(PORTCAP_TRY(Queues::Create({.provider = provider}, port, {.depth = 2})))
+                .domain();
   inbox_region_ =
       PORTCAP_TRY(domain_->Register(inbox_, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE));
   outbox_region_ = PORTCAP_TRY(domain_->Register(outbox_, IBV_ACCESS_REMOTE_READ));

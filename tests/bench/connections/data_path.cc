@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include <array>
 #include <cstdlib>
 #include <future>
 
@@ -150,17 +151,24 @@ Result<void> PlayOn(const std::string& driver) {
   Raw raw_b(ends.second.qp(), verbs);
   PORTCAP_TRY(MicrosecondsOneWay(a, b, 2));  // On iWARP, the client has to speak first.
 
+  // The raw loop must not meet the completions of the library's own probes.
+  const auto flushed = [&](Result<double> time) -> Result<double> {
+    PORTCAP_TRY(ends.first.Flush());
+    PORTCAP_TRY(ends.second.Flush());
+    return time;
+  };
+
   // Short turns, so that both meet the same moods of the emulator.
   PORTCAP_TRY(Play({.work = "64-byte SEND on " + driver,
                     .unit = "µs one way",
-                    .ours = [&] { return MicrosecondsOneWay(a, b, 100); },
+                    .ours = [&] { return flushed(MicrosecondsOneWay(a, b, 100)); },
                     .peer = "raw verbs",
                     .theirs = [&] { return MicrosecondsOneWay(raw_a, raw_b, 100); },
                     .target = 0.97,
                     .turns = 201}));
   return Play({.work = "64 KiB RDMA WRITE on " + driver,
                .unit = "µs each",
-               .ours = [&] { return MicrosecondsAWrite(a, to, 2 * kInFlight); },
+               .ours = [&] { return flushed(MicrosecondsAWrite(a, to, 2 * kInFlight)); },
                .peer = "raw verbs",
                .theirs = [&] { return MicrosecondsAWrite(raw_a, to, 2 * kInFlight); },
                .target = 0.97,
@@ -195,15 +203,16 @@ Result<void> PlayAllocations() {
 
 // Makes a device complete each request at once and do nothing, which leaves only the caller's cost.
 void MakeInstant(ibv_context& context) {
-  static int owed = 0;
-  context.ops.post_send = [](ibv_qp*, ibv_send_wr*, ibv_send_wr**) {
-    ++owed;
+  static std::array<std::uint64_t, 256> ids;
+  static std::uint8_t posted = 0;
+  static std::uint8_t polled = 0;
+  context.ops.post_send = [](ibv_qp*, ibv_send_wr* request, ibv_send_wr**) {
+    ids[posted++] = request->wr_id;
     return 0;
   };
   context.ops.poll_cq = [](ibv_cq*, int, ibv_wc* completion) {
-    if (owed == 0) return 0;
-    --owed;
-    *completion = {.opcode = IBV_WC_RDMA_WRITE};
+    if (polled == posted) return 0;
+    *completion = {.wr_id = ids[polled++], .opcode = IBV_WC_RDMA_WRITE};
     return 1;
   };
 }

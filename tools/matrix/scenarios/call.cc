@@ -62,7 +62,11 @@ Result<void> Call::Repeat() {
 
 Result<void> Call::SayGoodbye() {
   PORTCAP_TRY(Say());
-  return connection_.Disconnect(kPatience);
+  Result<void> closed = connection_.Disconnect(kPatience);
+  // Without READs the library cannot know on iWARP what the echo has shown.
+  const bool only_the_echo_confirms = !closed && closed.error().code == ErrorCode::kUnconfirmed &&
+                                      connection_.read_depths().outgoing == 0;
+  return only_the_echo_confirms ? Result<void>() : closed;
 }
 
 Result<void> Call::HearGoodbye() {

@@ -39,7 +39,7 @@ int LengthIfIntact(const Bytes& received) {
 }
 
 Result<Queues> MakeQp(const Stage& stage) {
-  return Queues::Create(stage.environment, stage.port, IBV_QPT_RC, 1);
+  return Queues::Create(stage.environment, stage.port, {.depth = 1});
 }
 
 Result<void> AnswerRequest(const Stage& stage, CmId id, const Bytes& request) {
