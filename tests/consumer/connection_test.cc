@@ -105,18 +105,17 @@ TEST_P(EachFabricTest, TheServerMaySpeakFirst) {
   EXPECT_EQ(TextOf(inbox.bytes()), "welcome");
 }
 
-TEST_P(EachFabricTest, OnlyOnIwarpDoesTheServerWaitForAFirstMessage) {
+TEST_P(EachFabricTest, OnlyOnIwarpDoesTheServerWaitForAFirstFrame) {
   const Buffer inbox(8);
   auto [client, server] = Join({}, {.first_request_delay = kForever});
   Must(client.PostReceive(inbox));
-  Must(server.PostReceive(inbox));
   Must(server.PostSend({}));
   if (OnIwarp()) {
-    EXPECT_THAT(client.AwaitCompletion(50ms), FailsWith(kTimedOut, ""));
-    Must(client.PostSend({}));
-    EXPECT_EQ(Must(server.AwaitCompletion(kLongWait)).opcode, IBV_WC_RECV);
+    EXPECT_THAT(server.AwaitCompletion(50ms), FailsWith(kTimedOut, ""));
+  } else {
+    Must(server.AwaitCompletion(kLongWait));
   }
-  EXPECT_EQ(Must(server.AwaitCompletion(kLongWait)).opcode, IBV_WC_SEND);
+  EXPECT_EQ(Must(client.AwaitCompletion(kLongWait)).opcode, IBV_WC_RECV);
 }
 
 TEST_P(EachFabricTest, EveryWaitCanBeCancelled) {
@@ -183,11 +182,28 @@ TEST_P(EachFabricTest, TakesTheCallersOwnVerbsObjects) {
               FailsWith(kInvalidArgument, "without a PD"));
 }
 
-TEST_P(EachFabricTest, ConnectionsOnOneDeviceShareItsRegistrations) {
-  const Buffer buffer(8, Access::kRead);
-  Ends first = Join();
-  Ends second = Join();
-  EXPECT_EQ(Must(first.client.Expose(buffer)).key, Must(second.client.Expose(buffer)).key);
+TEST_P(EachFabricTest, OrdinaryVerbsWorkOnItsPd) {
+  const Buffer inbox(8);
+  auto [client, server] =
+      Join({}, {.prepare = [&](Connection& end) { return end.PostReceive(inbox); }});
+  std::string text = "my own";
+  ibv_mr* region = ibv_reg_mr(client.qp()->pd, text.data(), text.size(), 0);
+  ASSERT_NE(region, nullptr);
+  ibv_sge entry{reinterpret_cast<std::uintptr_t>(text.data()), 6, region->lkey};
+  ibv_send_wr send{.wr_id = 7,
+                   .sg_list = &entry,
+                   .num_sge = 1,
+                   .opcode = IBV_WR_SEND,
+                   .send_flags = IBV_SEND_SIGNALED};
+  ibv_send_wr* refused = nullptr;
+  ASSERT_EQ(ibv_post_send(client.qp(), &send, &refused), 0);
+  Must(client.Flush(kLongWait));
+  EXPECT_EQ(TextOf(inbox.bytes()), text);
+  EXPECT_EQ(Must(client.AwaitCompletion(kLongWait)).wr_id, 7);
+  EXPECT_EQ(ibv_dereg_mr(region), 0);
+
+  EXPECT_THAT([cq = client.qp()->send_cq] { ibv_resize_cq(cq, 1000); },
+              testing::ThrowsMessage<std::logic_error>(testing::HasSubstr("software device")));
 }
 
 TEST_P(EachFabricTest, AnyStepMayFail) {

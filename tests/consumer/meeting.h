@@ -34,7 +34,6 @@ int FailEachStep(Environment client, Environment server, const std::string& addr
                  const std::function<bool()>& all_gone);
 
 // Disconnects, destroys and fails the two ends of connections from two threads at once.
-void RaceEndings(const Environment& client, const Environment& server, const std::string& address,
-                 int rounds);
+void RaceEndings(Environment client, Environment server, const std::string& address, int rounds);
 
 }  // namespace portcap

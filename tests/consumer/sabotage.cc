@@ -169,9 +169,9 @@ int FailEachStep(Environment client, Environment server, const std::string& addr
   return steps;
 }
 
-void RaceEndings(const Environment& client, const Environment& server, const std::string& address,
-                 int rounds) {
+void RaceEndings(Environment client, Environment server, const std::string& address, int rounds) {
   constexpr int kWays = 4;
+  client.report_loss = server.report_loss = nullptr;  // One of the ways is to lose a write.
   Listener listener = Must(Listener::Open(address + ":0", server));
   for (int round = 0; round < rounds; ++round) {
     const Buffer shared(8);  // Both ends post to it.

@@ -183,26 +183,38 @@ TEST_F(LibraryTest, SettingsReachTheQueuePairs) {
   EXPECT_THAT(settings(server), testing::ElementsAre(4, 5, 10, 96));
 }
 
-// A device whose QPs offer the options in their `qp_context`, and keep what is agreed there.
+// A device whose QPs offer the options in their `qp_context`, and keep what is agreed there. As on
+// mlx5, the peer's options are only stored, and are narrowed when the QP is next modified.
 struct WithEce {
+  struct Options {
+    std::uint32_t own = 0;
+    std::uint32_t wanted = UINT32_MAX;
+  };
+
   static int Query(ibv_qp* qp, ibv_ece* ece) {
-    *ece = {.vendor_id = 0x123456, .options = *static_cast<std::uint32_t*>(qp->qp_context)};
+    *ece = {.vendor_id = 0x123456, .options = static_cast<Options*>(qp->qp_context)->own};
     return 0;
   }
   static int Set(ibv_qp* qp, ibv_ece* ece) {
-    ece->options = *static_cast<std::uint32_t*>(qp->qp_context) &= ece->options;
+    static_cast<Options*>(qp->qp_context)->wanted = ece->options;
     return 0;
   }
+  static int Modify(ibv_qp* qp, ibv_qp_attr* attributes, int mask) {
+    if (auto* options = static_cast<Options*>(qp->qp_context)) options->own &= options->wanted;
+    return ibv_modify_qp(qp, attributes, mask);
+  }
   static Environment Over(Environment environment) {
-    static constexpr EceVerbs kVerbs{Query, Set};
-    static QueryInterfaceFunction* const real = environment.provider.query_interface;
-    environment.provider.query_interface = [](void* self, const InterfaceGuid* guid,
-                                              const PortName* port) -> const void* {
-      return *guid == EceVerbs::kGuid ? &kVerbs : real(self, guid, port);
+    static constexpr EceVerbs kEce{Query, Set};
+    static BaseVerbs base = environment.provider.Query<BaseVerbs>({"mixed0", 1}).value();
+    base.modify_qp = Modify;
+    environment.provider.query_interface = [](void*, const InterfaceGuid* guid,
+                                              const PortName*) -> const void* {
+      if (*guid == EceVerbs::kGuid) return &kEce;
+      return *guid == BaseVerbs::kGuid ? &base : nullptr;
     };
     return environment;
   }
-  static ConnectionOptions Offering(std::uint32_t& options) {
+  static ConnectionOptions Offering(Options& options) {
     return {.prepare = [&](Connection& end) -> Result<void> {
       end.qp()->qp_context = &options;
       return {};
@@ -211,13 +223,13 @@ struct WithEce {
 };
 
 TEST_F(LibraryTest, TheTwoDevicesAgreeOnEce) {
-  std::uint32_t ours = 0b0111;
-  std::uint32_t theirs = 0b1110;
+  WithEce::Options ours{0b0111};
+  WithEce::Options theirs{0b1110};
   Listener with_ece = Must(Listener::Open(":7009", WithEce::Over(On("b"))));
-  Both(Meet(StartConnect("192.0.2.2:7009", {WithEce::Offering(ours)}, WithEce::Over(On("a"))),
+  Both(Meet(StartConnect("192.0.2.2:7009", WithEce::Offering(ours), WithEce::Over(On("a"))),
             with_ece, WithEce::Offering(theirs)));
-  EXPECT_EQ(ours, 0b0110);
-  EXPECT_EQ(theirs, 0b0110);
+  EXPECT_EQ(ours.own, 0b0110);
+  EXPECT_EQ(theirs.own, 0b0110);
 }
 
 // Counts the path queries whose answers have not been taken.

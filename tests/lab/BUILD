@@ -32,6 +32,7 @@ portcap_test(
     deps = [
         ":fixture",
         "//tests/consumer:meeting",
+        "//tests/guarantees:suite",
     ],
 )
 

@@ -39,12 +39,14 @@ constexpr char kReset[] = R"(
 
 }  // namespace
 
-void LabTest::SetUp() {
-  ASSERT_TRUE(InGuest()) << "these tests rebuild the network, so they run only in a lab guest";
+void PrepareGuest() {
+  if (!InGuest()) {
+    throw std::runtime_error("these tests rebuild the network, so they run only in a lab guest");
+  }
   [[maybe_unused]] static const std::string once = Shell(kPrepare);
 }
 
-void LabTest::TearDown() {
+void ResetGuest() {
   if (InGuest() && std::filesystem::exists("/run/hosts")) Shell(kReset);
 }
 
@@ -62,14 +64,18 @@ void DeviceTest::SetUp() {
     ASSERT_NE(FindPort(ReadHost().table, port()), nullptr) << "run each on its own --host";
     return;
   }
-  ASSERT_NO_FATAL_FAILURE(LabTest::SetUp());
-  AddDevices({GetParam() + "0"});
+  LabTest::SetUp();
+  AddAddressedDevice(GetParam());
+}
+
+void AddAddressedDevice(const std::string& driver) {
+  AddDevices({driver + "0"});
   Ip("address add 192.0.2.1/24 dev d0\naddress add 2001:db8::1/64 dev d0 nodad");
   const auto ready = [] {
     const Host host = ReadHost();
     return Resolve(host, AddressOf("2001:db8::1")) && Resolve(host, AddressOf("2001:db8::2"));
   };
-  ASSERT_TRUE(Eventually(Deadline(kPatience), ready));
+  if (!Eventually(Deadline(kPatience), ready)) throw std::runtime_error("it got no GIDs");
 }
 
 Finished Finish(const Words& command) {

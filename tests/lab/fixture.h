@@ -19,11 +19,15 @@ using Words = std::vector<std::string>;
 // For what should happen at once. Only a failing test waits this long.
 inline constexpr Duration kPatience = std::chrono::seconds(30);
 
-// Starts with no links or devices, and leaves none. Outside a lab guest it fails, untouched.
+// Outside a lab guest the first throws, and neither touches anything.
+void PrepareGuest();
+void ResetGuest();  // To no links or devices.
+
+// Starts with no links or devices, and leaves none.
 class LabTest : public testing::Test {
  protected:
-  void SetUp() override;
-  void TearDown() override;
+  void SetUp() override { PrepareGuest(); }
+  void TearDown() override { ResetGuest(); }
 };
 
 // Under `portcap sim`, in place of a guest.
@@ -47,6 +51,9 @@ void Ip(const std::string& batch);
 
 // Each "rxeN" or "siwN" goes on a new dummy link "dN", on which any neighbour resolves.
 void AddDevices(const Words& names);
+
+// rxe0 or siw0 on d0, with the addresses that DeviceTest gives.
+void AddAddressedDevice(const std::string& driver);
 
 // mixed0/1 is InfiniBand with ib0, and mixed0/2 RoCE on e0. Its pkeys are 0xffff, 0x8001, a hole
 // and 0x0002.

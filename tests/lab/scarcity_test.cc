@@ -67,7 +67,8 @@ TEST_P(ScarcityTest, WithoutLockedMemoryOnlyTheRequestFails) {
     Require(setuid(kNobody) == 0, "setuid failed");
     Ends ends = ConnectToSelf(AddressOf("192.0.2.1"));
     const auto overdraw = [&] {
-      const Result<void> posted = ends.client.PostSend(Buffer(std::size_t{1} << 20));
+      const Buffer large(std::size_t{1} << 20);
+      const Result<void> posted = ends.client.PostSend(large);
       Require(!posted && posted.error().remedy.find("ulimit -l") != std::string::npos,
               testing::PrintToString(posted));
     };

@@ -1,0 +1,39 @@
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+
+# The tests that every device has to pass. //tests/lab runs them on the kernel's drivers.
+portcap_library(
+    name = "suite",
+    testonly = True,
+    srcs = [
+        "delivery.cc",
+        "exposure.cc",
+        "flush.cc",
+        "lifetime.cc",
+        "memory.cc",
+        "random.cc",
+        "region_log.cc",
+        "testbed.cc",
+    ],
+    hdrs = [
+        "region_log.h",
+        "testbed.h",
+    ],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//tests/consumer:meeting"],
+    alwayslink = True,
+)
+
+portcap_test(
+    name = "guarantees_test",
+    size = "medium",
+    srcs = [
+        "drivers.cc",
+        "on_fabric.cc",
+        "on_fabric.h",
+    ],
+    shard_count = 2,
+    deps = [
+        ":suite",
+        "//fabric/simulation:fabric_test",
+    ],
+)
