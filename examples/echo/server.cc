@@ -1,28 +1,38 @@
 // echo_server [[ADDRESS]:PORT]
 
+#include <cstdio>
 #include <iostream>
+#include <thread>
 
 #include "portcap/consumer/listener.h"
 
 using namespace portcap;
 
+// Until the client has gone. It sends no more until it has the echo.
 static Result<void> Serve(Request request) {
-  const Buffer message(4096);
-  const auto receive = [&](Connection& connection) { return connection.PostReceive(message); };
+  Buffer inbox(4096);
+  Buffer outbox(4096);
+  const auto receive = [&](Connection& connection) { return connection.PostReceive(inbox); };
   Connection connection = PORTCAP_TRY(std::move(request).Accept({.prepare = receive}));
+  std::size_t length = PORTCAP_TRY(connection.AwaitCompletion()).byte_len;
   while (true) {
-    const ibv_wc done = PORTCAP_TRY(connection.AwaitCompletion());
-    if (done.opcode != IBV_WC_RECV) continue;
-    PORTCAP_TRY(receive(connection));  // The client sends no more until it has the echo.
-    PORTCAP_TRY(connection.PostSend(message.first(done.byte_len)));
+    std::swap(inbox, outbox);  // A buffer serves one request at a time.
+    PORTCAP_TRY(receive(connection));
+    PORTCAP_TRY(connection.PostSend(outbox.first(length)));
+    for (int requests = 2; requests > 0; --requests) {
+      const ibv_wc done = PORTCAP_TRY(connection.AwaitCompletion());
+      if (done.opcode == IBV_WC_RECV) length = done.byte_len;
+    }
   }
 }
 
 int main(int argc, char** argv) try {
   Result<Listener> listener = Listener::Open(argc > 1 ? argv[1] : ":7471");
   while (listener) {
-    Result<Request> request = listener->AwaitRequest();
-    std::cerr << (request ? Serve(*std::move(request)).error() : request.error()).cause << '\n';
+    std::thread([request = listener->AwaitRequest()]() mutable {
+      const Error end = request ? Serve(*std::move(request)).error() : request.error();
+      std::fputs((end.cause + '\n').c_str(), stderr);
+    }).detach();
   }
   std::cerr << listener.error().cause << '\n' << listener.error().remedy << '\n';
   return 1;

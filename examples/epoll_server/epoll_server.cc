@@ -14,12 +14,17 @@ using namespace portcap;
 
 namespace {
 
+constexpr std::size_t kLongestMessage = 4096;
+
 struct Client {
-  Buffer message;
+  Buffer inbox;
+  Buffer outbox;
   std::variant<PendingConnection, Connection> link;  // Both have the same descriptor.
+  int in_flight = 1;
+  std::size_t length = 0;  // Of the latest message.
 };
 
-// Does all that can be done for now. Fails when the client is gone.
+// Does all that can be done for now. Fails when the client has left, or is found to be dead.
 Result<void> Serve(Client& client) {
   if (auto* pending = std::get_if<PendingConnection>(&client.link)) {
     std::optional<Connection> connection = PORTCAP_TRY(pending->Poll());
@@ -28,9 +33,12 @@ Result<void> Serve(Client& client) {
   }
   auto& connection = std::get<Connection>(client.link);
   while (const std::optional<ibv_wc> done = PORTCAP_TRY(connection.PollCompletion())) {
-    if (done->opcode != IBV_WC_RECV) continue;
-    PORTCAP_TRY(connection.PostReceive(client.message));
-    PORTCAP_TRY(connection.PostSend(client.message.first(done->byte_len)));
+    if (done->opcode == IBV_WC_RECV) client.length = done->byte_len;
+    if (--client.in_flight > 0) continue;
+    std::swap(client.inbox, client.outbox);  // A buffer serves one request at a time.
+    PORTCAP_TRY(connection.PostReceive(client.inbox));
+    PORTCAP_TRY(connection.PostSend(client.outbox.first(client.length)));
+    client.in_flight = 2;
   }
   return {};
 }
@@ -54,13 +62,13 @@ class Server {
  private:
   Result<void> Admit(Listener& listener) {
     while (std::optional<Request> request = PORTCAP_TRY(listener.PollRequest())) {
-      Buffer message(4096);
-      const auto receive = [&](Connection& connection) { return connection.PostReceive(message); };
+      Buffer inbox(kLongestMessage);
+      const auto receive = [&](Connection& connection) { return connection.PostReceive(inbox); };
       PendingConnection pending =
           PORTCAP_TRY(std::move(*request).StartAccept({.prepare = receive}));
       const int fd = PORTCAP_TRY(pending.fd());
       PORTCAP_TRY(Watch(fd));
-      clients_.emplace(fd, Client{std::move(message), std::move(pending)});
+      clients_.emplace(fd, Client{std::move(inbox), Buffer(kLongestMessage), std::move(pending)});
     }
     return {};
   }

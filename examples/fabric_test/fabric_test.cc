@@ -28,23 +28,28 @@ TEST_F(FabricTest, WritesIntoTheServersMemoryOverEachFabric) {
   Listener listener = Must(Listener::Open(":7471", On("b")));
   for (const char* peer : {"192.0.2.2:7471", "198.51.100.2:7471", "203.0.113.2:7471"}) {
     const Buffer inbox(5, Access::kWrite);
+    std::optional<Exposure> exposure;
     const auto offer = [&](Connection& connection) -> Result<void> {
-      return connection.SetPrivateData(PORTCAP_TRY(connection.Expose(inbox)).Encode());
+      exposure = PORTCAP_TRY(connection.ExposeScoped(inbox));
+      PORTCAP_TRY(connection.PostReceive({}));
+      return connection.SetPrivateData(exposure->region().Encode());
     };
-    // A write tells the server nothing, but the disconnect does not overtake it.
+    // A write tells the server nothing, so a message follows it. A disconnect would not do: a
+    // client that is killed halfway disconnects too.
     auto heard = std::async([&] {
       Connection server = Must(Must(listener.AwaitRequest(10s)).Accept({.prepare = offer}));
-      Must(server.AwaitDisconnect());
+      Must(server.AwaitCompletion(10s));
+      exposure.reset();  // The client can change the text no more.
       return std::string(TextOf(inbox.bytes()));
     });
 
     const Bytes text = ToBytes("hello");
     const Buffer message = Buffer::BorrowReadOnly(text);
     Connection client = Must(Connect(peer, {.timeout = 10s}, On("a")));
-    const RemoteAddress there = Must(RemoteAddress::Decode(client.private_data()));
+    const RemoteRegion there = Must(RemoteRegion::Decode(client.private_data()));
     Must(client.PostWrite(message, there));
-    Must(client.AwaitCompletion());
-    Must(client.Disconnect());
+    Must(client.PostSend({}));
+    Must(client.Flush());
     EXPECT_EQ(heard.get(), "hello") << peer;
   }
 }

@@ -26,11 +26,11 @@ class Copy {
     PORTCAP_TRY(connection.PostSend({}));
     for (int requests = 2; requests > 0; --requests) PORTCAP_TRY(connection.AwaitCompletion());
     offer_ = Load<Offer>(message_.bytes());
+    const RemoteRegion file = PORTCAP_TRY(RemoteRegion::Decode(offer_.file));
 
-    while (copied_ < be64toh(offer_.size)) {
-      const std::size_t length = std::min(kChunk, be64toh(offer_.size) - copied_);
-      const RemoteAddress from{be64toh(offer_.address) + copied_,
-                               static_cast<std::uint32_t>(be64toh(offer_.key))};
+    while (copied_ < file.size()) {
+      const std::size_t length = std::min(kChunk, file.size() - copied_);
+      const RemoteRegion from = PORTCAP_TRY(file.slice(copied_, length));
       PORTCAP_TRY(connection.PostRead(chunk_.first(length), from));
       PORTCAP_TRY(connection.AwaitCompletion());
       checksum_.Add(chunk_.bytes().first(length));
@@ -44,7 +44,7 @@ class Copy {
   bool intact() const { return checksum_.value() == be64toh(offer_.checksum); }
 
  private:
-  Buffer message_{sizeof(Offer)};  // Both are registered with each new device as they are used.
+  Buffer message_{sizeof(Offer)};  // Both are registered by each new connection as they are used.
   Buffer chunk_{kChunk};
   Offer offer_{};
   Checksum checksum_;
@@ -65,7 +65,8 @@ Result<void> Fetch(std::string_view peer) {
     failures = copy.copied() > before ? 1 : failures + 1;
     if (failures == kMostFailuresInARow) return finished;
     std::cerr << finished.error().cause << '\n';
-    connection = PORTCAP_TRY(connection.Reconnect(30s));
+    // All that it has sent is an empty message, which does no harm if it arrives late.
+    connection = PORTCAP_TRY(connection.Reconnect(30s, LateRequests::kAccept));
   }
   if (!std::cout.flush()) return SystemError("write the copy", errno);
   if (copy.intact()) return {};

@@ -1,15 +1,15 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "portcap/base/bytes.h"
+#include "portcap/consumer/remote_memory.h"
 
-// The server's answer to an empty message. Big endian. After a failover the key is another.
-struct Offer {
-  std::uint64_t size;
-  std::uint64_t checksum;
-  std::uint64_t address;
-  std::uint64_t key;
+// The server's answer to an empty message. Each connection gets a key of its own.
+struct [[gnu::packed]] Offer {
+  std::uint64_t checksum;  // Big endian.
+  std::array<std::byte, portcap::RemoteRegion::kEncodedSize> file;
 };
 
 // FNV-1a, which can be fed in parts.

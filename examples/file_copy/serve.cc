@@ -14,24 +14,16 @@
 using namespace portcap;
 
 static Result<void> Serve(Request request, const Buffer& file, std::uint64_t checksum) {
-  Offer offer{.size = htobe64(file.bytes().size()), .checksum = htobe64(checksum)};
+  Offer offer{.checksum = htobe64(checksum), .file = RemoteRegion({}, 0).Encode()};
   const Buffer message = Buffer::Borrow(WritableBytesOf(offer));
   const auto receive = [](Connection& connection) { return connection.PostReceive({}); };
   Connection connection = PORTCAP_TRY(std::move(request).Accept({.prepare = receive}));
-  if (!file.bytes().empty()) {
-    const RemoteAddress remote = PORTCAP_TRY(connection.Expose(file));
-    offer.address = htobe64(remote.address);
-    offer.key = htobe64(remote.key);
+  if (file.size() > 0) {
+    offer.file = RemoteRegion(PORTCAP_TRY(connection.Expose(file)), file.size()).Encode();
   }
   PORTCAP_TRY(connection.AwaitCompletion());
   PORTCAP_TRY(connection.PostSend(message));
-
-  // A client that has lost its link cannot say goodbye.
-  while (true) {
-    Result<void> gone = connection.AwaitDisconnect();
-    if (gone || gone.error().code != ErrorCode::kTimedOut) return gone;
-    PORTCAP_TRY(connection.Probe());
-  }
+  return connection.AwaitDisconnect();  // Only the client knows whether it has all of the file.
 }
 
 int main(int argc, char** argv) try {
