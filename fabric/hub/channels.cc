@@ -1,29 +1,43 @@
 #include "portcap/fabric/hub/channels.h"
 
 #include <poll.h>
+#include <semaphore.h>
 #include <sys/eventfd.h>
 
 #include <cerrno>
 
 namespace portcap::fabric::hub {
 
-class Channels::Remote final : public Channel {
+class Channels::Remote final : public BlockingChannel {
  public:
   Remote(Channels& channels, std::uint32_t handle, Fd flag)
       : owner_(channels.owner_.lock()),
         channels_(channels),
         handle_(handle),
-        flag_(std::move(flag)) {}
+        flag_(std::move(flag)) {
+    sem_init(&wakeups_, 0, 0);
+  }
 
   ~Remote() override {
     const NoCancel no_cancel;
     channels_.Close(*this);
     flag_ = {};
+    sem_destroy(&wakeups_);
   }
 
   int Execute(ByteView request, std::span<std::byte> reply) override {
     const NoCancel no_cancel;
     return channels_.Execute(*this, request, reply);
+  }
+
+  // poll is never restarted after a signal, and sem_wait is.
+  int Wait() override {
+    {
+      const std::scoped_lock lock(channels_.mutex_);
+      if (ready_) return 0;
+      ++waiters_;
+    }
+    return sem_wait(&wakeups_) == 0 ? 0 : errno;
   }
 
   int ready_fd() const override { return flag_.get(); }
@@ -36,6 +50,7 @@ class Channels::Remote final : public Channel {
     pollfd flag{.fd = flag_.get(), .events = POLLIN};
     if (ready) {
       eventfd_write(flag.fd, count);
+      for (; waiters_ > 0; --waiters_) sem_post(&wakeups_);
     } else if (TEMP_FAILURE_RETRY(poll(&flag, 1, 0)) > 0) {
       eventfd_read(flag.fd, &count);
     }
@@ -46,7 +61,9 @@ class Channels::Remote final : public Channel {
   Channels& channels_;
   const std::uint32_t handle_;
   Fd flag_;
-  bool ready_ = false;  // Guarded by the channels' mutex.
+  sem_t wakeups_{};
+  bool ready_ = false;       // Guarded by the channels' mutex, like the next.
+  std::size_t waiters_ = 0;  // Includes those that gave up, whose wake-ups are then spurious.
 };
 
 Result<std::unique_ptr<Channel>> Channels::Open() {

@@ -10,6 +10,14 @@
 
 namespace portcap::fabric::hub {
 
+// Every channel that Channels opens is of this kind.
+class BlockingChannel : public Channel {
+ public:
+  // Sleeps until an event may be queued, as a read of Linux's device does: it is a cancellation
+  // point, and a signal ends it only if the handler that ran lacks SA_RESTART. Gives 0 or EINTR.
+  virtual int Wait() = 0;
+};
+
 // A process's ucma channels, whose sessions are in the hub. Thread-safe.
 class Channels final : public ChannelSource {
  public:

@@ -1,15 +1,14 @@
 #include "portcap/fabric/preload/cm_file.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
-#include <csignal>
 #include <map>
 
+#include "portcap/fabric/hub/channels.h"
 #include "portcap/fabric/preload/process.h"
 #include "portcap/ucma/pointers.h"
 
@@ -50,23 +49,6 @@ int AppendOptionValue(Bytes& request) {
   request.resize(kOptionValueAt);
   request.insert(request.end(), value, value + option.optlen);
   return 0;
-}
-
-// The kernel's wait starts again after a handler with SA_RESTART, which poll never does. There is
-// no telling which signal came, so this asks whether any that could have come would end the wait.
-bool SignalsInterrupt() {
-  constexpr int kFaults[] = {SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGSYS};
-  sigset_t blocked;
-  pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
-  for (const int fault : kFaults) sigaddset(&blocked, fault);
-  for (int number = 1; number < NSIG; ++number) {
-    struct sigaction action{};
-    if (sigismember(&blocked, number) == 1 || sigaction(number, nullptr, &action) != 0) continue;
-    const bool caught = action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
-    const bool one_shot = (static_cast<unsigned>(action.sa_flags) & SA_RESETHAND) != 0;
-    if ((caught || one_shot) && (action.sa_flags & SA_RESTART) == 0) return true;
-  }
-  return false;
 }
 
 }  // namespace
@@ -161,9 +143,7 @@ int CmFile::AwaitEvent(int fd, ByteView request, std::span<std::byte> reply) {
     // If another thread has closed the descriptor meanwhile, Linux goes on waiting.
     const int flags = fcntl(fd, F_GETFL);
     if (flags >= 0 && (flags & O_NONBLOCK) != 0) return EAGAIN;
-    pollfd ready{.fd = channel_->ready_fd(), .events = POLLIN};
-    if (poll(&ready, 1, -1) >= 0) continue;
-    if (const int reason = errno; reason != EINTR || SignalsInterrupt()) return reason;
+    if (static_cast<hub::BlockingChannel&>(*channel_).Wait() == EINTR) return EINTR;
   }
 }
 
