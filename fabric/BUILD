@@ -43,6 +43,7 @@ portcap_library(
         "streams.cc",
         "subnet_admin.cc",
         "topology.cc",
+        "traffic.cc",
         "validate.cc",
     ],
     hdrs = [
@@ -52,6 +53,7 @@ portcap_library(
         "streams.h",
         "subnet_admin.h",
         "topology.h",
+        "traffic.h",
         "validate.h",
     ],
     deps = [

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "portcap/cma/refusal.h"
@@ -141,7 +142,10 @@ const std::shared_ptr<const Host>& Core::HostNow(std::size_t host) const {
 
 HostFeed& Core::FeedOf(std::size_t host) { return nodes_[host]->feed(); }
 
-bool Core::HasListener(std::size_t host) const { return nodes_[host]->manager().HasListener(); }
+bool Core::HasListener() const {
+  return std::ranges::any_of(nodes_,
+                             [](const auto& node) { return node->manager().HasListener(); });
+}
 
 Result<Core::PortQps> Core::QpsOf(std::size_t host, std::string_view port_name) {
   const Host& described = description_.hosts[host].host;

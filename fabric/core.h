@@ -27,6 +27,7 @@ class Core {
 
   cma::Timeline& timeline() { return timeline_; }
   DataPlane& data_plane() { return data_plane_; }
+  TrafficCounter& traffic() { return traffic_; }
   const Description& description() const { return description_; }
 
   // A host is known by its place in the description.
@@ -34,7 +35,7 @@ class Core {
                                                      std::function<void(bool)> on_ready);
   const std::shared_ptr<const Host>& HostNow(std::size_t host) const;
   HostFeed& FeedOf(std::size_t host);
-  bool HasListener(std::size_t host) const;
+  bool HasListener() const;  // On any host.
 
   // Those of the port's device. Fails if the port is unknown, or its device has been removed.
   struct PortQps {
@@ -66,7 +67,8 @@ class Core {
   Topology topology_;
   LossyWires wires_;
   Streams streams_;
-  DataPlane data_plane_{timeline_, topology_, wires_};
+  TrafficCounter traffic_{description_.wires};
+  DataPlane data_plane_{timeline_, topology_, wires_, traffic_};
   std::vector<std::unique_ptr<Node>> nodes_;
   std::uint64_t clients_ = 0;
   std::size_t delayed_mads_ = 0;

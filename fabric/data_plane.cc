@@ -85,12 +85,13 @@ void DataPlane::Carry(const Qp& sender, const Station& from, const Arrival& arri
   packet.path = arrival.path;
 
   const Duration now = timeline_.now();
+  const TrafficCounter::End source{&from, sender.tenant->job_};
   const auto post = [&](Duration at, Packet copy) {
     const std::size_t size = sizeof copy + copy.content.size();
     *held_up += size;
-    timeline_.Post(at - now, [this, &to, held_up, size, copy = std::move(copy)]() mutable {
+    timeline_.Post(at - now, [this, source, &to, held_up, size, copy = std::move(copy)]() mutable {
       *held_up -= size;
-      Deliver(to, std::move(copy));
+      Deliver(source, to, std::move(copy));
     });
   };
   const std::vector<Duration> times = wires_.Carry(from, to, now, packet.frame_size);
@@ -98,7 +99,7 @@ void DataPlane::Carry(const Qp& sender, const Station& from, const Arrival& arri
   if (!times.empty()) post(times.back(), std::move(packet));
 }
 
-void DataPlane::Deliver(const Station& to, Packet packet) {
+void DataPlane::Deliver(TrafficCounter::End sender, const Station& to, Packet packet) {
   if (!to.Works()) return;
   const Site& site = sites_.at(to.host);
   if (packet.local.number != kMulticastQp) {
@@ -108,17 +109,21 @@ void DataPlane::Deliver(const Station& to, Packet packet) {
     };
     const int device = *std::ranges::find_if(site.host->table.ports, same_device)->device.index;
     const auto found = site.qps.find({device, packet.local.number});
-    if (found != site.qps.end()) HandOver(*found->second, std::move(packet));
+    if (found != site.qps.end()) HandOver(sender, to, *found->second, std::move(packet));
     return;
   }
   const auto group = groups_.find(packet.path.local_gid);
   if (group == groups_.end() || !group->second.contains(&to)) return;
-  for (const QpName member : group->second.at(&to)) HandOver(*site.qps.at(member), packet);
+  for (const QpName member : group->second.at(&to)) {
+    HandOver(sender, to, *site.qps.at(member), packet);
+  }
 }
 
-void DataPlane::HandOver(const Qp& receiver, Packet packet) {
+void DataPlane::HandOver(TrafficCounter::End sender, const Station& to, const Qp& receiver,
+                         Packet packet) {
   Owner& owner = receiver.tenant->owner_;
   if (receiver.iwarp || owner.backlog() > kMostWaiting) return;
+  traffic_.CountPacket(sender, {&to, receiver.tenant->job_}, packet.content.size());
   packet.local = receiver.name;
   owner.OnPacket(std::move(packet));
 }
@@ -129,10 +134,13 @@ void DataPlane::OnMoved(const Qp& qp, QpState state, ReadDepths depths) {
   DataStream* stream = StreamOf(*qp.table, qp.name);
   if (stream == nullptr) return;
   // Destroying the QP closes the stream, so this cannot outlive the owner.
-  stream->Receive([&owner, name = qp.name, port = stream->station().port->number](Parcel parcel) {
+  stream->Receive([this, &owner, name = qp.name, &from = stream->peer_station(),
+                   &to = stream->station()](Parcel parcel) {
     if (owner.backlog() > kMostWaitingOnStream) return false;
+    // No jobs are named: the request that opened the stream has recorded them.
+    traffic_.CountPacket({&from}, {&to}, parcel.content.size());
     owner.OnPacket({.local = name,
-                    .port = port,
+                    .port = to.port->number,
                     .frame_size = parcel.frame_size,
                     .content = std::move(parcel.content)});
     return true;
@@ -147,8 +155,8 @@ void DataPlane::Prune(const Branch& branch, const Qp& member) {
   if (group.empty()) groups_.erase(gid);
 }
 
-DataPlane::Tenant::Tenant(DataPlane& plane, std::size_t host, Owner& owner)
-    : plane_(plane), host_(host), owner_(owner) {
+DataPlane::Tenant::Tenant(DataPlane& plane, std::size_t host, Owner& owner, JobId job)
+    : plane_(plane), host_(host), owner_(owner), job_(job) {
   plane_.sites_.at(host_).tenants.insert(this);
 }
 
@@ -168,7 +176,7 @@ Result<QpName> DataPlane::Tenant::CreateQp(int device, bool iwarp) {
   }
   QpTable& table = plane_.TableOf(host_, *port);
   const auto on_moved = [this, device](std::uint32_t number, QpState state, ReadDepths depths) {
-    OnMoved(qps_.at({device, number}), state, depths);
+    plane_.OnMoved(qps_.at({device, number}), state, depths);
   };
   const QpName name{device, PORTCAP_TRY(table.Create(iwarp, on_moved))};
   plane_.sites_.at(host_).qps[name] = &(qps_[name] = {this, name, &table, iwarp});

@@ -7,6 +7,7 @@
 
 #include "portcap/cma/timeline.h"
 #include "portcap/fabric/lossy_wire.h"
+#include "portcap/fabric/traffic.h"
 #include "portcap/fabric/uplink.h"
 
 namespace portcap::fabric {
@@ -33,8 +34,9 @@ class DataPlane {
   // wires since their sender sent them.
   static constexpr std::size_t kMostWaiting = std::size_t{64} << 20;
 
-  DataPlane(cma::Timeline& timeline, const Topology& topology, LossyWires& wires)
-      : timeline_(timeline), topology_(topology), wires_(wires) {}
+  DataPlane(cma::Timeline& timeline, const Topology& topology, LossyWires& wires,
+            TrafficCounter& traffic)
+      : timeline_(timeline), topology_(topology), wires_(wires), traffic_(traffic) {}
   DataPlane(const DataPlane&) = delete;
   DataPlane& operator=(const DataPlane&) = delete;
 
@@ -45,6 +47,9 @@ class DataPlane {
   QpTable& TableOf(std::size_t host, const Port& port) { return tables_[{host, port.device.name}]; }
 
   std::size_t qp_count() const;
+
+  // Null if the host has no such port now.
+  const Station* FindStation(std::size_t host, int device, int number) const;
 
  private:
   // One port's part in a multicast group.
@@ -64,20 +69,20 @@ class DataPlane {
     std::map<QpName, Qp*> qps;
   };
 
-  // Both are null if the host has no such port now. Without a number, any of the device's will do.
+  // Null if the host has no such port now. Without a number, any of the device's will do.
   const Port* FindPort(std::size_t host, int device, std::optional<int> number = {}) const;
-  const Station* FindStation(std::size_t host, int device, int number) const;
 
   void Route(const Qp& sender, const Station& from, Packet packet);
   void Carry(const Qp& sender, const Station& from, const Arrival& arrival, Packet packet);
-  void Deliver(const Station& to, Packet packet);
-  static void HandOver(const Qp& receiver, Packet packet);
-  static void OnMoved(const Qp& qp, QpState state, cma::iwarp::ReadDepths depths);
+  void Deliver(TrafficCounter::End sender, const Station& to, Packet packet);
+  void HandOver(TrafficCounter::End sender, const Station& to, const Qp& receiver, Packet packet);
+  void OnMoved(const Qp& qp, QpState state, cma::iwarp::ReadDepths depths);
   void Prune(const Branch& branch, const Qp& member);
 
   cma::Timeline& timeline_;
   const Topology& topology_;
   LossyWires& wires_;
+  TrafficCounter& traffic_;
   std::map<std::pair<std::size_t, std::string>, QpTable> tables_;  // By host and device name.
   std::map<std::size_t, Site> sites_;
   std::map<Gid, std::map<const Station*, std::set<QpName>>> groups_;
@@ -87,7 +92,7 @@ class DataPlane {
 // Their arguments are not trusted. Must not outlive the plane or the owner.
 class DataPlane::Tenant {
  public:
-  Tenant(DataPlane& plane, std::size_t host, Owner& owner);
+  Tenant(DataPlane& plane, std::size_t host, Owner& owner, JobId job = 0);
   Tenant(const Tenant&) = delete;
   Tenant& operator=(const Tenant&) = delete;
   ~Tenant();
@@ -110,6 +115,7 @@ class DataPlane::Tenant {
   DataPlane& plane_;
   const std::size_t host_;
   Owner& owner_;
+  const JobId job_;
   std::map<QpName, Qp> qps_;
   std::shared_ptr<std::size_t> held_up_ = std::make_shared<std::size_t>();  // Bytes on the wires.
   std::shared_ptr<std::size_t> stalled_ = std::make_shared<std::size_t>();  // And in streams.

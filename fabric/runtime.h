@@ -22,6 +22,7 @@ class Runtime {
     ~Turn();
 
     Core* operator->() const { return &runtime_.core_; }
+    Core& operator*() const { return runtime_.core_; }
 
    private:
     Runtime& runtime_;

@@ -96,6 +96,11 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
            callee_.party.endpoint == remote;
   }
 
+  const Station& StationOfPeer(const Side& side) {
+    const Station* peer = PeerOf(side).party.station;
+    return peer != nullptr ? *peer : *side.party.station;
+  }
+
   void Reset(const Station& station) {
     for (Side* side : {&caller_, &callee_}) {
       if (side->party.station != &station || failed_) continue;
@@ -204,6 +209,7 @@ class Streams::End final : public DataStream {
   void Write(ByteView bytes) override { connection_->Write(side_, bytes); }
 
   const Station& station() const override { return *side_.party.station; }
+  const Station& peer_station() const override { return connection_->StationOfPeer(side_); }
   void Receive(Sink sink) override { side_.sink = std::move(sink); }
   void Send(Parcel parcel) override { connection_->Send(side_, std::move(parcel)); }
 

@@ -30,6 +30,7 @@ class DataStream : public cma::iwarp::Stream {
   using Sink = std::function<bool(Parcel)>;
 
   virtual const Station& station() const = 0;
+  virtual const Station& peer_station() const = 0;  // Its own, if the call reached nobody.
   virtual void Receive(Sink sink) = 0;
   virtual void Send(Parcel parcel) = 0;
 };

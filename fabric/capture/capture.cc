@@ -1,9 +1,16 @@
 #include "portcap/fabric/capture/capture.h"
 
+#include <endian.h>
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <array>
+#include <cerrno>
 #include <chrono>
 
 #include "portcap/base/file.h"
+#include "portcap/base/io.h"
 #include "portcap/cma/iwarp/octets.h"
 
 namespace portcap::fabric {
@@ -46,6 +53,10 @@ Bytes ErfRecord(Duration at, ByteView packet) {
   return record;
 }
 
+std::string_view CharactersOf(const Bytes& bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
 Gid GidOf(const Address& address) {
   const auto* ip = std::get_if<IpAddress>(&address);
   return ip != nullptr ? ip->ToGid() : std::get<IbAddress>(address).gid;
@@ -58,7 +69,7 @@ Capture::Capture() {
   AppendLittle<4>(body, 0x1a2b3c4d);  // Shows the byte order.
   AppendLittle<4>(body, 1);           // Version 1.0.
   AppendLittle<8>(body, -1);          // The length is not given.
-  AppendBlock(file_, Block::kSection, std::move(body));
+  AppendBlock(unwritten_, Block::kSection, std::move(body));
   InterfaceFor(Wire::kEthernet);  // libpcap refuses a file that has none.
 }
 
@@ -88,7 +99,49 @@ void Capture::OnSegment(Duration at, const Segment& segment) {
 
 Result<void> Capture::Save(const std::filesystem::path& path) const {
   const std::scoped_lock lock(mutex_);
-  return ReplaceFile(path, {reinterpret_cast<const char*>(file_.data()), file_.size()});
+  return ReplaceFile(path, CharactersOf(unwritten_));
+}
+
+Result<void> Capture::StreamTo(const std::filesystem::path& path) {
+  const std::scoped_lock lock(mutex_);
+  // A pipe must be opened only once, or its reader would see an end.
+  if (std::error_code ignored; !std::filesystem::is_other(path, ignored)) {
+    PORTCAP_TRY(ReplaceFile(path, CharactersOf(unwritten_)));
+    unwritten_.clear();
+  }
+  path_ = path;
+  file_ = Fd(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY));
+  if (!file_) return SystemError("write " + path.native(), errno);
+  Flush();
+  return status_;
+}
+
+Result<void> Capture::status() const {
+  const std::scoped_lock lock(mutex_);
+  return status_;
+}
+
+void Capture::DropIncompletePacket(const std::filesystem::path& path) {
+  std::error_code error;
+  const std::uintmax_t size = std::filesystem::file_size(path, error);
+  if (error) return;
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::uintmax_t whole = 0;
+  std::array<std::uint32_t, 2> head{};  // A block's type and length.
+  while (pread(file.get(), &head, sizeof head, static_cast<off_t>(whole)) == sizeof head) {
+    const std::uint32_t length = le32toh(head[1]);
+    if (length == 0 || length > size - whole) break;
+    whole += length;
+  }
+  if (whole > 0 && whole < size) std::filesystem::resize_file(path, whole, error);
+}
+
+void Capture::Flush() {
+  if (status_) {
+    status_ = WriteAll(file_.get(), CharactersOf(unwritten_), path_.native());
+    if (!status_) DropIncompletePacket(path_);
+  }
+  unwritten_.clear();
 }
 
 void Capture::AddTcp(Duration at, const Socket& from, const Socket& to, unsigned flags,
@@ -96,7 +149,7 @@ void Capture::AddTcp(Duration at, const Socket& from, const Socket& to, unsigned
   const auto has = [flags](unsigned flag) { return (flags & flag) != 0; };
   std::uint32_t& next = next_sequence_[{from, to}];
   // Where ports are used again, a new start tells the new connection from the old.
-  if (has(TcpHeader::kSyn)) next = static_cast<std::uint32_t>(file_.size());
+  if (has(TcpHeader::kSyn)) next = size_;
 
   const TcpHeader header{.source_port = from.second,
                          .destination_port = to.second,
@@ -117,7 +170,9 @@ void Capture::Add(Duration at, const capture::Packet& packet) {
   AppendLittle<4>(body, bytes.size());  // As captured.
   AppendLittle<4>(body, bytes.size());  // As sent.
   octets::Append(body, bytes);
-  AppendBlock(file_, Block::kPacket, std::move(body));
+  AppendBlock(unwritten_, Block::kPacket, std::move(body));
+  size_ += static_cast<std::uint32_t>(bytes.size());
+  if (file_) Flush();
 }
 
 // InfiniBand's is added only when needed, since tcpdump cannot read a file that has two kinds.
@@ -129,7 +184,7 @@ std::size_t Capture::InterfaceFor(Wire wire) {
     Bytes body;
     AppendLittle<4>(body, wire == Wire::kEthernet ? kEthernetLinkType : kErfLinkType);
     AppendLittle<4>(body, 0);  // Packets are not cut short.
-    AppendBlock(file_, Block::kInterface, std::move(body));
+    AppendBlock(unwritten_, Block::kInterface, std::move(body));
   }
   return index;
 }

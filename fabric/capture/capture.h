@@ -7,14 +7,15 @@
 #include <utility>
 #include <vector>
 
+#include "portcap/base/fd.h"
 #include "portcap/base/result.h"
 #include "portcap/fabric/capture/packets.h"
 #include "portcap/fabric/tap.h"
 
 namespace portcap::fabric {
 
-// Keeps a fabric's traffic in memory, as a pcapng file that Wireshark opens with no settings. The
-// fabric's start is the epoch. Thread-safe.
+// Records a fabric's traffic as a pcapng file that Wireshark opens with no settings. The fabric's
+// start is the epoch. Thread-safe.
 class Capture final : public Tap {
  public:
   Capture();
@@ -22,8 +23,17 @@ class Capture final : public Tap {
   void OnDatagram(Duration at, const cma::ib::Datagram& datagram) override;
   void OnSegment(Duration at, const Segment& segment) override;
 
-  // All that has been seen so far. Leaves the old file or the new one, never a part.
+  // Writes the packets that are kept in memory. Leaves the old file or the new one, never a part.
   Result<void> Save(const std::filesystem::path& path) const;
+
+  // Saves, and from then on appends each packet to the file instead of keeping it.
+  Result<void> StreamTo(const std::filesystem::path& path);
+
+  // Why packets could no longer be appended, if so.
+  Result<void> status() const;
+
+  // Removes the part of a packet that a failed or killed writer left at the end of a file.
+  static void DropIncompletePacket(const std::filesystem::path& path);
 
  private:
   using Socket = std::pair<Gid, std::uint16_t>;
@@ -32,9 +42,14 @@ class Capture final : public Tap {
               ByteView data = {});
   void Add(Duration at, const capture::Packet& packet);
   std::size_t InterfaceFor(capture::Wire wire);
+  void Flush();
 
   mutable std::mutex mutex_;  // Guards all below.
-  Bytes file_;
+  Bytes unwritten_;
+  std::filesystem::path path_;
+  Fd file_;
+  Result<void> status_;
+  std::uint32_t size_ = 0;  // Of all packets so far. It may wrap.
   std::vector<capture::Wire> interfaces_;
   std::map<std::pair<Socket, Socket>, std::uint32_t> next_sequence_;  // By sender and receiver.
 };

@@ -30,10 +30,12 @@ portcap_library(
 portcap_library(
     name = "hub",
     srcs = [
+        "connection_tracker.cc",
         "guest.cc",
         "hub.cc",
     ],
     hdrs = [
+        "connection_tracker.h",
         "guest.h",
         "hub.h",
     ],

@@ -22,12 +22,15 @@ Result<Answer> Plainly(const Result<void>& outcome) {
 }  // namespace
 
 Guest::Guest(Fd socket, const Poller& poller, Runtime& runtime, std::shared_ptr<Pool> pool,
-             bool privileged, Hooks hooks)
+             ConnectionTracker& connections, Identity identity, std::function<void()> on_attach)
     : pipe_(std::move(socket), poller, kToHubLimits),
       runtime_(runtime),
       pool_(std::move(pool)),
-      hooks_(std::move(hooks)),
-      client_(runtime.TakeTurn()->AddClient(privileged)) {}
+      connections_(connections),
+      process_(identity.process),
+      job_(identity.job),
+      on_attach_(std::move(on_attach)),
+      client_(runtime.TakeTurn()->AddClient(identity.privileged)) {}
 
 Guest::~Guest() {
   const Turn turn = runtime_.TakeTurn();
@@ -99,11 +102,11 @@ Result<Answer> Guest::Run(const Attach& attach) {
           std::make_shared<Loans>(Loans::End::kHub, pool_, [this](Return slot) { Send(slot); });
     }
     Owner& owner = *this;
-    tenant_ = std::make_unique<DataPlane::Tenant>(core->data_plane(), host_, owner);
+    tenant_ = std::make_unique<DataPlane::Tenant>(core->data_plane(), host_, owner, job_);
     Send(Welcome{description.hosts[host_].port_options});
     OnHostChanged(core->HostNow(host_));
   }
-  hooks_.on_attach();
+  on_attach_();
   return Answer{};
 }
 
@@ -127,11 +130,9 @@ Result<Answer> Guest::Run(const Command& command) {
   const auto session = sessions_.find(command.channel);
   if (session == sessions_.end()) return cma::Refusal(EBADF, "this process has no such channel");
   Answer answer{.reply = Bytes(command.room)};
-  {
-    const Turn turn = runtime_.TakeTurn();
-    PORTCAP_TRY(session->second->Execute(command.request, answer.reply));
-  }
-  if (Load<rdma_ucm_cmd_hdr>(command.request).cmd == RDMA_USER_CM_CMD_LISTEN) hooks_.on_listen();
+  const Turn core = runtime_.TakeTurn();
+  PORTCAP_TRY(session->second->Execute(command.request, answer.reply));
+  connections_.Observe(*core, {host_, job_, session->second.get()}, command.request, answer.reply);
   return answer;
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "portcap/fabric/hub/connection_tracker.h"
 #include "portcap/fabric/hub/loans.h"
 #include "portcap/fabric/hub/protocol.h"
 #include "portcap/fabric/runtime.h"
@@ -13,18 +14,19 @@ namespace portcap::fabric::hub {
 // thread, but only the hub's own may Serve.
 class Guest final : private DataPlane::Owner {
  public:
-  // What the hub keeps track of. These are called outside any turn.
-  struct Hooks {
-    std::function<void()> on_attach;
-    std::function<void()> on_listen;
+  struct Identity {
+    bool privileged = false;
+    pid_t process = 0;
+    JobId job = 0;
   };
 
-  // The pool may be null.
+  // The pool may be null. `on_attach` is called outside any turn.
   Guest(Fd socket, const Poller& poller, Runtime& runtime, std::shared_ptr<Pool> pool,
-        bool privileged, Hooks hooks);
+        ConnectionTracker& connections, Identity identity, std::function<void()> on_attach);
   ~Guest() override;
 
   Pipe& pipe() { return pipe_; }
+  pid_t process() const { return process_; }
 
   // Makes this the answer to its Hello.
   void TurnAway(Error why) { refusal_ = std::move(why); }
@@ -64,7 +66,10 @@ class Guest final : private DataPlane::Owner {
   Runtime& runtime_;
   const std::shared_ptr<Pool> pool_;
   std::shared_ptr<Loans> loans_;  // Null unless the process has mapped the pool.
-  const Hooks hooks_;
+  ConnectionTracker& connections_;
+  const pid_t process_;
+  const JobId job_;
+  const std::function<void()> on_attach_;
   std::optional<Error> refusal_;
   bool greeted_ = false;
   std::size_t host_ = 0;

@@ -6,13 +6,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cerrno>
-#include <condition_variable>
 
 #include "portcap/base/io.h"
 #include "portcap/base/thread/quiet_thread.h"
 #include "portcap/fabric/hub/guest.h"
-#include "portcap/fabric/validate.h"
 
 namespace portcap::fabric {
 namespace {
@@ -69,8 +69,8 @@ class Door {
 
 class Hub::Loop {
  public:
-  Loop(std::shared_ptr<Runtime> runtime, Poller poller)
-      : runtime_(std::move(runtime)), poller_(std::move(poller)) {}
+  Loop(std::shared_ptr<Runtime> runtime, Poller poller, JobOf job_of)
+      : runtime_(std::move(runtime)), poller_(std::move(poller)), job_of_(std::move(job_of)) {}
 
   ~Loop() {
     if (!thread_.joinable()) return;
@@ -103,16 +103,12 @@ class Hub::Loop {
   }
 
   std::size_t attached() const { return attached_; }
+  Runtime::Turn TakeTurn() const { return runtime_->TakeTurn(); }
 
-  bool AwaitListener(std::string_view host, const Deadline& deadline) {
-    const Result<std::size_t> place = PlaceOfHost(runtime_->TakeTurn()->description(), host);
-    if (!place) return false;
-    std::unique_lock lock(mutex_);
-    while (!runtime_->TakeTurn()->HasListener(*place)) {
-      if (deadline.Passed()) return false;
-      listened_.wait_for(lock, std::chrono::milliseconds(deadline.RemainingMilliseconds()));
-    }
-    return true;
+  bool Serves(pid_t process) {
+    const std::scoped_lock lock(mutex_);
+    return std::ranges::any_of(
+        guests_, [&](const auto& entry) { return entry.second->process() == process; });
   }
 
  private:
@@ -167,13 +163,9 @@ class Hub::Loop {
     if (peer.uid != geteuid() && peer.uid != kRoot) {
       return SystemError("admit another user's process", EACCES);
     }
-    const auto on_listen = [this] {
-      const std::scoped_lock lock(mutex_);
-      listened_.notify_all();
-    };
-    auto guest =
-        std::make_unique<Guest>(std::move(socket), poller_, *runtime_, pool_, peer.uid == kRoot,
-                                Guest::Hooks{[this] { ++attached_; }, on_listen});
+    auto guest = std::make_unique<Guest>(
+        std::move(socket), poller_, *runtime_, pool_, connections_,
+        Guest::Identity{peer.uid == kRoot, peer.pid, job_of_(peer.pid)}, [this] { ++attached_; });
     if (refusal) guest->TurnAway(*refusal);
     PORTCAP_TRY(guest->pipe().Watch());
     guests_.emplace(fd, std::move(guest));
@@ -182,24 +174,26 @@ class Hub::Loop {
 
   const std::shared_ptr<Runtime> runtime_;
   const Poller poller_;
+  const JobOf job_of_;
+  hub::ConnectionTracker connections_;
   const std::shared_ptr<hub::Pool> pool_ = hub::Pool::Create();
   Fd stop_;
   std::thread thread_;
   std::atomic<std::size_t> attached_ = 0;
 
-  std::mutex mutex_;  // Taken before a turn, never in one.
-  std::condition_variable listened_;
+  std::mutex mutex_;                              // Taken before a turn, never in one.
   Fd spare_;                                      // Guarded by mutex_.
   std::vector<std::unique_ptr<Door>> doors_;      // Likewise.
   std::map<int, std::unique_ptr<Guest>> guests_;  // Likewise. By descriptor.
 };
 
-Result<std::unique_ptr<Hub>> Hub::Start(Fabric fabric) {
+Result<std::unique_ptr<Hub>> Hub::Start(Fabric fabric, JobOf job_of) {
   if (!fabric.runtime_->real_time()) {
     return Error{ErrorCode::kInvalidArgument, "a hub cannot serve a stepped fabric",
                  "start the fabric with Pace::kRealTime"};
   }
-  auto loop = std::make_unique<Loop>(std::move(fabric.runtime_), PORTCAP_TRY(Poller::Create()));
+  auto loop = std::make_unique<Loop>(std::move(fabric.runtime_), PORTCAP_TRY(Poller::Create()),
+                                     std::move(job_of));
   PORTCAP_TRY(loop->Start());
   return std::unique_ptr<Hub>(new Hub(std::move(loop)));
 }
@@ -219,8 +213,10 @@ Result<Fd> Hub::Connect() {
 
 std::size_t Hub::attached() const { return loop_->attached(); }
 
-bool Hub::AwaitListener(std::string_view host, const Deadline& deadline) {
-  return loop_->AwaitListener(host, deadline);
-}
+bool Hub::HasListener() const { return loop_->TakeTurn()->HasListener(); }
+
+bool Hub::Serves(pid_t process) const { return loop_->Serves(process); }
+
+std::vector<WireTraffic> Hub::Traffic() const { return loop_->TakeTurn()->traffic().Totals(); }
 
 }  // namespace portcap::fabric

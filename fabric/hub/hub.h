@@ -1,12 +1,16 @@
 #pragma once
 
-#include <filesystem>
-#include <memory>
+#include <sys/types.h>
 
-#include "portcap/base/clock.h"
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <vector>
+
 #include "portcap/base/fd.h"
 #include "portcap/base/result.h"
 #include "portcap/fabric/fabric.h"
+#include "portcap/fabric/traffic.h"
 
 namespace portcap::fabric {
 
@@ -17,7 +21,10 @@ namespace portcap::fabric {
 // loses datagrams first, then its iWARP connections, and at last its socket.
 class Hub {
  public:
-  static Result<std::unique_ptr<Hub>> Start(Fabric fabric);
+  // Asked once for each process that connects, from any thread. It must not call the hub.
+  using JobOf = std::function<JobId(pid_t)>;
+
+  static Result<std::unique_ptr<Hub>> Start(Fabric fabric, JobOf job_of = std::identity());
   ~Hub();
 
   // Takes processes of this user, and root's, at a new socket, which goes with the hub.
@@ -29,8 +36,13 @@ class Hub {
   // How many have ever attached to a host.
   std::size_t attached() const;
 
-  // Whether a host has an rdma_cm listener. Waits for one until the deadline.
-  bool AwaitListener(std::string_view host, const Deadline& deadline);
+  // Whether any host has an rdma_cm listener.
+  bool HasListener() const;
+
+  // Whether that process is connected now.
+  bool Serves(pid_t process) const;
+
+  std::vector<WireTraffic> Traffic() const;
 
  private:
   class Loop;

@@ -227,13 +227,10 @@ TEST_F(HubTest, AProcessReachesOnlyItsOwnIds) {
   EXPECT_EQ(bool(Must(CmId::Create(a.channel)).Bind(SocketAddress("0.0.0.0", 80))), geteuid() == 0);
 }
 
-TEST_F(HubTest, WakesForAListener) {
-  EXPECT_FALSE(hub->AwaitListener("b", Deadline(0s)));
-  EXPECT_FALSE(hub->AwaitListener("nobody", Deadline(kForever)));
-  auto awaited = std::async([&] { return hub->AwaitListener("b", Deadline(kForever)); });
+TEST_F(HubTest, KnowsOfAListener) {
+  EXPECT_FALSE(hub->HasListener());
   const CmId listener = b.Listen("0.0.0.0");
-  EXPECT_TRUE(awaited.get());
-  EXPECT_FALSE(hub->AwaitListener("a", Deadline(0s)));
+  EXPECT_TRUE(hub->HasListener());
 }
 
 TEST_F(HubTest, SaysWhatIsWrong) {

@@ -9,9 +9,6 @@ namespace portcap::fabric::preload {
 
 inline constexpr const char* kLibraryName = "libportcap_sim.so";
 
-// Names a FIFO, to which a byte is written whenever an ordinary socket starts to listen.
-inline constexpr const char* kListeningVariable = "PORTCAP_SIM_LISTENING";
-
 // gcc's ASan otherwise refuses to start behind a preloaded library.
 inline constexpr const char* kAsanOptions = "verify_asan_link_order=0";
 

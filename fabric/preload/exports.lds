@@ -6,8 +6,8 @@
     open; open64; openat; openat64; __open_2; __open64_2; __openat_2; __openat64_2;
     fstat; fstat64; __fxstat; __fxstat64;
     write; writev; close; dup; dup2; dup3; fcntl; fcntl64;
-    socket; bind; connect; sendto; sendmsg; sendmmsg; listen;
-    accept; accept4; recvfrom; getsockname; getpeername;
+    socket; bind; connect; sendto; sendmsg; sendmmsg;
+    accept; accept4; recvfrom; recvmsg; recvmmsg; getsockname; getpeername;
     getifaddrs; if_nametoindex; if_indextoname;
     __asan_default_options; __tsan_default_suppressions;
   local:

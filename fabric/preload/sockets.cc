@@ -1,13 +1,13 @@
 // libc's socket calls.
 
-#include <fcntl.h>
 #include <linux/netlink.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <unistd.h>
 
-#include <cstdlib>
+#include <algorithm>
 #include <cstring>
+#include <utility>
+#include <vector>
 
 #include "portcap/base/bytes.h"
 #include "portcap/fabric/preload/loopback.h"
@@ -38,32 +38,25 @@ auto Redirected(int fd, const sockaddr* name, socklen_t size, Use use, Call call
   return call(reinterpret_cast<const sockaddr*>(&storage), (*instead)->size());
 }
 
+// Replaces a name that the kernel gave for `fd` with what the program should see. One that did not
+// fit in its `room` is left as it is.
+void TranslateBack(int fd, sockaddr* name, socklen_t size, socklen_t room) {
+  const std::optional<SocketName> given =
+      size <= room ? SocketName::From(name, size) : std::nullopt;
+  const std::optional<SocketName> shown = given ? Disguise(fd, *given) : std::nullopt;
+  if (!shown) return;
+  const sockaddr_storage storage = shown->ToSockaddr();
+  std::memcpy(name, &storage, shown->size());
+}
+
 // Makes `call`, which fills in `name`, and puts there what the program should see. `fd` is the
 // socket that the name is of; empty if that is the call's result.
 template <typename Call>
 auto Disguised(std::optional<int> fd, sockaddr* name, const socklen_t* size, Call call) {
   const socklen_t room = name != nullptr && size != nullptr ? *size : 0;
   const auto result = call();
-  if (result < 0 || room == 0 || *size > room) return result;
-  const std::optional<SocketName> given = SocketName::From(name, *size);
-  const auto shown = given ? Disguise(fd.value_or(result), *given) : std::nullopt;
-  if (shown) {
-    const sockaddr_storage storage = shown->ToSockaddr();
-    std::memcpy(name, &storage, shown->size());
-  }
+  if (result >= 0 && room > 0) TranslateBack(fd.value_or(result), name, *size, room);
   return result;
-}
-
-void AnnounceListener(int fd) {
-  const char* fifo = std::getenv(kListeningVariable);
-  int family = 0;
-  socklen_t size = sizeof family;
-  if (fifo == nullptr || getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &size) != 0) return;
-  if (family != AF_INET && family != AF_INET6) return;
-  const NoCancel no_cancel;
-  // Being a reader too, it cannot get SIGPIPE. A full FIFO has said enough already.
-  const Fd announcement(open(fifo, O_RDWR | O_NONBLOCK | O_CLOEXEC));
-  [[maybe_unused]] const ssize_t written = write(announcement.get(), "", 1);
 }
 
 }  // namespace
@@ -123,12 +116,6 @@ int sendmmsg(int fd, mmsghdr* vmessages, unsigned vlen, int flags) {
   return count;
 }
 
-int listen(int fd, int n) noexcept {
-  const int result = PORTCAP_REAL(listen)(fd, n);
-  if (result == 0) AnnounceListener(fd);
-  return result;
-}
-
 int accept(int fd, sockaddr* addr, socklen_t* addr_len) {
   return Disguised({}, addr, addr_len, [&] { return PORTCAP_REAL(accept)(fd, addr, addr_len); });
 }
@@ -141,6 +128,25 @@ int accept4(int fd, sockaddr* addr, socklen_t* addr_len, int flags) {
 ssize_t recvfrom(int fd, void* buf, size_t n, int flags, sockaddr* addr, socklen_t* addr_len) {
   return Disguised(fd, addr, addr_len,
                    [&] { return PORTCAP_REAL(recvfrom)(fd, buf, n, flags, addr, addr_len); });
+}
+
+ssize_t recvmsg(int fd, msghdr* message, int flags) {
+  if (message == nullptr) return FailWith(EFAULT);
+  return Disguised(fd, static_cast<sockaddr*>(message->msg_name), &message->msg_namelen,
+                   [&] { return PORTCAP_REAL(recvmsg)(fd, message, flags); });
+}
+
+int recvmmsg(int fd, mmsghdr* vmessages, unsigned vlen, int flags, timespec* tmo) {
+  if (vmessages == nullptr) return FailWith(EFAULT);
+  std::vector<socklen_t> rooms(vlen);
+  std::ranges::transform(std::span(vmessages, vlen), rooms.begin(),
+                         [](const mmsghdr& message) { return message.msg_hdr.msg_namelen; });
+  const int count = PORTCAP_REAL(recvmmsg)(fd, vmessages, vlen, flags, tmo);
+  for (std::size_t i = 0; std::cmp_less(i, count); ++i) {
+    const msghdr& message = vmessages[i].msg_hdr;
+    TranslateBack(fd, static_cast<sockaddr*>(message.msg_name), message.msg_namelen, rooms[i]);
+  }
+  return count;
 }
 
 int getsockname(int fd, sockaddr* addr, socklen_t* len) noexcept {

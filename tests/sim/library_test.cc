@@ -161,6 +161,9 @@ TEST(CmFileTest, AWaitEndsAtASignalUnlessItsHandlerRestarts) {
   RaiseAlarms(0);
   EXPECT_EQ(NextEvent(id->channel), "EINTR");
 
+  struct sigaction never_run{};  // Only the handler that ran decides.
+  never_run.sa_handler = [](int) {};
+  sigaction(SIGUSR1, &never_run, nullptr);
   RaiseAlarms(SA_RESTART);
   const std::jthread later([&] {
     for (const int before = alarms; alarms < before + 5;) std::this_thread::yield();
@@ -330,6 +333,24 @@ TEST(SocketsTest, CarryDatagrams) {
     Name from;
     char byte = 0;
     EXPECT_EQ(recvfrom(receiver, &byte, 1, 0, from.get(), &from.size), size);
+    EXPECT_EQ(from.Address(), "203.0.113.2");
+  }
+}
+
+TEST(SocketsTest, ShowADatagramsSenderInAMessageHeader) {
+  if (RanUnderSim()) return;
+  const int receiver = SocketOn("a", AF_INET, SOCK_DGRAM);
+  ASSERT_EQ(Bind(receiver, Name("203.0.113.1", 7000)), 0);
+  const int sender = SocketOn("b", AF_INET, SOCK_DGRAM);
+  ASSERT_EQ(Bind(sender, Name("203.0.113.2")), 0);
+  ASSERT_EQ(Connect(sender, Name("203.0.113.1", 7000)), 0);
+  for (const bool several : {false, true}) {
+    ASSERT_EQ(send(sender, "", 0, 0), 0);
+    Name from;
+    mmsghdr message{.msg_hdr = {.msg_name = from.get(), .msg_namelen = from.size}};
+    EXPECT_GE(several ? recvmmsg(receiver, &message, 1, 0, nullptr)
+                      : recvmsg(receiver, &message.msg_hdr, 0),
+              0);
     EXPECT_EQ(from.Address(), "203.0.113.2");
   }
 }

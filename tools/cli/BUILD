@@ -87,6 +87,12 @@ portcap_library(
 )
 
 portcap_library(
+    name = "verdict_options",
+    hdrs = ["verdict_options.h"],
+    deps = ["//base"],
+)
+
+portcap_library(
     name = "matrix_command",
     srcs = [
         "matrix_command.cc",
@@ -98,6 +104,7 @@ portcap_library(
     ],
     deps = [
         ":commands",
+        ":verdict_options",
         "//tools/matrix",
         "//tools/matrix:render",
     ],
@@ -105,10 +112,17 @@ portcap_library(
 
 portcap_library(
     name = "sim_command",
-    srcs = ["sim_command.cc"],
-    hdrs = ["sim_command.h"],
+    srcs = [
+        "sim_command.cc",
+        "traffic_view.cc",
+    ],
+    hdrs = [
+        "sim_command.h",
+        "traffic_view.h",
+    ],
     deps = [
         ":commands",
+        ":verdict_options",
         "//fabric/capture",
         "//tools/sim",
     ],

@@ -36,6 +36,13 @@ Result<std::vector<matrix::Cell>> Plan(const MatrixCommand& command) {
   } else if (has_command) {
     selection.users_own = matrix::UsersScenario(
         command.server, command.client.value_or("exec -- " + ShellJoin(command.command)));
+    selection.users_own->daemon = command.verdict.daemon;
+    selection.users_own->server_timeout = command.verdict.server_timeout;
+    selection.users_own->require_attach = command.verdict.require_attach;
+  } else if (command.verdict.require_attach) {
+    return Error{.code = ErrorCode::kInvalidArgument,
+                 .cause = "--require-attach is for a program of your own",
+                 .remedy = "give -- CMD, or --server and --client"};
   }
   if (!command.here) return matrix::PlanCells(selection);
   return matrix::PlanHere(selection, PORTCAP_TRY(LoadHost({.verbs = MakeSoleVerbsAccess})));
@@ -107,6 +114,7 @@ Result<Exit> Act(const MatrixCommand& command, bool json) {
 
 Result<Exit> Run(const MatrixCommand& command, bool json) {
   lab::CatchInterrupts();
+  if (command.verdict.run_timeout) lab::InterruptAfter(*command.verdict.run_timeout);
   Result<Exit> exit = Act(command, json);
   lab::ResumeInterrupt();
   return exit;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "portcap/tools/cli/console.h"
+#include "portcap/tools/cli/verdict_options.h"
 #include "portcap/tools/lab/guest.h"
 #include "portcap/tools/matrix/plan.h"
 
@@ -27,6 +28,7 @@ struct MatrixCommand {
   lab::GuestOptions guest;
   std::optional<std::uint32_t> jobs;
   std::optional<Duration> timeout;
+  VerdictOptions verdict;
 
   std::optional<std::string> output;
   std::optional<std::string> junit;

@@ -14,6 +14,7 @@
 #include "portcap/base/printable.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/cli/input.h"
+#include "portcap/tools/matrix/artifacts.h"
 #include "portcap/tools/matrix/render.h"
 #include "portcap/tools/matrix/runner.h"
 
@@ -84,9 +85,13 @@ std::string RepeatCommand(const MatrixCommand& command, const matrix::Coordinate
   add("--family", at.family);
   add_unusual("--memory", command.guest.memory_mib, lab::GuestOptions().memory_mib);
   add_unusual("--cpus", command.guest.cpus, lab::GuestOptions().cpus);
-  if (command.timeout) {
-    add("--timeout", fmt::format("{}s", std::chrono::duration<double>(*command.timeout).count()));
-  }
+  const auto add_time = [&](const char* option, std::optional<Duration> time) {
+    if (time) add(option, fmt::format("{}s", std::chrono::duration<double>(*time).count()));
+  };
+  add_time("--timeout", command.timeout);
+  add_time("--server-timeout", command.verdict.server_timeout);
+  if (command.verdict.daemon) words.emplace_back("--daemon");
+  if (command.verdict.require_attach) words.emplace_back("--require-attach");
   add("--server", command.server);
   add("--client", command.client);
   if (!command.client && command.command.empty()) add("--scenario", at.scenario);
@@ -141,6 +146,17 @@ Result<Report> Execute(const MatrixCommand& command, const std::vector<Cell>& ce
   return report;
 }
 
+// Whoever looks under the usual name would otherwise take an earlier run's files for this run's.
+void NoteNumberedArtifacts(const Report& report) {
+  const auto numbered = std::ranges::find_if(report.cells, [](const CellResult& cell) {
+    return cell.artifacts && fs::path(*cell.artifacts).filename() != matrix::ArtifactName(cell.at);
+  });
+  if (numbered == report.cells.end()) return;
+  Note(fmt::format(
+      "portcap: earlier artifacts were kept, so this run's have numbered names, such as {}.log",
+      *numbered->artifacts));
+}
+
 // One that cannot be written does not cost the others.
 bool Publish(const MatrixCommand& command, const Report& report, bool json) {
   std::vector<Result<void>> writes;
@@ -181,6 +197,7 @@ Result<Exit> RunMatrix(const MatrixCommand& command, std::vector<Cell> cells,
   Report report = PORTCAP_TRY(Execute(command, cells, kernels));
   if (baseline) report.comparison = matrix::Compare(report, *baseline);
   const bool published = Publish(command, report, json);
+  NoteNumberedArtifacts(report);
   if (std::cmp_equal(report.Count(matrix::Outcome::kSkipped), cells.size())) {
     Note("portcap: every cell was skipped, so nothing was tested");
   }

@@ -53,6 +53,9 @@ class Parser {
   // The action must not outlive this.
   Result<Action> Parse();
 
+  // The name of the command that Parse found, even if its options were wrong.
+  const std::string& command_name() const { return arguments_.value().front(); }
+
   Syntax Describe() const;
 
  private:

@@ -34,6 +34,14 @@ Words PortNames() {
   return {names.begin(), names.end()};
 }
 
+Result<Exit> RunCommand(Parser& parser, bool json) {
+  const Result<Parser::Action> action = parser.Parse();
+  Result<Exit> exit = action ? (*action)(json) : action.error();
+  // `eval "$(portcap env ...)"` drops our status, and takes that of what we print.
+  if (!exit && !json && parser.command_name() == "env") (void)Print("false\n");
+  return exit;
+}
+
 Result<Exit> Run(const Program& program, const Words& arguments, bool json) {
   // These two serve tools/install and the completion scripts. Help does not show them.
   const bool man_page = arguments == Words{"--man-page"};
@@ -51,7 +59,7 @@ Result<Exit> Run(const Program& program, const Words& arguments, bool json) {
       PORTCAP_TRY(Print(Printable(offer) + "\n"));
     }
   } else {
-    return PORTCAP_TRY(parser.Parse())(json);
+    return RunCommand(parser, json);
   }
   return Exit::kDone;
 }

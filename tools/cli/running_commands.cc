@@ -81,7 +81,18 @@ CLI::Option* AddPairOptions(CLI::App& app, T& command) {
   CLI::Option* client =
       AddText(app, "--client", "CMD", command.client, "Starts once the server listens");
   client->needs(server);
+  VerdictOptions& verdict = command.verdict;
+  app.add_flag("--daemon", verdict.daemon, "The server runs until it is sent SIGTERM")
+      ->needs(server);
+  AddDuration(app, "--server-timeout", verdict.server_timeout, "For the server to end (20s)")
+      ->needs(server);
   return server->needs(client);
+}
+
+void AddRunOptions(CLI::App& app, VerdictOptions& verdict) {
+  app.add_flag("--require-attach", verdict.require_attach,
+               "Fail unless a connection or a packet crossed");
+  AddDuration(app, "--run-timeout", verdict.run_timeout, "For the whole run (no limit)");
 }
 
 void AddOptions(CLI::App& app, SimCommand& command) {
@@ -89,7 +100,7 @@ void AddOptions(CLI::App& app, SimCommand& command) {
   CLI::Option* host =
       AddText(app, "--host", "NAME", command.host, "Where CMD runs ($PORTCAP_HOST, or the first)");
   AddText(app, "--capture", "PCAP", command.capture, "Write the handshakes, for Wireshark");
-  app.add_flag("--require-attach", command.require_attach, "Fail if no process used the fabric");
+  AddRunOptions(app, command.verdict);
   CLI::Option* server = AddPairOptions(app, command)->excludes(host);
   AddDuration(app, "--timeout", command.timeout, "For the server to listen (30s)")->needs(server);
 }
@@ -145,6 +156,7 @@ void AddOptions(CLI::App& app, MatrixCommand& command) {
   lab::GuestOptions& guest = command.guest;
   AddCount(app, "-j,--jobs", command.jobs, 1, 256, "Cells at a time (one a core, at most 8)");
   AddDuration(app, "--timeout", command.timeout, "For each cell (60s)");
+  AddRunOptions(app, command.verdict);
   AddDuration(app, "--boot-timeout", guest.boot_timeout, "For each guest (2m)");
   AddCount(app, "--memory", guest.memory_mib, 256, 1 << 20, "MiB for each guest (1024)");
   AddCount(app, "--cpus", guest.cpus, 1, 64, "For each guest (1)");

@@ -2,14 +2,17 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <charconv>
 
 #include "portcap/addr/simulated.h"
 #include "portcap/base/environment.h"
+#include "portcap/base/text.h"
 #include "portcap/fabric/capture/capture.h"
 #include "portcap/fabric/hub/attachment.h"
 #include "portcap/tools/cli/load_host.h"
+#include "portcap/tools/cli/traffic_view.h"
 #include "portcap/tools/sim/pair.h"
 #include "portcap/tools/sim/split_devices.h"
 
@@ -27,27 +30,67 @@ Error Misused(std::string cause, std::string_view command) {
           fmt::format("see portcap {} --help", command)};
 }
 
-int RunOne(const std::vector<std::string>& argv, const sim::Variables& environment,
-           sim::Children& children, bool json) {
+sim::Ending RunOne(const std::vector<std::string>& argv, const sim::Variables& environment,
+                   sim::Children& children, bool json) {
   const Result<pid_t> child = children.Start(argv, environment);
   if (!child) {
     Fail(child.error(), json);
-    return child.error().os_error == ENOENT ? kNotFound : kCannotRun;
+    return {child.error().os_error == ENOENT ? kNotFound : kCannotRun};
   }
-  while (!children.StatusOf(*child)) children.Await(Deadline(kForever));
-  return *children.StatusOf(*child);
+  const bool ended = children.AwaitUntil([&] { return children.StatusOf(*child).has_value(); });
+  return {ended ? *children.StatusOf(*child) : *children.cut_short()};
 }
 
-// Tests that skip themselves for want of a device would otherwise pass for green.
-Result<Exit> Judge(int status, bool attached, const SimCommand& command) {
-  const auto exit = static_cast<Exit>(status);
-  if (attached || status == kCannotRun || status == kNotFound) return exit;
+sim::Pair PairOf(const SimCommand& command, const fabric::Description& description) {
+  return {.server = {*command.server, *sim::ServerHost(description).name},
+          .client = {*command.client, *sim::ClientHost(description).name},
+          .listen_timeout = command.timeout.value_or(kListenTimeout),
+          .server_timeout = command.verdict.server_timeout.value_or(lab::kServerTimeout),
+          .daemon = command.verdict.daemon};
+}
+
+// Tests that skip themselves would otherwise pass for green.
+Result<Exit> Judge(int status, const fabric::Hub& hub, const SimCommand& command) {
+  const bool attached = hub.attached() > 0;
   const Error unused{ErrorCode::kUnavailable, "no process used the simulated fabric",
                      "check that the program did not skip its RDMA work, that it is not static or "
                      "setuid, and that LD_PRELOAD reaches it"};
-  if (command.require_attach && status == 0) return unused;
-  NoteError({.cause = "warning: " + unused.cause, .remedy = unused.remedy});
-  return exit;
+  if (status == 0 && command.verdict.require_attach) {
+    if (!attached) return unused;
+    if (std::ranges::none_of(hub.Traffic(), &fabric::WireTraffic::Any)) {
+      return Error{ErrorCode::kUnavailable, "no connection or packet crossed the simulated fabric",
+                   "check that the program did not skip its RDMA work; if it only reads devices, "
+                   "leave out --require-attach"};
+    }
+  }
+  if (!attached && status != kCannotRun && status != kNotFound) {
+    NoteError({.cause = "warning: " + unused.cause, .remedy = unused.remedy});
+  }
+  return static_cast<Exit>(status);
+}
+
+// Runs the programs to their end, and reports on them.
+Result<Exit> Perform(const SimCommand& command, const fabric::Description& description,
+                     const Host& host, const sim::Stage& stage, sim::Children& children,
+                     bool json) {
+  const std::optional<Duration> limit = command.verdict.run_timeout;
+  if (limit) children.SetTimeLimit(*limit);
+  const Result<sim::Ending> ending =
+      command.server ? sim::RunPair(PairOf(command, description), stage, children)
+                     : RunOne(command.command, stage.EnvironmentOn(*host.name), children, json);
+  const bool timed_out = children.cut_short() == sim::kTimedOut;
+  children.EndAll();
+  Note("portcap sim: traffic: " + TrafficText(stage.hub().Traffic()));
+
+  const auto [status, note] = PORTCAP_TRY(ending);
+  if (!note.empty()) Note("portcap: " + note);
+  if (timed_out && status == sim::kTimedOut) {
+    Fail({ErrorCode::kTimedOut, "the run did not end within " + FormatDuration(*limit),
+          "look for a hang, or raise --run-timeout"},
+         json);
+    return static_cast<Exit>(status);
+  }
+  return Judge(status, stage.hub(), command);
 }
 
 Result<fabric::Change> ChangeOf(const SimControlCommand& command) {
@@ -101,20 +144,20 @@ Result<Exit> Run(const SimCommand& command, bool json) {
                                     : PORTCAP_TRY(ChooseHost(description, command.host));
   const auto capture = command.capture ? std::make_shared<fabric::Capture>() : nullptr;
   // A path that cannot be written is better found before the run than after it.
-  if (capture) PORTCAP_TRY(capture->Save(*command.capture));
+  if (capture) PORTCAP_TRY(capture->StreamTo(*command.capture));
 
   const std::unique_ptr<sim::Children> children = PORTCAP_TRY(sim::Children::Create());
-  const sim::Stage stage = PORTCAP_TRY(sim::Stage::Open(description, capture));
-  const Result<int> status =
-      command.server
-          ? sim::RunPair({.server = {*command.server, *host->name},
-                          .client = {*command.client, *sim::ClientHost(description).name},
-                          .listen_timeout = command.timeout.value_or(kListenTimeout)},
-                         stage, *children)
-          : RunOne(command.command, stage.EnvironmentOn(*host->name), *children, json);
-  children->EndAll();
-  if (capture) PORTCAP_TRY(capture->Save(*command.capture));
-  return Judge(PORTCAP_TRY(status), stage.hub().attached() > 0, command);
+  // Both processes own it, so that it goes whichever is killed.
+  TemporaryDirectory directory = PORTCAP_TRY(sim::MakeRunDirectory());
+  if (const std::optional<int> status = PORTCAP_TRY(children->ForkGuardian())) {
+    if (capture) fabric::Capture::DropIncompletePacket(*command.capture);
+    return static_cast<Exit>(*status);
+  }
+  const sim::Stage stage =
+      PORTCAP_TRY(sim::Stage::Open(std::move(directory), description, capture));
+  const Exit exit = PORTCAP_TRY(Perform(command, description, *host, stage, *children, json));
+  if (capture) PORTCAP_TRY(capture->status());
+  return exit;
 }
 
 Result<Exit> Run(const SimControlCommand& command, bool json) {

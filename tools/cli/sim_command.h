@@ -7,6 +7,7 @@
 
 #include "portcap/base/clock.h"
 #include "portcap/tools/cli/console.h"
+#include "portcap/tools/cli/verdict_options.h"
 
 namespace portcap::cli {
 
@@ -14,7 +15,7 @@ struct SimCommand {
   std::optional<std::string> fabric;
   std::optional<std::string> host;
   std::optional<std::string> capture;
-  bool require_attach = false;
+  VerdictOptions verdict;
 
   std::vector<std::string> command;
   std::optional<std::string> server;

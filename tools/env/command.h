@@ -19,7 +19,7 @@ inline constexpr Help kEnvHelp{"env",
   portcap env ucx --to 192.0.2.7
   portcap env libfabric --port mlx5_1 --json
   eval "$(portcap env nccl)"
-  eval "$(portcap env perftest --to 192.0.2.7)"; ib_write_bw $PERFTEST_ARGS 192.0.2.7
+  eval "$(portcap env perftest --to 192.0.2.7)" && ib_write_bw $PERFTEST_ARGS 192.0.2.7
 
 GID indexes differ between hosts and pods, so evaluate it on each, inside the job.)text"};
 

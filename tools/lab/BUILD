@@ -28,6 +28,21 @@ portcap_library(
 )
 
 portcap_library(
+    name = "server_watch",
+    srcs = [
+        "listeners.cc",
+        "process_tree.cc",
+        "server_watch.cc",
+    ],
+    hdrs = [
+        "listeners.h",
+        "process_tree.h",
+        "server_watch.h",
+    ],
+    deps = ["//capabilities:sources"],
+)
+
+portcap_library(
     name = "embedded",
     hdrs = ["embedded.h"],
 )
@@ -49,22 +64,23 @@ portcap_library(
         "agent.cc",
         "guest.cc",
         "kernel.cc",
-        "listeners.cc",
         "order_link.cc",
         "terminal_relay.cc",
+        "traffic_meter.cc",
     ],
     hdrs = [
         "agent.h",
         "guest.h",
         "kernel.h",
-        "listeners.h",
         "machine.h",
         "order_link.h",
         "terminal_relay.h",
+        "traffic_meter.h",
     ],
     deps = [
         ":preparation_files",
         ":process",
+        ":server_watch",
         "//addr:host_source",
         "//base:json",
         "//capabilities:verbs_probe",

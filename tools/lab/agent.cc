@@ -14,7 +14,6 @@
 #include "portcap/base/text.h"
 #include "portcap/capabilities/verbs_probe.h"
 #include "portcap/tools/lab/interrupt.h"
-#include "portcap/tools/lab/listeners.h"
 #include "portcap/tools/lab/order_link.h"
 
 namespace portcap::lab {
@@ -77,8 +76,9 @@ Result<Fd> OpenAgentPort() {
 
 }  // namespace
 
-Agent::Agent(std::function<bool()> listens)
-    : listens_(std::move(listens)),
+Agent::Agent(std::function<RdmaProbe()> make_probe, TrafficMeter meter)
+    : make_probe_(std::move(make_probe)),
+      meter_(std::move(meter)),
       kernel_log_(open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {
   lseek(kernel_log_.get(), 0, SEEK_END);
 }
@@ -95,6 +95,12 @@ Result<Answer> Agent::Ask(const Order& order) {
     case Task::kEndServer:
       answer = EndServer(order);
       break;
+    case Task::kStopDaemon:
+      answer = StopDaemon(order);
+      break;
+    case Task::kActivity:
+      answer = {0, std::string(NameOf(meter_.Take(order.argv.at(0))))};
+      break;
     case Task::kAwaitPort:
       answer = AwaitPort(order);
       break;
@@ -106,17 +112,17 @@ Result<Answer> Agent::Ask(const Order& order) {
   return answer;
 }
 
-// Status 0 once it listens, or has ended well.
+// Status 0 once it is ready, or has ended well.
 Answer Agent::StartServer(const Order& order) {
   server_.reset();
-  const std::set<std::string> before = CurrentListeners();
+  watch_.emplace(make_probe_());
   Result<Process> process = Start(order);
   if (!process) return {kCannotRun, process.error().cause + "\n"};
   server_.emplace(*std::move(process));
   std::optional<int> status;
   Eventually(Deadline(order.timeout), [&] {
     status = server_->Wait(Deadline(std::chrono::milliseconds(40)));
-    if (!status && (listens_() || !std::ranges::includes(before, CurrentListeners()))) status = 0;
+    if (!status && watch_->IsReady(server_->id())) status = 0;
     return status.has_value();
   });
   return {status, ""};
@@ -125,6 +131,16 @@ Answer Agent::StartServer(const Order& order) {
 Answer Agent::EndServer(const Order& order) {
   Answer answer = server_ ? Finish(*server_, order.timeout) : Answer{kCannotRun, ""};
   server_.reset();
+  return answer;
+}
+
+Answer Agent::StopDaemon(const Order& order) {
+  if (!server_) return {kCannotRun, ""};
+  Eventually(Deadline(kGrace), [&] { return watch_->HasSettled(server_->id()); });
+  const bool running = !server_->Wait(Deadline(Duration::zero()));
+  if (running) server_->Signal(SIGTERM);
+  Answer answer = EndServer(order);
+  if (running && answer.status && StoppedCleanly(*answer.status)) answer.status = 0;
   return answer;
 }
 
@@ -146,7 +162,9 @@ Answer Agent::ReadKernelLog() const {
 
 Result<void> ServeHost() {
   OrderLink link(PORTCAP_TRY(OpenAgentPort()));
-  Agent agent;
+  TrafficMeter meter;
+  meter.StartTracing();
+  Agent agent(KernelProbe, std::move(meter));
   PORTCAP_TRY(link.Send(Answer{.status = 0}));  // Says that the guest is up.
   while (const Result<Order> order = link.ReceiveOrder(Deadline(kForever))) {
     PORTCAP_TRY(link.Send(PORTCAP_TRY(agent.Ask(*order))));

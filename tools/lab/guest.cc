@@ -15,7 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // How long after an order's own time limit the guest counts as hung.
-constexpr Duration kGrace = std::chrono::seconds(15);
+constexpr Duration kHangTimeout = std::chrono::seconds(15);
 
 // The second line only spares an emulated CPU work at boot.
 constexpr const char* kKernelArguments =
@@ -133,8 +133,8 @@ Result<void> Guest::AwaitBoot() {
 
 Result<Answer> Guest::Ask(const Order& order) {
   if (const Result<void> sent = link_.Send(order); !sent) return Lost(sent.error(), "");
-  Result<Answer> answer =
-      link_.ReceiveAnswer(Deadline(std::min(order.timeout, kForever - kGrace) + kGrace));
+  Result<Answer> answer = link_.ReceiveAnswer(
+      Deadline(std::min(order.timeout, kForever - kHangTimeout) + kHangTimeout));
   if (!answer) return Lost(answer.error(), "");
   return answer;
 }

@@ -1,7 +1,9 @@
 #include "portcap/tools/lab/interrupt.h"
 
 #include <sys/eventfd.h>
+#include <sys/time.h>
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 
@@ -12,7 +14,7 @@ std::atomic<int> caught_signal = 0;
 std::atomic<int> wake_fd = -1;
 
 void OnSignal(int number) {
-  caught_signal = number;
+  if (number != SIGALRM || caught_signal == 0) caught_signal = number;
   eventfd_write(wake_fd, 1);
 }
 
@@ -26,14 +28,30 @@ void CatchInterrupts() {
   }
 }
 
+void InterruptAfter(Duration limit) {
+  constexpr std::int64_t kPerSecond = 1'000'000;
+  // A timer of zero would never fire.
+  const std::int64_t microseconds =
+      std::max<std::int64_t>(std::chrono::ceil<std::chrono::microseconds>(limit).count(), 1);
+  const itimerval timer{.it_value = {microseconds / kPerSecond, microseconds % kPerSecond}};
+  std::signal(SIGALRM, OnSignal);
+  setitimer(ITIMER_REAL, &timer, nullptr);
+}
+
 bool Interrupted() { return caught_signal != 0; }
+
+bool OutOfTime() { return caught_signal == SIGALRM; }
 
 int InterruptFd() { return wake_fd; }
 
-Error InterruptedError() { return {.code = ErrorCode::kCancelled, .cause = "interrupted"}; }
+Error InterruptedError() {
+  if (OutOfTime())
+    return {ErrorCode::kTimedOut, "the run's time limit passed", "raise --run-timeout"};
+  return {.code = ErrorCode::kCancelled, .cause = "interrupted"};
+}
 
 void ResumeInterrupt() {
-  if (!Interrupted()) return;
+  if (!Interrupted() || OutOfTime()) return;
   std::signal(caught_signal, SIG_DFL);
   std::raise(caught_signal);
 }

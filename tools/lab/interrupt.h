@@ -1,5 +1,6 @@
 #pragma once
 
+#include "portcap/base/clock.h"
 #include "portcap/base/error.h"
 
 // Turns Ctrl-C, SIGTERM and SIGHUP into something that waits can see, so that a run unwinds through
@@ -8,14 +9,20 @@ namespace portcap::lab {
 
 void CatchInterrupts();
 
+// Interrupts once that time has passed. Call CatchInterrupts first.
+void InterruptAfter(Duration limit);
+
 bool Interrupted();
+
+// Whether the interrupt is that of InterruptAfter.
+bool OutOfTime();
 
 // Readable once interrupted. Negative until CatchInterrupts is called.
 int InterruptFd();
 
 Error InterruptedError();
 
-// If a signal was caught, dies of it, as the calling shell expects.
+// If someone sent a signal, dies of it, as the calling shell expects.
 void ResumeInterrupt();
 
 }  // namespace portcap::lab

@@ -8,12 +8,12 @@
 #include "portcap/capabilities/nldev.h"
 
 namespace portcap::lab {
-namespace {
 
-void AddRdmaListeners(std::set<std::string>& listeners) {
+std::set<std::string> RdmaListeners() {
   constexpr std::uint8_t kListenState = 8;
+  std::set<std::string> listeners;
   Result<Netlink> socket = nldev::Open();
-  if (!socket) return;
+  if (!socket) return listeners;
   for (const nldev::DeviceInfo& device : nldev::ListDevices(*socket).value_or({})) {
     const Netlink::Request request{
         .type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_RES_CM_ID_GET),
@@ -29,29 +29,23 @@ void AddRdmaListeners(std::set<std::string>& listeners) {
       }
     }
   }
+  return listeners;
 }
 
-void AddTcpListeners(std::set<std::string>& listeners) {
+std::set<std::string> TcpListeners() {
   constexpr std::size_t kStateField = 3;
   constexpr std::size_t kInodeField = 9;
+  std::set<std::string> listeners;
   for (const char* file : {"/proc/net/tcp", "/proc/net/tcp6"}) {
     const std::string table = ReadFile(file).value_or("");
     for (const std::string_view line : Split(table, '\n')) {
       std::vector<std::string_view> fields = Split(line, ' ');
       std::erase(fields, "");
       if (fields.size() > kInodeField && fields[kStateField] == "0A") {
-        listeners.insert(fmt::format("tcp {} {}", fields[1], fields[kInodeField]));
+        listeners.insert(fmt::format("socket:[{}]", fields[kInodeField]));
       }
     }
   }
-}
-
-}  // namespace
-
-std::set<std::string> CurrentListeners() {
-  std::set<std::string> listeners;
-  AddRdmaListeners(listeners);
-  AddTcpListeners(listeners);
   return listeners;
 }
 

@@ -5,8 +5,10 @@
 
 namespace portcap::lab {
 
-// A key for each rdma_cm id and TCP socket that is listening. Programs such as perftest meet over
-// TCP first.
-std::set<std::string> CurrentListeners();
+// A key for each of the kernel's rdma_cm ids that is listening.
+std::set<std::string> RdmaListeners();
+
+// The TCP sockets that are listening, named as OpenFilesOf names them.
+std::set<std::string> TcpListeners();
 
 }  // namespace portcap::lab

@@ -14,10 +14,12 @@ namespace portcap::lab {
 
 enum class Task {
   kRun,          // Run a program to its end.
-  kStartServer,  // Start one, and answer once it listens or ends. There is one server at a time.
+  kStartServer,  // Start one, and answer once it is ready or ends. There is one server at a time.
   kEndServer,    // Wait for the server to end; if it does not in time, end it.
+  kStopDaemon,   // The same, but first let it finish its work and send it SIGTERM.
   kAwaitPort,    // Wait until the address argv[1] leads to the port argv[0]. Answers its GID index.
   kKernelLog,    // What the kernel has logged since this was last asked.
+  kActivity,     // The name of the Activity of the device argv[0] since this was last asked.
 };
 
 constexpr auto NamesOf(Task) {
@@ -25,8 +27,10 @@ constexpr auto NamesOf(Task) {
   return std::to_array<Named<Task>>({{kRun, "run"},
                                      {kStartServer, "start_server"},
                                      {kEndServer, "end_server"},
+                                     {kStopDaemon, "stop_daemon"},
                                      {kAwaitPort, "await_port"},
-                                     {kKernelLog, "kernel_log"}});
+                                     {kKernelLog, "kernel_log"},
+                                     {kActivity, "activity"}});
 }
 
 struct Order {

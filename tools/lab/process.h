@@ -41,6 +41,9 @@ class Process {
   // or at an interrupt.
   std::optional<int> Wait(const Deadline& deadline);
 
+  pid_t id() const { return pid_; }
+
+  // To its whole process group.
   void Signal(int number) const;
 
   // All that it has written so far.

@@ -17,6 +17,7 @@ embedded_files(
 portcap_library(
     name = "matrix",
     srcs = [
+        "artifacts.cc",
         "catalog.cc",
         "plan.cc",
         "play_role.cc",
@@ -28,6 +29,7 @@ portcap_library(
         "venue.cc",
     ],
     hdrs = [
+        "artifacts.h",
         "catalog.h",
         "plan.h",
         "play_role.h",

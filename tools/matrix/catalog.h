@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "portcap/base/clock.h"
 #include "portcap/base/result.h"
 #include "portcap/capabilities/caps.h"
 
@@ -70,7 +71,10 @@ struct Scenario {
   Needs needs;
   Stack stack;
   bool changes_network = false;
-  bool users_own = false;  // Gets guests to itself, and its server need not end.
+  bool users_own = false;       // Gets guests to itself. As a pair, it fails without RDMA traffic.
+  bool require_attach = false;  // It fails unless RDMA traffic was seen.
+  bool daemon = false;          // Its server ends only at SIGTERM.
+  std::optional<Duration> server_timeout;  // For a user's server to end, in place of the default.
 };
 
 const std::vector<Scenario>& BuiltInScenarios();

@@ -22,6 +22,8 @@ static void Describe(Json& json, CellResult& cell) {
   cell.reason = reason.value_or("");
   json.Field("seconds", cell.seconds);
   json.Field("repeat", cell.repeat);
+  json.Field("carried_traffic", cell.carried_traffic);
+  json.Field("artifacts", cell.artifacts);
   json.Field("observed", cell.observed);
   json.Field("log", cell.log);
 }

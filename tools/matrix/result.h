@@ -40,6 +40,8 @@ struct CellResult {
   std::string repeat;  // A shell command that runs this cell alone.
   std::map<std::string, std::string> observed;
   std::string log;
+  std::optional<bool> carried_traffic;   // Empty if that is not known.
+  std::optional<std::string> artifacts;  // The directory of its files. Its log adds ".log".
 
   bool operator==(const CellResult&) const = default;
 };

@@ -7,13 +7,11 @@
 #include <cstring>
 
 #include "portcap/base/text.h"
+#include "portcap/tools/lab/server_watch.h"
 #include "portcap/tools/matrix/scenarios/stage.h"
 
 namespace portcap::matrix {
 namespace {
-
-// How long a server has to end by itself, if it is not expected to.
-constexpr Duration kServerGrace = std::chrono::seconds(3);
 
 std::optional<std::string_view> FindKernelFault(std::string_view log) {
   constexpr std::string_view kOpenings[] = {"WARNING:",
@@ -41,7 +39,9 @@ class CellRun {
   // An error means that a machine was lost. Other failures go into the result.
   Result<void> Run(Venue& venue) {
     const Seats seats = PORTCAP_TRY(venue.Enter(cell_));
-    PORTCAP_TRY(PlayRoles(seats));
+    PORTCAP_TRY(venue.TakeTraffic(cell_, seats));  // What came before is not this cell's.
+    PORTCAP_TRY(PlayRoles(venue, seats));
+    JudgeTraffic(PORTCAP_TRY(venue.TakeTraffic(cell_, seats)));
     if (seats.server.machine == seats.client.machine) return CheckKernel("kernel", seats.client);
     PORTCAP_TRY(CheckKernel("server's kernel", seats.server));
     return CheckKernel("client's kernel", seats.client);
@@ -65,7 +65,9 @@ class CellRun {
 
  private:
   lab::Order OrderFor(lab::Task task, const Role& role, const Seat& seat, Duration timeout) const {
-    std::vector<std::string> argv{"bash", "-c", role.command};
+    const bool daemon = task == lab::Task::kStartServer && cell_.scenario.daemon;
+    std::vector<std::string> argv{"bash", "-c",
+                                  daemon ? lab::AsDaemon(role.command) : role.command};
     if (role.function != nullptr) {
       argv = {seat.variables.at("PORTCAP"), "lab-role", cell_.scenario.name,
               seat.variables.at("PORTCAP_ROLE")};
@@ -73,7 +75,7 @@ class CellRun {
     return {task, std::move(argv), seat.variables, std::max(timeout, Duration::zero())};
   }
 
-  Result<void> PlayRoles(const Seats& seats) {
+  Result<void> PlayRoles(Venue& venue, const Seats& seats) {
     const Scenario& scenario = cell_.scenario;
     const Deadline deadline(timeout_);
     const auto left = [&] { return timeout_ - deadline.Elapsed(); };
@@ -92,20 +94,54 @@ class CellRun {
     // Its two sides may meet in some way that we cannot see.
     if (!started.status)
       Log("note", "the server was not seen to listen; starting the client anyway");
-    if (started.status.value_or(0) == 0)
+    if (started.status.value_or(0) == 0) {
+      if (scenario.users_own) before_client_ = PORTCAP_TRY(venue.TakeTraffic(cell_, seats));
       Judge("client", scenario.client, PORTCAP_TRY(run_client()));
+    }
+    client_passed_ = reasons_.empty() && started.status.value_or(0) == 0;
+    return EndServer(server, started.output, std::max(left(), lab::kGrace));
+  }
 
-    const bool must_end = reasons_.empty() && !scenario.users_own;
-    lab::Answer ended = PORTCAP_TRY(
-        server.Ask({.task = lab::Task::kEndServer,
-                    .timeout = must_end ? std::max(left(), kServerGrace) : kServerGrace}));
-    ended.output.insert(0, started.output);
-    if (!ended.status && !must_end) {
-      Log("server, stopped", ended.output);
-    } else {
+  Result<void> EndServer(lab::Machine& server, const std::string& earlier_output, Duration left) {
+    const Scenario& scenario = cell_.scenario;
+    const bool must_end = reasons_.empty();
+    Duration limit = must_end ? left : lab::kGrace;
+    if (scenario.users_own) {
+      limit = std::min(limit, scenario.server_timeout.value_or(lab::kServerTimeout));
+    }
+    const lab::Task task = scenario.daemon ? lab::Task::kStopDaemon : lab::Task::kEndServer;
+    lab::Answer ended = PORTCAP_TRY(server.Ask({.task = task, .timeout = limit}));
+    ended.output.insert(0, earlier_output);
+    if (ended.status || (must_end && !scenario.users_own)) {
       Judge("server", scenario.server, ended);
+      return {};
+    }
+    Log("server, stopped", ended.output);
+    if (must_end) {
+      Fail(fmt::format("the server did not end within {} of {}", FormatDuration(limit),
+                       scenario.daemon
+                           ? "SIGTERM"
+                           : "its client; if it serves until it is stopped, add --daemon"));
     }
     return {};
+  }
+
+  // `traffic` is from the client's start on.
+  void JudgeTraffic(Traffic traffic) {
+    if (traffic != Traffic::kUnknown) {
+      result_.carried_traffic = std::max(traffic, before_client_) > Traffic::kNone;
+    }
+    const bool pair = cell_.scenario.users_own && !cell_.scenario.server.empty();
+    const bool judged = pair ? client_passed_ : cell_.scenario.require_attach && reasons_.empty();
+    if (!judged) return;
+    if (traffic == Traffic::kUnknown) {
+      constexpr const char* kUnmeasured = "this device's traffic cannot be measured here";
+      cell_.scenario.require_attach ? Fail(kUnmeasured) : Log("note", kUnmeasured);
+    } else if (pair && traffic != Traffic::kBetweenSides) {
+      Fail("no RDMA traffic passed between the server and the client");
+    } else if (traffic == Traffic::kNone) {
+      Fail("no connection or packet crossed the device");
+    }
   }
 
   void Judge(std::string_view who, const Role& role, const lab::Answer& answer) {
@@ -153,6 +189,8 @@ class CellRun {
   const Duration timeout_;
   CellResult result_;
   std::vector<std::string> reasons_;
+  Traffic before_client_ = Traffic::kNone;
+  bool client_passed_ = false;  // Of a pair.
   bool kernel_faulted_ = false;
 };
 

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "portcap/tools/lab/interrupt.h"
+#include "portcap/tools/matrix/artifacts.h"
 #include "portcap/tools/matrix/run_cell.h"
 
 namespace portcap::matrix {
@@ -31,18 +32,17 @@ std::list<std::span<const Cell>> Batch(std::span<const Cell> cells) {
   return batches;
 }
 
-// What an earlier run left for this cell goes, lest it pass for this run's.
-Result<void> SaveArtifacts(const fs::path& root, Venue& venue, const CellResult& result) {
-  std::string name = result.at.ToString();
-  std::ranges::replace(name, '/', '_');
+Result<void> SaveArtifacts(const fs::path& root, Venue& venue, CellResult& result) {
+  const fs::path directory = PORTCAP_TRY(StartArtifacts(root, result));
+  result.artifacts = directory;
+  PORTCAP_TRY(venue.CollectArtifacts(directory));
   std::error_code ignored;
-  fs::remove_all(root / name, ignored);
-  PORTCAP_TRY(MakeDirectories(root / name));
-  PORTCAP_TRY(ReplaceFile(root / (name + ".log"), result.log));
-  PORTCAP_TRY(venue.CollectArtifacts(root / name));
-  fs::remove(root / name, ignored);  // Only if it is empty.
+  fs::remove(directory, ignored);  // Only if it is empty.
   return {};
 }
+
+// Running out of time is no reason to lose the results so far.
+bool Cancelled() { return lab::Interrupted() && !lab::OutOfTime(); }
 
 class Runner {
  public:
@@ -54,7 +54,7 @@ class Runner {
       std::vector<std::jthread> workers(std::min<std::size_t>(options_.jobs, batches_.size()));
       for (std::jthread& worker : workers) worker = std::jthread(&Runner::Work, this);
     }
-    if (lab::Interrupted()) return lab::InterruptedError();
+    if (Cancelled()) return lab::InterruptedError();
     if (error_) return *error_;
     return std::move(results_);
   }
@@ -72,7 +72,7 @@ class Runner {
         Result<CellResult> result = RunOne(worker, cell);
         const std::scoped_lock lock(mutex_);
         if (!result) error_ = result.error();
-        if (error_ || lab::Interrupted()) return;
+        if (error_ || Cancelled()) return;
         if (options_.on_result) options_.on_result(*result);
         results_[static_cast<std::size_t>(&cell - cells_.data())] = *std::move(result);
       }
@@ -95,13 +95,16 @@ class Runner {
   Result<CellResult> RunOne(Worker& worker, const Cell& cell) const {
     if (cell.skip)
       return CellResult{.at = cell.at, .outcome = Outcome::kSkipped, .reason = *cell.skip};
+    if (lab::OutOfTime()) {
+      return CellResult{.at = cell.at, .reason = "not run: " + lab::InterruptedError().cause};
+    }
     if (!worker.venue || !ShareVenue(*worker.last, cell)) {
       worker.venue.reset();
       worker.venue = PORTCAP_TRY(options_.open_venue(cell));
     }
     worker.last = &cell;
     CellResult result = RunCell(cell, *worker.venue, options_.timeout);
-    if (options_.artifacts && !lab::Interrupted()) {
+    if (options_.artifacts && !Cancelled()) {
       if (const Result<void> saved = SaveArtifacts(*options_.artifacts, *worker.venue, result);
           !saved) {
         result.outcome = Outcome::kFailed;

@@ -24,7 +24,8 @@ struct RunOptions {
 };
 
 // The results, in the order of `cells`. Losing a guest fails one cell; an error means that no venue
-// could be opened, or that we were interrupted.
+// could be opened, or that a signal interrupted us. Once lab::OutOfTime, the cells that are left
+// fail.
 Result<std::vector<CellResult>> RunCells(const std::vector<Cell>& cells, const RunOptions& options);
 
 }  // namespace portcap::matrix

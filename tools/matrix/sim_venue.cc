@@ -1,10 +1,12 @@
 // Cells on the software fabric: programs run on this host, under the preload library.
 
+#include <algorithm>
 #include <list>
 
 #include "portcap/addr/resolve.h"
 #include "portcap/fabric/file/file.h"
 #include "portcap/tools/lab/agent.h"
+#include "portcap/tools/matrix/artifacts.h"
 #include "portcap/tools/matrix/venue.h"
 #include "portcap/tools/sim/stage.h"
 
@@ -13,8 +15,7 @@ namespace {
 
 class SimulatedHost final : public lab::Machine {
  public:
-  SimulatedHost(const sim::Stage& stage, const Host& host)
-      : agent_([&] { return stage.hub().AwaitListener(*host.name, Deadline(Duration::zero())); }) {}
+  explicit SimulatedHost(const sim::Stage& stage) : agent_([&stage] { return stage.Probe(); }) {}
 
   Result<lab::Answer> Ask(const lab::Order& order) override {
     // This machine's kernel has no part in it.
@@ -31,13 +32,21 @@ class Simulated final : public Venue {
  public:
   Result<Seats> Enter(const Cell& cell) override {
     hosts_.clear();
-    stage_.emplace(PORTCAP_TRY(sim::Stage::Open(description_, nullptr)));
+    TemporaryDirectory directory = PORTCAP_TRY(sim::MakeRunDirectory());
+    stage_.emplace(PORTCAP_TRY(sim::Stage::Open(std::move(directory), description_, nullptr)));
     artifacts_.emplace(PORTCAP_TRY(TemporaryDirectory::Create()));
     Seats seats = PORTCAP_TRY(SeatsFor(cell, artifacts_->path()));
     PORTCAP_TRY(Take(seats.server, sim::ServerHost(description_)));
     PORTCAP_TRY(Take(seats.client, cell.at.topology == kTwoGuests ? sim::ClientHost(description_)
                                                                   : sim::ServerHost(description_)));
     return seats;
+  }
+
+  Result<Traffic> TakeTraffic(const Cell& /*cell*/, const Seats& /*seats*/) override {
+    using fabric::WireTraffic;
+    const std::vector<WireTraffic> wires = stage_->hub().Traffic();
+    if (std::ranges::any_of(wires, &WireTraffic::between_jobs)) return Traffic::kBetweenSides;
+    return std::ranges::any_of(wires, &WireTraffic::Any) ? Traffic::kWithinOneSide : Traffic::kNone;
   }
 
   Result<void> CollectArtifacts(const std::filesystem::path& into) override {
@@ -52,7 +61,7 @@ class Simulated final : public Venue {
     const Path path = PORTCAP_TRY(Resolve(host, own));
     seat.variables["PORTCAP_GID_INDEX"] = std::to_string(path.gid->index);
     seat.variables.merge(stage_->EnvironmentOn(*host.name));
-    seat.machine = &hosts_.emplace_back(*stage_, host);
+    seat.machine = &hosts_.emplace_back(*stage_);
     return {};
   }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <atomic>
 #include <future>
 #include <random>
@@ -10,6 +11,7 @@
 #include "portcap/base/text.h"
 #include "portcap/tools/lab/agent.h"
 #include "portcap/tools/lab/embedded.h"
+#include "portcap/tools/matrix/artifacts.h"
 
 namespace portcap::matrix {
 namespace {
@@ -51,6 +53,12 @@ Result<void> SettleBoth(Seats& seats) {
   if (seats.client.machine != seats.server.machine) return Settle(seats.client);
   seats.client.variables["PORTCAP_GID_INDEX"] = seats.server.variables["PORTCAP_GID_INDEX"];
   return {};
+}
+
+Result<lab::Activity> TakeActivity(const Cell& cell, const Seat& seat) {
+  const lab::Answer answer =
+      PORTCAP_TRY(seat.machine->Ask({lab::Task::kActivity, {cell.target.device}}));
+  return FromName<lab::Activity>(answer.output).value_or(lab::Activity::kUnknown);
 }
 
 class Here final : public Venue {
@@ -174,15 +182,17 @@ Result<Seats> SeatsFor(const Cell& cell, const fs::path& artifacts) {
   return seats;
 }
 
-Result<void> MoveContents(const fs::path& from, const fs::path& into) {
-  std::error_code error;
-  fs::copy(from, into,
-           fs::copy_options::recursive | fs::copy_options::copy_symlinks |
-               fs::copy_options::overwrite_existing,
-           error);
-  if (error) return SystemError("copy artifacts to " + into.native(), error.value());
-  fs::remove_all(from, error);
-  return {};
+Result<Traffic> Venue::TakeTraffic(const Cell& cell, const Seats& seats) {
+  using lab::Activity;
+  const Activity server = PORTCAP_TRY(TakeActivity(cell, seats.server));
+  Activity client = server;
+  if (seats.client.machine != seats.server.machine) {
+    client = PORTCAP_TRY(TakeActivity(cell, seats.client));
+  }
+  const Activity less = std::min(server, client);
+  if (less == Activity::kUnknown) return Traffic::kUnknown;
+  if (std::max(server, client) != Activity::kReceived) return Traffic::kNone;
+  return less == Activity::kNone ? Traffic::kWithinOneSide : Traffic::kBetweenSides;
 }
 
 std::unique_ptr<Venue> HostVenue() { return std::make_unique<Here>(); }

@@ -21,6 +21,14 @@ struct Seats {
   Seat client;
 };
 
+// What the devices of a cell carried. Later values say more.
+enum class Traffic {
+  kUnknown,
+  kNone,
+  kWithinOneSide,
+  kBetweenSides,  // Or on one kernel, which cannot tell the sides apart.
+};
+
 // The machines on which cells run, one after another. Use it from one thread.
 class Venue {
  public:
@@ -28,6 +36,9 @@ class Venue {
 
   // Makes the cell's network, or keeps the last cell's if that will do.
   virtual Result<Seats> Enter(const Cell& cell) = 0;
+
+  // Since this was last asked, or perhaps since Enter. By default, each seat's kernel is asked.
+  virtual Result<Traffic> TakeTraffic(const Cell& cell, const Seats& seats);
 
   // Moves what the cell left in PORTCAP_ARTIFACTS into an existing directory.
   virtual Result<void> CollectArtifacts(const std::filesystem::path& into) = 0;
@@ -45,8 +56,5 @@ Result<std::unique_ptr<Venue>> GuestVenue(const lab::Kernel& kernel, std::string
 
 // For venues: seats with the variables that describe the cell, and no machines yet.
 Result<Seats> SeatsFor(const Cell& cell, const std::filesystem::path& artifacts);
-
-// For venues. Links stay links, so nothing outside `from` is read on a guest's say-so.
-Result<void> MoveContents(const std::filesystem::path& from, const std::filesystem::path& into);
 
 }  // namespace portcap::matrix

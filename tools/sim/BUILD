@@ -34,5 +34,6 @@ portcap_library(
         "//fabric/hub:attachment",
         "//fabric/preload:directory",
         "//tools/lab:exec_list",
+        "//tools/lab:server_watch",
     ],
 )

@@ -1,22 +1,26 @@
 #include "portcap/tools/sim/children.h"
 
-#include <fmt/core.h>
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "portcap/base/file.h"
 #include "portcap/base/io.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/lab/exec_list.h"
+#include "portcap/tools/lab/process_tree.h"
 
 namespace portcap::sim {
 namespace {
 
 constexpr Duration kTimeToEnd = std::chrono::seconds(1);
+
+// How long programs have to act on a SIGTERM that was sent to us.
+constexpr Duration kTimeToTerminate = std::chrono::seconds(5);
 
 sigset_t SetOf(std::initializer_list<int> numbers) {
   sigset_t set;
@@ -25,13 +29,10 @@ sigset_t SetOf(std::initializer_list<int> numbers) {
   return set;
 }
 
-std::optional<pid_t> ParentOf(pid_t process) {
-  // "PID (NAME) STATE PARENT ...", in which the name may hold anything.
-  const std::string status = ReadFile(fmt::format("/proc/{}/stat", process)).value_or("");
-  const std::vector<std::string_view> fields =
-      Split(std::string_view(status).substr(status.rfind(')') + 1), ' ');
-  return fields.size() > 2 ? ParseDigits<pid_t>(fields[2], 10) : std::nullopt;
-}
+// The kernel sends it when the guardian dies.
+int GuardianDeathSignal() { return SIGRTMIN; }
+
+Duration TimeLeft(const Deadline& deadline) { return deadline.timeout() - deadline.Elapsed(); }
 
 bool HasChildren() {
   siginfo_t ignored;
@@ -42,7 +43,8 @@ bool HasChildren() {
 
 Result<std::unique_ptr<Children>> Children::Create() {
   std::unique_ptr<Children> children(new Children);
-  sigset_t taken = SetOf({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2});
+  sigset_t taken =
+      SetOf({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, GuardianDeathSignal()});
   children->signals_ = Fd(signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!children->signals_) return SystemError("watch for signals", errno);
   sigaddset(&taken, SIGPIPE);  // A closed stderr must not cut the cleaning up short.
@@ -51,6 +53,26 @@ Result<std::unique_ptr<Children>> Children::Create() {
   children->inherited_ = children->Remaining();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   return children;
+}
+
+Result<std::optional<int>> Children::ForkGuardian() {
+  const pid_t guardian = getpid();
+  const pid_t child = fork();
+  if (child < 0) return SystemError("start a process", errno);
+  if (child == 0) {
+    inherited_.clear();
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    prctl(PR_SET_PDEATHSIG, GuardianDeathSignal());
+    prctl(PR_SET_NAME, "sim-hub");  // So that killing portcap by name leaves one to clean up.
+    guardian_killed_ = getppid() != guardian;
+    return std::nullopt;
+  }
+  statuses_[child] = std::nullopt;
+  while (!StatusOf(child)) Await(kForever);
+  // Programs are left only if the child was killed. They may be reporting their devices' removal.
+  AwaitUntil([this] { return Remaining().empty(); }, kTimeToEnd);
+  EndAll();
+  return StatusOf(child);
 }
 
 Result<pid_t> Children::Start(const std::vector<std::string>& argv, const Variables& environment) {
@@ -75,18 +97,39 @@ Result<pid_t> Children::Start(const std::vector<std::string>& argv, const Variab
   return child;
 }
 
-bool Children::Await(const Deadline& deadline, int fd) {
-  const std::optional<int> ready = WaitReadable({fd, signals_.get()}, deadline).value_or({});
+bool Children::AwaitUntil(const std::function<bool()>& done, Duration timeout, Duration interval) {
+  const Deadline deadline(timeout);
+  while (!done()) {
+    if (deadline.Passed() || cut_short()) return false;
+    Await(std::min({interval, TimeLeft(deadline), TimeLeft(time_limit_),
+                    termination_ ? TimeLeft(*termination_) : kForever}));
+  }
+  return true;
+}
+
+std::optional<int> Children::cut_short() const {
+  if (guardian_killed_) return 128 + SIGKILL;
+  if (termination_ && termination_->Passed()) return 128 + SIGTERM;
+  if (time_limit_.Passed()) return kTimedOut;
+  return std::nullopt;
+}
+
+void Children::Await(Duration at_most) {
+  IsReadable(signals_.get(), std::max(at_most, Duration::zero()));
   for (signalfd_siginfo signal{}; read(signals_.get(), &signal, sizeof signal) > 0;) {
-    if (signal.ssi_signo != SIGCHLD) Forward(signal);
+    if (std::cmp_equal(signal.ssi_signo, GuardianDeathSignal())) {
+      guardian_killed_ = true;
+    } else if (signal.ssi_signo != SIGCHLD) {
+      Forward(signal);
+    }
   }
   Reap();
-  return ready == fd;
 }
 
 void Children::Forward(const signalfd_siginfo& signal) {
   const int number = static_cast<int>(signal.ssi_signo);
   if (number != SIGUSR1 && number != SIGUSR2) interrupt_ = number;
+  if (number == SIGTERM && !termination_) termination_.emplace(kTimeToTerminate);
   // Ctrl-C reaches them without our help, and a second one often means "do not clean up".
   if (signal.ssi_code == SI_KERNEL && number != SIGHUP) return;
   for (const auto& [child, status] : statuses_) {
@@ -110,7 +153,7 @@ std::set<pid_t> Children::Remaining() const {
   if (!HasChildren()) return children;
   for (const std::string& name : ListDirectory("/proc").value_or({})) {
     const std::optional<pid_t> process = ParseDigits<pid_t>(name, 10);
-    if (process && !inherited_.contains(*process) && ParentOf(*process) == getpid()) {
+    if (process && !inherited_.contains(*process) && lab::ParentOf(*process) == getpid()) {
       children.insert(*process);
     }
   }
@@ -121,13 +164,14 @@ std::set<pid_t> Children::Remaining() const {
 // As each ends, its children become ours.
 void Children::EndAll() {
   for (const int number : {SIGTERM, SIGKILL}) {
+    if (number == SIGTERM && guardian_killed_) continue;  // Whoever killed it is not waiting.
     const Deadline deadline(kTimeToEnd);
     std::set<pid_t> told;
     for (auto left = Remaining(); !left.empty() && !deadline.Passed(); left = Remaining()) {
       for (const pid_t child : left) {
         if (told.insert(child).second) kill(child, number);
       }
-      Await(deadline);
+      Await(TimeLeft(deadline));
     }
   }
 }

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <csignal>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -19,6 +20,9 @@ namespace portcap::sim {
 
 using Variables = std::map<std::string, std::string>;
 
+// The status with which timeout(1) ends.
+inline constexpr int kTimedOut = 124;
+
 // The programs of one run, and all that they start. They share our terminal and standard streams,
 // and get the signals that we are sent. Make this before any thread. Not thread-safe.
 class Children {
@@ -26,13 +30,27 @@ class Children {
   static Result<std::unique_ptr<Children>> Create();
   ~Children() { EndAll(); }  // NOLINT(bugprone-exception-escape): no Result is misread.
 
+  // Forks, so that if either process is killed the other can end the programs. The child goes on
+  // with the run, and gets no value. The parent only forwards signals, and gets the child's status
+  // once all has ended. Call it before any thread or program starts.
+  Result<std::optional<int>> ForkGuardian();
+
+  // The run is cut short once this time has passed.
+  void SetTimeLimit(Duration limit) { time_limit_ = Deadline(limit); }
+
   Result<pid_t> Start(const std::vector<std::string>& argv, const Variables& environment);
 
   // The exit status, or 128 plus the signal that ended it. Empty while it runs.
   std::optional<int> StatusOf(pid_t child) const { return statuses_.at(child); }
 
-  // Waits for a signal, for the end of a child, or for `fd` to be readable. True for the last.
-  bool Await(const Deadline& deadline, int fd = -1);
+  // Handles signals and reaps until `done` holds. It asks after each of those, and at each
+  // `interval`. False if `timeout` passes first, or if the run is cut short.
+  bool AwaitUntil(const std::function<bool()>& done, Duration timeout = kForever,
+                  Duration interval = kForever);
+
+  // If the run must end although its programs have not, the status to end with: kTimedOut at the
+  // time limit, or that of a SIGTERM that they did not act on, or of the guardian's SIGKILL.
+  std::optional<int> cut_short() const;
 
   // The latest signal that asked us to end; 0 if none has.
   int interrupt() const { return interrupt_; }
@@ -43,6 +61,7 @@ class Children {
  private:
   Children() = default;
 
+  void Await(Duration at_most);
   void Forward(const signalfd_siginfo& signal);
   void Reap();
   std::set<pid_t> Remaining() const;
@@ -52,6 +71,9 @@ class Children {
   std::set<pid_t> inherited_;  // From before our exec, such as the `tee` of `> >(tee log)`.
   std::map<pid_t, std::optional<int>> statuses_;
   int interrupt_ = 0;
+  Deadline time_limit_{kForever};
+  std::optional<Deadline> termination_;  // Starts at the first SIGTERM.
+  bool guardian_killed_ = false;
 };
 
 }  // namespace portcap::sim

@@ -1,99 +1,153 @@
 #include "portcap/tools/sim/pair.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
-#include <cerrno>
-#include <thread>
+#include <algorithm>
 
-#include "portcap/base/io.h"
 #include "portcap/base/text.h"
-#include "portcap/fabric/preload/directory.h"
+#include "portcap/tools/lab/process_tree.h"
+#include "portcap/tools/lab/server_watch.h"
 
 namespace portcap::sim {
 namespace {
 
-// How long one side may outlast the other.
-constexpr Duration kGrace = std::chrono::seconds(3);
+constexpr Duration kBetweenLooks = std::chrono::milliseconds(10);
 
-// Becomes readable when the server listens. The preloaded library writes to it for an ordinary
-// socket, and a thread of ours for rdma_cm.
-Result<Fd> MakeFifo(const std::filesystem::path& path) {
-  if (mkfifo(path.c_str(), S_IRUSR | S_IWUSR) == 0) {
-    if (Fd fifo(open(path.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC)); fifo) return fifo;
-  }
-  return SystemError("make " + path.native(), errno);
-}
-
+// All our descendants count as the server's processes: it is watched only before the client has
+// started and after it has ended.
 class PairRun {
  public:
   PairRun(const Pair& pair, const Stage& stage, Children& children)
-      : pair_(pair), stage_(stage), children_(children) {}
+      : pair_(pair), stage_(stage), children_(children), watch_(stage.Probe()) {}
 
-  Result<int> Run() {
-    const std::filesystem::path path = stage_.directory() / "listening";
-    const Fd listening = PORTCAP_TRY(MakeFifo(path));
-    const pid_t server = PORTCAP_TRY(Start(
-        pair_.server, {{"PORTCAP_ROLE", "server"}, {fabric::preload::kListeningVariable, path}}));
-    if (!AwaitListener(server, listening.get())) return NeverListened(server);
-    const pid_t client = PORTCAP_TRY(Start(pair_.client, {{"PORTCAP_ROLE", "client"}}));
-    return AwaitBoth(server, client);
+  Result<Ending> Run() {
+    const std::string& command = pair_.server.command;
+    server_ = PORTCAP_TRY(
+        Start("server", pair_.daemon ? lab::AsDaemon(command) : command, pair_.server.host));
+    if (!AwaitReady()) return NeverListened();
+    const pid_t client = PORTCAP_TRY(Start("client", pair_.client.command, pair_.client.host));
+    if (!children_.AwaitUntil([&] { return Ended(client) || Failed(server_); })) return CutShort();
+    if (Failed(server_)) {
+      AwaitEnd(client, lab::kGrace);
+      return EndingOf("server", server_);
+    }
+    if (!Failed(client)) return AfterGoodClient();
+    // The server may be about to say what went wrong.
+    AwaitSettled();
+    return EndingOf("client", client);
   }
 
  private:
-  Result<pid_t> Start(const Pair::Side& side, Variables variables) {
-    variables.merge(stage_.EnvironmentOn(side.host));
-    return children_.Start({"bash", "-c", side.command}, variables);
+  Result<pid_t> Start(const char* role, const std::string& command, const std::string& host) {
+    Variables variables = stage_.EnvironmentOn(host);
+    variables[kRoleVariable] = role;
+    return children_.Start({"bash", "-c", command}, variables);
   }
 
-  bool AwaitListener(pid_t server, int fifo) {
-    const std::jthread watcher([&](const std::stop_token& stop) {
-      constexpr Duration kBetweenLooksAtStop = std::chrono::milliseconds(20);
-      while (!stage_.hub().AwaitListener(pair_.server.host, Deadline(kBetweenLooksAtStop))) {
-        if (stop.stop_requested()) return;
-      }
-      (void)WriteAll(fifo, "!", "a FIFO");
-    });
-    const Deadline deadline(pair_.listen_timeout);
-    while (!children_.StatusOf(server) && !deadline.Passed() && children_.interrupt() == 0) {
-      if (children_.Await(deadline, fifo)) return true;
-    }
-    // One that has ended well may have left a daemon behind.
-    return children_.interrupt() == 0 && children_.StatusOf(server) == 0 &&
-           stage_.hub().AwaitListener(pair_.server.host, Deadline(Duration::zero()));
+  bool Ended(pid_t side) const { return children_.StatusOf(side).has_value(); }
+  bool Failed(pid_t side) const { return children_.StatusOf(side).value_or(0) != 0; }
+
+  bool AwaitEnd(pid_t side, Duration timeout) {
+    return children_.AwaitUntil([&] { return Ended(side); }, timeout);
   }
 
-  Result<int> NeverListened(pid_t server) const {
-    if (children_.interrupt() != 0) return 128 + children_.interrupt();
-    const std::optional<int> status = children_.StatusOf(server);
-    if (status.value_or(0) != 0) return *status;
+  void AwaitSettled() {
+    children_.AwaitUntil([&] { return Ended(server_) || watch_.HasSettled(getpid()); }, lab::kGrace,
+                         kBetweenLooks);
+  }
+
+  Ending CutShort() const { return {children_.cut_short().value()}; }
+
+  Ending EndingOf(std::string_view role, pid_t side) const {
+    if (!Failed(side)) return {};
+    const int status = *children_.StatusOf(side);
+    return {status, fmt::format("the {} ended with status {}", role, status)};
+  }
+
+  bool AwaitReady() {
+    // A server that has ended well may have left a process in the background.
+    const auto hopeless = [&] {
+      return children_.interrupt() != 0 || Failed(server_) ||
+             (Ended(server_) && lab::ProcessTree(getpid()).empty());
+    };
+    bool ready = false;
+    const auto decided = [&] {
+      ready = watch_.IsReady(getpid());
+      return ready || hopeless();
+    };
+    if (children_.AwaitUntil(decided, pair_.listen_timeout, kBetweenLooks)) return ready;
+    // One that spins while it waits for a TCP connection never looks idle.
+    return watch_.listens_on_tcp() && !children_.cut_short();
+  }
+
+  Result<Ending> NeverListened() const {
+    if (children_.cut_short()) return CutShort();
+    if (children_.interrupt() != 0) return Ending{128 + children_.interrupt()};
+    if (Failed(server_)) return EndingOf("server", server_);
     const std::string remedy = "run a pair that has no listener from one script, after --";
-    if (status) return Error{ErrorCode::kNoListener, "the server ended without listening", remedy};
+    if (Ended(server_)) {
+      return Error{ErrorCode::kNoListener, "the server ended without listening", remedy};
+    }
     return Error{
         ErrorCode::kTimedOut,
         fmt::format("the server did not listen within {}", FormatDuration(pair_.listen_timeout)),
         "raise --timeout; or " + remedy};
   }
 
-  int AwaitBoth(pid_t server, pid_t client) {
-    const auto failed = [&](pid_t side) { return children_.StatusOf(side).value_or(0) != 0; };
-    while (!children_.StatusOf(client) && !failed(server)) children_.Await(Deadline(kForever));
-    const pid_t first = failed(server) ? server : client;
-    const pid_t second = first == server ? client : server;
-    const Deadline grace(kGrace);
-    while (!children_.StatusOf(second) && !grace.Passed()) children_.Await(grace);
-    return children_.StatusOf(failed(first) ? first : second).value_or(0);
+  Result<Ending> AfterGoodClient() {
+    const Deadline deadline(pair_.server_timeout);
+    const auto met = [&] {
+      return std::ranges::any_of(stage_.hub().Traffic(), &fabric::WireTraffic::between_jobs);
+    };
+    // The client's last packet may still be on its way.
+    if (children_.AwaitUntil([&] { return met() || Failed(server_); }, lab::kGrace,
+                             kBetweenLooks)) {
+      return pair_.daemon ? StopDaemon() : AwaitServer(deadline);
+    }
+    if (children_.cut_short()) return CutShort();
+    return Error{ErrorCode::kUnavailable,
+                 "no RDMA traffic passed between the server and the client",
+                 "check that the client did not skip its RDMA work, that it calls the server, and "
+                 "that neither is static or setuid"};
+  }
+
+  Result<Ending> AwaitServer(const Deadline& deadline) {
+    if (AwaitEnd(server_, deadline.timeout() - deadline.Elapsed()))
+      return EndingOf("server", server_);
+    return StillRuns("its client", "if it serves until it is stopped, add --daemon");
+  }
+
+  Result<Ending> StopDaemon() {
+    AwaitSettled();
+    if (Ended(server_)) return EndingOf("server", server_);
+    for (const pid_t process : lab::ProcessTree(server_)) kill(process, SIGTERM);
+    if (!AwaitEnd(server_, pair_.server_timeout)) {
+      return StillRuns("SIGTERM", "make it end at that signal");
+    }
+    const int status = *children_.StatusOf(server_);
+    if (lab::StoppedCleanly(status)) return Ending{};
+    return Ending{status, fmt::format("the server ended with status {} after SIGTERM", status)};
+  }
+
+  Result<Ending> StillRuns(std::string_view after, const std::string& remedy) const {
+    if (children_.cut_short()) return CutShort();
+    return Error{ErrorCode::kTimedOut,
+                 fmt::format("the server did not end within {} of {}",
+                             FormatDuration(pair_.server_timeout), after),
+                 remedy + "; or raise --server-timeout"};
   }
 
   const Pair& pair_;
   const Stage& stage_;
   Children& children_;
+  lab::ServerWatch watch_;
+  pid_t server_ = 0;
 };
 
 }  // namespace
 
-Result<int> RunPair(const Pair& pair, const Stage& stage, Children& children) {
+Result<Ending> RunPair(const Pair& pair, const Stage& stage, Children& children) {
   return PairRun(pair, stage, children).Run();
 }
 

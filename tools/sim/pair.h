@@ -17,9 +17,17 @@ struct Pair {
   Side server;
   Side client;
   Duration listen_timeout{};
+  Duration server_timeout{};  // For the server to end.
+  bool daemon = false;        // The server ends only at SIGTERM.
 };
 
-// Starts the client once the server listens. Gives the status of the first to fail, or else 0.
-Result<int> RunPair(const Pair& pair, const Stage& stage, Children& children);
+struct Ending {
+  int status = 0;
+  std::string note;  // What the status alone does not say.
+};
+
+// Starts the client once the server is ready. Gives the status of the first to fail, or else 0. It
+// is an error if the server does not listen or does not end, or if no RDMA traffic joins the two.
+Result<Ending> RunPair(const Pair& pair, const Stage& stage, Children& children);
 
 }  // namespace portcap::sim

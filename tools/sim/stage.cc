@@ -17,6 +17,7 @@
 #include "portcap/fabric/hub/attachment.h"
 #include "portcap/fabric/preload/address_book.h"
 #include "portcap/fabric/preload/directory.h"
+#include "portcap/tools/lab/process_tree.h"
 
 namespace portcap::sim {
 
@@ -35,18 +36,6 @@ bool CanHoldRun(const fs::path& path) {
   return path.native().find_first_of(kSpecialInVariables) == std::string::npos &&
          Directory{path}.Socket().native().size() < sizeof sockaddr_un::sun_path &&
          statvfs(path.c_str(), &mount) == 0 && (mount.f_flag & ST_NOEXEC) == 0;
-}
-
-Result<TemporaryDirectory> MakeRunDirectory() {
-  for (const std::string& parent :
-       {Variable("TMPDIR"), {"/tmp"}, Variable("XDG_RUNTIME_DIR"), {"/var/tmp"}, {"/dev/shm"}}) {
-    if (parent.empty()) continue;
-    Result<TemporaryDirectory> made = TemporaryDirectory::CreateIn(parent);
-    if (made && CanHoldRun(made->path())) return made;
-  }
-  return Error{ErrorCode::kUnavailable, "no temporary directory can hold the library to preload",
-               "set TMPDIR to a short path with no space or colon, that you can write, and that "
-               "is not mounted noexec"};
 }
 
 // These files are new and short-lived, so they need none of ReplaceFile's care, or its fsync.
@@ -113,14 +102,34 @@ Variables VariablesOf(const Directory& directory, const fabric::Description& des
   return variables;
 }
 
+// A process whose role cannot be read, as after setproctitle, is a job of its own.
+fabric::JobId JobOf(pid_t process) {
+  constexpr fabric::JobId kServer = -1;
+  constexpr fabric::JobId kClient = -2;
+  const std::string role = lab::VariableOf(process, kRoleVariable);
+  if (role == "server") return kServer;
+  return role == "client" ? kClient : process;
+}
+
 }  // namespace
 
-Result<Stage> Stage::Open(const fabric::Description& description,
+Result<TemporaryDirectory> MakeRunDirectory() {
+  for (const std::string& parent :
+       {Variable("TMPDIR"), {"/tmp"}, Variable("XDG_RUNTIME_DIR"), {"/var/tmp"}, {"/dev/shm"}}) {
+    if (parent.empty()) continue;
+    Result<TemporaryDirectory> made = TemporaryDirectory::CreateIn(parent);
+    if (made && CanHoldRun(made->path())) return made;
+  }
+  return Error{ErrorCode::kUnavailable, "no temporary directory can hold the library to preload",
+               "set TMPDIR to a short path with no space or colon, that you can write, and that "
+               "is not mounted noexec"};
+}
+
+Result<Stage> Stage::Open(TemporaryDirectory temporary, const fabric::Description& description,
                           std::shared_ptr<fabric::Tap> tap) {
   using fabric::Fabric;
   Fabric fabric = PORTCAP_TRY(Fabric::Start(description, Fabric::Pace::kRealTime, std::move(tap)));
-  std::unique_ptr<fabric::Hub> hub = PORTCAP_TRY(fabric::Hub::Start(std::move(fabric)));
-  TemporaryDirectory temporary = PORTCAP_TRY(MakeRunDirectory());
+  std::unique_ptr<fabric::Hub> hub = PORTCAP_TRY(fabric::Hub::Start(std::move(fabric), JobOf));
   const Directory directory{temporary.path()};
   PORTCAP_TRY(Furnish(directory, description));
   PORTCAP_TRY(hub->ListenAt(directory.Socket()));
@@ -131,6 +140,11 @@ Variables Stage::EnvironmentOn(const std::string& host) const {
   Variables variables = variables_;
   variables[kHostVariable] = host;
   return variables;
+}
+
+lab::RdmaProbe Stage::Probe() const {
+  return {[&hub = *hub_] { return hub.HasListener(); },
+          [&hub = *hub_](pid_t process) { return hub.Serves(process); }};
 }
 
 const Host& ServerHost(const fabric::Description& description) {

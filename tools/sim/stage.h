@@ -5,21 +5,30 @@
 
 #include "portcap/base/file.h"
 #include "portcap/fabric/hub/hub.h"
+#include "portcap/tools/lab/server_watch.h"
 #include "portcap/tools/sim/children.h"
 
 namespace portcap::sim {
 
+// "server" or "client". The fabric counts the processes of each role as one job.
+inline constexpr const char* kRoleVariable = "PORTCAP_ROLE";
+
+// An empty directory that can hold a Stage.
+Result<TemporaryDirectory> MakeRunDirectory();
+
 // A running fabric, and the private directory through which programs reach it.
 class Stage {
  public:
-  static Result<Stage> Open(const fabric::Description& description,
+  static Result<Stage> Open(TemporaryDirectory temporary, const fabric::Description& description,
                             std::shared_ptr<fabric::Tap> tap);
 
   // What puts a program on that host.
   Variables EnvironmentOn(const std::string& host) const;
 
   fabric::Hub& hub() const { return *hub_; }
-  const std::filesystem::path& directory() const { return directory_.path(); }
+
+  // Must not outlive this.
+  lab::RdmaProbe Probe() const;
 
  private:
   Stage(TemporaryDirectory directory, std::unique_ptr<fabric::Hub> hub, Variables variables)

@@ -1,0 +1,46 @@
+#include "portcap/fabric/traffic.h"
+
+#include <fmt/core.h>
+
+namespace portcap::fabric {
+
+TrafficCounter::TrafficCounter(const std::vector<Wire>& wires) {
+  for (const Wire& wire : wires) wires_.emplace(wires_.size(), WireTraffic{wire.name});
+}
+
+template <typename Count>
+void TrafficCounter::OnWires(End from, End to, Count count) {
+  const auto on_wire_of = [&](const Station& station) {
+    const auto [entry, is_new] = wires_.try_emplace(station.wire);
+    WireTraffic& traffic = entry->second;
+    if (is_new) traffic.wire = fmt::format("{} of {}", station.name, station.host_name);
+    if (from.job != to.job) traffic.between_jobs = true;
+    count(traffic);
+  };
+  on_wire_of(*from.station);
+  if (to.station->wire != from.station->wire) on_wire_of(*to.station);
+}
+
+void TrafficCounter::CountRequest(End active, End passive) {
+  OnWires(active, passive, [](WireTraffic& traffic) { ++traffic.requests; });
+}
+
+void TrafficCounter::CountConnection(End active, End passive) {
+  OnWires(active, passive, [](WireTraffic& traffic) { ++traffic.connections; });
+}
+
+void TrafficCounter::CountPacket(End from, End to, std::size_t bytes) {
+  OnWires(from, to, [bytes](WireTraffic& traffic) {
+    ++traffic.packets;
+    traffic.bytes += bytes;
+  });
+}
+
+std::vector<WireTraffic> TrafficCounter::Totals() const {
+  std::vector<WireTraffic> totals;
+  totals.reserve(wires_.size());
+  for (const auto& [index, traffic] : wires_) totals.push_back(traffic);
+  return totals;
+}
+
+}  // namespace portcap::fabric

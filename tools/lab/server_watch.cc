@@ -1,0 +1,73 @@
+#include "portcap/tools/lab/server_watch.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "portcap/tools/lab/listeners.h"
+#include "portcap/tools/lab/process_tree.h"
+
+namespace portcap::lab {
+namespace {
+
+constexpr Duration kMoment = std::chrono::milliseconds(100);
+
+// For a server that shows no sign that its TCP listener has to do with RDMA.
+constexpr Duration kLongIdle = std::chrono::seconds(5);
+
+bool HasDeviceOpen(pid_t process) {
+  return std::ranges::any_of(OpenFilesOf(process), [](const std::string& file) {
+    return file.starts_with("/dev/infiniband/");
+  });
+}
+
+}  // namespace
+
+std::string AsDaemon(const std::string& command) { return "trap 'exit $?' TERM; " + command; }
+
+bool StoppedCleanly(int status) { return status == 0 || status == 128 + SIGTERM; }
+
+RdmaProbe KernelProbe() {
+  return {[earlier = RdmaListeners()] { return !std::ranges::includes(earlier, RdmaListeners()); },
+          HasDeviceOpen};
+}
+
+ServerWatch::ServerWatch(RdmaProbe probe)
+    : probe_(std::move(probe)), earlier_tcp_listeners_(TcpListeners()) {}
+
+bool ServerWatch::IsReady(pid_t root) {
+  if (probe_.has_listener()) {
+    idle_since_.reset();
+    return true;
+  }
+  const std::set<std::string> listeners = TcpListeners();
+  // Spares an emulated CPU the walk through /proc.
+  const bool any_new = !std::ranges::includes(earlier_tcp_listeners_, listeners);
+  const std::vector<pid_t> processes = any_new ? ProcessTree(root) : std::vector<pid_t>();
+
+  listens_on_tcp_ = false;
+  bool awaits_rdma_peer = false;
+  for (const pid_t process : processes) {
+    const auto listens = [&](const std::string& file) { return listeners.contains(file); };
+    if (std::ranges::none_of(OpenFilesOf(process), listens)) continue;
+    listens_on_tcp_ = true;
+    if (probe_.has_device_open(process) && WaitsForSocket(process)) awaits_rdma_peer = true;
+  }
+  if (!listens_on_tcp_) idle_since_.reset();
+  return listens_on_tcp_ && IdleFor(awaits_rdma_peer ? kMoment : kLongIdle, processes);
+}
+
+bool ServerWatch::HasSettled(pid_t root) { return IdleFor(kMoment, ProcessTree(root)); }
+
+// After a true answer, the next wait starts afresh.
+bool ServerWatch::IdleFor(Duration duration, const std::vector<pid_t>& processes) {
+  if (std::ranges::any_of(processes, IsBusy)) {
+    idle_since_.reset();
+    return false;
+  }
+  if (!idle_since_) idle_since_.emplace(kForever);
+  if (idle_since_->Elapsed() < duration) return false;
+  idle_since_.reset();
+  return true;
+}
+
+}  // namespace portcap::lab
