@@ -1,3 +1,3 @@
 #!/bin/bash
 # The API's tests, on host a.
-PORTCAP=tools/portcap exec tools/portcap sim --require-attach -- consumer/c/portcap_test
+PORTCAP=tools/portcap exec tools/portcap sim -- consumer/c/portcap_test

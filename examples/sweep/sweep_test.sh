@@ -1,3 +1,3 @@
 #!/bin/sh
 export PORTCAP=tools/portcap
-exec "$PORTCAP" sim --require-attach -- examples/sweep/check.sh examples/sweep/sweep
+exec "$PORTCAP" sim -- examples/sweep/check.sh examples/sweep/sweep

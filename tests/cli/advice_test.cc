@@ -76,10 +76,21 @@ TEST_F(AdviceTest, SettingsStayTextInTheShell) {
   }
 }
 
-TEST_F(AdviceTest, EnvPrintsNothingToEvaluateIfThereIsNoPath) {
+TEST_F(AdviceTest, EnvPrintsOnlyAFailureToEvaluateIfThereIsNoPath) {
   const Arguments arguments{"env", "NCCL", "--to", "[2001:db8:1::9]", "--fabric", "builtin"};
   ExpectFailure(arguments, 1, "no_route", "2001:db8:1::9");
-  EXPECT_EQ(Portcap(arguments).output, "");
+  EXPECT_EQ(Portcap(arguments).output, "false\n");
+}
+
+TEST_F(AdviceTest, EvalFailsWheneverEnvDoes) {
+  const auto eval = [](const char* arguments) {
+    return Shell(R"sh(eval "$("$0" env $1)")sh", arguments).status;
+  };
+  EXPECT_EQ(eval("nccl --fabric builtin"), 0);
+  for (const char* bad : {"nccl --fabric builtin --to 10.0.0.1", "nccl --snapshot absent.json",
+                          "nccl --no-such-option", "ncl", ""}) {
+    EXPECT_EQ(eval(bad), 1) << bad;
+  }
 }
 
 TEST_F(AdviceTest, EnvSaysWhatTheLibraryWouldPickUnaided) {

@@ -70,7 +70,8 @@ inline void ExpectFailure(const Arguments& arguments, int status, const std::str
   const Finished run = Portcap(arguments);
   EXPECT_EQ(run.status, status);
   EXPECT_EQ(run.errors, "portcap: " + Printable(cause) + "\nremedy: " + Printable(remedy) + "\n");
-  EXPECT_TRUE(status != 2 || run.output.empty()) << run.output;
+  const bool for_eval = !arguments.empty() && arguments.front() == "env";
+  EXPECT_TRUE(status != 2 || run.output == (for_eval ? "false\n" : "")) << run.output;
 }
 
 }  // namespace portcap

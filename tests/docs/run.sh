@@ -17,7 +17,11 @@ furnish() {
   cp -r "$PREFIX/share/doc/portcap/examples" .
   block "$CHECKOUT/docs/fabric-files.md" "$(grep -nm1 '^```toml' "$CHECKOUT/docs/fabric-files.md" | cut -d: -f1)" >lan.toml
   echo 'cma event RDMA_CM_EVENT_REJECTED, error 8' >job.log
-  printf '#!/bin/sh\nexec ibv_devinfo\n' >my_test
+  cat >my_test <<'END'
+#!/bin/sh
+rping -s -C 1 -a "$PORTCAP_SERVER_ADDRESS" &
+until rping -c -C 1 -a "$PORTCAP_SERVER_ADDRESS"; do sleep 0.1; done
+END
   printf '#!/bin/sh\nprintenv NCCL_IB_HCA\n' >train
   chmod +x my_test train
 }
@@ -31,6 +35,9 @@ run() {
     timeout 10m bash -c "$2"
   else
     timeout 2m portcap sim --fabric "$HERE/cluster.toml" -- "$HERE/on_node6.sh" "${1##*/}" "$2"
+    local status=$?
+    sed -i '/^portcap sim: traffic: /d' shown # That line is not the page's.
+    return $status
   fi >shown 2>&1
 }
 

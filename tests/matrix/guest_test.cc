@@ -86,6 +86,104 @@ TEST_F(MatrixTest, RpingPassesOnRxeAndSiwBetweenTwoGuests) {
   for (const json& cell : cells) EXPECT_THAT(cell["log"], HasSubstr("rdma-ping-2"));
 }
 
+constexpr const char* kRpingServer = "rping -s -C 1 -a $PORTCAP_SERVER_ADDRESS";
+constexpr const char* kRpingClient = "rping -c -C 1 -a $PORTCAP_SERVER_ADDRESS";
+
+class VerdictTest : public MatrixTest {
+ protected:
+  // The pair ends on rxe and on siw with that reason, or passes if it is empty.
+  json ExpectPair(const std::string& reason, const std::string& server, const std::string& client,
+                  Words more = {"--topology", "one-host"}) const {
+    more.insert(more.end(),
+                {"--kernel", "6.12", "--family", "ipv4", "--server", server, "--client", client});
+    json cells = Cells(reason.empty() ? 0 : 1, more);
+    EXPECT_EQ(cells.size(), 2);
+    for (const json& cell : cells) EXPECT_THAT(cell["reason"].dump(), HasSubstr(reason)) << cell;
+    return cells;
+  }
+};
+
+TEST_F(VerdictTest, AServerThatFailsLateFails) {
+  ExpectPair("the server ended with status 3", std::string(kRpingServer) + "; sleep 4; exit 3",
+             kRpingClient);
+}
+
+TEST_F(VerdictTest, AServerThatHangsFailsUnlessItIsADaemon) {
+  const std::string server = std::string(kRpingServer) + "; sleep 1000";
+  ExpectPair("the server did not end within 2 s", server, kRpingClient,
+             {"--topology", "one-host", "--server-timeout", "2s"});
+  ExpectPair("", server, kRpingClient, {"--topology", "one-host", "--daemon"});
+}
+
+TEST_F(VerdictTest, ADaemonThatExits1OnSigtermFails) {
+  ExpectPair("the server ended with status 1",
+             std::string("trap 'exit 1' TERM; ") + kRpingServer + "; sleep 1000", kRpingClient,
+             {"--topology", "one-host", "--daemon"});
+}
+
+TEST_F(VerdictTest, APairWithoutTrafficFails) {
+  // rxe counts the packets of a request that nobody listens for.
+  for (const std::string& client :
+       {std::string("true"), kRpingClient + std::string(" -p 9; true")}) {
+    for (const json& cell : ExpectPair("no RDMA traffic passed", kRpingServer, client,
+                                       {"--topology", "one-host", "--daemon"})) {
+      EXPECT_EQ(cell["carried_traffic"], false);
+    }
+  }
+}
+
+TEST_F(VerdictTest, AClientThatTalksOnlyToItselfFails) {
+  const std::string client =
+      "rping -s -C 1 -a $PORTCAP_ADDRESS & until rping -c -C 1 -a $PORTCAP_ADDRESS; do :; done";
+  for (const json& cell : ExpectPair("no RDMA traffic passed", kRpingServer, client,
+                                     {"--topology", "two-guests", "--daemon"})) {
+    EXPECT_EQ(cell["carried_traffic"], true);
+  }
+}
+
+TEST_F(VerdictTest, AnUnrelatedTcpListenerDoesNotStartTheClient) {
+  const std::string server =
+      R"(read < <(perl -MIO::Socket::INET -e '$|=1; $s = IO::Socket::INET->new(Listen => 1); print "\n"; $s->accept'); sleep 6; )";
+  for (const json& cell : ExpectPair("", server + kRpingServer, kRpingClient)) {
+    EXPECT_EQ(cell["carried_traffic"], true);
+  }
+}
+
+TEST_F(VerdictTest, QpsThatAreWiredOverTcpCountAsTraffic) {
+  const std::string pingpong = "ibv_rc_pingpong -g $PORTCAP_GID_INDEX -n 5";
+  const json cells =
+      Cells(0, {"--kernel", "6.12", "--family", "ipv4", "--device", "rxe", "--server", pingpong,
+                "--client", pingpong + " $PORTCAP_SERVER_ADDRESS"});
+  ASSERT_EQ(cells.size(), 2);
+  for (const json& cell : cells) {
+    EXPECT_EQ(cell["carried_traffic"], true);
+    EXPECT_THAT(cell["log"], Not(HasSubstr("was not seen to listen")));
+  }
+}
+
+TEST_F(VerdictTest, RequireAttachFailsATestThatOnlyListsDevices) {
+  const json cells = Script(1, "rxe,siw", "ibv_devinfo", {"--require-attach"});
+  ASSERT_EQ(cells.size(), 2);
+  for (const json& cell : cells)
+    EXPECT_EQ(cell["reason"], "no connection or packet crossed the device");
+}
+
+TEST_F(VerdictTest, RunTimeoutEndsARunAndItsGuests) {
+  const json cells = Script(1, "rxe,siw", "sleep 1000", {"--run-timeout", "3s", "-j", "1"});
+  ASSERT_EQ(cells.size(), 2);
+  for (const json& cell : cells) EXPECT_THAT(cell["reason"], HasSubstr("time limit passed"));
+}
+
+TEST_F(VerdictTest, BothGuestsArtifactsOfOneNameAreKept) {
+  const std::string write = "echo $PORTCAP_ROLE >$PORTCAP_ARTIFACTS/file; ";
+  const json cells = Cells(0, {"--kernel", "6.12", "--family", "ipv4", "--device", "rxe",
+                               "--topology", "two-guests", "--artifacts", Scratch("out"),
+                               "--server", write + kRpingServer, "--client", write + kRpingClient});
+  const fs::path directory = cells.at(0).at("artifacts").get<std::string>();
+  EXPECT_EQ(Must(ReadFile(directory / "file")), "server\n");
+  EXPECT_EQ(Must(ReadFile(directory / "file.2")), "client\n");
+}
+
 TEST_F(MatrixTest, HundredBytesOfPrivateDataAreGreenOnSiwAndRedOnRxe) {
   const std::string peer =
       ShellQuote(fs::path(Must(lab::OwnPath())).replace_filename("private_data_peer").native());

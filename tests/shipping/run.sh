@@ -33,7 +33,7 @@ matrix_cell() {
 # The server and the client in this directory, over each kind of port.
 echoes() {
   # shellcheck disable=SC2016 # The client's shell expands it.
-  portcap sim --server ./echo_server \
+  portcap sim --daemon --server ./echo_server \
     --client 'for at in 192.0.2.1 198.51.100.1 203.0.113.1; do ./echo_client $at:7471 hello; done' >heard
   [[ $(<heard) == $'hello\nhello\nhello' ]]
 }

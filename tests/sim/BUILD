@@ -37,6 +37,7 @@ portcap_test(
         "command_test.cc",
         "library_test.cc",
         "programs_test.cc",
+        "verdict_test.cc",
     ],
     data = [
         "//:docs/sim.md",
@@ -50,6 +51,7 @@ portcap_test(
         ":fixture",
         "//addr",
         "@portcap_ibverbs",
+        "@portcap_json",
         "@portcap_rdmacm",
     ],
 )

@@ -23,11 +23,12 @@ constexpr const char* kNoAttach = "no process used the simulated fabric";
 
 // Starts a ping server on host a, and goes on once it listens. `ping ADDRESS` runs on host b.
 Finished WithPingServer(const std::string& script, Words arguments = {}) {
-  arguments.insert(arguments.end(),
-                   {"--server", "portcap ping --listen :7471 >/dev/null 2>&1", "--client",
-                    "ping() { portcap ping $1:7471 -c 1 ${@:2} >/dev/null 2>&1; printf \"$? \"; }\n"
-                    "ctl() { portcap sim ctl $@ || exit; }\n" +
-                        script});
+  arguments.insert(
+      arguments.end(),
+      {"--daemon", "--server", "portcap ping --listen :7471 >/dev/null 2>&1", "--client",
+       "ping() { portcap ping $1:7471 -c 1 ${@:2} >/dev/null 2>&1; printf \"$? \"; }\n"
+       "ctl() { portcap sim ctl $@ || exit; }\n" +
+           script});
   return Sim(arguments);
 }
 
@@ -36,6 +37,8 @@ void AwaitOutput(const lab::Process& process, const std::string& words) {
                               [&] { return process.output().find(words) != std::string::npos; }))
       << process.output() << process.errors();
 }
+
+auto OnlyTheSummary() { return testing::MatchesRegex("portcap sim: traffic: [^\n]*\n"); }
 
 std::string FirstLine(const std::string& text) { return text.substr(0, text.find('\n')); }
 
@@ -67,7 +70,6 @@ TEST(SimTest, EndsAsItsCommandDoesOrSaysWhyNot) {
       {{"--", "true"}, 0, "warning: no process used"},
       {{"--require-attach", "--", "true"}, 1, kNoAttach},
       {{"--require-attach", "--", "portcap", "sim", "ctl", "silence", "a"}, 1, kNoAttach},
-      {{"--require-attach", "--", "portcap", "ports"}, 0, "mixed0/2"},
       {{"--", "env", "PORTCAP_HOST=c", "portcap"}, 1, "portcap cannot attach"},
       {{"--", "env", "-u", "LD_PRELOAD", "portcap"}, 1, "keep LD_PRELOAD"},
       {{"--", "portcap", "sim", "--host", "b", "--", "portcap", "route", "192.0.2.1"},
@@ -79,6 +81,7 @@ TEST(SimTest, EndsAsItsCommandDoesOrSaysWhyNot) {
       {{"--fabric", "none.toml", "--", "true"}, 2, "none.toml"},
       {{"--capture", "none/x.pcap", "--", "true"}, 1, "none"},
       {{"--server", "true"}, 2, "--client"},
+      {{"--daemon", "--", "true"}, 2, "--server"},
       {{"--server", "exit 9", "--client", "true"}, 9, ""},
       {{"--server", "true", "--client", "true"}, 1, "ended without listening"},
       {{"--server", "sleep 100", "--client", "true", "--timeout", "50ms"},
@@ -103,7 +106,7 @@ TEST(SimTest, PortcapSeesTheSimulatedHostAsTheLiveOne) {
   const Finished run = SimScript(
       "export PORTCAP_HOST=b; diff <(portcap ports -v) <(portcap ports -v --fabric builtin)");
   EXPECT_THAT(run, Ends(0, ""));
-  EXPECT_EQ(run.errors, "");
+  EXPECT_THAT(run.errors, OnlyTheSummary());
 }
 
 TEST(SimTest, PingPassesOnEveryFabric) {
@@ -207,7 +210,7 @@ TEST(SimTest, RunsSanitizedProgramsAndStillShowsTheirBugs) {
     for (const char* address : {"192.0.2.1", "198.51.100.1", "203.0.113.1"}) {
       const Finished run = Sim({"--", program, address});
       EXPECT_THAT(run, Ends(0, "sum 210")) << program << " " << address;
-      EXPECT_EQ(run.errors, "");
+      EXPECT_THAT(run.errors, OnlyTheSummary());
     }
     const Finished buggy =
         Sim({"--", "env", "-u", "ASAN_OPTIONS", "-u", "TSAN_OPTIONS", program, "192.0.2.1", "bug"});

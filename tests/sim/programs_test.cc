@@ -38,6 +38,7 @@ struct Program {
   const char* client_says;
   const char* not_on_iwarp = nullptr;  // The reason.
   bool listens = true;
+  bool daemon = false;
 };
 
 constexpr const char* kBandwidth = "\n 65536 +50 +[0-9.]+ +[0-9.]*[1-9]";
@@ -53,7 +54,8 @@ constexpr Program kPrograms[] = {
     {"mckey", "mckey -m 239.1.2.3 -b $A", "mckey -m 239.1.2.3 -b $B -s",
      "joined dgid.*receiving data transfers.*data transfers complete.*return status 0",
      "joined dgid.*data transfers complete.*return status 0", "no UD", false},
-    {"cmtime", "cmtime", "cmtime -c 20 -s $A", "", "\nconnect +: +[0-9.]+.*\ndestroy +: +[0-9.]+"},
+    {"cmtime", "cmtime", "cmtime -c 20 -s $A", "", "\nconnect +: +[0-9.]+.*\ndestroy +: +[0-9.]+",
+     nullptr, true, true},
     {"rdma_server", "rdma_server", "rdma_client -s $A", "rdma_server: end 0", "rdma_client: end 0"},
     {"rdma_xserver", "rdma_xserver -c x", "rdma_xclient -c x -s $A", "rdma_xserver: end 0",
      "rdma_xclient: end 0", "no XRC"},
@@ -81,6 +83,7 @@ bool Allows(const Transport& transport, const Program& program) {
 Words ArgumentsFor(const Program& program) {
   const std::string server = fmt::format("{} >$LOG 2>&1", program.server);
   if (*program.server == '\0') return {"--host", "b", "--", "bash", "-c", program.client};
+  if (program.daemon) return {"--daemon", "--server", server, "--client", program.client};
   if (program.listens) return {"--server", server, "--client", program.client};
   return {"--", "bash", "-c",
           fmt::format("{} & PORTCAP_HOST=b {} && wait $!", server, program.client)};
@@ -129,7 +132,8 @@ TEST_P(ProgramTest, PassesWhereTheTransportAllows) {
   if (*program.server_says != '\0') {
     EXPECT_THAT(server_said, ContainsRegex(program.server_says));
   }
-  EXPECT_THAT(run.errors + server_said, testing::Not(ContainsRegex("invalid data|portcap")));
+  EXPECT_THAT(run.errors + server_said,
+              testing::Not(ContainsRegex("invalid data|portcap:|cannot attach")));
 }
 
 INSTANTIATE_TEST_SUITE_P(Debian, ProgramTest,

@@ -71,7 +71,9 @@ inline constexpr Help kSimHelp{"sim", "Run unmodified RDMA programs on a softwar
 
 PORTCAP_HOST picks each process's host. The server runs on the first host and the client on the
 second; their addresses are in PORTCAP_SERVER_ADDRESS and PORTCAP_CLIENT_ADDRESS, and in the same
-names with _INFINIBAND, _ROCE or _IWARP added. The exit status is the command's.)"};
+names with _INFINIBAND, _ROCE or _IWARP added. The exit status is the command's. A pair passes
+only if both sides end well and RDMA traffic passed between them; a server that runs until it is
+stopped needs --daemon.)"};
 
 inline constexpr Help kSimControlHelp{"ctl", "Cause a fault, from within a run",
                                       R"(Examples:

@@ -121,7 +121,9 @@ TEST(RunCellTest, JudgesBothSidesAndTheKernel) {
       {{}, "crash", "", "the guest crashed"},
       {"exit 4", "true", "", "the server ended with status 4"},
       {"true", "exit 5", "", "the client ended with status 5"},
-      {"exec tail -f /dev/null", "true", "", ""}};
+      {"exec tail -f /dev/null", "true", "",
+       "the server did not end within 3 s of its client; if it serves until it is stopped, add "
+       "--daemon"}};
   for (const Case& c : cases) {
     LocalVenue venue(c.kernel_log);
     const Duration timeout =
@@ -130,6 +132,18 @@ TEST(RunCellTest, JudgesBothSidesAndTheKernel) {
     EXPECT_EQ(result.reason, c.reason) << c.client;
     EXPECT_EQ(result.outcome, c.reason.empty() ? Outcome::kPassed : Outcome::kFailed) << c.client;
   }
+}
+
+TEST(RunCellTest, TrafficThatCannotBeMeasuredIsUnknownAndFailsOnlyIfRequired) {
+  LocalVenue venue;
+  Cell cell = CellOf("true", "true");
+  const CellResult result = RunCell(cell, venue, std::chrono::seconds(20));
+  EXPECT_EQ(result.outcome, Outcome::kPassed);
+  EXPECT_EQ(result.carried_traffic, std::nullopt);
+  EXPECT_THAT(result.log, HasSubstr("cannot be measured"));
+  cell.scenario.require_attach = true;
+  EXPECT_THAT(RunCell(cell, venue, std::chrono::seconds(20)).reason,
+              HasSubstr("cannot be measured"));
 }
 
 TEST(RunCellTest, AFloodOfOutputKeepsItsTwoEnds) {

@@ -114,6 +114,7 @@ TEST(ReportTest, ReadsTheFirstFormatAndRefusesOthersByName) {
   EXPECT_EQ(stored.cells[0].at.ToString(), "6.12/rxe/one-host/ipv4/no-listener");
   EXPECT_EQ(stored.cells[0].observed.at("Nobody listens"), "REJECTED, 8");
   EXPECT_EQ(stored.cells[1].outcome, kDeviated);
+  EXPECT_EQ(stored.cells[0].carried_traffic, std::nullopt);
   EXPECT_THAT(ReadReport(R"({"kind": "portcap matrix result", "schema": 2})", "new.json"),
               FailsWith(ErrorCode::kInvalidFile, "schema 2"));
   EXPECT_THAT(ReadReport(R"({"kind": "portcap snapshot", "schema": 1})", "host.json"),
