@@ -26,11 +26,14 @@ constexpr char kPrelude[] = R"(
   finish() { cat <&3 >&2; wait $watcher; }
 )";
 
+// The line with which sim itself ends is left out.
 Finished UnderSim(const std::string& script) {
-  return Must(
-      lab::RunProcess({.argv = {"tools/portcap", "sim", "--", "bash", "-c", kPrelude + script},
-                       .streams = lab::Streams::kSeparate},
-                      std::chrono::seconds(50)));
+  Finished run =
+      Must(lab::RunProcess({.argv = {"tools/portcap", "sim", "--", "bash", "-c", kPrelude + script},
+                            .streams = lab::Streams::kSeparate},
+                           std::chrono::seconds(50)));
+  run.errors = run.errors.substr(0, run.errors.rfind("portcap sim: traffic: "));
+  return run;
 }
 
 std::vector<nlohmann::json> Documents(const Finished& run) {
