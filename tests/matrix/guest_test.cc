@@ -123,8 +123,7 @@ TEST_F(VerdictTest, ADaemonThatExits1OnSigtermFails) {
 
 TEST_F(VerdictTest, APairWithoutTrafficFails) {
   // rxe counts the packets of a request that nobody listens for.
-  for (const std::string& client :
-       {std::string("true"), kRpingClient + std::string(" -p 9; true")}) {
+  for (const char* client : {"true", "! $PORTCAP ping $PORTCAP_SERVER_ADDRESS:9"}) {
     for (const json& cell : ExpectPair("no RDMA traffic passed", kRpingServer, client,
                                        {"--topology", "one-host", "--daemon"})) {
       EXPECT_EQ(cell["carried_traffic"], false);

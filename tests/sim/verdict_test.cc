@@ -68,6 +68,8 @@ std::vector<Case> PairCases() {
       {"DaemonExitsWell", at_sigterm("sub { exit 0 }"), ping, daemon, 0, ""},
       {"DaemonExits1", at_sigterm("sub { exit 1 }") + " >&2; exit 0", ping, daemon, 1,
        "the server ended with status 1"},
+      {"DaemonInTheBackgroundExits1", at_sigterm("sub { exit 1 }") + " & wait", ping, daemon, 1,
+       "the server ended with status 1"},
       {"DaemonFailsAfterItsClient", once + "; sleep 1; exit 3", ping, daemon, 3,
        "the server ended with status 3"},
       {"DaemonIgnoresSigterm",

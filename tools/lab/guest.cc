@@ -8,6 +8,7 @@
 #include "portcap/base/io.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/lab/agent.h"
+#include "portcap/tools/lab/interrupt.h"
 
 namespace portcap::lab {
 namespace {
@@ -140,6 +141,7 @@ Result<Answer> Guest::Ask(const Order& order) {
 }
 
 Error Guest::Lost(const Error& error, std::string_view when) {
+  if (Interrupted()) return InterruptedError();
   if (error.code != ErrorCode::kTimedOut && error.code != ErrorCode::kDisconnected) return error;
   const bool hung = error.code == ErrorCode::kTimedOut;
   if (!hung) qemu_.Wait(Deadline(std::chrono::seconds(5)));  // For the console's last lines.

@@ -22,7 +22,13 @@ bool HasDeviceOpen(pid_t process) {
 
 }  // namespace
 
-std::string AsDaemon(const std::string& command) { return "trap 'exit $?' TERM; " + command; }
+// One line, so that bash's messages keep the command's line numbers. A background job may also die
+// of SIGPIPE, once its reader has stopped.
+std::string AsDaemon(const std::string& command) {
+  return "trap 'status=$?; for job in $(jobs -p); do wait $job; ended=$?; "
+         "case $ended in 0 | 141 | 143) ;; *) status=$ended ;; esac; done; exit $status' TERM; " +
+         command;
+}
 
 bool StoppedCleanly(int status) { return status == 0 || status == 128 + SIGTERM; }
 

@@ -19,8 +19,8 @@ inline constexpr Duration kServerTimeout = std::chrono::seconds(20);
 // How long one side may outlast the other's failure, and a busy daemon its client.
 inline constexpr Duration kGrace = std::chrono::seconds(3);
 
-// A bash command that runs `command`, but at SIGTERM ends with the status of the program in its
-// foreground. Plain bash would die first, and hide that status.
+// A bash command that runs `command`, but at SIGTERM waits for the programs that it has started and
+// fails if one of them does. Plain bash would die first, and hide their statuses.
 std::string AsDaemon(const std::string& command);
 
 // Whether a daemon that was sent SIGTERM ended well: with status 0, or by that signal.
