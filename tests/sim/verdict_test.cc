@@ -70,6 +70,8 @@ std::vector<Case> PairCases() {
        "the server ended with status 1"},
       {"DaemonInTheBackgroundExits1", at_sigterm("sub { exit 1 }") + " & wait", ping, daemon, 1,
        "the server ended with status 1"},
+      {"DaemonInTheBackgroundExitsWell", at_sigterm("sub { exit 0 }") + " & wait", ping, daemon, 0,
+       ""},
       {"DaemonFailsAfterItsClient", once + "; sleep 1; exit 3", ping, daemon, 3,
        "the server ended with status 3"},
       {"DaemonIgnoresSigterm",

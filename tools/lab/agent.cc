@@ -138,7 +138,7 @@ Answer Agent::StopDaemon(const Order& order) {
   if (!server_) return {kCannotRun, ""};
   Eventually(Deadline(kGrace), [&] { return watch_->HasSettled(server_->id()); });
   const bool running = !server_->Wait(Deadline(Duration::zero()));
-  if (running) server_->Signal(SIGTERM);
+  if (running) TerminateDaemon(server_->id());
   Answer answer = EndServer(order);
   if (running && answer.status && StoppedCleanly(*answer.status)) answer.status = 0;
   return answer;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <thread>
 
 #include "portcap/tools/lab/listeners.h"
 #include "portcap/tools/lab/process_tree.h"
@@ -28,6 +29,19 @@ std::string AsDaemon(const std::string& command) {
   return "trap 'status=$?; for job in $(jobs -p); do wait $job; ended=$?; "
          "case $ended in 0 | 141 | 143) ;; *) status=$ended ;; esac; done; exit $status' TERM; " +
          command;
+}
+
+// Bash loses the status of a child that ends just as a signal interrupts `wait`, so the others are
+// signalled only once the root has taken its signal.
+void TerminateDaemon(pid_t root) {
+  const std::vector<pid_t> processes = ProcessTree(root);
+  kill(root, SIGTERM);
+  const Deadline deadline(std::chrono::seconds(1));
+  while (IsBusy(root) && !deadline.Passed())
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  for (const pid_t process : processes) {
+    if (process != root) kill(process, SIGTERM);
+  }
 }
 
 bool StoppedCleanly(int status) { return status == 0 || status == 128 + SIGTERM; }

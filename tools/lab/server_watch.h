@@ -23,6 +23,9 @@ inline constexpr Duration kGrace = std::chrono::seconds(3);
 // fails if one of them does. Plain bash would die first, and hide their statuses.
 std::string AsDaemon(const std::string& command);
 
+// Sends SIGTERM to each process of the ProcessTree of `root`. It may block for a second.
+void TerminateDaemon(pid_t root);
+
 // Whether a daemon that was sent SIGTERM ended well: with status 0, or by that signal.
 bool StoppedCleanly(int status);
 

@@ -121,7 +121,7 @@ class PairRun {
   Result<Ending> StopDaemon() {
     AwaitSettled();
     if (Ended(server_)) return EndingOf("server", server_);
-    for (const pid_t process : lab::ProcessTree(server_)) kill(process, SIGTERM);
+    lab::TerminateDaemon(server_);
     if (!AwaitEnd(server_, pair_.server_timeout)) {
       return StillRuns("SIGTERM", "make it end at that signal");
     }
