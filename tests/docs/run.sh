@@ -31,14 +31,15 @@ block() { sed -n "$(($2 + 1)),\$ { /^\`\`\`/q; p }" "$1"; }
 
 # run PAGE SCRIPT: on node6, unless it names a world of its own. Its output goes to `shown`.
 run() {
+  local status=0
   if grep -Eq 'portcap (sim|matrix|demo)|--fabric' <<<"$2"; then
-    timeout 10m bash -c "$2"
+    timeout 10m bash -c "$2" >shown 2>&1 || status=$?
   else
-    timeout 2m portcap sim --fabric "$HERE/cluster.toml" -- "$HERE/on_node6.sh" "${1##*/}" "$2"
-    local status=$?
+    timeout 2m portcap sim --fabric "$HERE/cluster.toml" -- "$HERE/on_node6.sh" "${1##*/}" "$2" >shown 2>&1 ||
+      status=$?
     sed -i '/^portcap sim: traffic: /d' shown # That line is not the page's.
-    return $status
-  fi >shown 2>&1
+  fi
+  return $status
 }
 
 commands() {
