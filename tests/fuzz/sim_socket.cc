@@ -32,11 +32,12 @@ constexpr std::uint8_t kB = 1;
 // Both ends of one socket.
 class Process {
  public:
-  Process(const Poller& poller, Runtime& runtime, const std::shared_ptr<Pool>& pool) {
+  Process(const Poller& poller, Runtime& runtime, const std::shared_ptr<Pool>& pool,
+          ConnectionTracker& connections) {
     auto [hubs, own] = Must(MakeSocketPair());
     hubs_fd_ = hubs.get();
     own_fd_ = own.get();
-    guest_.emplace(std::move(hubs), poller, runtime, pool, false, Guest::Hooks{[] {}, [] {}});
+    guest_.emplace(std::move(hubs), poller, runtime, pool, connections, Guest::Identity{}, [] {});
     pipe_.emplace(std::move(own), poller, kToProcessLimits);
   }
 
@@ -89,6 +90,7 @@ void Run(std::string_view input) {
   static const Poller poller = Must(Poller::Create());
   static const std::shared_ptr<Pool> pool = Pool::Create();
   Runtime runtime(description, nullptr);
+  ConnectionTracker connections;
   std::array<std::optional<Process>, 2> processes;
   const auto pass = [&](Duration span) {
     const auto serve = [](std::optional<Process>& process) { return process && process->Serve(); };
@@ -100,13 +102,13 @@ void Run(std::string_view input) {
   for (ScriptReader script(input); !script.done(); pass({})) {
     const auto step = script.Choose<Step>();
     std::optional<Process>& process = processes[script.Take<std::uint8_t>() % 2];
-    if (!process || step == Step::kRestart) process.emplace(poller, runtime, pool);
+    if (!process || step == Step::kRestart) process.emplace(poller, runtime, pool, connections);
     if (step == Step::kFrame) process->Send(TakeFrame(script));
     if (step == Step::kBytes) process->Send(script.TakeBytes());
     if (step == Step::kWait) pass(std::chrono::milliseconds(1 << script.Take<std::uint8_t>() % 20));
   }
 
-  Process& next = processes[kA].emplace(poller, runtime, pool);
+  Process& next = processes[kA].emplace(poller, runtime, pool, connections);
   for (const ToHub& request : {ToHub(Hello{}), ToHub(Attach{}), ToHub(OpenChannel{})}) {
     next.Send(Encode(request));
   }
