@@ -224,7 +224,7 @@ TEST_F(DoctorTest, Cases13And14And19OnInfiniBand) {
   set("ib_state", "init");
   set("roce_state", "down");
   const Answer idle = Doctor();
-  EXPECT_EQ(idle.Faults(), Words{"error no_subnet_manager mixed0/1"});
+  EXPECT_EQ(idle.Faults(), (Words{"error no_active_port -", "error no_subnet_manager mixed0/1"}));
   EXPECT_THAT(idle["note port_down mixed0/2"].text, HasSubstr("is down"));
 }
 
