@@ -36,11 +36,11 @@ Result<bool> AwaitEnd(Session& session, const Wait& wait) {
   });
 }
 
-// Once the close has begun. It has ended when this returns.
-void AwaitClose(Session& session, const Wait& wait) {
+// Once the close has begun. It has ended when this returns, even if the wait was cut short.
+Result<void> AwaitClose(Session& session, const Wait& wait) {
   const Result<bool> ended = AwaitEnd(session, wait);
-  if (!ended) session.End(ended.error());
   session.CloseNow();
+  return ended ? Result<void>() : ended.error();
 }
 
 Error Pending(std::string_view what) {
@@ -73,8 +73,8 @@ Connection::~Connection() {
   if (!session_) return;
   Session& session = *session_;
   if (session.NeedsOrderlyClose()) {
-    session.StartClose(session.work->delivery().last_outbound(), session.close_timeout());
-    AwaitClose(session, kForever);
+    session.StartClose(session.work->delivery().last_outbound());
+    std::ignore = AwaitClose(session, kForever);
   }
   const std::optional<Error> loss = session.UnreportedLoss();
   if (loss && session.environment.report_loss) session.environment.report_loss(*loss);
@@ -137,7 +137,7 @@ Result<ibv_wc, TransferError> Connection::AwaitCompletion() {
 }
 
 Result<ibv_wc, TransferError> Connection::AwaitCompletion(const Wait& wait) {
-  Session& session = *session_;
+  Session& session = WakeEventLoop();
   if (!PORTCAP_TRY(AwaitSession(session, wait, true, [&] { return session.HasOutcome(); }))) {
     return ExplainSilence("completion", peer(), wait.timeout, session.IsSendStalled());
   }
@@ -220,10 +220,11 @@ Result<void> Connection::Disconnect(const Wait& wait) {
   PORTCAP_TRY(session.HandleEvents());
   session.Drain();
   session.StartClose(session.LastToConfirm(),
-                     IsZero(wait) ? session.close_timeout() : wait.timeout);
+                     IsZero(wait) ? std::nullopt : std::optional(wait.timeout));
   if (IsZero(wait) && !session.ended()) return Pending("disconnect");
-  AwaitClose(session, wait);
-  return session.CloseOutcome();
+  const Result<void> waited = AwaitClose(session, wait);
+  const Result<void> closed = session.CloseOutcome();
+  return closed || waited ? closed : waited;
 }
 
 void Connection::Abort() {

@@ -45,7 +45,7 @@ enum class LateRequests {
 // A reliable connection. It may move between threads, but only one may use it at a time.
 //
 // Destroying it first delivers the sends and writes in flight, for up to `close_timeout`, and gives
-// a loss to the environment's `report_loss`. After Disconnect, Abort or a failure it does not wait.
+// a loss to the environment's `report_loss`. Once the connection has ended, it does not wait.
 class Connection {
  public:
   Connection(Connection&&) noexcept;
@@ -109,7 +109,7 @@ class Connection {
 
   // Succeeds once every send, write and read posted so far has been carried out, which on iWARP
   // its completion does not prove. The completions stay to be taken. It fails with kUnconfirmed if
-  // the connection ended first, or is on iWARP and allows no READ.
+  // the connection was closed first, or is on iWARP and allows no READ.
   Result<void> Flush(const Wait& wait = {});
 
   // Succeeds once the peer has disconnected. A peer that was killed looks the same, so this is no

@@ -28,11 +28,15 @@ class Delivery {
 
   void OnSuccess(const Work& work) {
     if (Confirms(work)) confirmed_ = std::max(confirmed_, work.sequence);
-    if (work.role == Work::Role::kTransfer && work.is_outbound()) departed_ = work.sequence;
+    if (work.role == Work::Role::kTransfer && work.is_outbound())
+      departed_ = std::max(departed_, work.sequence);
   }
 
   // A send or write that was posted to the ibv_qp has completed. Only a later probe covers it.
-  void OnForeignDeparture() { last_transfer_ = next_sequence(); }
+  void OnForeignDeparture() { last_transfer_ = last_outbound_ = departed_ = next_sequence(); }
+
+  // A request that was posted to the ibv_qp has failed. Its completion does not say of what kind.
+  void OnForeignFailure() { last_transfer_ = next_sequence(); }
 
   // Asks for an answer from the peer to that request or a later one. It need not be posted yet.
   void Want(std::uint64_t sequence) { wanted_ = std::max(wanted_, sequence); }

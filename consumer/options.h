@@ -89,7 +89,7 @@ struct ConnectionOptions {
   // and one registration of each buffer, so a key that one peer is given works for the others.
   bool share_protection_domain = false;
 
-  // A peer that has been silent for this long is probed, during any wait or poll. If the probe
+  // A silent peer is probed within this time, during any wait or poll. If the probe
   // fails, or on iWARP has no answer for twice as long, the connection ends. kForever turns it off.
   Duration keepalive = std::chrono::seconds(10);
 

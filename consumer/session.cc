@@ -189,8 +189,10 @@ void Session::OnPeerClosed() {
                            (receives_ran_out_ || work->unused_receives() == 0),
       .unconfirmed_send = delivery.has_unconfirmed_send(),
       .unconfirmed_outbound = delivery.has_unconfirmed_outbound()};
+  // If this side failed first, the peer's QP may yet take what TCP holds.
+  const bool failed_here = iwarp() && suspects.no_receive_posted && work->has_posted_receive();
   End(ExplainClose(peer, iwarp() && !shut_down_ ? suspects : ClosedStream{}),
-      shut_down_ ? Peer::kMayStillReceive : Peer::kHasStopped);
+      shut_down_ || failed_here ? Peer::kMayStillReceive : Peer::kHasStopped);
 }
 
 void Session::Drain() {
@@ -209,15 +211,16 @@ bool Session::HasOutcome() {
 
 Result<ibv_wc, TransferError> Session::TakeOutcome() {
   if (!work->has_completion()) work->SynthesizeFlush();
-  if (!work->has_completion()) {
-    const Result<void> closed = close_ ? CloseOutcome() : Result<void>();
-    return closed ? CheckOpen().error() : closed.error();
-  }
-  const ibv_wc& completion = work->TakeCompletion();
-  if (completion.status == IBV_WC_SUCCESS) return completion;
-  const Error cause = CheckOpen().error();
-  const bool explained = completion.status == IBV_WC_WR_FLUSH_ERR || completion.wr_id == kProbeTag;
-  return TransferError{explained ? cause : ExplainCompletion(completion, peer), completion};
+  std::optional<ibv_wc> completion;
+  if (work->has_completion()) completion = work->TakeCompletion();
+  if (completion && completion->status == IBV_WC_SUCCESS) return *completion;
+
+  // The first failure is all that some programs look at, so it has to say if a close has failed.
+  const Result<void> closed = close_ ? CloseOutcome() : Result<void>();
+  const Error cause = closed ? CheckOpen().error() : closed.error();
+  const bool explained =
+      !completion || completion->status == IBV_WC_WR_FLUSH_ERR || completion->wr_id == kProbeTag;
+  return TransferError{explained ? cause : ExplainCompletion(*completion, peer), completion};
 }
 
 // The peer sends nothing until a first frame has come from the side that connected.

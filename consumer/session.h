@@ -71,9 +71,8 @@ class Session : public SessionParts {
   bool IsSendStalled() const { return !iwarp() && work->delivery().has_unconfirmed_send(); }
 
   // An orderly close refuses new requests, and ends the connection once that one is confirmed or
-  // the time is up. A second call only sets the time anew.
-  void StartClose(std::uint64_t sequence, Duration timeout);
-  Duration close_timeout() const { return close_timeout_; }
+  // the time is up, by default `close_timeout`. A second call only sets the time, if it gives one.
+  void StartClose(std::uint64_t sequence, std::optional<Duration> timeout = std::nullopt);
   void CloseNow();
   Result<void> CloseOutcome();
 

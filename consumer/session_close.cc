@@ -112,15 +112,15 @@ bool Session::NeedsOrderlyClose() {
   return !end_ && (close_ || work->delivery().has_unconfirmed_outbound() || PeerMayAwaitAnswer());
 }
 
-void Session::StartClose(std::uint64_t sequence, Duration timeout) {
+void Session::StartClose(std::uint64_t sequence, std::optional<Duration> timeout) {
   const Clock& clock = *environment.clock;
   if (close_) {
-    close_->deadline = Deadline(timeout, clock);
+    if (timeout) close_->deadline = Deadline(*timeout, clock);
     return;
   }
   const std::uint64_t farewell = PeerMayAwaitAnswer() ? work->delivery().next_sequence() : 0;
-  close_ = std::make_unique<Close>(
-      Close{sequence, farewell, Deadline(kFarewellTimeout, clock), Deadline(timeout, clock)});
+  close_ = std::make_unique<Close>(Close{sequence, farewell, Deadline(kFarewellTimeout, clock),
+                                         Deadline(timeout.value_or(close_timeout_), clock)});
   Confirm(std::max(sequence, farewell));
   Drain();
 }
@@ -144,8 +144,10 @@ void Session::CloseNow() {
     End(ExplainClose(peer, {}));
     return;
   }
-  End(ExplainSilence("confirmation of the last request", peer, close_->deadline.Elapsed(),
-                     IsSendStalled()));
+  Error cause = ExplainSilence("confirmation of the last request", peer, close_->deadline.Elapsed(),
+                               IsSendStalled());
+  cause.code = ErrorCode::kUnconfirmed;  // kTimedOut would say that the connection is unharmed.
+  End(cause);
 }
 
 Result<void> Session::CloseOutcome() {

@@ -235,6 +235,7 @@ void WorkTracker::Retire(const Work& work, ibv_wc completion) {
 // Of a request that was posted to the ibv_qp or an SRQ.
 void WorkTracker::OnForeign(const ibv_wc& completion) {
   if (completion.status != IBV_WC_SUCCESS) {
+    delivery_.OnForeignFailure();
     Fail({.completion = completion});
   } else if ((completion.opcode & IBV_WC_RECV) != 0) {
     ++messages_received_;

@@ -130,7 +130,10 @@ enum portcap_status portcap_route(const struct sockaddr* destination, const stru
 enum portcap_status portcap_fit_connect(const struct rdma_cm_id* id, struct rdma_conn_param* param);
 enum portcap_status portcap_fit_accept(const struct rdma_cm_id* id, struct rdma_conn_param* param);
 
-/* Adds to *access the ibv_access_flags of memory that RDMA READs on this port write into. */
+/*
+ * Adds to *access the ibv_access_flags of memory that RDMA READs on this port write into. On iWARP
+ * they let the peer write all of the region, so register only the sink, and only for the READ.
+ */
 enum portcap_status portcap_fit_read_sink(struct ibv_context* context, int port, int* access);
 
 /* Port events */

@@ -30,8 +30,8 @@ int main(int argc, char** argv) try {
   Result<Listener> listener = Listener::Open(argc > 1 ? argv[1] : ":7471");
   while (listener) {
     std::thread([request = listener->AwaitRequest()]() mutable {
-      const Error end = request ? Serve(*std::move(request)).error() : request.error();
-      std::fputs((end.cause + '\n').c_str(), stderr);
+      const Result<void> served = request ? Serve(std::move(*request)) : request.error();
+      std::fputs((served.error().cause + '\n').c_str(), stderr);
     }).detach();
   }
   std::cerr << listener.error().cause << '\n' << listener.error().remedy << '\n';

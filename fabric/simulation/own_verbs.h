@@ -9,7 +9,8 @@
 // below serve those devices, and pass any other on. The inline verbs, such as ibv_post_send, need
 // no help. Any other verb that would call the driver throws std::logic_error.
 
-#define PORTCAP_HIDDEN(function) reinterpret_cast<decltype(&function)>(dlsym(RTLD_NEXT, #function))
+#define PORTCAP_HIDDEN(function) \
+  reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function))
 #define PORTCAP_VERB(context, verb)                         \
   (portcap::fabric::SoftwareVerbsOf(*(context)) != nullptr  \
        ? portcap::fabric::SoftwareVerbsOf(*(context))->verb \

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "portcap/tests/guarantees/testbed.h"
+#include "portcap/tools/lab/process.h"
 
 namespace portcap::guarantees {
 namespace {
@@ -96,6 +97,45 @@ TEST_P(GuaranteeTest, AnEventLoopFlushesAndDisconnectsWithoutBlocking) {
   EXPECT_EQ(Must(PollFor(ends.client)).wr_id, 8);
   EXPECT_THAT(PollFor(ends.client), FailsWith(kDisconnected, "ended"));
   EXPECT_EQ(memory.bytes().back(), data.bytes().back());
+}
+
+TEST_P(GuaranteeTest, TheFirstFailureAfterADisconnectSaysThatItFailed) {
+  const Buffer memory(4, Access::kRead);
+  Ends ends = Join({.prepare = Receiving(memory)});
+  Must(ends.client.PostWrite(memory, Must(ends.server.Expose(memory))));
+  EXPECT_FALSE(ends.client.Disconnect(0s));
+  Result<ibv_wc, TransferError> outcome = PollFor(ends.client);
+  while (outcome) outcome = PollFor(ends.client);
+  EXPECT_THAT(outcome, FailsWith(OnIwarp() ? kUnconfirmed : kTransferFailed, ""));
+}
+
+TEST_P(GuaranteeTest, ADisconnectThatIsRepeatedStillRunsOutOfTime) {
+  Ends ends = Join({.retries = {.ack_timeout = 1h}, .close_timeout = 100ms});
+  testbed->Cut(ends.server);
+  Must(ends.client.PostSend({}));
+  Result<void> closed;
+  EXPECT_TRUE(lab::Eventually(Deadline(5s), [&] {
+    closed = ends.client.Disconnect(0s);
+    return closed || closed.error().code != kTimedOut;
+  }));
+  EXPECT_THAT(closed, FailsWith(kUnconfirmed, "no confirmation"));
+  testbed->Heal();
+}
+
+TEST_P(GuaranteeTest, AWritePostedToTheQpCountsToo) {
+  Ends ends = Join();
+  Must(ends.client.Probe(kLongWait));
+  testbed->Cut(ends.server);
+  ibv_send_wr write{
+      .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED, .wr = {.rdma = {.rkey = 1}}};
+  ibv_send_wr* refused = nullptr;
+  ASSERT_EQ(ibv_post_send(ends.client.qp(), &write, &refused), 0);
+  if (ends.client.AwaitCompletion(200ms)) {  // As on siw, where TCP has taken it.
+    EXPECT_THAT(ends.client.StartReconnect(), FailsWith(kUnconfirmed, "may still deliver"));
+  }
+  ends.client.Abort();
+  EXPECT_TRUE(lab::Eventually(Deadline(5s), [&] { return !ends.client.Flush(0s); }));
+  testbed->Heal();
 }
 
 TEST_P(GuaranteeTest, DestructionReportsALossThatNoCallHas) {

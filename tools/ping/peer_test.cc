@@ -127,7 +127,8 @@ TEST_F(PeerTest, ACallerWithoutTheTokenLearnsNothingOfTheHost) {
   }
   Line line = Prove(server, "another token");
   const Introduction introduction = Must(line.Receive<Introduction>());
-  EXPECT_EQ(Wire(introduction), Wire(Introduction{.refusal = introduction.refusal.value()}));
+  EXPECT_TRUE(introduction.refusal);
+  EXPECT_EQ(Wire(introduction), Wire(Introduction{.refusal = introduction.refusal}));
   EXPECT_THAT(line.Receive<Answer>(), FailsWith(ErrorCode::kDisconnected, "closed"));
 }
 
