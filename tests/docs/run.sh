@@ -1,6 +1,7 @@
 #!/bin/bash
 # run.sh RESULTS PREFIX [--full]: each block of the README and the manual, with the portcap under
-# PREFIX. docs/contributing.md says how a block is marked.
+# PREFIX. docs/contributing.md says how a block is marked. PAGES, such as "sim.md README.md",
+# limits the run to those pages.
 # shellcheck disable=SC2317 # The cases are called through `check`.
 set -uo pipefail
 
@@ -96,6 +97,7 @@ links() {
 }
 
 for page in "$CHECKOUT"/README.md "$CHECKOUT"/docs/*.md; do
+  [[ -z ${PAGES:-} || " $PAGES " == *" ${page##*/} "* ]] || continue
   check "${page##*/} links" links "$page"
   while read -r line kind; do
     [[ $kind == text ]] || check "${page##*/}:$line" try_block "$page" "$line" "$kind"
