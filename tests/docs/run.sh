@@ -12,6 +12,9 @@ source "$CHECKOUT/tests/cases.sh"
 export PATH=$HERE/stand_ins:$PREFIX/bin:$PATH PKG_CONFIG_PATH=$PREFIX/lib/pkgconfig
 export CMAKE_PREFIX_PATH=$PREFIX PORTCAP_PREFIX=$PREFIX SLURM_NODELIST='node[6-7]'
 export PORTCAP_PING_TOKEN=docs # Or ping would make a token file in the user's home.
+TUTORIALS=$(mktemp -d)
+readonly TUTORIALS
+trap 'rm -rf "$TUTORIALS"' EXIT
 
 # The files that the pages speak of.
 furnish() {
@@ -25,6 +28,15 @@ until rping -c -C 1 -a "$PORTCAP_SERVER_ADDRESS"; do sleep 0.1; done
 END
   printf '#!/bin/sh\nprintenv NCCL_IB_HCA\n' >train
   chmod +x my_test train
+}
+
+# enter PAGE: a block starts in a fresh directory, but the blocks of a tutorial share one.
+enter() {
+  if [[ ${1##*/} == tutorial-* ]]; then
+    mkdir -p "$TUTORIALS/${1##*/}"
+    cd "$TUTORIALS/${1##*/}" || return
+  fi
+  [[ -e examples ]] || furnish
 }
 
 # block PAGE LINE: the text of the one that opens there.
@@ -44,16 +56,18 @@ run() {
 }
 
 commands() {
-  furnish
+  enter "$1"
   run "$1" "set -eo pipefail"$'\n'"$2" || fail "status $?: $(cat shown)"
 }
 
-# Lines after "$ " are run, and the rest is what they print, with "..." for anything.
+# A command starts with "$ ", and goes on while its lines end in a backslash. The other lines are
+# what the commands print, with "..." for anything.
 session() {
-  local wanted
-  furnish
-  run "$1" "$(sed -n 's/^\$ //p' <<<"$2")" || :
-  wanted=$(grep -v '^\$ ' <<<"$2" | sed 's/[][*?\\(]/\\&/g' | sed -z 's/ *\.\.\.\n/*/g; s/\.\.\./*/g')
+  local wanted whole_command=':more; /\\$/ { N; b more }'
+  enter "$1"
+  run "$1" "$(sed -n "/^\\$ / { $whole_command; s/^..//p }" <<<"$2")" || :
+  wanted=$(sed "/^\\$ / { $whole_command; d }" <<<"$2" |
+    sed 's/[][*?\\(]/\\&/g' | sed -z 's/ *\.\.\.\n/*/g; s/\.\.\./*/g')
   # shellcheck disable=SC2053 # It is a pattern.
   [[ $(<shown) == $wanted ]] || fail "it printed:"$'\n'"$(<shown)"
 }
