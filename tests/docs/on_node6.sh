@@ -20,6 +20,12 @@ case $1 in
     # A client that only looked would use it up.
     until grep -q ':4853 [0:]* 0A' /proc/net/tcp /proc/net/tcp6; do sleep 0.05; done
     ;;
+  tutorial-first-program.md)
+    if [[ -x echo_server ]]; then
+      serve ./echo_server
+      until ./echo_client 192.0.2.7:7471 ready >/dev/null 2>&1; do sleep 0.05; done
+    fi
+    ;;
   events.md)
     {
       until grep -q '^watching' shown; do sleep 0.05; done
