@@ -24,6 +24,7 @@ filegroup(
         "//fabric/simulation:public_headers",
         "//provider:public_headers",
         "//ucma:public_headers",
+        "//wire/iwarp:public_headers",
     ],
     visibility = ["//:__subpackages__"],
 )

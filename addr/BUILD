@@ -1,12 +1,14 @@
 load("//bazel:rules.bzl", "portcap_library", "portcap_test", "public_headers")
 
 package(default_visibility = [
+    "//addr/linux:__pkg__",
     "//cma:__subpackages__",
     "//consumer:__subpackages__",
     "//fabric:__subpackages__",
     "//tests:__subpackages__",
     "//tools:__subpackages__",
     "//ucma:__pkg__",
+    "//wire:__subpackages__",
 ])
 
 public_headers([
@@ -60,33 +62,17 @@ portcap_library(
     name = "host_source",
     srcs = [
         "host_feed.cc",
-        "host_monitor.cc",
         "host_source.cc",
-        "lazy_resolver.cc",
-        "live_host.cc",
         "port_events.cc",
-        "read_ip_config.cc",
-        "read_system.cc",
-        "simulated_host.cc",
     ],
     hdrs = [
         "host_feed.h",
-        "host_monitor.h",
         "host_source.h",
-        "lazy_resolver.h",
-        "live_host.h",
         "port_events.h",
-        "read_ip_config.h",
-        "read_system.h",
-        "simulated_host.h",
     ],
     deps = [
         ":addr",
-        ":simulated",
-        ":snapshot",
-        "//base:descriptors",
         "//base/thread",
-        "//capabilities:sources",
     ],
 )
 
@@ -117,7 +103,7 @@ portcap_library(
     ],
 ) for name, library in [
     ("address", ":lookup"),
-    ("port_events", ":host_source"),
+    ("port_events", "//addr/linux"),
     ("resolve", ":lookup"),
     ("snapshot", ":snapshot"),
 ]]

@@ -38,7 +38,7 @@ Result<std::shared_ptr<const Latch>> HostFeed::NextChange() {
   return next_;
 }
 
-std::optional<std::vector<PortEvent>> HostFeed::Recall(
+std::optional<std::vector<PortEvent>> HostFeed::EventsBetween(
     const std::shared_ptr<const Host>& before, const std::shared_ptr<const Host>& after) const {
   const std::scoped_lock lock(mutex_);
   const auto result = [](const Change& change) { return change.result.lock(); };

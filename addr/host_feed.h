@@ -32,8 +32,8 @@ class HostFeed {
   Result<std::shared_ptr<const Latch>> NextChange();
 
   // The events between two results of host(). Empty if they are not remembered.
-  std::optional<std::vector<PortEvent>> Recall(const std::shared_ptr<const Host>& before,
-                                               const std::shared_ptr<const Host>& after) const;
+  std::optional<std::vector<PortEvent>> EventsBetween(
+      const std::shared_ptr<const Host>& before, const std::shared_ptr<const Host>& after) const;
 
  private:
   struct Change {

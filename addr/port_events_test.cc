@@ -11,10 +11,10 @@
 #include <future>
 
 #include "portcap/addr/host_feed.h"
-#include "portcap/addr/host_monitor.h"
-#include "portcap/addr/live_host.h"
+#include "portcap/addr/linux/host_monitor.h"
+#include "portcap/addr/linux/live_host.h"
 #include "portcap/addr/test_host.h"
-#include "portcap/base/io.h"
+#include "portcap/base/blocking_io.h"
 #include "portcap/base/testing.h"
 #include "portcap/capabilities/diff.h"
 
@@ -24,7 +24,7 @@ namespace {
 using namespace std::chrono_literals;
 using enum PortEventType;
 
-constexpr Duration kPatience = 30s;
+constexpr Duration kTimeout = 30s;
 
 // A host with one port, and a kernel that says what it is told to.
 class Kernel final : public HostReader, public std::enable_shared_from_this<Kernel> {
@@ -142,14 +142,14 @@ TEST_F(PortEventsTest, AFailedReadingIsReportedAndMadeAgain) {
   kernel_->SetUp(false);
   EXPECT_FALSE(source_->Current());
   kernel_->failing = false;
-  EXPECT_EQ(Must(events.Next(kPatience)).type, kPortDown);
+  EXPECT_EQ(Must(events.Next(kTimeout)).type, kPortDown);
 }
 
 TEST_F(PortEventsTest, WhatFollowsAnAnnouncementIsFound) {
   kernel_->misses_some = true;
   PortEvents events = Open();
   kernel_->SetUp(false, Kernel::Word::kSettling);
-  EXPECT_TRUE(IsReadable(events.fd(), kPatience));
+  EXPECT_TRUE(IsReadable(events.fd(), kTimeout));
   EXPECT_EQ(Must(events.Next(0s)).type, kPortDown);
 }
 
@@ -157,7 +157,7 @@ TEST_F(PortEventsTest, WhatIsNeverAnnouncedIsPolled) {
   kernel_->misses_some = kernel_->polled = true;
   const auto latch = Must(source_->NextChange());
   kernel_->SetUp(false, Kernel::Word::kNone);
-  EXPECT_TRUE(IsReadable(latch->fd(), kPatience));
+  EXPECT_TRUE(IsReadable(latch->fd(), kTimeout));
 }
 
 TEST_F(PortEventsTest, TheDescriptorIsReadableWhileEventsWait) {
@@ -166,7 +166,7 @@ TEST_F(PortEventsTest, TheDescriptorIsReadableWhileEventsWait) {
   kernel_->SetUp(false);
   kernel_->SetUp(true);
   for (const PortEventType type : {kPortDown, kPortUp}) {
-    EXPECT_TRUE(IsReadable(events.fd(), kPatience));
+    EXPECT_TRUE(IsReadable(events.fd(), kTimeout));
     EXPECT_EQ(Must(events.Next(0s)).type, type);
   }
   EXPECT_THAT(events.Next(0s), FailsWith(ErrorCode::kTimedOut, "no port event"));
@@ -197,7 +197,7 @@ TEST(HostFeedTest, ChangesThatTouchNoPortPushOutNoEvent) {
   for (std::size_t serial = 0; serial <= HostFeed::kChangesRemembered; ++serial) {
     publish(PortState::kActive, serial);
   }
-  EXPECT_THAT(feed.Recall(seen, feed.host()),
+  EXPECT_THAT(feed.EventsBetween(seen, feed.host()),
               testing::Optional(testing::ElementsAre(testing::Field(&PortEvent::type, kPortDown),
                                                      testing::Field(&PortEvent::type, kPortUp))));
 }
@@ -252,7 +252,7 @@ TEST_F(PortEventsTest, AForkedChildLeavesItsParentsWatchAlone) {
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
   kernel_->SetUp(false);
-  EXPECT_EQ(Must(events->Next(kPatience)).type, kPortDown);
+  EXPECT_EQ(Must(events->Next(kTimeout)).type, kPortDown);
 }
 
 TEST(LiveHostTest, EachThreadSeesItsOwnNetworkNamespace) {

@@ -16,7 +16,7 @@ constexpr char kNoRouteReason[] = "there is no route";
 
 // Points at the ports that could have been meant.
 std::string SuggestPorts(const Host& host, const IpAddress& destination) {
-  constexpr std::size_t kMostHints = 4;
+  constexpr std::size_t kMaxHints = 4;
   std::vector<std::string> served;
   std::optional<std::string> unconfigured;
   for (const Port& port : host.table.ports) {
@@ -28,7 +28,7 @@ std::string SuggestPorts(const Host& host, const IpAddress& destination) {
                            prefix.address.ToString());
       }
     }
-    if (!addresses.empty() && served.size() < kMostHints) {
+    if (!addresses.empty() && served.size() < kMaxHints) {
       served.push_back(fmt::format("{} is {}", port.Name(), addresses.front().prefix.ToString()));
     } else if (addresses.empty() && IsActive(port) && !unconfigured) {
       unconfigured =

@@ -90,29 +90,29 @@ class SizeCheck {
   bool exceeded() const { return exceeded_; }
 
   void Run() {
-    List("ports", kMostPorts, [&] {
-      List("netdevs", kMostGids);
-      List("gids", kMostGids);
-      List("pkeys", kMostEntries);
+    List("ports", kMaxPorts, [&] {
+      List("netdevs", kMaxGids);
+      List("gids", kMaxGids);
+      List("pkeys", kMaxEntries);
     });
-    List("unread", kMostPorts);
-    List("links", kMostEntries);
+    List("unread", kMaxPorts);
+    List("links", kMaxEntries);
     json_.Member("ip", [&] {
       if (!json_.Present(true)) return;
-      List("addresses", kMostEntries);
-      List("rules", kMostRules);
-      List("labels", kMostRules);
-      List("routes", kMostRoutes, [&] { List("hops", kMostHops); });
+      List("addresses", kMaxEntries);
+      List("rules", kMaxRules);
+      List("labels", kMaxRules);
+      List("routes", kMaxRoutes, [&] { List("hops", kMaxHops); });
     });
   }
 
  private:
-  static constexpr std::size_t kMostPorts = 4096;
-  static constexpr std::size_t kMostGids = 16'384;
-  static constexpr std::size_t kMostEntries = 65'536;
-  static constexpr std::size_t kMostRules = 16'384;
-  static constexpr std::size_t kMostRoutes = 2'000'000;
-  static constexpr std::size_t kMostHops = 1024;
+  static constexpr std::size_t kMaxPorts = 4096;
+  static constexpr std::size_t kMaxGids = 16'384;
+  static constexpr std::size_t kMaxEntries = 65'536;
+  static constexpr std::size_t kMaxRules = 16'384;
+  static constexpr std::size_t kMaxRoutes = 2'000'000;
+  static constexpr std::size_t kMaxHops = 1024;
 
   void List(std::string_view key, std::size_t most, const Json::Visit& each = {}) {
     json_.Member(key, [&] {

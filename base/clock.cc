@@ -13,9 +13,13 @@ const Clock& RealClock() {
   return clock;
 }
 
+Duration Deadline::Remaining() const {
+  return timeout_ == kForever ? kForever : std::max(timeout_ - Elapsed(), Duration::zero());
+}
+
 int Deadline::RemainingMilliseconds() const {
-  constexpr Duration kLongest = std::chrono::milliseconds(std::numeric_limits<int>::max());
-  const Duration left = std::clamp(timeout_ - Elapsed(), Duration::zero(), kLongest);
+  constexpr Duration kMaxWait = std::chrono::milliseconds(std::numeric_limits<int>::max());
+  const Duration left = std::min(Remaining(), kMaxWait);
   return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(left).count());
 }
 

@@ -28,7 +28,10 @@ class Deadline {
   Duration Elapsed() const { return clock_->Now() - start_; }
   bool Passed() const { return Elapsed() >= timeout_; }
 
-  // Rounded up, and capped to what poll(2) and the kernel's CMA take.
+  // Zero once it has passed, and kForever if it never will.
+  Duration Remaining() const;
+
+  // The same rounded up, and capped to what poll(2) and the kernel's CMA take.
   int RemainingMilliseconds() const;
 
  private:

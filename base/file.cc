@@ -13,9 +13,9 @@
 #include <memory>
 #include <random>
 
+#include "portcap/base/blocking_io.h"
 #include "portcap/base/environment.h"
 #include "portcap/base/fd.h"
-#include "portcap/base/io.h"
 #include "portcap/base/text.h"
 
 namespace portcap {
@@ -45,9 +45,9 @@ std::size_t SizeLeft(int fd) {
 
 // Unlike canonical(), this also follows a link whose target does not exist yet.
 fs::path FollowLinks(fs::path path) {
-  constexpr int kMostLinks = 40;
+  constexpr int kMaxLinks = 40;
   std::error_code not_a_link;
-  for (int i = 0; i < kMostLinks; ++i) {
+  for (int i = 0; i < kMaxLinks; ++i) {
     const fs::path target = fs::read_symlink(path, not_a_link);
     if (not_a_link) break;
     path = path.parent_path() / target;
@@ -140,7 +140,7 @@ Result<std::vector<std::string>> ListDirectory(const fs::path& path) {
 }
 
 Result<TemporaryDirectory> TemporaryDirectory::Create() {
-  const std::string parent = Variable("TMPDIR");
+  const std::string parent = GetEnv("TMPDIR");
   return CreateIn(parent.empty() ? "/tmp" : parent);
 }
 

@@ -10,13 +10,13 @@
 
 namespace portcap {
 
-inline constexpr std::size_t kLargestFile = std::size_t{256} << 20;
+inline constexpr std::size_t kMaxFileSize = std::size_t{256} << 20;
 
 // The whole file, or an error if it holds more than `limit` bytes.
-Result<std::string> ReadFile(const std::filesystem::path& path, std::size_t limit = kLargestFile);
+Result<std::string> ReadFile(const std::filesystem::path& path, std::size_t limit = kMaxFileSize);
 
 // The same, for what is left to read from a descriptor. `name` is for the error.
-Result<std::string> ReadAll(int fd, std::string_view name, std::size_t limit = kLargestFile);
+Result<std::string> ReadAll(int fd, std::string_view name, std::size_t limit = kMaxFileSize);
 
 // Leaves either the old contents or the new, never a part. Follows symbolic links, keeps an
 // existing file's mode, refuses a read-only one, and writes straight through to a device or pipe.

@@ -65,19 +65,19 @@ class JsonTree::Builder final : public nlohmann::json::json_sax_t {
   }
 
   bool Add(auto content) {
-    if (pending_.size() + tree_.values_.size() == kMostValues) {
-      return Exceed(fmt::format("the document has more than {} values", kMostValues));
+    if (pending_.size() + tree_.values_.size() == kMaxValues) {
+      return Exceed(fmt::format("the document has more than {} values", kMaxValues));
     }
-    if (!open_.empty() && pending_.size() - open_.back() == kMostEntries) {
-      return Exceed(fmt::format("a list or an object has more than {} entries", kMostEntries));
+    if (!open_.empty() && pending_.size() - open_.back() == kMaxEntries) {
+      return Exceed(fmt::format("a list or an object has more than {} entries", kMaxEntries));
     }
     pending_.push_back({key_, content});
     return true;
   }
 
   bool Open() {
-    if (open_.size() == kDeepest) {
-      return Exceed(fmt::format("the document is nested more than {} deep", kDeepest));
+    if (open_.size() == kMaxDepth) {
+      return Exceed(fmt::format("the document is nested more than {} deep", kMaxDepth));
     }
     if (!Add(nullptr)) return false;
     open_.push_back(pending_.size());

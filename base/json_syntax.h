@@ -15,9 +15,9 @@ namespace portcap {
 // allocates while it is destroyed, so that running out of memory would abort.
 class JsonTree {
  public:
-  static constexpr std::size_t kDeepest = 64;
-  static constexpr std::size_t kMostEntries = std::size_t{1} << 22;  // Of one list or object.
-  static constexpr std::size_t kMostValues = std::size_t{1} << 25;
+  static constexpr std::size_t kMaxDepth = 64;
+  static constexpr std::size_t kMaxEntries = std::size_t{1} << 22;  // Of one list or object.
+  static constexpr std::size_t kMaxValues = std::size_t{1} << 25;
 
   // Neighbours among the tree's characters or its values.
   struct Run {

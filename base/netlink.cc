@@ -15,12 +15,12 @@ namespace {
 
 constexpr int kDumpAttempts = 100;
 // The kernel fills a dump's datagrams up to this size, so there is no need to peek at each.
-constexpr std::size_t kLargestDatagram = 32768;
+constexpr std::size_t kMaxDatagramSize = 32768;
 
 // The kernel clears as much memory for each datagram of a dump as the reader has room for, and
 // nldev sends one for each device. Only rtnetlink needs more than a page.
 std::size_t BufferSize(int protocol) {
-  return protocol == NETLINK_RDMA ? static_cast<std::size_t>(getpagesize()) : kLargestDatagram;
+  return protocol == NETLINK_RDMA ? static_cast<std::size_t>(getpagesize()) : kMaxDatagramSize;
 }
 
 Error NetlinkError(int code) {
@@ -132,7 +132,7 @@ Result<NetlinkListener> NetlinkListener::Open(int protocol, std::initializer_lis
 }
 
 bool NetlinkListener::Drain(const std::function<void(ByteView)>& take) {
-  Bytes buffer(kLargestDatagram);
+  Bytes buffer(kMaxDatagramSize);
   bool whole = true;
   while (true) {
     const ssize_t size = recv(fd_.get(), buffer.data(), buffer.size(), MSG_TRUNC);

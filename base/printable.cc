@@ -15,7 +15,7 @@ struct Character {
 
 // The UTF-8 character that starts `text`, unless it is cut short, overlong or out of range.
 std::optional<Character> DecodeUtf8(std::string_view text) {
-  constexpr char32_t kSmallest[] = {0, 0, 0x80, 0x800, 0x10000};
+  constexpr char32_t kMinCodePoint[] = {0, 0, 0x80, 0x800, 0x10000};
   const auto lead = static_cast<unsigned char>(text.front());
   const auto length = static_cast<std::size_t>(std::countl_one(lead));
   if (length == 0) return Character{lead, 1};
@@ -26,7 +26,7 @@ std::optional<Character> DecodeUtf8(std::string_view text) {
     code = code << 6 | (next & 0x3f);
   }
   const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  if (code < kSmallest[length] || code > 0x10ffff || surrogate) return std::nullopt;
+  if (code < kMinCodePoint[length] || code > 0x10ffff || surrogate) return std::nullopt;
   return Character{code, length};
 }
 

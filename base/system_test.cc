@@ -12,9 +12,9 @@
 #include <limits>
 #include <thread>
 
+#include "portcap/base/blocking_io.h"
 #include "portcap/base/fd.h"
 #include "portcap/base/file.h"
-#include "portcap/base/io.h"
 #include "portcap/base/testing.h"
 #include "portcap/base/watchdog.h"
 
@@ -132,11 +132,6 @@ TEST_F(FileTest, ATemporaryDirectoryGoesWithItsLastOwner) {
   second.reset();
   EXPECT_THAT(Names(), IsEmpty());
 }
-
-struct Pipe {
-  Fd reader;
-  Fd writer;
-};
 
 Pipe MakeNonBlockingPipe() {
   std::array<int, 2> ends{-1, -1};

@@ -12,9 +12,9 @@ namespace portcap {
 namespace {
 
 // How long the next job waits behind a slow one before it gets a thread of its own.
-constexpr std::chrono::milliseconds kPatience(50);
+constexpr std::chrono::milliseconds kSlowJob(50);
 
-struct Board {
+struct JobQueue {
   std::mutex mutex;
   std::condition_variable all_finished;
   std::vector<std::function<void()>> jobs;  // Guarded by mutex, like all below.
@@ -24,49 +24,49 @@ struct Board {
   TimePoint last_start;
 };
 
-void Work(const std::shared_ptr<Board>& board) {
-  std::unique_lock lock(board->mutex);
-  while (board->unstarted < board->jobs.size()) {
-    const std::size_t index = board->unstarted++;
-    board->last_start = RealClock().Now();
-    std::function<void()> job = std::exchange(board->jobs[index], nullptr);
+void Work(const std::shared_ptr<JobQueue>& queue) {
+  std::unique_lock lock(queue->mutex);
+  while (queue->unstarted < queue->jobs.size()) {
+    const std::size_t index = queue->unstarted++;
+    queue->last_start = RealClock().Now();
+    std::function<void()> job = std::exchange(queue->jobs[index], nullptr);
     lock.unlock();
     std::exchange(job, nullptr)();
     lock.lock();
-    board->finished[index] = true;
-    if (--board->unfinished == 0) board->all_finished.notify_one();
+    queue->finished[index] = true;
+    if (--queue->unfinished == 0) queue->all_finished.notify_one();
   }
 }
 
-void AddWorker(const std::shared_ptr<Board>& board) {
+void AddWorker(const std::shared_ptr<JobQueue>& queue) {
   try {
-    std::thread(Work, board).detach();
+    std::thread(Work, queue).detach();
   } catch (const std::system_error&) {
-    Work(board);  // Out of threads: an answer without the time limit beats none.
+    Work(queue);  // Out of threads: an answer without the time limit beats none.
   }
 }
 
 }  // namespace
 
 std::vector<bool> RunWithWatchdog(std::vector<std::function<void()>> jobs, Duration timeout) {
-  const auto board = std::make_shared<Board>();
-  board->finished.resize(jobs.size());
-  board->unfinished = jobs.size();
-  board->jobs = std::move(jobs);
+  const auto queue = std::make_shared<JobQueue>();
+  queue->finished.resize(jobs.size());
+  queue->unfinished = jobs.size();
+  queue->jobs = std::move(jobs);
 
-  std::unique_lock lock(board->mutex);
-  while (board->unfinished > 0) {
-    const Duration stalled = RealClock().Now() - board->last_start;
-    if (board->unstarted == board->jobs.size()) {
+  std::unique_lock lock(queue->mutex);
+  while (queue->unfinished > 0) {
+    const Duration stalled = RealClock().Now() - queue->last_start;
+    if (queue->unstarted == queue->jobs.size()) {
       if (stalled >= timeout) break;
-    } else if (board->unstarted == 0 || stalled >= kPatience) {
+    } else if (queue->unstarted == 0 || stalled >= kSlowJob) {
       lock.unlock();
-      AddWorker(board);
+      AddWorker(queue);
       lock.lock();
     }
-    board->all_finished.wait_for(lock, kPatience, [&] { return board->unfinished == 0; });
+    queue->all_finished.wait_for(lock, kSlowJob, [&] { return queue->unfinished == 0; });
   }
-  return board->finished;
+  return queue->finished;
 }
 
 }  // namespace portcap

@@ -9,6 +9,11 @@ config_setting(
     flag_values = {"@bazel_tools//tools/cpp:compiler": "clang"},
 )
 
+config_setting(
+    name = "strict",
+    define_values = {"werror": "1"},
+)
+
 STANDARD = [
     "algorithm",
     "array",

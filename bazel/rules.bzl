@@ -35,6 +35,7 @@ def _compile(testonly, deps, copts = []):
     return dict(
         copts = (TEST_COPTS if testonly else COPTS) +
                 select({"//bazel:clang": _CLANG_COPTS, "//conditions:default": []}) +
+                select({"//bazel:strict": ["-Werror"], "//conditions:default": []}) +
                 (copts or _when_precompiling(["-include", "$(BINDIR)/bazel/%s.h" % header])),
         deps = deps + _when_precompiling(["//bazel:" + header]),
         testonly = testonly,

@@ -13,20 +13,6 @@ public_headers([
     "settings.h",
 ])
 
-# What both handshakes stand on.
-portcap_library(
-    name = "timeline",
-    srcs = [
-        "refusal.cc",
-        "timeline.cc",
-    ],
-    hdrs = [
-        "refusal.h",
-        "timeline.h",
-    ],
-    deps = ["//base"],
-)
-
 portcap_library(
     name = "settings",
     hdrs = [
@@ -65,12 +51,11 @@ portcap_library(
         "ib_handshake.cc",
         "id.cc",
         "id_resolve.cc",
-        "ip_header.cc",
         "iwarp_handshake.cc",
         "manager.cc",
         "multicast.cc",
         "port_numbers.cc",
-        "reception.cc",
+        "request_dispatcher.cc",
         "route.cc",
         "socket_address.cc",
     ],
@@ -79,14 +64,13 @@ portcap_library(
         "attach.h",
         "event.h",
         "handshake.h",
+        "host_context.h",
         "id.h",
-        "ip_header.h",
         "manager.h",
         "multicast.h",
         "port_numbers.h",
-        "reception.h",
+        "request_dispatcher.h",
         "route.h",
-        "site.h",
         "socket_address.h",
     ],
     deps = [
@@ -94,13 +78,14 @@ portcap_library(
         ":network",
         ":settings",
         "//cma/iwarp",
+        "//wire/ib:ip_header",
     ],
 )
 
 portcap_library(
-    name = "test_site",
+    name = "test_context",
     testonly = True,
-    hdrs = ["test_site.h"],
+    hdrs = ["test_context.h"],
     deps = [
         ":cma",
         "//addr:test_host",
@@ -115,5 +100,5 @@ portcap_test(
         "manager_test.cc",
         "port_choice_test.cc",
     ],
-    deps = [":test_site"],
+    deps = [":test_context"],
 )

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "portcap/cma/ib/path_record.h"
 #include "portcap/cma/socket_address.h"
+#include "portcap/wire/ib/path_record.h"
 
 namespace portcap::cma {
 
@@ -48,7 +48,7 @@ struct Route {
   std::uint8_t preference = 0;
 };
 
-struct Station;
+struct CmPort;
 
 // All that an id knows of its two ends. As on Linux, a call that fails leaves what it had learnt:
 // above all the link, to which later calls are then tied.
@@ -70,8 +70,8 @@ struct Addressing {
   Gid broadcast_gid;
   Pkey pkey;
 
-  Station* station = nullptr;  // The port, once one is chosen.
-  GidEntry gid_entry;          // The station's own.
+  CmPort* cm_port = nullptr;  // The port, once one is chosen.
+  GidEntry gid_entry;         // The CM port's own.
   std::optional<Route> route;
   std::uint32_t qkey = 0;
 

@@ -6,8 +6,8 @@
 #include "portcap/addr/match_port.h"
 #include "portcap/addr/resolve_family.h"
 #include "portcap/addr/routing.h"
+#include "portcap/base/errno_error.h"
 #include "portcap/cma/multicast.h"
-#include "portcap/cma/refusal.h"
 
 namespace portcap::cma {
 namespace {
@@ -15,8 +15,8 @@ namespace {
 constexpr std::size_t kIpoibAddressSize = 20;
 constexpr std::size_t kIpoibGidAt = 4;
 
-bool TakesAfIb(const Site& site, const Port& port) {
-  return port.Has(Cap::kAfIb) && (port.Has(Cap::kTechIb) || !site.Has(Quirk::kNoAfIbOnRoce));
+bool TakesAfIb(const HostContext& context, const Port& port) {
+  return port.Has(Cap::kAfIb) && (port.Has(Cap::kTechIb) || !context.Has(Quirk::kNoAfIbOnRoce));
 }
 
 // Null if the port lacks it. RoCE lists a GID once for each version.
@@ -28,36 +28,37 @@ const GidEntry* FindGid(const Port& port, const Gid& gid) {
   return entry == port.gids.end() ? nullptr : &*entry;
 }
 
-const GidEntry* MatchSource(const Site& site, const Port& port, const Addressing& ends) {
+const GidEntry* MatchSource(const HostContext& context, const Port& port, const Addressing& ends) {
   if (ends.source.Is(Family::kIb)) {
-    return TakesAfIb(site, port) ? FindGid(port, ends.local_gid) : nullptr;
+    return TakesAfIb(context, port) ? FindGid(port, ends.local_gid) : nullptr;
   }
-  const Link* link = FindLink(site.host->links, ends.link);
-  return link ? MatchPort(*site.host, port, *link, ends.source.ip().WithScope(0)).gid : nullptr;
+  const Link* link = FindLink(context.host->links, ends.link);
+  return link ? MatchPort(*context.host, port, *link, ends.source.ip().WithScope(0)).gid : nullptr;
 }
 
-void Attach(Station& station, const GidEntry& entry, const Site& site, Addressing& ends) {
-  ends.station = &station;
+void Attach(CmPort& cm_port, const GidEntry& entry, const HostContext& context, Addressing& ends) {
+  ends.cm_port = &cm_port;
   ends.gid_entry = entry;
   // Ethernet needs a link, which an AF_IB address names only through its GID.
-  if (ends.source.Is(Family::kIb) && entry.netdev && TakesAfIb(site, station.port)) {
-    if (const Link* link = FindLink(site.host->links, *entry.netdev)) ends.link = link->index;
+  if (ends.source.Is(Family::kIb) && entry.netdev && TakesAfIb(context, cm_port.port)) {
+    if (const Link* link = FindLink(context.host->links, *entry.netdev)) ends.link = link->index;
   }
 }
 
-Result<void> AttachToFirst(std::span<Station* const> stations, const Site& site, Addressing& ends) {
+Result<void> AttachToFirst(std::span<CmPort* const> cm_ports, const HostContext& context,
+                           Addressing& ends) {
   const bool needs_ipoib = ends.space == PortSpace::kIpoib;
-  for (Station* station : stations) {
-    const GidEntry* entry = MatchSource(site, station->port, ends);
+  for (CmPort* cm_port : cm_ports) {
+    const GidEntry* entry = MatchSource(context, cm_port->port, ends);
     if (entry == nullptr) continue;
-    if (needs_ipoib && !station->port.Has(Cap::kIpoib)) {
-      return Refusal(EINVAL, "the IPoIB port space needs a port that runs IPoIB");
+    if (needs_ipoib && !cm_port->port.Has(Cap::kIpoib)) {
+      return ErrnoError(EINVAL, "the IPoIB port space needs a port that runs IPoIB");
     }
-    Attach(*station, *entry, site, ends);
+    Attach(*cm_port, *entry, context, ends);
     return {};
   }
-  return Refusal(needs_ipoib && !ends.over_infiniband ? EINVAL : ENODEV,
-                 "no RDMA port serves the source address");
+  return ErrnoError(needs_ipoib && !ends.over_infiniband ? EINVAL : ENODEV,
+                    "no RDMA port serves the source address");
 }
 
 Result<Egress> FindEgress(const Host& host, const Flow& flow) {
@@ -66,7 +67,7 @@ Result<Egress> FindEgress(const Host& host, const Flow& flow) {
   }
   Result<Egress> egress = FindEgresses(host, flow).front();
   if (egress) return egress;
-  return Refusal(egress.error().os_error, egress.error().cause);
+  return ErrnoError(egress.error().os_error, egress.error().cause);
 }
 
 }  // namespace
@@ -95,56 +96,58 @@ Result<void> LocateSource(const Host& host, Addressing& ends) {
     UseIbAddress(ends, ends.source.ib());
   } else if (ends.link != 0) {
     const Link* link = FindLink(host.links, ends.link);
-    if (link == nullptr) return Refusal(ENODEV, "the link that the id is tied to does not exist");
+    if (link == nullptr)
+      return ErrnoError(ENODEV, "the link that the id is tied to does not exist");
     UseLink(ends, *link);
   } else {
     const std::vector<const Link*> owners = FindOwners(host, ends.source.ip().WithScope(0));
-    if (owners.empty()) return Refusal(EADDRNOTAVAIL, "the source is not an address of this host");
+    if (owners.empty())
+      return ErrnoError(EADDRNOTAVAIL, "the source is not an address of this host");
     UseLink(ends, *owners.front());
   }
   return {};
 }
 
-Result<void> AttachBySource(const Site& site, Addressing& ends) {
-  std::vector<Station*> stations;
-  stations.reserve(site.stations.size());
-  for (const auto& station : site.stations) stations.push_back(station.get());
-  return AttachToFirst(stations, site, ends);
+Result<void> AttachBySource(const HostContext& context, Addressing& ends) {
+  std::vector<CmPort*> cm_ports;
+  cm_ports.reserve(context.cm_ports.size());
+  for (const auto& cm_port : context.cm_ports) cm_ports.push_back(cm_port.get());
+  return AttachToFirst(cm_ports, context, ends);
 }
 
-Result<void> AttachTo(Station& station, const Site& site, Addressing& ends) {
-  return AttachToFirst(std::array{&station}, site, ends);
+Result<void> AttachTo(CmPort& cm_port, const HostContext& context, Addressing& ends) {
+  return AttachToFirst(std::array{&cm_port}, context, ends);
 }
 
-Result<void> AttachByDestination(const Site& site, Addressing& ends) {
-  const Result<Path, NoPath> path = ResolveIb(*site.host, ends.destination.ib(), std::nullopt);
-  if (!path) return Refusal(ENODEV, path.error().cause);
-  Station* station = site.FindStation(path->port.Name());
-  if (station == nullptr) return Refusal(ENODEV, "that port has no connection manager");
-  const GidEntry* usual = FindGid(station->port, path->gid->gid);
+Result<void> AttachByDestination(const HostContext& context, Addressing& ends) {
+  const Result<Path, NoPath> path = ResolveIb(*context.host, ends.destination.ib(), std::nullopt);
+  if (!path) return ErrnoError(ENODEV, path.error().cause);
+  CmPort* cm_port = context.FindCmPort(path->port.Name());
+  if (cm_port == nullptr) return ErrnoError(ENODEV, "that port has no connection manager");
+  const GidEntry* usual = FindGid(cm_port->port, path->gid->gid);
   ends.source.SetGid(path->gid->gid);
   UseIbAddress(ends, ends.source.ib());
-  Attach(*station, usual != nullptr ? *usual : *path->gid, site, ends);
+  Attach(*cm_port, usual != nullptr ? *usual : *path->gid, context, ends);
   return {};
 }
 
-Result<void> AttachToAny(const Site& site, Addressing& ends) {
-  Station* chosen = nullptr;
-  for (const auto& station : site.stations) {
-    if (ends.source.Is(Family::kIb) && !station->port.Has(Cap::kAfIb)) continue;
-    if (chosen == nullptr || (!IsActive(chosen->port) && IsActive(station->port))) {
-      chosen = station.get();
+Result<void> AttachToAny(const HostContext& context, Addressing& ends) {
+  CmPort* chosen = nullptr;
+  for (const auto& cm_port : context.cm_ports) {
+    if (ends.source.Is(Family::kIb) && !cm_port->port.Has(Cap::kAfIb)) continue;
+    if (chosen == nullptr || (!IsActive(chosen->port) && IsActive(cm_port->port))) {
+      chosen = cm_port.get();
     }
   }
-  if (chosen == nullptr) return Refusal(ENODEV, "this host has no RDMA port");
+  if (chosen == nullptr) return ErrnoError(ENODEV, "this host has no RDMA port");
   const Port& port = chosen->port;
   if (port.gids.empty() || port.gids.front().index != 0) {
-    return Refusal(ENOENT, "a loopback address takes the first port's GID 0, which is empty");
+    return ErrnoError(ENOENT, "a loopback address takes the first port's GID 0, which is empty");
   }
   if (port.pkeys.empty()) {
-    return Refusal(EINVAL, "a loopback address takes the first port's pkey, and it has none");
+    return ErrnoError(EINVAL, "a loopback address takes the first port's pkey, and it has none");
   }
-  ends.station = chosen;
+  ends.cm_port = chosen;
   ends.gid_entry = port.gids.front();
   ends.over_infiniband = port.Has(Cap::kTechIb);
   ends.local_gid = port.gids.front().gid;
@@ -153,13 +156,13 @@ Result<void> AttachToAny(const Site& site, Addressing& ends) {
   return {};
 }
 
-std::optional<IpAddress> FirstOwnAddress(const Site& site, Family family) {
-  for (const auto& station : site.stations) {
-    for (const LocalAddress& local : site.host->ip->addresses) {
+std::optional<IpAddress> FirstOwnAddress(const HostContext& context, Family family) {
+  for (const auto& cm_port : context.cm_ports) {
+    for (const LocalAddress& local : context.host->ip->addresses) {
       const IpAddress& address = local.prefix.address;
-      const Link* link = FindLink(site.host->links, local.link);
+      const Link* link = FindLink(context.host->links, local.link);
       if (address.family != family || address.IsLinkLocal() || link == nullptr) continue;
-      if (IsActive(station->port) && MatchPort(*site.host, station->port, *link, address).gid) {
+      if (IsActive(cm_port->port) && MatchPort(*context.host, cm_port->port, *link, address).gid) {
         return address;
       }
     }
@@ -173,15 +176,15 @@ Result<FirstHop> FindFirstHop(const Host& host, Addressing& ends) {
   // It may have gone since the bind, and an id that is tied to a link binds any address.
   if (ends.source.Is(Family::kInet) && !ends.source.IsUnspecific() &&
       FindOwners(host, ends.source.ip()).empty()) {
-    return Refusal(ENETUNREACH, "the source is not an address of this host");
+    return ErrnoError(ENETUNREACH, "the source is not an address of this host");
   }
   if (ends.link != 0 && flow.bound_link == nullptr) {
-    return Refusal(flow.destination.family == Family::kInet ? ENODEV : ENETUNREACH,
-                   "the link that the id is tied to does not exist");
+    return ErrnoError(flow.destination.family == Family::kInet ? ENODEV : ENETUNREACH,
+                      "the link that the id is tied to does not exist");
   }
   const Egress egress = PORTCAP_TRY(FindEgress(host, flow));
   if (ends.source.Is(Family::kInet) && ends.source.IsLoopback() && !egress.local) {
-    return Refusal(EINVAL, "a loopback source cannot leave the host");
+    return ErrnoError(EINVAL, "a loopback source cannot leave the host");
   }
   UseLink(ends, *egress.link);
   ends.routed = true;
@@ -193,7 +196,7 @@ Result<FirstHop> FindFirstHop(const Host& host, Addressing& ends) {
   } else if (flow.destination.IsMulticast()) {
     hop.gid = ends.over_infiniband ? IpoibGroupOf(flow.destination, ends.broadcast_gid) : Gid{};
   } else if (egress.gateway && ends.over_infiniband) {
-    return Refusal(EADDRNOTAVAIL, "a gateway on IPoIB does not tell the destination's GID");
+    return ErrnoError(EADDRNOTAVAIL, "a gateway on IPoIB does not tell the destination's GID");
   }
   return hop;
 }

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "portcap/cma/addressing.h"
-#include "portcap/cma/site.h"
+#include "portcap/cma/host_context.h"
 
 // From addresses to a link, a port, GIDs and a pkey. Each choice asks the port's flags.
 namespace portcap::cma {
@@ -18,17 +18,17 @@ void UseIbAddress(Addressing& ends, const IbAddress& source);
 Result<void> LocateSource(const Host& host, Addressing& ends);
 
 // Picks the first port that serves a located source; or tries only the one that is given.
-Result<void> AttachBySource(const Site& site, Addressing& ends);
-Result<void> AttachTo(Station& station, const Site& site, Addressing& ends);
+Result<void> AttachBySource(const HostContext& context, Addressing& ends);
+Result<void> AttachTo(CmPort& cm_port, const HostContext& context, Addressing& ends);
 
 // With no source: picks a port in the subnet and partition of an AF_IB destination.
-Result<void> AttachByDestination(const Site& site, Addressing& ends);
+Result<void> AttachByDestination(const HostContext& context, Addressing& ends);
 
 // With no source, for a wildcard or loopback destination: picks the first active port.
-Result<void> AttachToAny(const Site& site, Addressing& ends);
+Result<void> AttachToAny(const HostContext& context, Addressing& ends);
 
 // An address of the first active port that has one.
-std::optional<IpAddress> FirstOwnAddress(const Site& site, Family family);
+std::optional<IpAddress> FirstOwnAddress(const HostContext& context, Family family);
 
 // Where packets for an IP destination go first.
 struct FirstHop {

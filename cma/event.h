@@ -7,7 +7,7 @@
 
 #include "portcap/base/bytes.h"
 #include "portcap/cma/event_type.h"
-#include "portcap/cma/ib/messages.h"
+#include "portcap/wire/ib/messages.h"
 
 namespace portcap::cma {
 

@@ -5,22 +5,22 @@
 
 #include "portcap/cma/addressing.h"
 #include "portcap/cma/event.h"
+#include "portcap/cma/host_context.h"
 #include "portcap/cma/ib/agent.h"
 #include "portcap/cma/iwarp/connection.h"
-#include "portcap/cma/site.h"
 
 namespace portcap::cma {
 
 // What an id's owner saw happen to its QP.
-enum class Notice { kDataArrived, kPathMigrated, kOther };
+enum class QpEvent { kDataArrived, kPathMigrated, kOther };
 
 // One exchange with a peer, in rdma_cm's terms, whichever CM carries it. Destroying it ends the
 // exchange as that CM does.
 class Handshake {
  public:
-  // What a handshake is lent by its id. All of it outlives the handshake.
+  // What a handshake borrows from its id. All of it outlives the handshake.
   struct Context {
-    Site& site;
+    HostContext& host;
     Addressing& ends;
     const Handler& report;
     std::uint32_t first_psn;  // Of the packets that this side receives.
@@ -32,12 +32,12 @@ class Handshake {
   virtual Result<void> Confirm() = 0;
   virtual Result<void> Reject(ib::RejectReason reason, ByteView private_data) = 0;
   virtual Result<void> Disconnect() = 0;
-  virtual Result<void> Notify(Notice notice) = 0;
+  virtual Result<void> Notify(QpEvent notice) = 0;
   virtual Result<ib_uverbs_qp_attr> QpAttributes(std::uint32_t state) = 0;
 };
 
 // What can be said of a QP before any handshake.
-Result<ib_uverbs_qp_attr> InitialQpAttributes(const Site& site, Addressing& ends);
+Result<ib_uverbs_qp_attr> InitialQpAttributes(const HostContext& context, Addressing& ends);
 
 // Each pair starts a handshake from this side, and takes up one that a peer started.
 
@@ -56,7 +56,7 @@ std::unique_ptr<Handshake> AnswerOverIwarp(Handshake::Context context,
 // An iWARP request, as that device's driver gives it to rdma_cm.
 Parameters ParametersOf(const iwarp::Event& request, const Device& device);
 
-// An idle one, without a handler. Must not outlive the station.
-std::unique_ptr<iwarp::Connection> NewIwarpConnection(Site& site, const Station& station);
+// An idle one, without a handler. Must not outlive the CM port.
+std::unique_ptr<iwarp::Connection> NewIwarpConnection(HostContext& context, const CmPort& cm_port);
 
 }  // namespace portcap::cma

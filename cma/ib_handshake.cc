@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "portcap/base/errno_error.h"
 #include "portcap/cma/handshake.h"
-#include "portcap/cma/ip_header.h"
 #include "portcap/cma/multicast.h"
-#include "portcap/cma/refusal.h"
 #include "portcap/cma/route.h"
+#include "portcap/wire/ib/ip_header.h"
 
 namespace portcap::cma {
 namespace {
@@ -17,12 +17,12 @@ constexpr std::uint8_t kResponseTimeout = 20;
 constexpr std::uint8_t kServiceTimeout = 24;
 constexpr std::uint8_t kCmRetries = 15;
 constexpr std::chrono::milliseconds kLookupTimeout{4096};
-constexpr std::uint8_t kMostQpRetries = 7;
+constexpr std::uint8_t kMaxQpRetries = 7;
 
 Bytes RequestData(const Addressing& ends, ByteView own) {
   Bytes data;
   if (!ends.source.Is(Family::kIb)) {
-    data = IpHeader{ends.source.endpoint(), ends.destination.ip()}.Encode();
+    data = ib::IpHeader{ends.source.endpoint(), ends.destination.ip()}.Encode();
   }
   data.insert(data.end(), own.begin(), own.end());
   return data;
@@ -37,7 +37,7 @@ Result<ib::Transport> TransportOf(QpType type) {
     case QpType::kXrcSend:
       return ib::Transport::kXrc;
     default:
-      return Refusal(EINVAL, "only RC, UC and sending XRC QPs can connect");
+      return ErrnoError(EINVAL, "only RC, UC and sending XRC QPs can connect");
   }
 }
 
@@ -60,10 +60,10 @@ class IbHandshake : public Handshake {
     return {};
   }
 
-  Result<void> Notify(Notice notice) final {
-    if (notice == Notice::kDataArrived) return id_->NotifyEstablished();
-    if (notice == Notice::kPathMigrated) return id_->NotifyMigrated();
-    return Refusal(EINVAL, "the InfiniBand CM takes no notice of that event");
+  Result<void> Notify(QpEvent notice) final {
+    if (notice == QpEvent::kDataArrived) return id_->NotifyEstablished();
+    if (notice == QpEvent::kPathMigrated) return id_->NotifyMigrated();
+    return ErrnoError(EINVAL, "the InfiniBand CM takes no notice of that event");
   }
 
  protected:
@@ -94,8 +94,8 @@ class Connection final : public IbHandshake {
                          .remote_response_timeout = kResponseTimeout,
                          .local_response_timeout = kResponseTimeout,
                          .max_cm_retries = kCmRetries,
-                         .retry_count = std::min(own.retry_count, kMostQpRetries),
-                         .rnr_retry_count = std::min(own.rnr_retry_count, kMostQpRetries),
+                         .retry_count = std::min(own.retry_count, kMaxQpRetries),
+                         .rnr_retry_count = std::min(own.rnr_retry_count, kMaxQpRetries),
                          .flow_control = own.flow_control,
                          .srq = own.srq,
                          .ece = own.ece,
@@ -108,7 +108,7 @@ class Connection final : public IbHandshake {
                          .starting_psn = context_.first_psn,
                          .responder_resources = own.responder_resources,
                          .initiator_depth = own.initiator_depth,
-                         .rnr_retry_count = std::min(own.rnr_retry_count, kMostQpRetries),
+                         .rnr_retry_count = std::min(own.rnr_retry_count, kMaxQpRetries),
                          .flow_control = own.flow_control,
                          .srq = own.srq,
                          .ece = own.ece,
@@ -185,7 +185,7 @@ class Lookup final : public IbHandshake {
   Result<void> Accept(const Parameters& own) override {
     Addressing& ends = context_.ends;
     const bool chosen = own.qkey != 0 && ends.source.Is(Family::kIb);
-    PORTCAP_TRY(chosen ? UseQkey(ends, own.qkey) : UseDefaultQkey(context_.site, ends));
+    PORTCAP_TRY(chosen ? UseQkey(ends, own.qkey) : UseDefaultQkey(context_.host, ends));
     return id_->SendSidrRep({.qp_number = own.qp_number,
                              .qkey = ends.qkey,
                              .ece = own.ece,
@@ -200,7 +200,7 @@ class Lookup final : public IbHandshake {
   }
 
   Result<ib_uverbs_qp_attr> QpAttributes(std::uint32_t) override {
-    return InitialQpAttributes(context_.site, context_.ends);
+    return InitialQpAttributes(context_.host, context_.ends);
   }
 
  private:
@@ -218,7 +218,7 @@ class Lookup final : public IbHandshake {
       event.status = -agreed.error().os_error;
     } else {
       const ib::PathRecord& path = ends.route->path;
-      const bool global = path.hop_limit > 0 || ends.station->port.Has(Cap::kGrhRequired);
+      const bool global = path.hop_limit > 0 || ends.cm_port->port.Has(Cap::kGrhRequired);
       event.peer.qp_number = rep->qp_number;
       event.peer.qkey = rep->qkey;
       event.address = AddressHandleFor(ends, path, global);
@@ -231,8 +231,8 @@ class Lookup final : public IbHandshake {
 
 Result<std::unique_ptr<Handshake>> ConnectOverIb(Handshake::Context context,
                                                  const Parameters& parameters) {
-  if (!context.ends.route) return Refusal(ENOSYS, "the port has no way to find a path");
-  std::unique_ptr<ib::Id> id = context.ends.station->agent->CreateId();
+  if (!context.ends.route) return ErrnoError(ENOSYS, "the port has no way to find a path");
+  std::unique_ptr<ib::Id> id = context.ends.cm_port->agent->CreateId();
   std::unique_ptr<IbHandshake> handshake;
   if (context.ends.qp_type == QpType::kUd) {
     handshake = std::make_unique<Lookup>(context, std::move(id));

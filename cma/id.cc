@@ -7,9 +7,9 @@
 
 #include <cerrno>
 
+#include "portcap/base/errno_error.h"
 #include "portcap/cma/multicast.h"
-#include "portcap/cma/reception.h"
-#include "portcap/cma/refusal.h"
+#include "portcap/cma/request_dispatcher.h"
 
 namespace portcap::cma {
 
@@ -27,36 +27,36 @@ static constexpr auto NamesOf(Id::State) {
                                           {kRemoved, "without its device"}});
 }
 
-Id::Id(Site& site, Addressing ends)
-    : site_(site),
-      serial_(site.ids_made++),
-      first_psn_(site.random() & 0xffffff),
+Id::Id(HostContext& context, Addressing ends)
+    : context_(context),
+      serial_(context.ids_made++),
+      first_psn_(context.random() & 0xffffff),
       ends_(std::move(ends)) {
-  site_.ids.emplace(serial_, this);
+  context_.ids.emplace(serial_, this);
 }
 
 Id::~Id() {
   Release();
-  site_.ids.erase(serial_);
+  context_.ids.erase(serial_);
 }
 
 void Id::Release() {
   if (on_request_) {
-    auto entry = site_.listeners.lower_bound(ends_.source.port());
+    auto entry = context_.listeners.lower_bound(ends_.source.port());
     while (entry->second != this) ++entry;
-    site_.listeners.erase(entry);
+    context_.listeners.erase(entry);
     on_request_ = nullptr;
   }
   pending_ = {};
   handshake_.reset();
   lease_.reset();
-  ends_.station = nullptr;
+  ends_.cm_port = nullptr;
 }
 
 Result<void> Id::Expect(State state) const {
   if (state_ == state) return {};
-  return Refusal(EINVAL, fmt::format("the id is {}, and this call is for one that is {}",
-                                     NameOf(state_), NameOf(state)));
+  return ErrnoError(EINVAL, fmt::format("the id is {}, and this call is for one that is {}",
+                                        NameOf(state_), NameOf(state)));
 }
 
 void Id::Enter(State state, CmEventType type, int status) {
@@ -66,7 +66,7 @@ void Id::Enter(State state, CmEventType type, int status) {
 
 Result<void> Id::SetAckTimeout(std::uint8_t timeout) {
   if (ends_.qp_type != QpType::kRc && ends_.qp_type != QpType::kXrcSend) {
-    return Refusal(EINVAL, "only RC and sending XRC QPs have an ACK time-out");
+    return ErrnoError(EINVAL, "only RC and sending XRC QPs have an ACK time-out");
   }
   traffic_.ack_timeout = timeout;
   return {};
@@ -91,10 +91,10 @@ Result<void> Id::Listen(std::uint32_t backlog, RequestHandler on_request) {
   PORTCAP_TRY(Expect(State::kBound));
   if (ends_.reuse_address) PORTCAP_TRY(lease_->CheckExclusive());
   ends_.reuse_address = false;
-  PORTCAP_TRY(CheckTcpBind(site_, ends_));
+  PORTCAP_TRY(CheckTcpBind(context_, ends_));
 
   const std::uint16_t number = ends_.source.port();
-  site_.listeners.emplace_hint(site_.listeners.lower_bound(number), number, this);
+  context_.listeners.emplace_hint(context_.listeners.lower_bound(number), number, this);
   on_request_ = std::move(on_request);
   state_ = State::kListening;
   return {};
@@ -134,19 +134,19 @@ Result<void> Id::Disconnect() {
   return PORTCAP_TRY(CurrentHandshake())->Disconnect();
 }
 
-Result<void> Id::Notify(Notice notice) {
+Result<void> Id::Notify(QpEvent notice) {
   if (state_ == State::kListening && port() != nullptr && !port()->Has(Cap::kIbCm)) return {};
   return PORTCAP_TRY(CurrentHandshake())->Notify(notice);
 }
 
 Result<ib_uverbs_qp_attr> Id::QpAttributes(std::uint32_t state) {
-  if (port() == nullptr) return Refusal(EINVAL, "the id is on no port yet");
+  if (port() == nullptr) return ErrnoError(EINVAL, "the id is on no port yet");
   const bool ib_cm = port()->Has(Cap::kIbCm);
   if (state_ == State::kListening && (!ib_cm || ends_.qp_type != QpType::kUd)) {
-    return Refusal(EINVAL, "a listener has no QP");
+    return ErrnoError(EINVAL, "a listener has no QP");
   }
-  ib_uverbs_qp_attr attributes =
-      PORTCAP_TRY(handshake_ ? handshake_->QpAttributes(state) : InitialQpAttributes(site_, ends_));
+  ib_uverbs_qp_attr attributes = PORTCAP_TRY(handshake_ ? handshake_->QpAttributes(state)
+                                                        : InitialQpAttributes(context_, ends_));
   attributes.qp_state = state;
   if (ib_cm && state == IBV_QPS_RTR) attributes.rq_psn = first_psn_;
   if ((attributes.qp_attr_mask & IBV_QP_TIMEOUT) != 0) {
@@ -158,10 +158,10 @@ Result<ib_uverbs_qp_attr> Id::QpAttributes(std::uint32_t state) {
 Result<Timer> Id::Join(const SocketAddress& group, Handler on_answer) {
   if (state_ != State::kBound) PORTCAP_TRY(Expect(State::kAddressResolved));
   if (port() == nullptr || ends_.qp_type != QpType::kUd) {
-    return Refusal(EINVAL, "only a datagram id that is on a port can join a group");
+    return ErrnoError(EINVAL, "only a datagram id that is on a port can join a group");
   }
-  return site_.timeline.After(
-      {}, std::bind_front(std::move(on_answer), PORTCAP_TRY(JoinGroup(site_, ends_, group))));
+  return context_.timer_queue.After(
+      {}, std::bind_front(std::move(on_answer), PORTCAP_TRY(JoinGroup(context_, ends_, group))));
 }
 
 }  // namespace portcap::cma

@@ -8,15 +8,15 @@
 #include "portcap/cma/addressing.h"
 #include "portcap/cma/event.h"
 #include "portcap/cma/handshake.h"
+#include "portcap/cma/host_context.h"
 #include "portcap/cma/route.h"
-#include "portcap/cma/site.h"
 
 namespace portcap::cma {
 
 struct FirstHop;
 
-// An rdma_cm id. A refused call has Linux's errno in `os_error`. Events come only from the timeline
-// and from the manager, never from inside a call. Must not outlive its manager.
+// An rdma_cm id. A refused call has Linux's errno in `os_error`. Events come only from the timer
+// queue and from the manager, never from inside a call. Must not outlive its manager.
 class Id {
  public:
   enum class State {
@@ -34,16 +34,16 @@ class Id {
   // Takes a request's new id, which has no handler yet. Dropping that refuses the peer.
   using RequestHandler = std::function<void(std::unique_ptr<Id>, const Event&)>;
 
-  Id(Site& site, Addressing ends);
+  Id(HostContext& context, Addressing ends);
   Id(const Id&) = delete;
   Id& operator=(const Id&) = delete;
   ~Id();
 
   State state() const { return state_; }
   const Addressing& ends() const { return ends_; }
-  const Port* port() const { return ends_.station != nullptr ? &ends_.station->port : nullptr; }
+  const Port* port() const { return ends_.cm_port != nullptr ? &ends_.cm_port->port : nullptr; }
 
-  // Must be called before the timeline next moves.
+  // Must be called before the timer queue next moves.
   void SetHandler(Handler handler) { handler_ = std::move(handler); }
   void AllowLowPorts() { privileged_ = true; }
 
@@ -73,7 +73,7 @@ class Id {
 
   Result<void> Reject(ib::RejectReason reason, ByteView private_data);
   Result<void> Disconnect();
-  Result<void> Notify(Notice notice);
+  Result<void> Notify(QpEvent notice);
 
   // What to give ibv_modify_qp to reach an ibv_qp_state.
   Result<ib_uverbs_qp_attr> QpAttributes(std::uint32_t state);
@@ -83,11 +83,11 @@ class Id {
 
  private:
   friend class Manager;
-  friend class Reception;
+  friend class RequestDispatcher;
 
   Result<void> Expect(State state) const;
   Result<Handshake*> CurrentHandshake() const;
-  Handshake::Context LendToHandshake() { return {site_, ends_, handler_, first_psn_}; }
+  Handshake::Context LendToHandshake() { return {context_, ends_, handler_, first_psn_}; }
   Result<void> RejectOnFailure(Result<void> outcome);
 
   Result<void> BindFor(const SocketAddress& source, const SocketAddress& destination);
@@ -99,7 +99,7 @@ class Id {
   // Gives up all that the id holds on its device.
   void Release();
 
-  Site& site_;
+  HostContext& context_;
   const std::uint64_t serial_;
   const std::uint32_t first_psn_;
   State state_ = State::kIdle;

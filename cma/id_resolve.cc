@@ -2,9 +2,9 @@
 
 #include <cerrno>
 
+#include "portcap/base/errno_error.h"
 #include "portcap/cma/attach.h"
 #include "portcap/cma/id.h"
-#include "portcap/cma/refusal.h"
 
 namespace portcap::cma {
 namespace {
@@ -35,20 +35,20 @@ Result<void> Id::Bind(const SocketAddress& source) { return BindFor(source, ends
 Result<void> Id::BindFor(const SocketAddress& source, const SocketAddress& destination) {
   PORTCAP_TRY(Expect(State::kIdle));
   if (IsLinkLocal(source)) {
-    if (source.scope() == 0) return Refusal(EINVAL, "a link-local address needs a scope");
+    if (source.scope() == 0) return ErrnoError(EINVAL, "a link-local address needs a scope");
     ends_.link = source.ip().scope;
   }
   ends_.source = source;
   if (!source.IsUnspecific()) {
-    PORTCAP_TRY(LocateSource(*site_.host, ends_));
-    PORTCAP_TRY(AttachBySource(site_, ends_));
+    PORTCAP_TRY(LocateSource(*context_.host, ends_));
+    PORTCAP_TRY(AttachBySource(context_, ends_));
   }
   if (!one_family_chosen_ && !source.Is(Family::kIb)) ends_.one_family = source.Is(Family::kInet);
   ends_.destination = destination.As(source.family());
 
-  auto lease = site_.numbers.Take(ends_, privileged_);
+  auto lease = context_.numbers.Take(ends_, privileged_);
   if (!lease) {
-    ends_.station = nullptr;
+    ends_.cm_port = nullptr;
     return lease.error();
   }
   lease_ = *std::move(lease);
@@ -66,7 +66,7 @@ Result<void> Id::ResolveAddress(const std::optional<SocketAddress>& source,
     PORTCAP_TRY(BindFor(source.value_or(SourceFor(destination)), destination));
   }
   if (!ends_.source.Is(destination.family())) {
-    return Refusal(EINVAL, "the source and the destination are of different families");
+    return ErrnoError(EINVAL, "the source and the destination are of different families");
   }
   PORTCAP_TRY(StartResolving(timeout));
   state_ = State::kResolvingAddress;
@@ -76,33 +76,34 @@ Result<void> Id::ResolveAddress(const std::optional<SocketAddress>& source,
 Result<void> Id::StartResolving(Duration timeout) {
   SocketAddress& destination = ends_.destination;
   const bool ip = !destination.Is(Family::kIb);
-  if (ip && destination.IsUnspecific() && !site_.Has(Quirk::kNoLoopbackAddress)) {
-    const auto own = port() ? ends_.source.ip() : FirstOwnAddress(site_, destination.family());
-    if (!own) return Refusal(ENODEV, "no active RDMA port has an address of that family");
+  if (ip && destination.IsUnspecific() && !context_.Has(Quirk::kNoLoopbackAddress)) {
+    const auto own = port() ? ends_.source.ip() : FirstOwnAddress(context_, destination.family());
+    if (!own) return ErrnoError(ENODEV, "no active RDMA port has an address of that family");
     ends_.source.SetIp(*own);
     destination.SetIp(*own);
   }
 
   if (destination.IsUnspecific()) {
-    if (port() == nullptr) PORTCAP_TRY(AttachToAny(site_, ends_));
+    if (port() == nullptr) PORTCAP_TRY(AttachToAny(context_, ends_));
     ends_.remote_gid = ends_.local_gid;
   } else if (!ip) {
-    if (port() == nullptr) PORTCAP_TRY(AttachByDestination(site_, ends_));
+    if (port() == nullptr) PORTCAP_TRY(AttachByDestination(context_, ends_));
     ends_.remote_gid = destination.ib().gid;
   } else {
-    const FirstHop hop = PORTCAP_TRY(FindFirstHop(*site_.host, ends_));
-    pending_ = site_.timeline.After({}, [=, this] { AwaitNeighbour(hop, {}, timeout); });
+    const FirstHop hop = PORTCAP_TRY(FindFirstHop(*context_.host, ends_));
+    pending_ = context_.timer_queue.After({}, [=, this] { AwaitNeighbour(hop, {}, timeout); });
     return {};
   }
-  pending_ = site_.timeline.After(
+  pending_ = context_.timer_queue.After(
       {}, [this] { Enter(State::kAddressResolved, CmEventType::kAddrResolved); });
   return {};
 }
 
 void Id::AwaitNeighbour(const FirstHop& hop, Duration waited, Duration timeout) {
   std::optional<Gid> gid = hop.gid;
-  if (const Link* link = FindLink(site_.host->links, ends_.link); link != nullptr && !gid) {
-    if (const auto answer = site_.network.FindNeighbour(*link, hop.neighbour)) gid = GidOf(*answer);
+  if (const Link* link = FindLink(context_.host->links, ends_.link); link != nullptr && !gid) {
+    if (const auto answer = context_.network.FindNeighbour(*link, hop.neighbour))
+      gid = GidOf(*answer);
   }
   if (gid) {
     ends_.remote_gid = *gid;
@@ -111,45 +112,48 @@ void Id::AwaitNeighbour(const FirstHop& hop, Duration waited, Duration timeout) 
     Enter(State::kBound, CmEventType::kAddrError, -ETIMEDOUT);
   } else {
     const Duration next = NextProbe(waited, timeout);
-    pending_ =
-        site_.timeline.After(next - waited, [=, this] { AwaitNeighbour(hop, next, timeout); });
+    pending_ = context_.timer_queue.After(next - waited,
+                                          [=, this] { AwaitNeighbour(hop, next, timeout); });
   }
 }
 
 void Id::FinishResolving(const IpAddress& source) {
   const SocketAddress bound = ends_.source;
   ends_.source.SetIp(source);
-  const Result<void> attached = port() != nullptr ? Result<void>() : AttachBySource(site_, ends_);
+  const Result<void> attached =
+      port() != nullptr ? Result<void>() : AttachBySource(context_, ends_);
   if (attached) return Enter(State::kAddressResolved, CmEventType::kAddrResolved);
   ends_.source = bound;
   Enter(State::kBound, CmEventType::kAddrError, -attached.error().os_error);
 }
 
 Result<void> Id::ResolveRoute(Duration timeout) {
-  if (timeout <= Duration::zero()) return Refusal(EINVAL, "the time limit is zero");
+  if (timeout <= Duration::zero()) return ErrnoError(EINVAL, "the time limit is zero");
   PORTCAP_TRY(Expect(State::kAddressResolved));
 
   int failure = 0;
   if (port()->Has(Cap::kIbSa)) {
-    if (port()->sm_lid.value_or(0) == 0) return Refusal(EAGAIN, "the port has no subnet manager");
-    const Result<Route> route = AskForRoute(site_.network, ends_, traffic_);
+    if (port()->sm_lid.value_or(0) == 0)
+      return ErrnoError(EAGAIN, "the port has no subnet manager");
+    const Result<Route> route = AskForRoute(context_.network, ends_, traffic_);
     if (route) ends_.route = *route;
     failure = route ? 0 : route.error().os_error;
   } else if (port()->Has(Cap::kEthAh)) {
-    ends_.route = PORTCAP_TRY(BuildRoute(*site_.host, ends_, traffic_));
+    ends_.route = PORTCAP_TRY(BuildRoute(*context_.host, ends_, traffic_));
   }
 
   state_ = State::kResolvingRoute;
-  pending_ = site_.timeline.After(failure == ETIMEDOUT ? timeout : Duration{}, [this, failure] {
-    if (failure != 0) return Enter(State::kAddressResolved, CmEventType::kRouteError, -failure);
-    Enter(State::kRouteResolved, CmEventType::kRouteResolved);
-  });
+  pending_ =
+      context_.timer_queue.After(failure == ETIMEDOUT ? timeout : Duration{}, [this, failure] {
+        if (failure != 0) return Enter(State::kAddressResolved, CmEventType::kRouteError, -failure);
+        Enter(State::kRouteResolved, CmEventType::kRouteResolved);
+      });
   return {};
 }
 
 Result<void> Id::SetRoute(const Route& route) {
   PORTCAP_TRY(Expect(State::kAddressResolved));
-  ends_.route = PORTCAP_TRY(AdoptRoute(*site_.host, ends_, route));
+  ends_.route = PORTCAP_TRY(AdoptRoute(*context_.host, ends_, route));
   state_ = State::kRouteResolved;
   return {};
 }

@@ -5,10 +5,10 @@
 #include <cerrno>
 #include <utility>
 
+#include "portcap/base/errno_error.h"
 #include "portcap/capabilities/drivers.h"
 #include "portcap/cma/handshake.h"
-#include "portcap/cma/reception.h"
-#include "portcap/cma/refusal.h"
+#include "portcap/cma/request_dispatcher.h"
 
 namespace portcap::cma {
 namespace {
@@ -35,18 +35,18 @@ class IwarpHandshake final : public Handshake {
 
   Result<void> Start(const Parameters& own) {
     const Addressing& ends = context_.ends;
-    Site& site = context_.site;
+    HostContext& host = context_.host;
     connects_ = true;
     Result<void> started =
         connection_->Connect(OfferOf(own), [&]() -> Result<std::unique_ptr<iwarp::Stream>> {
-          PORTCAP_TRY(CheckTcpBind(site, ends));
-          return site.network.Dial(ends.station->port, ends.source.endpoint(),
+          PORTCAP_TRY(CheckTcpBind(host, ends));
+          return host.network.Dial(ends.cm_port->port, ends.source.endpoint(),
                                    ends.destination.endpoint());
         });
     if (started || started.error().os_error != ECONNREFUSED) return started;
     const int status = -driver_.no_listener_errno;
-    if (status == -ECONNREFUSED && site.Has(Quirk::kIwarpRefusalFailsCall)) return started;
-    refusal_ = site.timeline.After({}, [this, status] {
+    if (status == -ECONNREFUSED && host.Has(Quirk::kIwarpRefusalFailsCall)) return started;
+    refusal_ = host.timer_queue.After({}, [this, status] {
       context_.report({.type = CmEventType::kRejected, .status = status});
     });
     return {};
@@ -54,7 +54,7 @@ class IwarpHandshake final : public Handshake {
 
   Result<void> Accept(const Parameters& own) override { return connection_->Accept(OfferOf(own)); }
 
-  Result<void> Confirm() override { return Refusal(EINVAL, "iWARP has no reply to confirm"); }
+  Result<void> Confirm() override { return ErrnoError(EINVAL, "iWARP has no reply to confirm"); }
 
   Result<void> Reject(ib::RejectReason, ByteView data) override {
     return connection_->Reject(data);
@@ -62,18 +62,18 @@ class IwarpHandshake final : public Handshake {
 
   Result<void> Disconnect() override { return connection_->Disconnect(); }
 
-  Result<void> Notify(Notice) override { return {}; }
+  Result<void> Notify(QpEvent) override { return {}; }
 
   // The CM moves the QP to RTS itself.
   Result<ib_uverbs_qp_attr> QpAttributes(std::uint32_t state) override {
     ib_uverbs_qp_attr attributes{
         .qp_attr_mask = IBV_QP_PORT,
-        .port_num = static_cast<std::uint8_t>(context_.ends.station->port.number)};
+        .port_num = static_cast<std::uint8_t>(context_.ends.cm_port->port.number)};
     if (state == IBV_QPS_INIT || state == IBV_QPS_RTR) {
       attributes.qp_attr_mask |= IBV_QP_STATE | IBV_QP_ACCESS_FLAGS;
       attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
     } else if (state != IBV_QPS_RTS) {
-      return Refusal(EINVAL, "the CM has attributes only for INIT, RTR and RTS");
+      return ErrnoError(EINVAL, "the CM has attributes only for INIT, RTR and RTS");
     }
     return attributes;
   }
@@ -83,7 +83,7 @@ class IwarpHandshake final : public Handshake {
     iwarp::ReadDepths depths{.outgoing = own.initiator_depth, .incoming = own.responder_resources};
     // Such a device serves READs whatever it is told.
     if (driver_.established_depths == EstablishedDepths::kAbsent) {
-      depths = {iwarp::kDeepestRead, iwarp::kDeepestRead};
+      depths = {iwarp::kMaxReadDepth, iwarp::kMaxReadDepth};
     }
     return {.qp_number = own.qp_number, .depths = depths, .private_data = own.private_data};
   }
@@ -111,14 +111,14 @@ class IwarpHandshake final : public Handshake {
     const EstablishedDepths order = driver_.established_depths;
     if (order == kAbsent) return {};
     const bool outgoing_first = order == kByQuirk || order == kUnstated
-                                    ? !context_.site.Has(Quirk::kIwarpSwappedDepths)
+                                    ? !context_.host.Has(Quirk::kIwarpSwappedDepths)
                                     : order == kOutgoingFirst;
     if (outgoing_first) return {depths.outgoing, depths.incoming};
     return {depths.incoming, depths.outgoing};
   }
 
   const Context context_;
-  const DriverTraits& driver_ = TraitsOf(context_.ends.station->port.device);
+  const DriverTraits& driver_ = TraitsOf(context_.ends.cm_port->port.device);
   bool connects_ = false;
   const std::unique_ptr<iwarp::Connection> connection_;
   Timer refusal_;
@@ -129,24 +129,24 @@ class IwarpHandshake final : public Handshake {
 Parameters ParametersOf(const iwarp::Event& request, const Device& device) {
   const DriverTraits& driver = TraitsOf(device);
   const iwarp::ReadDepths depths =
-      driver.request_has_depths ? request.depths : iwarp::ReadDepths{iwarp::kDeepestRead, 0};
+      driver.request_has_depths ? request.depths : iwarp::ReadDepths{iwarp::kMaxReadDepth, 0};
   return {.responder_resources = static_cast<std::uint8_t>(depths.incoming),
           .initiator_depth = static_cast<std::uint8_t>(depths.outgoing),
           .private_data = AsDelivered(request.private_data, driver)};
 }
 
-std::unique_ptr<iwarp::Connection> NewIwarpConnection(Site& site, const Station& station) {
-  const auto hold = [&site, &station](std::uint32_t number) {
-    return site.network.HoldQp(station.port, number);
+std::unique_ptr<iwarp::Connection> NewIwarpConnection(HostContext& context, const CmPort& cm_port) {
+  const auto hold = [&context, &cm_port](std::uint32_t number) {
+    return context.network.HoldQp(cm_port.port, number);
   };
-  return std::make_unique<iwarp::Connection>(site.timeline, hold, station.settings.mpa,
+  return std::make_unique<iwarp::Connection>(context.timer_queue, hold, cm_port.settings.mpa,
                                              iwarp::Connection::Handler());
 }
 
 Result<std::unique_ptr<Handshake>> ConnectOverIwarp(Handshake::Context context,
                                                     const Parameters& parameters) {
   auto handshake = std::make_unique<IwarpHandshake>(
-      context, NewIwarpConnection(context.site, *context.ends.station));
+      context, NewIwarpConnection(context.host, *context.ends.cm_port));
   PORTCAP_TRY(handshake->Start(parameters));
   return handshake;
 }

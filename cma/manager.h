@@ -3,9 +3,9 @@
 #include <memory>
 #include <string_view>
 
+#include "portcap/cma/host_context.h"
 #include "portcap/cma/id.h"
-#include "portcap/cma/reception.h"
-#include "portcap/cma/site.h"
+#include "portcap/cma/request_dispatcher.h"
 
 namespace portcap::cma {
 
@@ -14,13 +14,13 @@ namespace portcap::cma {
 class Manager {
  public:
   // The host's IP configuration must be known.
-  Manager(Timeline& timeline, Network& network, std::shared_ptr<const Host> host, Settings settings,
-          std::uint64_t seed);
+  Manager(TimerQueue& timer_queue, Network& network, std::shared_ptr<const Host> host,
+          Settings settings, std::uint64_t seed);
   Manager(const Manager&) = delete;
   Manager& operator=(const Manager&) = delete;
 
-  const std::shared_ptr<const Host>& host() const { return site_.host; }
-  const Quirks& quirks() const { return site_.settings.quirks; }
+  const std::shared_ptr<const Host>& host() const { return context_.host; }
+  const Quirks& quirks() const { return context_.settings.quirks; }
 
   // Tells the ids whose device has gone, or whose bond has taken another hardware address. A device
   // that has a new index is a new device.
@@ -46,12 +46,12 @@ class Manager {
   Census TakeCensus() const;
 
  private:
-  std::unique_ptr<Station> Open(const Port& port);
-  void Close(const Station& station);
+  std::unique_ptr<CmPort> Open(const Port& port);
+  void Close(const CmPort& cm_port);
   void ReportFailovers(const Host& before);
 
-  Site site_;
-  Reception reception_{site_};
+  HostContext context_;
+  RequestDispatcher dispatcher_{context_};
 };
 
 }  // namespace portcap::cma

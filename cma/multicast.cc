@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "portcap/cma/refusal.h"
+#include "portcap/base/errno_error.h"
 #include "portcap/cma/route.h"
 
 namespace portcap::cma {
@@ -29,16 +29,17 @@ Gid BroadcastGid(const Addressing& ends) {
 }
 
 // IPoIB joins it when its link comes up, and all other groups take after it.
-Result<Group> BroadcastGroup(const Site& site, const Addressing& ends) {
-  const Link* link = FindLink(site.host->links, ends.link);
-  const Port& port = ends.station->port;
-  if (!port.Has(Cap::kIbMcast)) return Refusal(ENODEV, "the port has no IPoIB broadcast group");
+Result<Group> BroadcastGroup(const HostContext& context, const Addressing& ends) {
+  const Link* link = FindLink(context.host->links, ends.link);
+  const Port& port = ends.cm_port->port;
+  if (!port.Has(Cap::kIbMcast)) return ErrnoError(ENODEV, "the port has no IPoIB broadcast group");
   if (link != nullptr && link->up && link->arp_type == ArpType::kInfiniBand) {
-    if (Result<Group> group = site.network.FindGroup(port, {BroadcastGid(ends), ends.pkey})) {
+    if (Result<Group> group = context.network.FindGroup(port, {BroadcastGid(ends), ends.pkey})) {
       return group;
     }
   }
-  return Refusal(EADDRNOTAVAIL, "the id is on no IPoIB link that has joined its broadcast group");
+  return ErrnoError(EADDRNOTAVAIL,
+                    "the id is on no IPoIB link that has joined its broadcast group");
 }
 
 // An IPv6 address can carry a GID that the subnet administrator gave out.
@@ -62,23 +63,24 @@ Event Joined(const Addressing& ends, const ib::PathRecord& path) {
           .address = AddressHandleFor(ends, path, true)};
 }
 
-Result<Event> JoinThroughAdministrator(const Site& site, Addressing& ends,
+Result<Event> JoinThroughAdministrator(const HostContext& context, Addressing& ends,
                                        const SocketAddress& address) {
-  PORTCAP_TRY(BroadcastGroup(site, ends));
-  if (ends.qkey == 0) PORTCAP_TRY(UseDefaultQkey(site, ends));
-  const Result<Group> group = site.network.FindGroup(
-      ends.station->port, {InfinibandGroupOf(address, ends), ends.pkey, ends.qkey});
+  PORTCAP_TRY(BroadcastGroup(context, ends));
+  if (ends.qkey == 0) PORTCAP_TRY(UseDefaultQkey(context, ends));
+  const Result<Group> group = context.network.FindGroup(
+      ends.cm_port->port, {InfinibandGroupOf(address, ends), ends.pkey, ends.qkey});
   if (!group) return Event{.type = CmEventType::kMulticastError, .status = -group.error().os_error};
   return Joined(ends, {.remote_gid = group->gid, .remote_lid = group->lid, .rate = group->rate});
 }
 
-Result<Event> JoinOnEthernet(const Site& site, Addressing& ends, const SocketAddress& group) {
+Result<Event> JoinOnEthernet(const HostContext& context, Addressing& ends,
+                             const SocketAddress& group) {
   constexpr std::uint8_t kRoutedHopLimit = 64;
-  if (group.IsAny()) return Refusal(EINVAL, "nobody gives out new groups on RoCE");
-  PORTCAP_TRY(RoceMtu(*site.host, ends));
-  const bool routable = DefaultGidType(ends.station->port) == GidType::kRoceV2;
-  if (routable && !group.Is(Family::kInet) && site.Has(Quirk::kNoIpv6MulticastOnRoce)) {
-    return Refusal(kNotSupportedInternally, "Linux joins only IPv4 groups on RoCE v2");
+  if (group.IsAny()) return ErrnoError(EINVAL, "nobody gives out new groups on RoCE");
+  PORTCAP_TRY(RoceMtu(*context.host, ends));
+  const bool routable = DefaultGidType(ends.cm_port->port) == GidType::kRoceV2;
+  if (routable && !group.Is(Family::kInet) && context.Has(Quirk::kNoIpv6MulticastOnRoce)) {
+    return ErrnoError(kNotSupportedInternally, "Linux joins only IPv4 groups on RoCE v2");
   }
   if (ends.qkey == 0) ends.qkey = kUdpQkey;
   ib::PathRecord path{.remote_gid = group.ib().gid,
@@ -114,25 +116,25 @@ Gid IpoibGroupOf(const IpAddress& address, const Gid& broadcast) {
   return gid;
 }
 
-Result<void> UseDefaultQkey(const Site& site, Addressing& ends) {
+Result<void> UseDefaultQkey(const HostContext& context, Addressing& ends) {
   ends.qkey =
-      ends.space == PortSpace::kIpoib ? PORTCAP_TRY(BroadcastGroup(site, ends)).qkey : kUdpQkey;
+      ends.space == PortSpace::kIpoib ? PORTCAP_TRY(BroadcastGroup(context, ends)).qkey : kUdpQkey;
   return {};
 }
 
 Result<void> UseQkey(Addressing& ends, std::uint32_t qkey) {
   if (qkey == 0 || (ends.qkey != 0 && ends.qkey != qkey)) {
-    return Refusal(EINVAL, "the qkey is zero, or not the one that the id already has");
+    return ErrnoError(EINVAL, "the qkey is zero, or not the one that the id already has");
   }
   ends.qkey = qkey;
   return {};
 }
 
-Result<Event> JoinGroup(const Site& site, Addressing& ends, const SocketAddress& group) {
-  const Port& port = ends.station->port;
-  if (port.Has(Cap::kIbMcast)) return JoinThroughAdministrator(site, ends, group);
-  if (port.Has(Cap::kEthAh)) return JoinOnEthernet(site, ends, group);
-  return Refusal(ENOSYS, "the port has no multicast");
+Result<Event> JoinGroup(const HostContext& context, Addressing& ends, const SocketAddress& group) {
+  const Port& port = ends.cm_port->port;
+  if (port.Has(Cap::kIbMcast)) return JoinThroughAdministrator(context, ends, group);
+  if (port.Has(Cap::kEthAh)) return JoinOnEthernet(context, ends, group);
+  return ErrnoError(ENOSYS, "the port has no multicast");
 }
 
 }  // namespace portcap::cma

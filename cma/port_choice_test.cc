@@ -4,7 +4,7 @@
 #include <set>
 
 #include "portcap/base/text.h"
-#include "portcap/cma/test_site.h"
+#include "portcap/cma/test_context.h"
 
 namespace portcap::cma {
 namespace {
@@ -31,16 +31,18 @@ Settings Without(Quirk quirk) {
   return settings;
 }
 
-std::set<std::string> Asked(const TestSite& site) { return {site.asked.begin(), site.asked.end()}; }
+std::set<std::string> Asked(const TestContext& context) {
+  return {context.asked.begin(), context.asked.end()};
+}
 
 // What the choices come to, for comparing two hosts.
 std::string Choices(const Host& host, std::string_view address) {
-  TestSite site(host);
-  const auto& listener = site.Listen(At("0.0.0.0", 7471));
-  const auto& client = site.Connect(At(address, 7471));
+  TestContext context(host);
+  const auto& listener = context.Listen(At("0.0.0.0", 7471));
+  const auto& client = context.Connect(At(address, 7471));
   std::string choices = client->port()->Name() + " " + PkeyOf(client->ends()).ToString() + " " +
                         std::to_string(listener.requests.size());
-  for (const std::string& question : Asked(site)) choices += ", " + question;
+  for (const std::string& question : Asked(context)) choices += ", " + question;
   return choices;
 }
 
@@ -52,12 +54,12 @@ TEST(PortChoiceTest, OneListenerHearsEachPortOfADeviceThroughThatPortsCm) {
 }
 
 TEST(PortChoiceTest, ABoundListenerUsesItsOwnPortsCmAndNotTheFirstPorts) {
-  TestSite site(ThreeKinds());
-  const auto& listener = site.Listen(At("203.0.113.1", 7471));
-  const auto& client = site.Connect(At("203.0.113.1", 7471));
+  TestContext context(ThreeKinds());
+  const auto& listener = context.Listen(At("203.0.113.1", 7471));
+  const auto& client = context.Connect(At("203.0.113.1", 7471));
   ASSERT_EQ(listener.requests.size(), 1U);
   Must((*listener.requests[0])->Accept({.qp_number = 9}));
-  site.Settle();
+  context.Settle();
   EXPECT_EQ(client.Names(), "ESTABLISHED");
   EXPECT_EQ((*listener.requests[0])->port()->number, kIwarp);
 }
@@ -78,31 +80,32 @@ TEST(PortChoiceTest, NamesAndNodeTypesDecideNothing) {
 TEST(PortChoiceTest, TheCmFollowsIbCmAndIwCm) {
   EXPECT_EQ(Choices(With(kRoce, {{Cap::kIbCm, false}, {Cap::kIwCm, true}}), "198.51.100.1"),
             "card0/2 0xffff 1, stream card0/2");
-  TestSite neither(With(kRoce, {{Cap::kIbCm, false}}));
+  TestContext neither(With(kRoce, {{Cap::kIbCm, false}}));
   EXPECT_THAT(neither.NewId()->Bind(At("198.51.100.1")), Refused(ENODEV));
 }
 
 TEST(PortChoiceTest, TheArpTypeFollowsTechIb) {
-  TestSite not_infiniband(With(kInfiniBand, {{Cap::kTechIb, false}}));
+  TestContext not_infiniband(With(kInfiniBand, {{Cap::kTechIb, false}}));
   EXPECT_THAT(not_infiniband.NewId()->Bind(At("192.0.2.1")), Refused(ENODEV));
-  TestSite not_ethernet(With(kRoce, {{Cap::kTechIb, true}}));
+  TestContext not_ethernet(With(kRoce, {{Cap::kTechIb, true}}));
   EXPECT_THAT(not_ethernet.NewId()->Bind(At("198.51.100.1")), Refused(ENODEV));
 }
 
 TEST(PortChoiceTest, ThePkeyFollowsTechIb) {
   for (const bool tech_ib : {true, false}) {
-    TestSite site(With(kInfiniBand, {{Cap::kTechIb, tech_ib}}), Without(Quirk::kNoAfIbOnRoce));
-    auto& id = site.NewId();
+    TestContext context(With(kInfiniBand, {{Cap::kTechIb, tech_ib}}),
+                        Without(Quirk::kNoAfIbOnRoce));
+    auto& id = context.NewId();
     Must(id->Bind(AtGid("fe80::1", 0, Pkey{0x8001})));
     EXPECT_EQ(Must(id->QpAttributes(kInitState)).pkey_index, tech_ib ? 3 : 0);
   }
 }
 
 TEST(PortChoiceTest, AfIbFollowsItsFlagAndNotIbMgmt) {
-  TestSite no_management(With(kInfiniBand, {{Cap::kIbMgmt, false}, {Cap::kIbMad, false}}));
+  TestContext no_management(With(kInfiniBand, {{Cap::kIbMgmt, false}, {Cap::kIbMad, false}}));
   EXPECT_TRUE(no_management.NewId()->Bind(AtGid("fe80::1")));
 
-  TestSite no_af_ib(With(kInfiniBand, {{Cap::kAfIb, false}}));
+  TestContext no_af_ib(With(kInfiniBand, {{Cap::kAfIb, false}}));
   EXPECT_THAT(no_af_ib.NewId()->Bind(AtGid("fe80::1")), Refused(ENODEV));
   EXPECT_THAT(no_af_ib.NewId()->ResolveAddress(std::nullopt, AtGid("fe80::2"), {}),
               Refused(ENODEV));
@@ -111,7 +114,7 @@ TEST(PortChoiceTest, AfIbFollowsItsFlagAndNotIbMgmt) {
 
 TEST(PortChoiceTest, TheIpoibPortSpaceFollowsItsFlag) {
   const auto bind = [](const Host& host, std::string_view address) {
-    return TestSite(host).NewId(PortSpace::kIpoib)->Bind(At(address));
+    return TestContext(host).NewId(PortSpace::kIpoib)->Bind(At(address));
   };
   EXPECT_TRUE(bind(ThreeKinds(), "192.0.2.1"));
   EXPECT_THAT(bind(ThreeKinds(), "198.51.100.1"), Refused(EINVAL));
@@ -124,23 +127,23 @@ TEST(PortChoiceTest, PathsComeFromTheAdministratorOnlyWithIbSa) {
   host.table.ports[kRoce - 1].sm_lid = 1;
   EXPECT_EQ(Choices(host, "198.51.100.1"), "card0/2 0xffff 1, datagram card0/2, path card0/2");
 
-  TestSite site(With(kInfiniBand, {{Cap::kIbSa, false}}));
-  EXPECT_THAT(site.Routed(At("192.0.2.1", 7471))->Connect({}), Refused(ENOSYS));
-  EXPECT_THAT(site.asked, IsEmpty());
+  TestContext context(With(kInfiniBand, {{Cap::kIbSa, false}}));
+  EXPECT_THAT(context.Routed(At("192.0.2.1", 7471))->Connect({}), Refused(ENOSYS));
+  EXPECT_THAT(context.asked, IsEmpty());
 }
 
 TEST(PortChoiceTest, GroupsAreJoinedThroughTheAdministratorOnlyWithIbMcast) {
   const auto join = [](const Host& host, std::string_view source) -> std::string {
-    TestSite site(host);
-    auto& id = site.NewId(PortSpace::kUdp);
+    TestContext context(host);
+    auto& id = context.NewId(PortSpace::kUdp);
     Must(id->Bind(At(source)));
     Gid group;
     const Result<Timer> joined = id->Join(At("239.1.2.3"), [&](const Event& event) {
       group = Load<Gid>(BytesOf(event.address.grh.dgid));
     });
-    site.Settle();
+    context.Settle();
     if (!joined) return ErrnoText(joined.error().os_error);
-    return group.ToString() + (site.asked.empty() ? "" : " from the administrator");
+    return group.ToString() + (context.asked.empty() ? "" : " from the administrator");
   };
   EXPECT_EQ(join(ThreeKinds(), "192.0.2.129"), "ff10:4001:8001::f01:203 from the administrator");
   EXPECT_EQ(join(ThreeKinds(), "198.51.100.1"), "::ffff:239.1.2.3");
@@ -149,55 +152,55 @@ TEST(PortChoiceTest, GroupsAreJoinedThroughTheAdministratorOnlyWithIbMcast) {
 }
 
 TEST(QuirkTest, AfIbOverRoceFailsAsOnLinux) {
-  TestSite site(ThreeKinds());
-  EXPECT_THAT(site.NewId()->Bind(AtGid("2001:db8::1")), Refused(ENODEV));
-  auto& id = site.NewId();
+  TestContext context(ThreeKinds());
+  EXPECT_THAT(context.NewId()->Bind(AtGid("2001:db8::1")), Refused(ENODEV));
+  auto& id = context.NewId();
   Must(id->ResolveAddress(std::nullopt, AtGid("2001:db8::1", 7471), {}));
-  site.Settle();
+  context.Settle();
   EXPECT_EQ(id.Names(), "ADDR_RESOLVED");
   EXPECT_THAT(id->ResolveRoute(std::chrono::seconds(1)), Refused(ENODEV));
 }
 
 TEST(QuirkTest, WithoutItAfIbConnectsOverRoce) {
   for (const char* gid : {"2001:db8::1", "::ffff:198.51.100.1"}) {
-    TestSite site(ThreeKinds(), Without(Quirk::kNoAfIbOnRoce));
-    const auto& listener = site.Listen(AtGid(gid, 7471));
-    auto& client = site.Routed(AtGid(gid, 7471));
+    TestContext context(ThreeKinds(), Without(Quirk::kNoAfIbOnRoce));
+    const auto& listener = context.Listen(AtGid(gid, 7471));
+    auto& client = context.Routed(AtGid(gid, 7471));
     Bytes whole_message(92, std::byte{7});  // No room goes to an IP header.
     whole_message[0] = {};
     Must(client->Connect({.qp_number = 8, .private_data = whole_message}));
-    site.Settle();
+    context.Settle();
     ASSERT_EQ(listener.requests.size(), 1U);
     auto& server = *listener.requests[0];
     EXPECT_EQ(server.events[0].peer.private_data, whole_message);
     Must(server->Accept({.qp_number = 9}));
-    site.Settle();
+    context.Settle();
     Must(client->Confirm());
-    site.Settle();
+    context.Settle();
     EXPECT_EQ(client.Names(), "CONNECT_RESPONSE");
     EXPECT_EQ(server.Names(), "CONNECT_REQUEST ESTABLISHED");
     EXPECT_EQ(server->port()->number, kRoce);
     EXPECT_EQ(server->ends().source.family(), Family::kIb);
-    EXPECT_THAT(Asked(site), ElementsAre("datagram card0/2"));
+    EXPECT_THAT(Asked(context), ElementsAre("datagram card0/2"));
   }
 }
 
 TEST(QuirkTest, LoopbackReachesALocalListenerOnlyWithoutTheQuirk) {
-  TestSite linux_like(ThreeKinds());
+  TestContext linux_like(ThreeKinds());
   linux_like.Listen(At("0.0.0.0", 7471));
   EXPECT_EQ(linux_like.Connect(At("127.0.0.1", 7471)).Names(), "REJECTED(28)");
 
-  TestSite site(ThreeKinds(), Without(Quirk::kNoLoopbackAddress));
-  const auto& listener = site.Listen(At("::", 7471));
-  EXPECT_EQ(site.Connect(At("127.0.0.1", 7471))->ends().destination.ip(), Ip("192.0.2.1"));
-  EXPECT_EQ(site.Connect(At("::1", 7471))->ends().destination.ip(), Ip("2001:db8::1"));
+  TestContext context(ThreeKinds(), Without(Quirk::kNoLoopbackAddress));
+  const auto& listener = context.Listen(At("::", 7471));
+  EXPECT_EQ(context.Connect(At("127.0.0.1", 7471))->ends().destination.ip(), Ip("192.0.2.1"));
+  EXPECT_EQ(context.Connect(At("::1", 7471))->ends().destination.ip(), Ip("2001:db8::1"));
   EXPECT_EQ(listener.requests.size(), 2U);
 }
 
 TEST(QuirkTest, Ipv6GroupsOnRoce) {
   const auto join = [](Settings settings) {
-    TestSite site(ThreeKinds(), std::move(settings));
-    auto& id = site.NewId(PortSpace::kUdp);
+    TestContext context(ThreeKinds(), std::move(settings));
+    auto& id = context.NewId(PortSpace::kUdp);
     Must(id->Bind(At("2001:db8::1")));
     const Result<Timer> joined = id->Join(At("ff0e::1"), [](const Event&) {});
     return joined ? 0 : joined.error().os_error;
@@ -207,30 +210,30 @@ TEST(QuirkTest, Ipv6GroupsOnRoce) {
 }
 
 TEST(QuirkTest, AnIwarpRefusalFailsTheCallOrElseIsAnEvent) {
-  TestSite like_siw(ThreeKinds());
+  TestContext like_siw(ThreeKinds());
   EXPECT_THAT(like_siw.Routed(At("203.0.113.1", 7471))->Connect({}), Refused(ECONNREFUSED));
-  TestSite site(ThreeKinds(), Without(Quirk::kIwarpRefusalFailsCall));
-  EXPECT_EQ(site.Connect(At("203.0.113.1", 7471)).Names(), "REJECTED(-111)");
+  TestContext context(ThreeKinds(), Without(Quirk::kIwarpRefusalFailsCall));
+  EXPECT_EQ(context.Connect(At("203.0.113.1", 7471)).Names(), "REJECTED(-111)");
 }
 
 TEST(QuirkTest, AnIpv6ListenerHearsIpv4OnIwarpOnlyWithoutTheQuirk) {
   for (const bool quirk : {true, false}) {
-    TestSite site(ThreeKinds(), quirk ? Settings{} : Without(Quirk::kNoDualStackOnIwarp));
-    const auto& listener = site.Listen(At("::", 7471));
-    EXPECT_EQ(site.Connect(At("203.0.113.1", 7471)).Names(), quirk ? "REJECTED(-104)" : "");
+    TestContext context(ThreeKinds(), quirk ? Settings{} : Without(Quirk::kNoDualStackOnIwarp));
+    const auto& listener = context.Listen(At("::", 7471));
+    EXPECT_EQ(context.Connect(At("203.0.113.1", 7471)).Names(), quirk ? "REJECTED(-104)" : "");
     EXPECT_EQ(listener.requests.size(), quirk ? 0U : 1U);
   }
 }
 
 TEST(QuirkTest, IwarpDepthsInEstablished) {
   for (const bool quirk : {true, false}) {
-    TestSite site(ThreeKinds(), quirk ? Settings{} : Without(Quirk::kIwarpSwappedDepths));
-    const auto& listener = site.Listen(At("0.0.0.0", 7471));
-    auto& client = site.Routed(At("203.0.113.1", 7471));
+    TestContext context(ThreeKinds(), quirk ? Settings{} : Without(Quirk::kIwarpSwappedDepths));
+    const auto& listener = context.Listen(At("0.0.0.0", 7471));
+    auto& client = context.Routed(At("203.0.113.1", 7471));
     Must(client->Connect({.qp_number = 8, .responder_resources = 2, .initiator_depth = 5}));
-    site.Settle();
+    context.Settle();
     Must((*listener.requests.at(0))->Accept({.responder_resources = 5, .initiator_depth = 2}));
-    site.Settle();
+    context.Settle();
     EXPECT_EQ(client.events.at(0).peer.initiator_depth, quirk ? 2 : 5);
   }
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "portcap/cma/refusal.h"
+#include "portcap/base/errno_error.h"
 
 namespace portcap::cma {
 namespace {
@@ -21,7 +21,7 @@ Result<PortSpace> ChooseSpace(Addressing& holder) {
     holder.source.SetService({PrefixOf(space) | holder.source.port(), mask | kPrefixMask});
     return space;
   }
-  return Refusal(EPROTONOSUPPORT, "the service ID is not in the id's port space");
+  return ErrnoError(EPROTONOSUPPORT, "the service ID is not in the id's port space");
 }
 
 bool SurelyDiffer(const SocketAddress& a, const SocketAddress& b) {
@@ -47,7 +47,7 @@ Result<std::unique_ptr<PortNumbers::Lease>> PortNumbers::Take(Addressing& holder
   if (number.second == 0) {
     number.second = PORTCAP_TRY(PickEphemeral(number.first, holder));
   } else if (number.second < kFirstUnprivileged && !privileged) {
-    return Refusal(EACCES, "only a privileged process may bind that port number");
+    return ErrnoError(EACCES, "only a privileged process may bind that port number");
   } else {
     PORTCAP_TRY(CheckFree(number, holder, holder.reuse_address));
   }
@@ -65,10 +65,10 @@ Result<void> PortNumbers::CheckFree(Number number, const Addressing& holder,
         holder.one_family && other.one_family && holder.source.family() != other.source.family();
     if (&other == &holder || apart || (reuse_address && other.reuse_address)) continue;
     if (holder.source.IsUnspecific() || other.source.IsUnspecific()) {
-      return Refusal(EADDRNOTAVAIL, "another id has that port number, and one is a wildcard");
+      return ErrnoError(EADDRNOTAVAIL, "another id has that port number, and one is a wildcard");
     }
     if (holder.source.SameHostAs(other.source)) {
-      return Refusal(EADDRINUSE, "another id has that address and port number");
+      return ErrnoError(EADDRINUSE, "another id has that address and port number");
     }
   }
   return {};
@@ -83,7 +83,7 @@ Result<std::uint16_t> PortNumbers::PickEphemeral(PortSpace space, const Addressi
     const auto distinct = [&](const auto& entry) { return Distinct(holder, *entry.second); };
     if (port != last_picked_ && std::all_of(first, last, distinct)) return last_picked_ = port;
   }
-  return Refusal(EADDRNOTAVAIL, "all ephemeral port numbers are in use");
+  return ErrnoError(EADDRNOTAVAIL, "all ephemeral port numbers are in use");
 }
 
 }  // namespace portcap::cma

@@ -2,7 +2,7 @@
 
 #include <cerrno>
 
-#include "portcap/cma/refusal.h"
+#include "portcap/base/errno_error.h"
 
 namespace portcap::cma {
 namespace {
@@ -21,7 +21,7 @@ std::uint32_t RoceFlowLabel(const Addressing& ends) {
 
 Result<const Link*> LinkOf(const Host& host, const Addressing& ends) {
   if (const Link* link = FindLink(host.links, ends.link)) return link;
-  return Refusal(ENODEV, "RoCE needs a netdev, and a loopback or AF_IB address names none");
+  return ErrnoError(ENODEV, "RoCE needs a netdev, and a loopback or AF_IB address names none");
 }
 
 void UseOwnGidEntry(const Addressing& ends, ib::PathRecord& path) {
@@ -32,7 +32,7 @@ void UseOwnGidEntry(const Addressing& ends, ib::PathRecord& path) {
 }  // namespace
 
 GidPair GidsOf(const Addressing& ends) {
-  if (!ends.station->port.Has(Cap::kEthAh)) return {ends.local_gid, ends.remote_gid};
+  if (!ends.cm_port->port.Has(Cap::kEthAh)) return {ends.local_gid, ends.remote_gid};
   // Without a link, or beside an IP source, AF_IB addresses have not been read as RoCE's.
   if (ends.source.Is(Family::kIb) && ends.link == 0) return {};
   const bool stray = ends.destination.Is(Family::kIb) && !ends.source.Is(Family::kIb);
@@ -40,7 +40,7 @@ GidPair GidsOf(const Addressing& ends) {
 }
 
 Pkey PkeyOf(const Addressing& ends) {
-  return ends.station->port.Has(Cap::kTechIb) ? ends.pkey : kDefaultPkey;
+  return ends.cm_port->port.Has(Cap::kTechIb) ? ends.pkey : kDefaultPkey;
 }
 
 Result<Route> AskForRoute(Network& network, const Addressing& ends, const TrafficOptions& options) {
@@ -50,7 +50,7 @@ Result<Route> AskForRoute(Network& network, const Addressing& ends, const Traffi
       .remote_gid = remote,
       .pkey = PkeyOf(ends),
       .traffic_class = static_cast<std::uint8_t>(ends.source.flow_info() >> kFlowLabelBits)};
-  Route route{.path = PORTCAP_TRY(network.FindPath(ends.station->port, wanted)),
+  Route route{.path = PORTCAP_TRY(network.FindPath(ends.cm_port->port, wanted)),
               .service_id = ends.ServiceOf(ends.destination)};
   if (ends.source.Is(Family::kInet)) route.qos_class = options.type_of_service.value_or(0);
   UseOwnGidEntry(ends, route.path);
@@ -65,7 +65,7 @@ Result<Route> BuildRoute(const Host& host, const Addressing& ends, const Traffic
   ib::PathRecord path{.local_gid = local,
                       .remote_gid = remote,
                       .pkey = PkeyOf(ends),
-                      .flow_label = ends.station->port.Has(Cap::kRoceV2) ? RoceFlowLabel(ends) : 0,
+                      .flow_label = ends.cm_port->port.Has(Cap::kRoceV2) ? RoceFlowLabel(ends) : 0,
                       .traffic_class = options.type_of_service.value_or(0),
                       .hop_limit = routed ? kIpHopLimit : std::uint8_t{0},
                       .mtu = PORTCAP_TRY(RoceMtu(host, ends)),
@@ -77,7 +77,7 @@ Result<Route> BuildRoute(const Host& host, const Addressing& ends, const Traffic
 }
 
 Result<Route> AdoptRoute(const Host& host, const Addressing& ends, Route route) {
-  if (ends.station->port.Has(Cap::kEthAh)) {
+  if (ends.cm_port->port.Has(Cap::kEthAh)) {
     PORTCAP_TRY(LinkOf(host, ends));
     route.path.local_lid = route.path.remote_lid = 0;
   }
@@ -92,7 +92,7 @@ Result<std::uint8_t> RoceMtu(const Host& host, const Addressing& ends) {
   for (std::uint8_t code = kMtu4096; code > 0; --code) {
     if (128 << code <= room) return code;
   }
-  return Refusal(EINVAL, "the link's MTU is too small for RoCE");
+  return ErrnoError(EINVAL, "the link's MTU is too small for RoCE");
 }
 
 ib_uverbs_ah_attr AddressHandleFor(const Addressing& ends, const ib::PathRecord& path,
@@ -101,7 +101,7 @@ ib_uverbs_ah_attr AddressHandleFor(const Addressing& ends, const ib::PathRecord&
                            .sl = path.service_level,
                            .static_rate = path.rate,
                            .is_global = global,
-                           .port_num = static_cast<std::uint8_t>(ends.station->port.number)};
+                           .port_num = static_cast<std::uint8_t>(ends.cm_port->port.number)};
   if (global) {
     handle.grh = {.flow_label = path.flow_label,
                   .sgid_index = static_cast<std::uint8_t>(ends.gid_entry.index),

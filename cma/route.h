@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "portcap/cma/addressing.h"
-#include "portcap/cma/site.h"
+#include "portcap/cma/host_context.h"
 
-// The path record between two resolved addresses. All need a station.
+// The path record between two resolved addresses. All need a CM port.
 namespace portcap::cma {
 
 // What the id's owner asked of its traffic.

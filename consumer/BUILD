@@ -24,10 +24,11 @@ portcap_library(
     ],
 )
 
+# The parts refer to each other, so they are one library. //consumer/c is a package of its own.
 SOURCES = glob(
-    ["*.cc"],
+    ["**/*.cc"],
     exclude = [
-        "*_test.cc",
+        "**/*_test.cc",
         "fit.cc",
     ],
 )
@@ -42,17 +43,19 @@ portcap_library(
     name = "consumer",
     srcs = SOURCES,
     hdrs = glob(
-        ["*.h"],
+        ["**/*.h"],
         exclude = ["fit.h"],
     ),
     visibility = ["//:__subpackages__"],
     deps = [
         ":fit",
-        "//addr:host_source",
         "//addr:lookup",
+        "//addr/linux",
         "//base:netlink",
-        "//base/thread",
-        "//capabilities:verbs_probe",
+        "//base/io:poller",
+        "//base/thread:thread_pool",
+        "//base/thread:timer_thread",
+        "//capabilities/linux:verbs_probe",
         "//provider:ibverbs_provider",
         "//ucma:kernel_channel",
     ],
@@ -60,7 +63,7 @@ portcap_library(
 
 portcap_test(
     name = "consumer_test",
-    srcs = glob(["*_test.cc"]),
+    srcs = glob(["**/*_test.cc"]),
     deps = [
         ":consumer",
         "//addr:test_host",

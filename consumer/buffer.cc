@@ -1,6 +1,6 @@
 #include "portcap/consumer/buffer.h"
 
-#include "portcap/consumer/registration.h"
+#include "portcap/consumer/data/registration.h"
 #include "portcap/provider/registrable_memory.h"
 
 namespace portcap {

@@ -1,6 +1,6 @@
 #include "portcap/consumer/connect.h"
 
-#include "portcap/consumer/dialer.h"
+#include "portcap/consumer/connect/dialer.h"
 
 namespace portcap {
 

@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "portcap/consumer/dialer.h"
-#include "portcap/consumer/explain.h"
-#include "portcap/consumer/readiness.h"
-#include "portcap/consumer/session.h"
+#include "portcap/consumer/connect/dialer.h"
+#include "portcap/consumer/connect/explain.h"
+#include "portcap/consumer/data/connection_state.h"
+#include "portcap/consumer/events/wait_set_fd.h"
 
 namespace portcap {
 namespace {
@@ -14,14 +14,14 @@ bool IsZero(const Wait& wait) { return wait.timeout <= Duration::zero(); }
 
 // Waits for the CM, the host and, if need be, the completion queue. False if the time runs out.
 template <typename Done>
-Result<bool> AwaitSession(Session& session, const Wait& wait, bool completions, Done done) {
+Result<bool> AwaitSession(ConnectionState& session, const Wait& wait, bool completions, Done done) {
   PORTCAP_TRY(session.CheckEstablished());
   if (done()) return true;
   Waiter waiter(wait, *session.environment.clock);
   while (true) {
     session.Arm(completions);
     if (done()) return true;  // A completion that came just before raises no event.
-    const bool in_time = PORTCAP_TRY(session.interest(completions).Sleep(waiter));
+    const bool in_time = PORTCAP_TRY(session.wait_set(completions).Sleep(waiter));
     if (done()) return true;
     PORTCAP_TRY(session.HandleEvents());
     if (done()) return true;
@@ -29,7 +29,7 @@ Result<bool> AwaitSession(Session& session, const Wait& wait, bool completions, 
   }
 }
 
-Result<bool> AwaitEnd(Session& session, const Wait& wait) {
+Result<bool> AwaitEnd(ConnectionState& session, const Wait& wait) {
   return AwaitSession(session, wait, false, [&] {
     session.Drain();
     return session.ended();
@@ -37,7 +37,7 @@ Result<bool> AwaitEnd(Session& session, const Wait& wait) {
 }
 
 // Once the close has begun. It has ended when this returns, even if the wait was cut short.
-Result<void> AwaitClose(Session& session, const Wait& wait) {
+Result<void> AwaitClose(ConnectionState& session, const Wait& wait) {
   const Result<bool> ended = AwaitEnd(session, wait);
   session.CloseNow();
   return ended ? Result<void>() : ended.error();
@@ -49,7 +49,7 @@ Error Pending(std::string_view what) {
           .remedy = "take its outcome from PollCompletion"};
 }
 
-Wait DefaultWait(const Session& session) { return session.dial ? Wait() : Wait(kForever); }
+Wait DefaultWait(const ConnectionState& session) { return session.dial ? Wait() : Wait(kForever); }
 
 Result<void> CheckFits(Slice local, const RemoteRegion& remote) {
   PORTCAP_TRY(remote.slice(0, local.size()));
@@ -58,20 +58,20 @@ Result<void> CheckFits(Slice local, const RemoteRegion& remote) {
 
 }  // namespace
 
-Connection::Connection(std::unique_ptr<Session> session) : session_(std::move(session)) {}
+Connection::Connection(std::unique_ptr<ConnectionState> session) : session_(std::move(session)) {}
 Connection::Connection(Connection&&) noexcept = default;
 
 Connection& Connection::operator=(Connection&& other) noexcept {
   Connection replaced(std::move(other));
   session_.swap(replaced.session_);
-  readiness_.swap(replaced.readiness_);
+  wait_set_fd_.swap(replaced.wait_set_fd_);
   return *this;
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only if memory runs out.
 Connection::~Connection() {
   if (!session_) return;
-  Session& session = *session_;
+  ConnectionState& session = *session_;
   if (session.NeedsOrderlyClose()) {
     session.StartClose(session.work->delivery().last_outbound());
     std::ignore = AwaitClose(session, kForever);
@@ -87,14 +87,14 @@ ByteView Connection::private_data() const { return session_->private_data; }
 
 ibv_qp* Connection::qp() const {
   session_->OnQpShared();
-  return session_->work->queues().qp();
+  return session_->work->queue_pair().qp();
 }
 
 Result<void> Connection::SetPrivateData(ByteView data) { return session_->SetPrivateData(data); }
 
 Result<void> Connection::PostReceive(Slice into, std::uint64_t tag) {
   Result<void> posted = session_->Receive(into, tag);
-  if (readiness_ && (session_->work->has_completion() || session_->ended())) readiness_->Wake();
+  if (wait_set_fd_ && (session_->work->has_completion() || session_->ended())) wait_set_fd_->Wake();
   return posted;
 }
 
@@ -137,7 +137,7 @@ Result<ibv_wc, TransferError> Connection::AwaitCompletion() {
 }
 
 Result<ibv_wc, TransferError> Connection::AwaitCompletion(const Wait& wait) {
-  Session& session = WakeEventLoop();
+  ConnectionState& session = WakeEventLoop();
   if (!PORTCAP_TRY(AwaitSession(session, wait, true, [&] { return session.HasOutcome(); }))) {
     return ExplainSilence("completion", peer(), wait.timeout, session.IsSendStalled());
   }
@@ -145,17 +145,17 @@ Result<ibv_wc, TransferError> Connection::AwaitCompletion(const Wait& wait) {
 }
 
 Result<std::optional<ibv_wc>, TransferError> Connection::PollCompletion() {
-  Session& session = *session_;
+  ConnectionState& session = *session_;
   if (!session.established()) return session.CheckEstablished().error();
   if (!session.HasOutcome()) {
-    if (readiness_) {
+    if (wait_set_fd_) {
       session.Arm(true);
       PORTCAP_TRY(session.HandleEvents());
     } else {
       PORTCAP_TRY(session.HandleEventsAtTimes());
     }
     if (!session.HasOutcome()) {
-      if (readiness_) PORTCAP_TRY(readiness_->Watch(session.interest(true)));
+      if (wait_set_fd_) PORTCAP_TRY(wait_set_fd_->Watch(session.wait_set(true)));
       return std::nullopt;
     }
   }
@@ -166,16 +166,16 @@ Result<std::optional<ibv_wc>, TransferError> Connection::PollCompletion() {
   return session.TakeOutcome().error();
 }
 
-Result<int> Connection::fd() { return Readiness::FdOf(readiness_); }
+Result<int> Connection::fd() { return WaitSetFd::FdOf(wait_set_fd_); }
 
 // A call other than PollCompletion may take what the program's event loop was to wake for.
-Session& Connection::WakeEventLoop() {
-  if (readiness_) readiness_->Wake();
+ConnectionState& Connection::WakeEventLoop() {
+  if (wait_set_fd_) wait_set_fd_->Wake();
   return *session_;
 }
 
 Result<void> Connection::Probe(const Wait& wait) {
-  Session& session = WakeEventLoop();
+  ConnectionState& session = WakeEventLoop();
   const std::uint64_t probe = PORTCAP_TRY(session.StartProbe());
   if (IsZero(wait)) {
     PORTCAP_TRY(session.Announce(kProbeTag));
@@ -189,7 +189,7 @@ Result<void> Connection::Probe(const Wait& wait) {
 }
 
 Result<void> Connection::Flush(const Wait& wait) {
-  Session& session = WakeEventLoop();
+  ConnectionState& session = WakeEventLoop();
   const std::uint64_t last = PORTCAP_TRY(session.StartFlush());
   if (session.IsSettled(last)) return session.FlushOutcome(last);
   if (IsZero(wait)) {
@@ -207,7 +207,7 @@ Result<void> Connection::Flush(const Wait& wait) {
 Result<void> Connection::AwaitDisconnect() { return AwaitDisconnect(DefaultWait(*session_)); }
 
 Result<void> Connection::AwaitDisconnect(const Wait& wait) {
-  Session& session = WakeEventLoop();
+  ConnectionState& session = WakeEventLoop();
   if (!PORTCAP_TRY(AwaitEnd(session, wait))) {
     return ExplainSilence("disconnect", peer(), wait.timeout, session.IsSendStalled());
   }
@@ -215,7 +215,7 @@ Result<void> Connection::AwaitDisconnect(const Wait& wait) {
 }
 
 Result<void> Connection::Disconnect(const Wait& wait) {
-  Session& session = WakeEventLoop();
+  ConnectionState& session = WakeEventLoop();
   PORTCAP_TRY(session.CheckEstablished());
   PORTCAP_TRY(session.HandleEvents());
   session.Drain();
@@ -228,7 +228,7 @@ Result<void> Connection::Disconnect(const Wait& wait) {
 }
 
 void Connection::Abort() {
-  Session& session = WakeEventLoop();
+  ConnectionState& session = WakeEventLoop();
   if (!session.established()) return;
   session.End({.code = ErrorCode::kDisconnected,
                .cause = fmt::format("the connection to {} was aborted", peer().ToString()),
@@ -244,11 +244,11 @@ Result<Connection, ConnectError> Connection::Reconnect(const Wait& wait, LateReq
     const Result<void> flushed = Flush({wait.timeout / 2, wait.stop});
     if (!flushed && flushed.error().code == ErrorCode::kCancelled) return flushed.error();
   }
-  return PORTCAP_TRY(StartReconnect(TimeLeft(deadline), late)).Await({kForever, wait.stop});
+  return PORTCAP_TRY(StartReconnect(deadline.Remaining(), late)).Await({kForever, wait.stop});
 }
 
 Result<PendingConnection> Connection::StartReconnect(Duration timeout, LateRequests late) {
-  Session& session = WakeEventLoop();
+  ConnectionState& session = WakeEventLoop();
   PORTCAP_TRY(session.CheckEstablished());
   if (!session.dial) {
     return Error{.code = ErrorCode::kInvalidArgument,

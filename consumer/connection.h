@@ -16,11 +16,11 @@
 namespace portcap {
 
 class PendingConnection;
-class Readiness;
-class Session;
-class Task;
+class WaitSetFd;
+class ConnectionState;
+class ConnectOperation;
 struct Environment;
-struct Interest;
+struct WaitSet;
 
 struct ConnectError : Error {
   std::optional<CmEvent> event;  // As the CM gave it, with any data that came with a reject.
@@ -137,12 +137,12 @@ class Connection {
   friend class Handshake;
   friend class PendingConnection;
 
-  explicit Connection(std::unique_ptr<Session> session);
+  explicit Connection(std::unique_ptr<ConnectionState> session);
 
-  Session& WakeEventLoop();
+  ConnectionState& WakeEventLoop();
 
-  std::unique_ptr<Session> session_;
-  std::unique_ptr<Readiness> readiness_;  // Made on demand.
+  std::unique_ptr<ConnectionState> session_;
+  std::unique_ptr<WaitSetFd> wait_set_fd_;  // Made on demand.
 };
 
 // A connection that is being made. It advances only within Poll and Await, and is spent once they
@@ -170,12 +170,12 @@ class PendingConnection {
   friend PendingConnection StartConnect(std::span<const Endpoint>, const ConnectionOptions&,
                                         const Environment&);
 
-  explicit PendingConnection(std::unique_ptr<Task> task);
+  explicit PendingConnection(std::unique_ptr<ConnectOperation> task);
 
-  Result<std::optional<Connection>, ConnectError> Advance(Interest& interest);
+  Result<std::optional<Connection>, ConnectError> Advance(WaitSet& wait_set);
 
-  std::unique_ptr<Task> task_;  // Null once spent.
-  std::unique_ptr<Readiness> readiness_;
+  std::unique_ptr<ConnectOperation> task_;  // Null once spent.
+  std::unique_ptr<WaitSetFd> wait_set_fd_;
 };
 
 }  // namespace portcap

@@ -8,16 +8,16 @@
 #include "portcap/base/printable.h"
 #include "portcap/base/text.h"
 #include "portcap/base/waiter.h"
-#include "portcap/consumer/bind.h"
-#include "portcap/consumer/candidates.h"
-#include "portcap/consumer/datagram_queue.h"
-#include "portcap/consumer/explain.h"
-#include "portcap/consumer/from_abi.h"
-#include "portcap/consumer/host_watch.h"
-#include "portcap/consumer/lookup.h"
-#include "portcap/consumer/membership.h"
-#include "portcap/consumer/readiness.h"
-#include "portcap/consumer/resolution.h"
+#include "portcap/consumer/connect/bind.h"
+#include "portcap/consumer/connect/candidates.h"
+#include "portcap/consumer/connect/explain.h"
+#include "portcap/consumer/connect/from_abi.h"
+#include "portcap/consumer/connect/lookup.h"
+#include "portcap/consumer/connect/resolution.h"
+#include "portcap/consumer/data/datagram_queue.h"
+#include "portcap/consumer/data/membership.h"
+#include "portcap/consumer/events/host_watch.h"
+#include "portcap/consumer/events/wait_set_fd.h"
 
 namespace portcap {
 namespace {
@@ -73,7 +73,7 @@ class DatagramSocket::State {
 
   const Endpoint& local() const { return local_; }
   DatagramQueue& queue() { return queue_; }
-  Result<int> fd() { return Readiness::FdOf(readiness_); }
+  Result<int> fd() { return WaitSetFd::FdOf(wait_set_fd_); }
   Waiter Start(const Wait& wait) const { return Waiter(wait, *environment_.clock); }
 
   Result<Destination, ConnectError> Find(std::string_view text, Waiter waiter) {
@@ -81,15 +81,16 @@ class DatagramSocket::State {
     const Lookup lookup = PORTCAP_TRY(Lookup::Start({std::string(text)}, watch_.host()));
     std::optional<std::vector<Endpoint>> peers;
     while (!(peers = PORTCAP_TRY(lookup.Poll(deadline)))) PORTCAP_TRY(Sleep(waiter, lookup));
-    const std::vector<Candidate> ways = FindCandidates(
-        *environment_.commons->PathsOn(watch_.shared_host()), *peers, {.source = local_.address});
+    const std::vector<Candidate> ways =
+        FindCandidates(*environment_.resource_cache->PathsOn(watch_.shared_host()), *peers,
+                       {.source = local_.address});
     const Endpoint& peer = ways.front().peer;
     SharedPath path = PORTCAP_TRY(ways.front().path);
 
-    Mailbox mailbox = PORTCAP_TRY(Mailbox::Create(environment_, PortSpace::kUdp));
-    Resolution resolution(environment_, mailbox, path, peer, local_.address, deadline);
+    IdEventQueue cm_events = PORTCAP_TRY(IdEventQueue::Create(environment_, PortSpace::kUdp));
+    Resolution resolution(environment_, cm_events, path, peer, local_.address, deadline);
     while (!PORTCAP_TRY(resolution.Advance(watch_))) PORTCAP_TRY(Sleep(waiter, resolution));
-    const auto answer = Await(mailbox, mailbox.id().Connect({}),
+    const auto answer = Await(cm_events, cm_events.id().Connect({}),
                               {CmEventType::kEstablished, CmEventType::kUnreachable}, peer, waiter);
     if (!answer) return ExplainLookup(answer.error(), peer);
     return PORTCAP_TRY(DestinationIn(*answer));
@@ -98,14 +99,14 @@ class DatagramSocket::State {
   Result<Destination, ConnectError> Join(const IpAddress& group, Waiter waiter) {
     const std::string name = group.ToString();
     if (groups_.contains(name)) return groups_.at(name).destination();
-    Mailbox mailbox = PORTCAP_TRY(Mailbox::Create(environment_, PortSpace::kUdp));
-    PORTCAP_TRY(mailbox.Seclude());
-    PORTCAP_TRY(Bind(mailbox.id(), {local_.address}, watch_.host()));
+    IdEventQueue cm_events = PORTCAP_TRY(IdEventQueue::Create(environment_, PortSpace::kUdp));
+    PORTCAP_TRY(cm_events.UsePrivateChannel());
+    PORTCAP_TRY(Bind(cm_events.id(), {local_.address}, watch_.host()));
     const CmEvent joined = PORTCAP_TRY(
-        Await(mailbox, AskToJoin(mailbox.id(), group, path_->port),
+        Await(cm_events, AskToJoin(cm_events.id(), group, path_->port),
               {CmEventType::kMulticastJoin, CmEventType::kMulticastError}, {group}, waiter));
     Destination destination = PORTCAP_TRY(DestinationIn(joined));
-    const auto member = groups_.try_emplace(name, std::move(mailbox), queue_.queues(),
+    const auto member = groups_.try_emplace(name, std::move(cm_events), queue_.queue_pair(),
                                             FromAbi(joined.datagram.address), destination);
     const Result<void> attached = member.first->second.Attach();
     if (attached) return destination;
@@ -132,7 +133,7 @@ class DatagramSocket::State {
     Waiter waiter = Start(wait);
     do {
       PORTCAP_TRY(Serve());
-      PORTCAP_TRY(queue_.queues().Arm());
+      PORTCAP_TRY(queue_.queue_pair().Arm());
       if (PORTCAP_TRY(queue_.Send(message, to))) return {};
     } while (PORTCAP_TRY(SleepForCompletion(waiter)));
     return Error{.code = ErrorCode::kTimedOut,
@@ -143,21 +144,21 @@ class DatagramSocket::State {
 
   Result<std::optional<Datagram>> Poll() {
     PORTCAP_TRY(Serve());
-    PORTCAP_TRY(queue_.queues().Arm());
-    if (readiness_) {
-      Interest wanted = interest(queue_.queues().event_fd());
-      PORTCAP_TRY(readiness_->Watch(wanted));
+    PORTCAP_TRY(queue_.queue_pair().Arm());
+    if (wait_set_fd_) {
+      WaitSet wanted = wait_set(queue_.queue_pair().event_fd());
+      PORTCAP_TRY(wait_set_fd_->Watch(wanted));
     }
     return queue_.Receive();
   }
 
   Result<bool> SleepForCompletion(Waiter& waiter) {
-    return interest(queue_.queues().event_fd()).Sleep(waiter);
+    return wait_set(queue_.queue_pair().event_fd()).Sleep(waiter);
   }
 
   // A call other than Poll may have taken what the caller's event loop was to wake for.
   void Wake() {
-    if (readiness_) readiness_->Wake();
+    if (wait_set_fd_) wait_set_fd_->Wake();
   }
 
  private:
@@ -168,7 +169,7 @@ class DatagramSocket::State {
       if (event->type != CmEventType::kConnectRequest) continue;
       // If that fails the peer is refused, and may ask again.
       std::ignore =
-          CmId::Adopt(channel_, *event).Accept({.qp_number = queue_.queues().qp()->qp_num});
+          CmId::Adopt(channel_, *event).Accept({.qp_number = queue_.queue_pair().qp()->qp_num});
     }
     if (removed_) return ExplainEvent({.type = CmEventType::kDeviceRemoval}, path_->port, local_);
     if (!watch_.needs_refresh()) return {};
@@ -176,33 +177,34 @@ class DatagramSocket::State {
     return {};
   }
 
-  Interest interest(int other_fd = -1) const {
-    Interest interest{.fds = {channel_->ready_fd(), other_fd}};
-    watch_.AddTo(interest);
-    return interest;
+  WaitSet wait_set(int other_fd = -1) const {
+    WaitSet wait_set{.fds = {channel_->ready_fd(), other_fd}};
+    watch_.AddTo(wait_set);
+    return wait_set;
   }
 
   // `step` itself fails once the time is up.
   template <typename Step>
   Result<void> Sleep(Waiter& waiter, const Step& step) {
-    Interest both = interest();
+    WaitSet both = wait_set();
     step.AddTo(both);
     PORTCAP_TRY(both.Sleep(waiter));
-    PORTCAP_TRY(Mailbox::Fetch(both.mailboxes));
+    PORTCAP_TRY(IdEventQueue::Fetch(both.event_queues));
     return Serve();
   }
 
-  Result<CmEvent, ConnectError> Await(Mailbox& mailbox, const Result<void>& command,
-                                      Question question, const Endpoint& peer, Waiter& waiter) {
+  Result<CmEvent, ConnectError> Await(IdEventQueue& cm_events, const Result<void>& command,
+                                      ExpectedEvent expected, const Endpoint& peer,
+                                      Waiter& waiter) {
     if (!command) return ExplainCommand(command.error(), path_->port, peer);
     while (true) {
       PORTCAP_TRY(Serve());
-      PORTCAP_TRY(mailbox.Fetch());
+      PORTCAP_TRY(cm_events.Fetch());
       std::optional<CmEvent> answer =
-          PORTCAP_TRY(TakeAnswer(mailbox, question, path_->port, peer, waiter.deadline()));
+          PORTCAP_TRY(TakeExpectedEvent(cm_events, expected, path_->port, peer, waiter.deadline()));
       if (answer) return *std::move(answer);
-      Interest wanted = interest();
-      wanted.mailboxes.push_back(&mailbox);
+      WaitSet wanted = wait_set();
+      wanted.event_queues.push_back(&cm_events);
       PORTCAP_TRY(wanted.Sleep(waiter));
     }
   }
@@ -228,7 +230,7 @@ class DatagramSocket::State {
   CmId id_;
   DatagramQueue queue_;
   std::map<std::string, Membership> groups_;
-  std::unique_ptr<Readiness> readiness_;
+  std::unique_ptr<WaitSetFd> wait_set_fd_;
   bool removed_ = false;
 };
 
@@ -261,7 +263,7 @@ DatagramSocket::~DatagramSocket() = default;
 
 const Endpoint& DatagramSocket::endpoint() const { return state_->local(); }
 std::size_t DatagramSocket::largest_message() const { return state_->queue().largest_message(); }
-ibv_qp* DatagramSocket::qp() const { return state_->queue().queues().qp(); }
+ibv_qp* DatagramSocket::qp() const { return state_->queue().queue_pair().qp(); }
 Result<int> DatagramSocket::fd() { return state_->fd(); }
 
 Result<Destination, ConnectError> DatagramSocket::Find(std::string_view peer, const Wait& wait) {

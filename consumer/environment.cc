@@ -2,9 +2,9 @@
 
 #include <cstdio>
 
-#include "portcap/addr/live_host.h"
+#include "portcap/addr/linux/live_host.h"
 #include "portcap/base/printable.h"
-#include "portcap/capabilities/verbs_probe.h"
+#include "portcap/capabilities/linux/verbs_probe.h"
 #include "portcap/provider/ibverbs_provider.h"
 #include "portcap/ucma/kernel_channel.h"
 

@@ -14,8 +14,8 @@ class ChannelSource;
 
 // Open devices, channels, known paths and the path queries in flight. Copies of an Environment
 // share them.
-class Commons;
-std::shared_ptr<Commons> MakeCommons();
+class ResourceCache;
+std::shared_ptr<ResourceCache> MakeResourceCache();
 
 // Writes the cause and the remedy as one line.
 void PrintToStderr(const Error& error);
@@ -37,7 +37,7 @@ struct Environment {
   // the next. Some drivers cannot remove a device while it is open.
   Duration linger = std::chrono::milliseconds(250);
 
-  std::shared_ptr<Commons> commons = MakeCommons();
+  std::shared_ptr<ResourceCache> resource_cache = MakeResourceCache();
 
   // Told when a connection is destroyed with sends or writes that may not have arrived, and no call
   // has reported its end. It must not throw.

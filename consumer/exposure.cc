@@ -1,6 +1,6 @@
 #include "portcap/consumer/exposure.h"
 
-#include "portcap/consumer/registration.h"
+#include "portcap/consumer/data/registration.h"
 
 namespace portcap {
 

@@ -14,8 +14,8 @@ ReadDepths ReadDepths::AtMost(ReadDepths ceiling) const {
 }
 
 ReadDepths FitReadDepths(const Port& port, ReadDepths wanted) {
-  constexpr int kDeepest = 255;  // The handshake's fields are one byte.
-  const ReadDepths depths = wanted.AtMost({kDeepest, kDeepest});
+  constexpr int kMaxDepth = 255;  // The handshake's fields are one byte.
+  const ReadDepths depths = wanted.AtMost({kMaxDepth, kMaxDepth});
   const auto& limits = port.device.read_depth;
   return limits ? depths.AtMost({limits->outgoing, limits->incoming}) : depths;
 }

@@ -6,12 +6,12 @@
 
 #include "portcap/addr/lookup.h"
 #include "portcap/base/text.h"
-#include "portcap/consumer/bind.h"
-#include "portcap/consumer/candidates.h"
-#include "portcap/consumer/commons.h"
-#include "portcap/consumer/explain.h"
-#include "portcap/consumer/readiness.h"
-#include "portcap/consumer/session.h"
+#include "portcap/consumer/connect/bind.h"
+#include "portcap/consumer/connect/candidates.h"
+#include "portcap/consumer/connect/explain.h"
+#include "portcap/consumer/data/connection_state.h"
+#include "portcap/consumer/events/resource_cache.h"
+#include "portcap/consumer/events/wait_set_fd.h"
 
 namespace portcap {
 namespace {
@@ -19,7 +19,7 @@ namespace {
 Address WildcardFor(const Address& address) { return IpAddress{.family = FamilyOf(address)}; }
 
 // Whether the host may yet come to serve it.
-bool IsPassing(const Error& error) {
+bool IsTransient(const Error& error) {
   return error.code == ErrorCode::kNoRdmaPort || error.code == ErrorCode::kAddressNotLocal;
 }
 
@@ -34,16 +34,16 @@ class Listener::State {
 
   Result<void> Open(std::span<const Endpoint> locals) {
     for (const Endpoint& local : locals) {
-      doors_.push_back({{AsLocalIp(watch_.host(), local.address), local.port}});
+      bound_ids_.push_back({{AsLocalIp(watch_.host(), local.address), local.port}});
     }
     Error failure{.code = ErrorCode::kInvalidArgument,
                   .cause = "there is no address to listen on",
                   .remedy = "give at least one"};
-    for (Door& door : doors_) {
-      const Result<void> opened = Open(door);
+    for (BoundId& bound_id : bound_ids_) {
+      const Result<void> opened = Open(bound_id);
       if (opened) continue;
       failure = opened.error();
-      if (!IsPassing(failure)) return failure;
+      if (!IsTransient(failure)) return failure;
     }
     if (endpoints().empty()) return failure;
     return {};
@@ -51,8 +51,8 @@ class Listener::State {
 
   std::vector<Endpoint> endpoints() const {
     std::vector<Endpoint> served;
-    for (const Door& door : doors_) {
-      if (door.id) served.push_back(door.local);
+    for (const BoundId& bound_id : bound_ids_) {
+      if (bound_id.id) served.push_back(bound_id.local);
     }
     return served;
   }
@@ -61,7 +61,7 @@ class Listener::State {
     if (watch_.needs_refresh()) watch_.Refresh();
     if (looked_at_ != watch_.generation()) {
       looked_at_ = watch_.generation();
-      for (Door& door : doors_) std::ignore = Open(door);  // Or at the next change.
+      for (BoundId& bound_id : bound_ids_) std::ignore = Open(bound_id);  // Or at the next change.
     }
     while (const std::optional<CmEvent> event = PORTCAP_TRY(TakeEvent(*channel_))) {
       if (event->type == CmEventType::kDeviceRemoval) PORTCAP_TRY(Close(event->id));
@@ -77,77 +77,79 @@ class Listener::State {
     return std::nullopt;
   }
 
-  Interest interest() const {
-    Interest interest{.fds = {channel_->ready_fd()}};
-    watch_.AddTo(interest);
-    if (looked_at_ != watch_.generation()) interest.WakeAfter(Duration::zero());
-    return interest;
+  WaitSet wait_set() const {
+    WaitSet wait_set{.fds = {channel_->ready_fd()}};
+    watch_.AddTo(wait_set);
+    if (looked_at_ != watch_.generation()) wait_set.WakeAfter(Duration::zero());
+    return wait_set;
   }
 
   const Clock& clock() const { return *environment_.clock; }
 
  private:
-  struct Door {
+  struct BoundId {
     Endpoint local;
     std::shared_ptr<CmId> id;  // Null while it is not served.
   };
 
   // No request ever arrives at a loopback address. It takes a wildcard, and so do those beside it.
   Endpoint BoundFor(const Endpoint& local) const {
-    const bool wide = std::ranges::any_of(doors_, [&](const Door& other) {
+    const bool wide = std::ranges::any_of(bound_ids_, [&](const BoundId& other) {
       return IsLoopback(other.local.address) && other.local.port == local.port &&
              FamilyOf(other.local.address) == FamilyOf(local.address);
     });
     return {wide ? WildcardFor(local.address) : local.address, local.port};
   }
 
-  Result<void> Open(Door& door) {
-    const Endpoint bound = BoundFor(door.local);
-    for (const Door& other : doors_) {
-      if (other.id && BoundFor(other.local) == bound) door.id = other.id;
+  Result<void> Open(BoundId& bound_id) {
+    const Endpoint bound = BoundFor(bound_id.local);
+    for (const BoundId& other : bound_ids_) {
+      if (other.id && BoundFor(other.local) == bound) bound_id.id = other.id;
     }
-    if (door.id) return {};
+    if (bound_id.id) return {};
     CmId id = PORTCAP_TRY(CmId::Create(channel_));
     // One id for each family: siw cannot take IPv4 requests on an IPv6 wildcard.
     PORTCAP_TRY(id.RestrictToFamily());
     PORTCAP_TRY(Bind(id, bound, watch_.host()));
     PORTCAP_TRY(Listen(id, bound, watch_.host()));
     const CmBinding binding = PORTCAP_TRY(id.QueryBinding());
-    for (Door& each : doors_) {
+    for (BoundId& each : bound_ids_) {
       if (each.local.port != 0) continue;
       each.local.port = Endpoint::FromSockaddr(binding.source).value_or(bound).port;
     }
-    door.id = std::make_shared<CmId>(std::move(id));
+    bound_id.id = std::make_shared<CmId>(std::move(id));
     return {};
   }
 
   Result<void> Close(std::uint32_t id) {
-    const auto door = std::ranges::find_if(
-        doors_, [&](const Door& each) { return each.id && each.id->number() == id; });
-    if (door == doors_.end()) return {};
-    door->id.reset();
+    const auto bound_id = std::ranges::find_if(
+        bound_ids_, [&](const BoundId& each) { return each.id && each.id->number() == id; });
+    if (bound_id == bound_ids_.end()) return {};
+    bound_id->id.reset();
     looked_at_.reset();  // Another device may serve it already.
-    return Error{.code = ErrorCode::kDeviceRemoved,
-                 .cause = fmt::format("the device behind {} was removed", door->local.ToString()),
-                 .remedy = "keep waiting: the listener takes the address up again when it can"};
+    return Error{
+        .code = ErrorCode::kDeviceRemoved,
+        .cause = fmt::format("the device behind {} was removed", bound_id->local.ToString()),
+        .remedy = "keep waiting: the listener takes the address up again when it can"};
   }
 
   // A wildcard that stands in for a loopback address lets in more than was asked for.
   bool Admits(const Request& request) const {
     const Address& local = request.path().source;
-    return std::ranges::any_of(doors_, [&](const Door& door) {
-      const Address& wanted = door.local.address;
+    return std::ranges::any_of(bound_ids_, [&](const BoundId& bound_id) {
+      const Address& wanted = bound_id.local.address;
       if (FamilyOf(wanted) != FamilyOf(local)) return false;
       if (IsLoopback(wanted)) return IsOwnAddress(watch_.host(), request.peer().address);
-      return BoundFor(door.local) == door.local || IsSame(wanted, local);
+      return BoundFor(bound_id.local) == bound_id.local || IsSame(wanted, local);
     });
   }
 
   Result<Request> TakeRequest(const CmEvent& event) {
-    Mailbox mailbox = PORTCAP_TRY(Mailbox::Adopt(environment_, CmId::Adopt(channel_, event)));
-    const CmBinding binding = PORTCAP_TRY(mailbox.id().QueryBinding());
+    IdEventQueue cm_events =
+        PORTCAP_TRY(IdEventQueue::Adopt(environment_, CmId::Adopt(channel_, event)));
+    const CmBinding binding = PORTCAP_TRY(cm_events.id().QueryBinding());
     const auto find = [&] {
-      return environment_.commons->PathsOn(watch_.shared_host())->Of(binding);
+      return environment_.resource_cache->PathsOn(watch_.shared_host())->Of(binding);
     };
     Result<SharedPath> path = find();
     // A request may come over a device or a GID before we have heard of it.
@@ -155,21 +157,22 @@ class Listener::State {
       watch_.Refresh();
       path = find();
     }
-    SessionParts parts{environment_, watch_, std::move(mailbox), PORTCAP_TRY(path),
-                       *Endpoint::FromSockaddr(binding.destination)};
+    ConnectionParts parts{environment_, watch_, std::move(cm_events), PORTCAP_TRY(path),
+                          *Endpoint::FromSockaddr(binding.destination)};
     parts.local_port = Endpoint::FromSockaddr(binding.source).value_or(Endpoint{}).port;
     CmParameters offer = Trimmed(event, parts.path->port).parameters;
     if (parts.path->port.Has(Cap::kIwCm)) {
       parts.peer_probe_byte = ProbeByte::RemoveOffer(offer.private_data);
     }
-    return Request(std::make_unique<Session>(std::move(parts)), std::move(offer));
+    return Request(std::make_unique<ConnectionState>(std::move(parts)), std::move(offer));
   }
 
   Environment environment_;
   HostWatch watch_;
-  std::optional<std::uint64_t> looked_at_ = watch_.generation();  // For doors that could open.
+  std::optional<std::uint64_t> looked_at_ =
+      watch_.generation();  // For addresses that could be bound.
   std::shared_ptr<Channel> channel_;
-  std::vector<Door> doors_;
+  std::vector<BoundId> bound_ids_;
 };
 
 Listener::Listener(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -202,7 +205,7 @@ Result<Request> Listener::AwaitRequest(const Wait& wait) {
   Waiter waiter(wait, state_->clock());
   while (true) {
     if (std::optional<Request> request = PORTCAP_TRY(PollRequest())) return *std::move(request);
-    if (PORTCAP_TRY(state_->interest().Sleep(waiter))) continue;
+    if (PORTCAP_TRY(state_->wait_set().Sleep(waiter))) continue;
     return Error{.code = ErrorCode::kTimedOut,
                  .cause = fmt::format("no request came within {}", FormatDuration(wait.timeout)),
                  .remedy = "start a client, or wait longer"};
@@ -211,12 +214,12 @@ Result<Request> Listener::AwaitRequest(const Wait& wait) {
 
 Result<std::optional<Request>> Listener::PollRequest() {
   Result<std::optional<Request>> request = state_->Poll();
-  if (!readiness_) return request;
-  Interest interest = state_->interest();
-  PORTCAP_TRY(readiness_->Watch(interest));
+  if (!wait_set_fd_) return request;
+  WaitSet wait_set = state_->wait_set();
+  PORTCAP_TRY(wait_set_fd_->Watch(wait_set));
   return request;
 }
 
-Result<int> Listener::fd() { return Readiness::FdOf(readiness_); }
+Result<int> Listener::fd() { return WaitSetFd::FdOf(wait_set_fd_); }
 
 }  // namespace portcap

@@ -33,9 +33,9 @@ class Request {
  private:
   friend class Listener;
 
-  Request(std::unique_ptr<Session> session, CmParameters offer);
+  Request(std::unique_ptr<ConnectionState> session, CmParameters offer);
 
-  std::unique_ptr<Session> session_;
+  std::unique_ptr<ConnectionState> session_;
   CmParameters offer_;
 };
 
@@ -75,7 +75,7 @@ class Listener {
   explicit Listener(std::unique_ptr<State> state);
 
   std::unique_ptr<State> state_;
-  std::unique_ptr<Readiness> readiness_;  // Made on demand.
+  std::unique_ptr<WaitSetFd> wait_set_fd_;  // Made on demand.
 };
 
 }  // namespace portcap

@@ -2,65 +2,66 @@
 
 #include "portcap/base/text.h"
 #include "portcap/base/waiter.h"
+#include "portcap/consumer/connect/connect_operation.h"
 #include "portcap/consumer/connection.h"
-#include "portcap/consumer/readiness.h"
-#include "portcap/consumer/task.h"
+#include "portcap/consumer/events/wait_set_fd.h"
 
 namespace portcap {
 namespace {
 
-// As far as it can go. If it is still under way, `interest` is what it waits for.
-Task::Progress Drive(Task& task, Interest& interest) {
+// As far as it can go. If it is still under way, `wait_set` is what it waits for.
+ConnectOperation::Progress Drive(ConnectOperation& task, WaitSet& wait_set) {
   do {
-    Task::Progress progress = task.Advance();
+    ConnectOperation::Progress progress = task.Advance();
     if (!progress || *progress) return progress;
-    interest.Clear();
-    task.AddTo(interest);
-  } while (PORTCAP_TRY(Mailbox::Fetch(interest.mailboxes)));
+    wait_set.Clear();
+    task.AddTo(wait_set);
+  } while (PORTCAP_TRY(IdEventQueue::Fetch(wait_set.event_queues)));
   return std::nullopt;
 }
 
 }  // namespace
 
-PendingConnection::PendingConnection(std::unique_ptr<Task> task) : task_(std::move(task)) {}
+PendingConnection::PendingConnection(std::unique_ptr<ConnectOperation> task)
+    : task_(std::move(task)) {}
 PendingConnection::PendingConnection(PendingConnection&&) noexcept = default;
 PendingConnection& PendingConnection::operator=(PendingConnection&&) noexcept = default;
 PendingConnection::~PendingConnection() = default;
 
 Result<std::optional<Connection>, ConnectError> PendingConnection::Poll() {
-  Interest interest;
-  return Advance(interest);
+  WaitSet wait_set;
+  return Advance(wait_set);
 }
 
-Result<std::optional<Connection>, ConnectError> PendingConnection::Advance(Interest& interest) {
+Result<std::optional<Connection>, ConnectError> PendingConnection::Advance(WaitSet& wait_set) {
   if (!task_) {
     return Error{.code = ErrorCode::kInvalidArgument,
                  .cause = "this pending connection has already given its outcome",
                  .remedy = "start another"};
   }
-  Task::Progress progress = Drive(*task_, interest);
+  ConnectOperation::Progress progress = Drive(*task_, wait_set);
   if (progress && !*progress) {
-    if (readiness_) PORTCAP_TRY(readiness_->WatchAnew(interest));
+    if (wait_set_fd_) PORTCAP_TRY(wait_set_fd_->WatchAnew(wait_set));
     return progress;
   }
   task_.reset();
-  if (progress && readiness_) {
-    interest = {.wake_after = Duration::zero()};
-    PORTCAP_TRY(readiness_->WatchAnew(interest));
-    (*progress)->readiness_ = std::move(readiness_);
+  if (progress && wait_set_fd_) {
+    wait_set = {.wake_after = Duration::zero()};
+    PORTCAP_TRY(wait_set_fd_->WatchAnew(wait_set));
+    (*progress)->wait_set_fd_ = std::move(wait_set_fd_);
   }
   return progress;
 }
 
-Result<int> PendingConnection::fd() { return Readiness::FdOf(readiness_); }
+Result<int> PendingConnection::fd() { return WaitSetFd::FdOf(wait_set_fd_); }
 
 Result<Connection, ConnectError> PendingConnection::Await(const Wait& wait) {
   Waiter waiter(wait);
-  Interest interest;
+  WaitSet wait_set;
   while (true) {
-    if (std::optional<Connection> connection = PORTCAP_TRY(Advance(interest)))
+    if (std::optional<Connection> connection = PORTCAP_TRY(Advance(wait_set)))
       return *std::move(connection);
-    if (PORTCAP_TRY(interest.Sleep(waiter))) continue;
+    if (PORTCAP_TRY(wait_set.Sleep(waiter))) continue;
     return Error{
         .code = ErrorCode::kTimedOut,
         .cause = fmt::format("still connecting after a wait of {}", FormatDuration(wait.timeout)),

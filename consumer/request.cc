@@ -1,9 +1,9 @@
-#include "portcap/consumer/handshake.h"
+#include "portcap/consumer/connect/handshake.h"
 #include "portcap/consumer/listener.h"
 
 namespace portcap {
 
-Request::Request(std::unique_ptr<Session> session, CmParameters offer)
+Request::Request(std::unique_ptr<ConnectionState> session, CmParameters offer)
     : session_(std::move(session)), offer_(std::move(offer)) {
   session_->private_data = offer_.private_data;
 }
@@ -24,10 +24,10 @@ Result<PendingConnection, ConnectError> Request::StartAccept(const ConnectionOpt
 }
 
 Result<void> Request::Reject(ByteView private_data) && {
-  const std::unique_ptr<Session> session = std::move(session_);
+  const std::unique_ptr<ConnectionState> session = std::move(session_);
   PORTCAP_TRY(CheckPrivateData(session->path->port, FamilyOf(session->path->source),
                                HandshakeMessage::kReject, private_data.size()));
-  return session->mailbox.id().Reject(private_data);
+  return session->cm_events.id().Reject(private_data);
 }
 
 }  // namespace portcap

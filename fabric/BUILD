@@ -7,9 +7,9 @@ package(default_visibility = [
 ])
 
 public_headers([
-    "census.h",
     "description.h",
     "port_options.h",
+    "census.h",
 ])
 
 portcap_library(
@@ -30,7 +30,7 @@ portcap_library(
     hdrs = ["tap.h"],
     deps = [
         "//addr",
-        "//cma/ib",
+        "//wire/ib",
     ],
 )
 
@@ -47,9 +47,9 @@ portcap_library(
         "validate.cc",
     ],
     hdrs = [
-        "chance.h",
         "host_state.h",
         "lossy_wire.h",
+        "rng.h",
         "streams.h",
         "subnet_admin.h",
         "topology.h",
@@ -57,8 +57,8 @@ portcap_library(
         "validate.h",
     ],
     deps = [
-        ":content",
         ":description",
+        ":packet_buffer",
         ":tap",
         "//cma:network",
     ],
@@ -67,21 +67,21 @@ portcap_library(
 portcap_library(
     name = "fabric",
     srcs = [
-        "core.cc",
         "data_plane.cc",
         "direct_uplink.cc",
         "fabric.cc",
         "handles.cc",
-        "runtime.cc",
+        "network.cc",
+        "network_runner.cc",
     ],
     hdrs = [
-        "census.h",
-        "core.h",
         "data_plane.h",
         "direct_uplink.h",
         "fabric.h",
         "handles.h",
-        "runtime.h",
+        "network.h",
+        "network_runner.h",
+        "census.h",
     ],
     deps = [
         ":no_cancel",
@@ -101,7 +101,7 @@ portcap_library(
     srcs = ["qp_table.cc"],
     hdrs = ["qp_table.h"],
     deps = [
-        "//cma:timeline",
+        "//base/io:timer_queue",
         "//cma/iwarp:hooks",
     ],
 )
@@ -121,8 +121,8 @@ portcap_library(
 )
 
 portcap_library(
-    name = "content",
-    hdrs = ["content.h"],
+    name = "packet_buffer",
+    hdrs = ["packet_buffer.h"],
     deps = ["//base"],
 )
 
@@ -130,11 +130,11 @@ portcap_library(
     name = "uplink",
     hdrs = ["uplink.h"],
     deps = [
-        ":content",
+        ":packet_buffer",
         ":port_options",
         ":qp_table",
         "//addr",
-        "//cma/ib:messages",
+        "//wire/ib",
     ],
 )
 

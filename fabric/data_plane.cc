@@ -5,21 +5,20 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "portcap/cma/refusal.h"
+#include "portcap/base/errno_error.h"
 #include "portcap/fabric/streams.h"
 
 namespace portcap::fabric {
 namespace {
 
-using cma::Refusal;
-using cma::iwarp::ReadDepths;
+using iwarp::ReadDepths;
 
 // Datagrams give way first, so that a flood of them ends no connection.
-constexpr std::size_t kMostWaitingOnStream = 2 * DataPlane::kMostWaiting;
+constexpr std::size_t kMaxWaitingOnStream = 2 * DataPlane::kMaxWaiting;
 
-bool Fits(const Packet& packet, const Station& station) {
-  constexpr int kLargestMtu = 4096;  // Also that of a port which does not say.
-  return std::cmp_less_equal(packet.frame_size, station.port->mtu.value_or(kLargestMtu));
+bool Fits(const Packet& packet, const FabricPort& fabric_port) {
+  constexpr int kMaxMtu = 4096;  // Also that of a port which does not say.
+  return std::cmp_less_equal(packet.frame_size, fabric_port.port->mtu.value_or(kMaxMtu));
 }
 
 // Null unless it is connected. Every stream that a fabric's CM has is of this kind.
@@ -30,14 +29,14 @@ DataStream* StreamOf(const QpTable& table, QpName name) {
 }  // namespace
 
 void DataPlane::SetHost(std::size_t host, std::shared_ptr<const Host> now) {
-  Site& site = sites_[host];
+  HostQps& site = sites_[host];
   if (site.host && *site.host == *now) return;
   site.host = std::move(now);
   for (auto next = site.qps.begin(); next != site.qps.end();) {
     const Qp& qp = *next++->second;
-    if (FindPort(host, qp.name.device) == nullptr) qp.tenant->DestroyQp(qp.name);
+    if (FindPort(host, qp.name.device) == nullptr) qp.qp_client->DestroyQp(qp.name);
   }
-  for (const Tenant* tenant : site.tenants) tenant->owner_.OnHostChanged(site.host);
+  for (const QpClient* qp_client : site.qp_clients) qp_client->owner_.OnHostChanged(site.host);
 }
 
 std::size_t DataPlane::qp_count() const {
@@ -53,12 +52,12 @@ const Port* DataPlane::FindPort(std::size_t host, int device, std::optional<int>
   return nullptr;
 }
 
-const Station* DataPlane::FindStation(std::size_t host, int device, int number) const {
+const FabricPort* DataPlane::FindFabricPort(std::size_t host, int device, int number) const {
   const Port* port = FindPort(host, device, number);
-  return port != nullptr ? &topology_.StationOf(host, *port) : nullptr;
+  return port != nullptr ? &topology_.FabricPortOf(host, *port) : nullptr;
 }
 
-void DataPlane::Route(const Qp& sender, const Station& from, Packet packet) {
+void DataPlane::Route(const Qp& sender, const FabricPort& from, Packet packet) {
   if (packet.remote_qp != kMulticastQp) {
     const std::optional<Arrival> arrival = topology_.Follow(from, packet.path);
     if (arrival) Carry(sender, from, *arrival, std::move(packet));
@@ -67,7 +66,7 @@ void DataPlane::Route(const Qp& sender, const Station& from, Packet packet) {
   const auto group = groups_.find(packet.path.remote_gid);
   if (group == groups_.end()) return;
   // In the description's order, and not that of addresses, so that a seed gives the same run.
-  for (const Station* to : topology_.stations()) {
+  for (const FabricPort* to : topology_.fabric_ports()) {
     if (!group->second.contains(to)) continue;
     const std::optional<Arrival> arrival = topology_.FollowToMember(from, packet.path, *to);
     if (arrival) Carry(sender, from, *arrival, packet);
@@ -75,33 +74,34 @@ void DataPlane::Route(const Qp& sender, const Station& from, Packet packet) {
 }
 
 // On its way, a packet has the number that it was sent to in `local`.
-void DataPlane::Carry(const Qp& sender, const Station& from, const Arrival& arrival,
+void DataPlane::Carry(const Qp& sender, const FabricPort& from, const Arrival& arrival,
                       Packet packet) {
-  const Station& to = *arrival.station;
-  const std::shared_ptr<std::size_t>& held_up = sender.tenant->held_up_;
-  if (!Fits(packet, from) || !Fits(packet, to) || *held_up > kMostWaiting) return;
+  const FabricPort& to = *arrival.fabric_port;
+  const std::shared_ptr<std::size_t>& held_up = sender.qp_client->held_up_;
+  if (!Fits(packet, from) || !Fits(packet, to) || *held_up > kMaxWaiting) return;
   packet.local.number = std::exchange(packet.remote_qp, sender.name.number);
   packet.port = to.port->number;
   packet.path = arrival.path;
 
-  const Duration now = timeline_.now();
-  const TrafficCounter::End source{&from, sender.tenant->job_};
+  const Duration now = timer_queue_.now();
+  const TrafficCounter::End source{&from, sender.qp_client->job_};
   const auto post = [&](Duration at, Packet copy) {
     const std::size_t size = sizeof copy + copy.content.size();
     *held_up += size;
-    timeline_.Post(at - now, [this, source, &to, held_up, size, copy = std::move(copy)]() mutable {
-      *held_up -= size;
-      Deliver(source, to, std::move(copy));
-    });
+    timer_queue_.Post(at - now,
+                      [this, source, &to, held_up, size, copy = std::move(copy)]() mutable {
+                        *held_up -= size;
+                        Deliver(source, to, std::move(copy));
+                      });
   };
   const std::vector<Duration> times = wires_.Carry(from, to, now, packet.frame_size);
   if (times.size() > 1) post(times.front(), packet);
   if (!times.empty()) post(times.back(), std::move(packet));
 }
 
-void DataPlane::Deliver(TrafficCounter::End sender, const Station& to, Packet packet) {
+void DataPlane::Deliver(TrafficCounter::End sender, const FabricPort& to, Packet packet) {
   if (!to.Works()) return;
-  const Site& site = sites_.at(to.host);
+  const HostQps& site = sites_.at(to.host);
   if (packet.local.number != kMulticastQp) {
     // A device that has been restored has a new index.
     const auto same_device = [&](const Port& port) {
@@ -119,24 +119,24 @@ void DataPlane::Deliver(TrafficCounter::End sender, const Station& to, Packet pa
   }
 }
 
-void DataPlane::HandOver(TrafficCounter::End sender, const Station& to, const Qp& receiver,
+void DataPlane::HandOver(TrafficCounter::End sender, const FabricPort& to, const Qp& receiver,
                          Packet packet) {
-  Owner& owner = receiver.tenant->owner_;
-  if (receiver.iwarp || owner.backlog() > kMostWaiting) return;
-  traffic_.CountPacket(sender, {&to, receiver.tenant->job_}, packet.content.size());
+  PacketSink& owner = receiver.qp_client->owner_;
+  if (receiver.iwarp || owner.backlog() > kMaxWaiting) return;
+  traffic_.CountPacket(sender, {&to, receiver.qp_client->job_}, packet.content.size());
   packet.local = receiver.name;
   owner.OnPacket(std::move(packet));
 }
 
 void DataPlane::OnMoved(const Qp& qp, QpState state, ReadDepths depths) {
-  Owner& owner = qp.tenant->owner_;
+  PacketSink& owner = qp.qp_client->owner_;
   owner.OnQpMoved(qp.name, state, depths);
   DataStream* stream = StreamOf(*qp.table, qp.name);
   if (stream == nullptr) return;
   // Destroying the QP closes the stream, so this cannot outlive the owner.
-  stream->Receive([this, &owner, name = qp.name, &from = stream->peer_station(),
-                   &to = stream->station()](Parcel parcel) {
-    if (owner.backlog() > kMostWaitingOnStream) return false;
+  stream->Receive([this, &owner, name = qp.name, &from = stream->peer_port(),
+                   &to = stream->fabric_port()](Parcel parcel) {
+    if (owner.backlog() > kMaxWaitingOnStream) return false;
     // No jobs are named: the request that opened the stream has recorded them.
     traffic_.CountPacket({&from}, {&to}, parcel.content.size());
     owner.OnPacket({.local = name,
@@ -147,32 +147,32 @@ void DataPlane::OnMoved(const Qp& qp, QpState state, ReadDepths depths) {
   });
 }
 
-void DataPlane::Prune(const Branch& branch, const Qp& member) {
-  const auto& [gid, station] = branch;
+void DataPlane::Prune(const McastMember& member, const Qp& qp) {
+  const auto& [gid, fabric_port] = member;
   auto& group = groups_[gid];
-  group[station].erase(member.name);
-  if (group[station].empty()) group.erase(station);
+  group[fabric_port].erase(qp.name);
+  if (group[fabric_port].empty()) group.erase(fabric_port);
   if (group.empty()) groups_.erase(gid);
 }
 
-DataPlane::Tenant::Tenant(DataPlane& plane, std::size_t host, Owner& owner, JobId job)
+DataPlane::QpClient::QpClient(DataPlane& plane, std::size_t host, PacketSink& owner, JobId job)
     : plane_(plane), host_(host), owner_(owner), job_(job) {
-  plane_.sites_.at(host_).tenants.insert(this);
+  plane_.sites_.at(host_).qp_clients.insert(this);
 }
 
-DataPlane::Tenant::~Tenant() {
+DataPlane::QpClient::~QpClient() {
   while (!qps_.empty()) DestroyQp(qps_.begin()->first);
-  plane_.sites_.at(host_).tenants.erase(this);
+  plane_.sites_.at(host_).qp_clients.erase(this);
 }
 
-Result<QpName> DataPlane::Tenant::CreateQp(int device, bool iwarp) {
+Result<QpName> DataPlane::QpClient::CreateQp(int device, bool iwarp) {
   const Port* port = plane_.FindPort(host_, device);
   if (port == nullptr) {
     return Error{ErrorCode::kDeviceRemoved, fmt::format("the host has no device {}", device),
                  "list the devices again, and open one that is present", ENODEV};
   }
-  if (qps_.size() >= kMostQps) {
-    return Refusal(ENOMEM, fmt::format("this process has {} QPs, the most allowed", kMostQps));
+  if (qps_.size() >= kMaxQps) {
+    return ErrnoError(ENOMEM, fmt::format("this process has {} QPs, the most allowed", kMaxQps));
   }
   QpTable& table = plane_.TableOf(host_, *port);
   const auto on_moved = [this, device](std::uint32_t number, QpState state, ReadDepths depths) {
@@ -183,46 +183,47 @@ Result<QpName> DataPlane::Tenant::CreateQp(int device, bool iwarp) {
   return name;
 }
 
-Result<void> DataPlane::Tenant::JoinGroup(QpName name, int port, const Gid& group) {
-  const Branch branch = PORTCAP_TRY(BranchOf(name, port, group));
-  if (branch_count_ >= kMostAttachments) {
-    return Refusal(ENOMEM,
-                   fmt::format("this process has attached QPs to groups {} times, the most allowed",
-                               kMostAttachments));
+Result<void> DataPlane::QpClient::JoinGroup(QpName name, int port, const Gid& group) {
+  const McastMember member = PORTCAP_TRY(MemberOf(name, port, group));
+  if (member_count_ >= kMaxAttachments) {
+    return ErrnoError(
+        ENOMEM, fmt::format("this process has attached QPs to groups {} times, the most allowed",
+                            kMaxAttachments));
   }
-  if (Find(name)->branches.insert(branch).second) ++branch_count_;
-  plane_.groups_[group][branch.second].insert(name);
+  if (Find(name)->mcast_members.insert(member).second) ++member_count_;
+  plane_.groups_[group][member.second].insert(name);
   return {};
 }
 
-Result<void> DataPlane::Tenant::LeaveGroup(QpName name, int port, const Gid& group) {
-  const Branch branch = PORTCAP_TRY(BranchOf(name, port, group));
+Result<void> DataPlane::QpClient::LeaveGroup(QpName name, int port, const Gid& group) {
+  const McastMember member = PORTCAP_TRY(MemberOf(name, port, group));
   Qp& qp = *Find(name);
-  if (qp.branches.erase(branch) == 0) {
-    return Refusal(EINVAL, fmt::format("QP {} is not in group {}", name.number, group.ToString()));
+  if (qp.mcast_members.erase(member) == 0) {
+    return ErrnoError(EINVAL,
+                      fmt::format("QP {} is not in group {}", name.number, group.ToString()));
   }
-  --branch_count_;
-  plane_.Prune(branch, qp);
+  --member_count_;
+  plane_.Prune(member, qp);
   return {};
 }
 
-void DataPlane::Tenant::MoveQp(QpName name, QpState state) {
+void DataPlane::QpClient::MoveQp(QpName name, QpState state) {
   // The owner has checked the move, so a refusal means that the CM's own has crossed it.
   const Qp* qp = Find(name);
   if (qp != nullptr && qp->iwarp) (void)qp->table->Move(name.number, state);
 }
 
-void DataPlane::Tenant::DestroyQp(QpName name) {
+void DataPlane::QpClient::DestroyQp(QpName name) {
   const Qp* qp = Find(name);
   if (qp == nullptr) return;
-  for (const Branch& branch : qp->branches) plane_.Prune(branch, *qp);
-  branch_count_ -= qp->branches.size();
+  for (const McastMember& member : qp->mcast_members) plane_.Prune(member, *qp);
+  member_count_ -= qp->mcast_members.size();
   qp->table->Destroy(name.number);
   plane_.sites_.at(host_).qps.erase(name);
   qps_.erase(name);
 }
 
-void DataPlane::Tenant::Send(Packet packet) {
+void DataPlane::QpClient::Send(Packet packet) {
   const Qp* qp = Find(packet.local);
   if (qp == nullptr) return;
   if (qp->iwarp) {
@@ -230,24 +231,27 @@ void DataPlane::Tenant::Send(Packet packet) {
     if (stream != nullptr) stream->Send({std::move(packet.content), packet.frame_size, stalled_});
     return;
   }
-  const Station* from = plane_.FindStation(host_, qp->name.device, packet.port);
+  const FabricPort* from = plane_.FindFabricPort(host_, qp->name.device, packet.port);
   if (from != nullptr) plane_.Route(*qp, *from, std::move(packet));
 }
 
-DataPlane::Qp* DataPlane::Tenant::Find(QpName name) {
+DataPlane::Qp* DataPlane::QpClient::Find(QpName name) {
   const auto found = qps_.find(name);
   return found == qps_.end() ? nullptr : &found->second;
 }
 
-Result<DataPlane::Branch> DataPlane::Tenant::BranchOf(QpName name, int port, const Gid& group) {
+Result<DataPlane::McastMember> DataPlane::QpClient::MemberOf(QpName name, int port,
+                                                             const Gid& group) {
   const Qp* qp = Find(name);
-  const Station* station = plane_.FindStation(host_, name.device, port);
-  if (station == nullptr) {
-    return Refusal(ENODEV, fmt::format("the host has no port {} of device {}", port, name.device));
+  const FabricPort* fabric_port = plane_.FindFabricPort(host_, name.device, port);
+  if (fabric_port == nullptr) {
+    return ErrnoError(ENODEV,
+                      fmt::format("the host has no port {} of device {}", port, name.device));
   }
-  if (qp == nullptr) return Refusal(EINVAL, fmt::format("this process has no QP {}", name.number));
-  if (qp->iwarp) return Refusal(EOPNOTSUPP, "iWARP has no multicast");
-  return Branch{group, station};
+  if (qp == nullptr)
+    return ErrnoError(EINVAL, fmt::format("this process has no QP {}", name.number));
+  if (qp->iwarp) return ErrnoError(EOPNOTSUPP, "iWARP has no multicast");
+  return McastMember{group, fabric_port};
 }
 
 }  // namespace portcap::fabric

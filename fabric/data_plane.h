@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "portcap/cma/timeline.h"
+#include "portcap/base/io/timer_queue.h"
 #include "portcap/fabric/lossy_wire.h"
 #include "portcap/fabric/traffic.h"
 #include "portcap/fabric/uplink.h"
@@ -17,26 +17,26 @@ namespace portcap::fabric {
 class DataPlane {
  public:
   // A process. It must not call back.
-  class Owner {
+  class PacketSink {
    public:
-    virtual ~Owner() = default;
+    virtual ~PacketSink() = default;
     virtual void OnPacket(Packet packet) = 0;
-    virtual void OnQpMoved(QpName qp, QpState state, cma::iwarp::ReadDepths depths) = 0;
+    virtual void OnQpMoved(QpName qp, QpState state, iwarp::ReadDepths depths) = 0;
     virtual void OnHostChanged(const std::shared_ptr<const Host>& now) = 0;
 
     // The bytes that it has been given and has yet to take.
     virtual std::size_t backlog() const = 0;
   };
 
-  class Tenant;
+  class QpClient;
 
   // Datagrams are lost while this many bytes wait for their receiver, or have been held up on the
   // wires since their sender sent them.
-  static constexpr std::size_t kMostWaiting = std::size_t{64} << 20;
+  static constexpr std::size_t kMaxWaiting = std::size_t{64} << 20;
 
-  DataPlane(cma::Timeline& timeline, const Topology& topology, LossyWires& wires,
+  DataPlane(TimerQueue& timer_queue, const Topology& topology, LossyWires& wires,
             TrafficCounter& traffic)
-      : timeline_(timeline), topology_(topology), wires_(wires), traffic_(traffic) {}
+      : timer_queue_(timer_queue), topology_(topology), wires_(wires), traffic_(traffic) {}
   DataPlane(const DataPlane&) = delete;
   DataPlane& operator=(const DataPlane&) = delete;
 
@@ -49,53 +49,54 @@ class DataPlane {
   std::size_t qp_count() const;
 
   // Null if the host has no such port now.
-  const Station* FindStation(std::size_t host, int device, int number) const;
+  const FabricPort* FindFabricPort(std::size_t host, int device, int number) const;
 
  private:
   // One port's part in a multicast group.
-  using Branch = std::pair<Gid, const Station*>;
+  using McastMember = std::pair<Gid, const FabricPort*>;
 
   struct Qp {
-    Tenant* tenant = nullptr;
+    QpClient* qp_client = nullptr;
     QpName name;
     QpTable* table = nullptr;
     bool iwarp = false;
-    std::set<Branch> branches;
+    std::set<McastMember> mcast_members;
   };
 
-  struct Site {
+  struct HostQps {
     std::shared_ptr<const Host> host;
-    std::set<Tenant*> tenants;
+    std::set<QpClient*> qp_clients;
     std::map<QpName, Qp*> qps;
   };
 
   // Null if the host has no such port now. Without a number, any of the device's will do.
   const Port* FindPort(std::size_t host, int device, std::optional<int> number = {}) const;
 
-  void Route(const Qp& sender, const Station& from, Packet packet);
-  void Carry(const Qp& sender, const Station& from, const Arrival& arrival, Packet packet);
-  void Deliver(TrafficCounter::End sender, const Station& to, Packet packet);
-  void HandOver(TrafficCounter::End sender, const Station& to, const Qp& receiver, Packet packet);
-  void OnMoved(const Qp& qp, QpState state, cma::iwarp::ReadDepths depths);
-  void Prune(const Branch& branch, const Qp& member);
+  void Route(const Qp& sender, const FabricPort& from, Packet packet);
+  void Carry(const Qp& sender, const FabricPort& from, const Arrival& arrival, Packet packet);
+  void Deliver(TrafficCounter::End sender, const FabricPort& to, Packet packet);
+  void HandOver(TrafficCounter::End sender, const FabricPort& to, const Qp& receiver,
+                Packet packet);
+  void OnMoved(const Qp& qp, QpState state, iwarp::ReadDepths depths);
+  void Prune(const McastMember& member, const Qp& qp);
 
-  cma::Timeline& timeline_;
+  TimerQueue& timer_queue_;
   const Topology& topology_;
   LossyWires& wires_;
   TrafficCounter& traffic_;
   std::map<std::pair<std::size_t, std::string>, QpTable> tables_;  // By host and device name.
-  std::map<std::size_t, Site> sites_;
-  std::map<Gid, std::map<const Station*, std::set<QpName>>> groups_;
+  std::map<std::size_t, HostQps> sites_;
+  std::map<Gid, std::map<const FabricPort*, std::set<QpName>>> groups_;
 };
 
 // One owner's QPs, which go with it. The calls are those of Uplink, and reach no other owner's QPs.
 // Their arguments are not trusted. Must not outlive the plane or the owner.
-class DataPlane::Tenant {
+class DataPlane::QpClient {
  public:
-  Tenant(DataPlane& plane, std::size_t host, Owner& owner, JobId job = 0);
-  Tenant(const Tenant&) = delete;
-  Tenant& operator=(const Tenant&) = delete;
-  ~Tenant();
+  QpClient(DataPlane& plane, std::size_t host, PacketSink& owner, JobId job = 0);
+  QpClient(const QpClient&) = delete;
+  QpClient& operator=(const QpClient&) = delete;
+  ~QpClient();
 
   Result<QpName> CreateQp(int device, bool iwarp);
   Result<void> JoinGroup(QpName name, int port, const Gid& group);
@@ -110,16 +111,16 @@ class DataPlane::Tenant {
   friend class DataPlane;
 
   Qp* Find(QpName name);
-  Result<Branch> BranchOf(QpName name, int port, const Gid& group);
+  Result<McastMember> MemberOf(QpName name, int port, const Gid& group);
 
   DataPlane& plane_;
   const std::size_t host_;
-  Owner& owner_;
+  PacketSink& owner_;
   const JobId job_;
   std::map<QpName, Qp> qps_;
   std::shared_ptr<std::size_t> held_up_ = std::make_shared<std::size_t>();  // Bytes on the wires.
   std::shared_ptr<std::size_t> stalled_ = std::make_shared<std::size_t>();  // And in streams.
-  std::size_t branch_count_ = 0;
+  std::size_t member_count_ = 0;
 };
 
 }  // namespace portcap::fabric

@@ -5,18 +5,18 @@
 
 namespace portcap::fabric {
 
-DirectUplink::DirectUplink(std::shared_ptr<Runtime> runtime, std::size_t host)
-    : runtime_(std::move(runtime)) {
-  const Runtime::Turn core = runtime_->TakeTurn();
-  port_options_ = core->description().hosts[host].port_options;
-  host_ = core->HostNow(host);
-  Owner& owner = *this;
-  tenant_ = std::make_unique<DataPlane::Tenant>(core->data_plane(), host, owner);
+DirectUplink::DirectUplink(std::shared_ptr<NetworkRunner> runner, std::size_t host)
+    : runner_(std::move(runner)) {
+  const NetworkRunner::Turn network = runner_->TakeTurn();
+  port_options_ = network->description().hosts[host].port_options;
+  host_ = network->HostNow(host);
+  PacketSink& owner = *this;
+  qp_client_ = std::make_unique<DataPlane::QpClient>(network->data_plane(), host, owner);
 }
 
-Result<std::shared_ptr<DirectUplink>> DirectUplink::Start(std::shared_ptr<Runtime> runtime,
+Result<std::shared_ptr<DirectUplink>> DirectUplink::Start(std::shared_ptr<NetworkRunner> runner,
                                                           std::size_t host) {
-  std::shared_ptr<DirectUplink> uplink(new DirectUplink(std::move(runtime), host));
+  std::shared_ptr<DirectUplink> uplink(new DirectUplink(std::move(runner), host));
   uplink->thread_ = PORTCAP_TRY(StartQuietThread([self = uplink.get()] { self->Run(); }));
   return uplink;
 }
@@ -24,8 +24,8 @@ Result<std::shared_ptr<DirectUplink>> DirectUplink::Start(std::shared_ptr<Runtim
 DirectUplink::~DirectUplink() {
   const NoCancel no_cancel;
   {
-    const Runtime::Turn turn = runtime_->TakeTurn();
-    tenant_.reset();
+    const NetworkRunner::Turn turn = runner_->TakeTurn();
+    qp_client_.reset();
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
   }
@@ -56,46 +56,46 @@ PortOptions DirectUplink::OptionsOf(const Port& port) const {
 }
 
 void DirectUplink::Send(Packet packet) {
-  const Runtime::Turn turn = runtime_->TakeTurn();
-  tenant_->Send(std::move(packet));
+  const NetworkRunner::Turn turn = runner_->TakeTurn();
+  qp_client_->Send(std::move(packet));
 }
 
 Result<QpName> DirectUplink::CreateQp(int device, bool iwarp) {
-  const Runtime::Turn turn = runtime_->TakeTurn();
-  return tenant_->CreateQp(device, iwarp);
+  const NetworkRunner::Turn turn = runner_->TakeTurn();
+  return qp_client_->CreateQp(device, iwarp);
 }
 
 Result<void> DirectUplink::JoinGroup(QpName qp, int port, const Gid& group) {
-  const Runtime::Turn turn = runtime_->TakeTurn();
-  return tenant_->JoinGroup(qp, port, group);
+  const NetworkRunner::Turn turn = runner_->TakeTurn();
+  return qp_client_->JoinGroup(qp, port, group);
 }
 
 Result<void> DirectUplink::LeaveGroup(QpName qp, int port, const Gid& group) {
-  const Runtime::Turn turn = runtime_->TakeTurn();
-  return tenant_->LeaveGroup(qp, port, group);
+  const NetworkRunner::Turn turn = runner_->TakeTurn();
+  return qp_client_->LeaveGroup(qp, port, group);
 }
 
 void DirectUplink::MoveQp(QpName qp, QpState state) {
-  const Runtime::Turn turn = runtime_->TakeTurn();
-  tenant_->MoveQp(qp, state);
+  const NetworkRunner::Turn turn = runner_->TakeTurn();
+  qp_client_->MoveQp(qp, state);
 }
 
 void DirectUplink::DestroyQp(QpName qp) {
-  const Runtime::Turn turn = runtime_->TakeTurn();
-  tenant_->DestroyQp(qp);
+  const NetworkRunner::Turn turn = runner_->TakeTurn();
+  qp_client_->DestroyQp(qp);
 }
 
-std::size_t DirectUplink::WeightOf(const News& news) {
-  const auto* packet = std::get_if<Packet>(&news);
-  return sizeof news + (packet != nullptr ? packet->content.size() : 0);
+std::size_t DirectUplink::WeightOf(const Notification& notification) {
+  const auto* packet = std::get_if<Packet>(&notification);
+  return sizeof notification + (packet != nullptr ? packet->content.size() : 0);
 }
 
-void DirectUplink::Post(News news) {
+void DirectUplink::Post(Notification notification) {
   {
     const std::scoped_lock lock(mutex_);
-    backlog_ += WeightOf(news);
+    backlog_ += WeightOf(notification);
     ++count_posted_;
-    news_.push_back(std::move(news));
+    notifications_.push_back(std::move(notification));
   }
   posted_.notify_one();
 }
@@ -103,13 +103,13 @@ void DirectUplink::Post(News news) {
 void DirectUplink::Run() {
   std::unique_lock lock(mutex_);
   while (true) {
-    posted_.wait(lock, [this] { return stopping_ || !news_.empty(); });
+    posted_.wait(lock, [this] { return stopping_ || !notifications_.empty(); });
     if (stopping_) return;
-    News news = std::move(news_.front());
-    news_.pop_front();
-    const std::size_t weight = WeightOf(news);
+    Notification notification = std::move(notifications_.front());
+    notifications_.pop_front();
+    const std::size_t weight = WeightOf(notification);
     lock.unlock();
-    Tell(std::move(news));
+    Notify(std::move(notification));
     lock.lock();
     backlog_ -= weight;
     ++count_told_;
@@ -117,19 +117,19 @@ void DirectUplink::Run() {
   }
 }
 
-void DirectUplink::Tell(News news) {
+void DirectUplink::Notify(Notification notification) {
   const std::scoped_lock listening(listener_mutex_);
-  if (const auto* now = std::get_if<std::shared_ptr<const Host>>(&news)) {
+  if (const auto* now = std::get_if<std::shared_ptr<const Host>>(&notification)) {
     std::unique_lock lock(mutex_);
     const std::shared_ptr<const Host> before = std::exchange(host_, *now);
     lock.unlock();
     if (listener_ != nullptr) listener_->OnHostChanged(*before, **now);
   } else if (listener_ == nullptr) {
     return;
-  } else if (const auto* moved = std::get_if<Moved>(&news)) {
+  } else if (const auto* moved = std::get_if<Moved>(&notification)) {
     listener_->OnQpMoved(moved->qp, moved->state, moved->depths);
   } else {
-    listener_->OnPacket(std::get<Packet>(std::move(news)));
+    listener_->OnPacket(std::get<Packet>(std::move(notification)));
   }
 }
 

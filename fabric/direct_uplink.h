@@ -9,16 +9,16 @@
 #include <thread>
 #include <variant>
 
-#include "portcap/fabric/runtime.h"
+#include "portcap/fabric/network_runner.h"
 
 namespace portcap::fabric {
 
 // The uplink of software verbs that share a process with their fabric. A call takes a turn at the
 // core on the caller's thread. What comes back waits for a thread of its own, since a listener
 // takes locks that are held while sending.
-class DirectUplink final : public Uplink, private DataPlane::Owner {
+class DirectUplink final : public Uplink, private DataPlane::PacketSink {
  public:
-  static Result<std::shared_ptr<DirectUplink>> Start(std::shared_ptr<Runtime> runtime,
+  static Result<std::shared_ptr<DirectUplink>> Start(std::shared_ptr<NetworkRunner> runner,
                                                      std::size_t host);
   ~DirectUplink() override;
 
@@ -39,27 +39,27 @@ class DirectUplink final : public Uplink, private DataPlane::Owner {
   struct Moved {
     QpName qp;
     QpState state;
-    cma::iwarp::ReadDepths depths;
+    iwarp::ReadDepths depths;
   };
-  using News = std::variant<Packet, Moved, std::shared_ptr<const Host>>;
+  using Notification = std::variant<Packet, Moved, std::shared_ptr<const Host>>;
 
-  DirectUplink(std::shared_ptr<Runtime> runtime, std::size_t host);
+  DirectUplink(std::shared_ptr<NetworkRunner> runner, std::size_t host);
 
   void OnPacket(Packet packet) override { Post(std::move(packet)); }
-  void OnQpMoved(QpName qp, QpState state, cma::iwarp::ReadDepths depths) override {
+  void OnQpMoved(QpName qp, QpState state, iwarp::ReadDepths depths) override {
     Post(Moved{qp, state, depths});
   }
   void OnHostChanged(const std::shared_ptr<const Host>& now) override { Post(now); }
   std::size_t backlog() const override { return backlog_; }
 
-  static std::size_t WeightOf(const News& news);
-  void Post(News news);
+  static std::size_t WeightOf(const Notification& notification);
+  void Post(Notification notification);
   void Run();
-  void Tell(News news);
+  void Notify(Notification notification);
 
-  const std::shared_ptr<Runtime> runtime_;
+  const std::shared_ptr<NetworkRunner> runner_;
   std::map<std::string, PortOptions> port_options_;
-  std::unique_ptr<DataPlane::Tenant> tenant_;  // Used only in a turn.
+  std::unique_ptr<DataPlane::QpClient> qp_client_;  // Used only in a turn.
   std::thread thread_;
 
   std::mutex listener_mutex_;     // Held while it runs.
@@ -68,7 +68,7 @@ class DirectUplink final : public Uplink, private DataPlane::Owner {
   mutable std::mutex mutex_;  // Guards all below. No other lock is taken under it.
   std::condition_variable posted_;
   std::condition_variable told_;
-  std::deque<News> news_;
+  std::deque<Notification> notifications_;
   std::uint64_t count_posted_ = 0;
   std::uint64_t count_told_ = 0;
   std::atomic<std::size_t> backlog_ = 0;  // Zero only when all has been told.

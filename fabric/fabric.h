@@ -13,7 +13,7 @@
 
 namespace portcap::fabric {
 
-class Runtime;
+class NetworkRunner;
 class Uplink;
 
 // An owned QP of the fabric. Thread-safe.
@@ -43,12 +43,12 @@ class Fabric {
 
   // The same for a process that has software verbs too. Each call on its channels and its host
   // returns only once the uplink's listener has heard all that came before.
-  struct Seat {
+  struct HostHandles {
     std::shared_ptr<ChannelSource> channels;
     std::shared_ptr<HostSource> host;
     std::shared_ptr<Uplink> uplink;
   };
-  Result<Seat> SeatOn(std::string_view host, bool privileged = false);
+  Result<HostHandles> HandlesOn(std::string_view host, bool privileged = false);
 
   // Of all hosts at one moment, so that none hears first of its peers' going.
   void RemoveDevices();
@@ -69,9 +69,9 @@ class Fabric {
  private:
   friend class Hub;
 
-  explicit Fabric(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {}
+  explicit Fabric(std::shared_ptr<NetworkRunner> runner) : runner_(std::move(runner)) {}
 
-  std::shared_ptr<Runtime> runtime_;
+  std::shared_ptr<NetworkRunner> runner_;
 };
 
 }  // namespace portcap::fabric

@@ -34,27 +34,27 @@ class ReadyFlag {
 
 class FabricChannel final : public Channel {
  public:
-  FabricChannel(std::shared_ptr<Runtime> runtime, std::shared_ptr<DirectUplink> uplink)
-      : runtime_(std::move(runtime)), uplink_(std::move(uplink)) {}
+  FabricChannel(std::shared_ptr<NetworkRunner> runner, std::shared_ptr<DirectUplink> uplink)
+      : runner_(std::move(runner)), uplink_(std::move(uplink)) {}
 
   Result<void> Open(std::size_t host, ucma::Client client) {
-    const Runtime::Turn core = runtime_->TakeTurn();
+    const NetworkRunner::Turn network = runner_->TakeTurn();
     // In real time it will be polled, and only here can a lack of descriptors be reported.
-    if (runtime_->real_time()) PORTCAP_TRY(ready_.Descriptor());
+    if (runner_->real_time()) PORTCAP_TRY(ready_.Descriptor());
     session_ =
-        PORTCAP_TRY(core->OpenChannel(host, client, [this](bool ready) { ready_.Set(ready); }));
+        PORTCAP_TRY(network->OpenChannel(host, client, [this](bool ready) { ready_.Set(ready); }));
     handle_ = session_->handle();
     return {};
   }
 
   ~FabricChannel() override {
-    const Runtime::Turn turn = runtime_->TakeTurn();
+    const NetworkRunner::Turn turn = runner_->TakeTurn();
     session_.reset();
   }
 
   int Execute(ByteView request, std::span<std::byte> reply) override {
     const Result<void> done = [&] {
-      const Runtime::Turn turn = runtime_->TakeTurn();
+      const NetworkRunner::Turn turn = runner_->TakeTurn();
       return session_->Execute(request, reply);
     }();
     if (uplink_) uplink_->CatchUp();
@@ -62,14 +62,14 @@ class FabricChannel final : public Channel {
   }
 
   int ready_fd() const override {
-    const Runtime::Turn turn = runtime_->TakeTurn();
+    const NetworkRunner::Turn turn = runner_->TakeTurn();
     return ready_.Descriptor().value_or(-1);
   }
 
   std::uint32_t handle() const override { return handle_; }
 
  private:
-  const std::shared_ptr<Runtime> runtime_;
+  const std::shared_ptr<NetworkRunner> runner_;
   const std::shared_ptr<DirectUplink> uplink_;  // May be null, as in the classes below.
   std::uint32_t handle_ = 0;
   mutable ReadyFlag ready_;  // Used only in a turn, like the session.
@@ -78,21 +78,21 @@ class FabricChannel final : public Channel {
 
 class FabricChannelSource final : public ChannelSource {
  public:
-  FabricChannelSource(std::shared_ptr<Runtime> runtime, std::size_t host, bool privileged,
+  FabricChannelSource(std::shared_ptr<NetworkRunner> runner, std::size_t host, bool privileged,
                       std::shared_ptr<DirectUplink> uplink)
-      : runtime_(std::move(runtime)),
+      : runner_(std::move(runner)),
         uplink_(std::move(uplink)),
         host_(host),
-        client_(runtime_->TakeTurn()->AddClient(privileged)) {}
+        client_(runner_->TakeTurn()->AddClient(privileged)) {}
 
   Result<std::unique_ptr<Channel>> Open() override {
-    auto channel = std::make_unique<FabricChannel>(runtime_, uplink_);
+    auto channel = std::make_unique<FabricChannel>(runner_, uplink_);
     PORTCAP_TRY(channel->Open(host_, client_));
     return channel;
   }
 
  private:
-  const std::shared_ptr<Runtime> runtime_;
+  const std::shared_ptr<NetworkRunner> runner_;
   const std::shared_ptr<DirectUplink> uplink_;
   const std::size_t host_;
   const ucma::Client client_;
@@ -100,80 +100,80 @@ class FabricChannelSource final : public ChannelSource {
 
 class FabricHostSource final : public HostSource {
  public:
-  FabricHostSource(std::shared_ptr<Runtime> runtime, std::size_t host,
+  FabricHostSource(std::shared_ptr<NetworkRunner> runner, std::size_t host,
                    std::shared_ptr<DirectUplink> uplink)
-      : runtime_(std::move(runtime)), uplink_(std::move(uplink)), host_(host) {}
+      : runner_(std::move(runner)), uplink_(std::move(uplink)), host_(host) {}
 
   Result<std::shared_ptr<const Host>> Current() override {
-    std::shared_ptr<const Host> host = runtime_->TakeTurn()->FeedOf(host_).host();
+    std::shared_ptr<const Host> host = runner_->TakeTurn()->FeedOf(host_).host();
     if (uplink_) uplink_->CatchUp();
     return host;
   }
 
   Result<std::shared_ptr<const Latch>> NextChange() override {
-    return runtime_->TakeTurn()->FeedOf(host_).NextChange();
+    return runner_->TakeTurn()->FeedOf(host_).NextChange();
   }
 
   std::optional<std::vector<PortEvent>> EventsBetween(
       const std::shared_ptr<const Host>& before,
       const std::shared_ptr<const Host>& after) override {
-    return runtime_->TakeTurn()->FeedOf(host_).Recall(before, after);
+    return runner_->TakeTurn()->FeedOf(host_).EventsBetween(before, after);
   }
 
  private:
-  const std::shared_ptr<Runtime> runtime_;
+  const std::shared_ptr<NetworkRunner> runner_;
   const std::shared_ptr<DirectUplink> uplink_;
   const std::size_t host_;
 };
 
 class FabricQp final : public Qp {
  public:
-  FabricQp(std::shared_ptr<Runtime> runtime, QpTable& table, std::uint32_t number)
-      : runtime_(std::move(runtime)), table_(table), number_(number) {}
+  FabricQp(std::shared_ptr<NetworkRunner> runner, QpTable& table, std::uint32_t number)
+      : runner_(std::move(runner)), table_(table), number_(number) {}
 
   ~FabricQp() override {
-    const Runtime::Turn turn = runtime_->TakeTurn();
+    const NetworkRunner::Turn turn = runner_->TakeTurn();
     table_.Destroy(number_);
   }
 
   std::uint32_t number() const override { return number_; }
 
   QpState state() const override {
-    const Runtime::Turn turn = runtime_->TakeTurn();
+    const NetworkRunner::Turn turn = runner_->TakeTurn();
     return *table_.StateOf(number_);
   }
 
   Result<void> MoveTo(QpState state) override {
-    const Runtime::Turn turn = runtime_->TakeTurn();
+    const NetworkRunner::Turn turn = runner_->TakeTurn();
     return table_.Move(number_, state);
   }
 
  private:
-  const std::shared_ptr<Runtime> runtime_;
+  const std::shared_ptr<NetworkRunner> runner_;
   QpTable& table_;  // Used only in a turn.
   const std::uint32_t number_;
 };
 
 }  // namespace
 
-std::shared_ptr<ChannelSource> MakeChannelSource(std::shared_ptr<Runtime> runtime, std::size_t host,
-                                                 bool privileged,
+std::shared_ptr<ChannelSource> MakeChannelSource(std::shared_ptr<NetworkRunner> runner,
+                                                 std::size_t host, bool privileged,
                                                  std::shared_ptr<DirectUplink> uplink) {
-  return std::make_shared<FabricChannelSource>(std::move(runtime), host, privileged,
+  return std::make_shared<FabricChannelSource>(std::move(runner), host, privileged,
                                                std::move(uplink));
 }
 
-std::shared_ptr<HostSource> MakeHostSource(std::shared_ptr<Runtime> runtime, std::size_t host,
+std::shared_ptr<HostSource> MakeHostSource(std::shared_ptr<NetworkRunner> runner, std::size_t host,
                                            std::shared_ptr<DirectUplink> uplink) {
-  return std::make_shared<FabricHostSource>(std::move(runtime), host, std::move(uplink));
+  return std::make_shared<FabricHostSource>(std::move(runner), host, std::move(uplink));
 }
 
-Result<std::unique_ptr<Qp>> MakeQp(std::shared_ptr<Runtime> runtime, std::size_t host,
+Result<std::unique_ptr<Qp>> MakeQp(std::shared_ptr<NetworkRunner> runner, std::size_t host,
                                    std::string_view port) {
-  const Runtime::Turn core = runtime->TakeTurn();
-  const Core::PortQps qps = PORTCAP_TRY(core->QpsOf(host, port));
+  const NetworkRunner::Turn network = runner->TakeTurn();
+  const Network::PortQps qps = PORTCAP_TRY(network->QpsOf(host, port));
   const std::uint32_t number = PORTCAP_TRY(qps.table->Create(qps.iwarp));
-  return std::make_unique<FabricQp>(std::move(runtime), *qps.table, number);
+  return std::make_unique<FabricQp>(std::move(runner), *qps.table, number);
 }
 
 }  // namespace portcap::fabric

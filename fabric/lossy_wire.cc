@@ -5,18 +5,18 @@
 namespace portcap::fabric {
 namespace {
 
-constexpr Duration kLeastHoldBack = std::chrono::milliseconds(1);
+constexpr Duration kMinHoldBack = std::chrono::milliseconds(1);
 constexpr Duration kHoldBackSpread = std::chrono::milliseconds(10);
 
 double Either(double a, double b) { return 1 - (1 - a) * (1 - b); }
 
 }  // namespace
 
-LossyWires::LossyWires(const std::vector<Wire>& wires, std::uint64_t seed) : chance_(seed) {
+LossyWires::LossyWires(const std::vector<Wire>& wires, std::uint64_t seed) : rng_(seed) {
   for (const Wire& wire : wires) faults_.push_back(wire.faults);
 }
 
-Faults LossyWires::On(std::size_t wire, const Station& from, std::size_t payload) const {
+Faults LossyWires::On(std::size_t wire, const FabricPort& from, std::size_t payload) const {
   if (wire >= faults_.size()) return {};
   const Faults& faults = faults_[wire];
   if (faults.from && *faults.from != from.host_name) return {};
@@ -24,7 +24,8 @@ Faults LossyWires::On(std::size_t wire, const Station& from, std::size_t payload
   return {faults.drop, faults.duplicate, faults.reorder, faults.delay};
 }
 
-Faults LossyWires::Between(const Station& from, const Station& to, std::size_t payload) const {
+Faults LossyWires::Between(const FabricPort& from, const FabricPort& to,
+                           std::size_t payload) const {
   // Two InfiniBand ports of one host still talk through the switch.
   const bool inside = from.port->Has(Cap::kTechIb) ? &from == &to : from.host == to.host;
   if (inside) return {};
@@ -40,37 +41,37 @@ Faults LossyWires::Between(const Station& from, const Station& to, std::size_t p
 
 // Long enough to be overtaken by packets that are merely delayed.
 Duration LossyWires::HoldBack(const Faults& faults) {
-  if (!chance_.Happens(faults.reorder)) return {};
-  return kLeastHoldBack + chance_.UpTo(kHoldBackSpread + 2 * faults.delay);
+  if (!rng_.Bernoulli(faults.reorder)) return {};
+  return kMinHoldBack + rng_.UpTo(kHoldBackSpread + 2 * faults.delay);
 }
 
-std::vector<Duration> LossyWires::Carry(const Station& from, const Station& to, Duration now,
+std::vector<Duration> LossyWires::Carry(const FabricPort& from, const FabricPort& to, Duration now,
                                         std::size_t payload) {
   const Faults faults = Between(from, to, payload);
-  if (chance_.Happens(faults.drop)) return {};
-  std::vector<Duration> arrivals(chance_.Happens(faults.duplicate) ? 2 : 1);
+  if (rng_.Bernoulli(faults.drop)) return {};
+  std::vector<Duration> arrivals(rng_.Bernoulli(faults.duplicate) ? 2 : 1);
   Duration& last = last_arrival_[{&from, &to}];
   for (Duration& arrival : arrivals) {
-    last = std::max(last, now + chance_.UpTo(faults.delay));
+    last = std::max(last, now + rng_.UpTo(faults.delay));
     arrival = last + HoldBack(faults);
   }
   return arrivals;
 }
 
-std::size_t LossyWires::Cut(const Station& from, const Station& to, std::size_t size) {
+std::size_t LossyWires::Cut(const FabricPort& from, const FabricPort& to, std::size_t size) {
   constexpr double kChanceOfCut = 0.6;
-  if (Between(from, to, size) == Faults{} || !chance_.Happens(kChanceOfCut)) return size;
-  return 1 + chance_.Below(size);
+  if (Between(from, to, size) == Faults{} || !rng_.Bernoulli(kChanceOfCut)) return size;
+  return 1 + rng_.Below(size);
 }
 
-Duration LossyWires::Delay(const Station& from, const Station& to, std::size_t payload) {
+Duration LossyWires::Delay(const FabricPort& from, const FabricPort& to, std::size_t payload) {
   const Faults faults = Between(from, to, payload);
-  const Duration delay = chance_.UpTo(faults.delay);
+  const Duration delay = rng_.UpTo(faults.delay);
   return delay + HoldBack(faults);
 }
 
-bool LossyWires::Loses(const Station& from, const Station& to, std::size_t payload) {
-  return chance_.Happens(Between(from, to, payload).drop);
+bool LossyWires::Loses(const FabricPort& from, const FabricPort& to, std::size_t payload) {
+  return rng_.Bernoulli(Between(from, to, payload).drop);
 }
 
 }  // namespace portcap::fabric

@@ -3,8 +3,8 @@
 #include <map>
 #include <vector>
 
-#include "portcap/fabric/chance.h"
 #include "portcap/fabric/description.h"
+#include "portcap/fabric/rng.h"
 #include "portcap/fabric/topology.h"
 
 namespace portcap::fabric {
@@ -19,22 +19,23 @@ class LossyWires {
   void SetFaults(std::size_t wire, const Faults& faults) { faults_[wire] = faults; }
 
   // When each copy of a datagram that is sent `now` arrives. There may be none, or two.
-  std::vector<Duration> Carry(const Station& from, const Station& to, Duration now,
+  std::vector<Duration> Carry(const FabricPort& from, const FabricPort& to, Duration now,
                               std::size_t payload);
 
   // For a stream, which keeps its own order and sends again what is lost.
-  std::size_t Cut(const Station& from, const Station& to, std::size_t size);  // From 1 to `size`.
-  Duration Delay(const Station& from, const Station& to, std::size_t payload);
-  bool Loses(const Station& from, const Station& to, std::size_t payload);
+  std::size_t Cut(const FabricPort& from, const FabricPort& to,
+                  std::size_t size);  // From 1 to `size`.
+  Duration Delay(const FabricPort& from, const FabricPort& to, std::size_t payload);
+  bool Loses(const FabricPort& from, const FabricPort& to, std::size_t payload);
 
  private:
-  Faults On(std::size_t wire, const Station& from, std::size_t payload) const;
-  Faults Between(const Station& from, const Station& to, std::size_t payload) const;
+  Faults On(std::size_t wire, const FabricPort& from, std::size_t payload) const;
+  Faults Between(const FabricPort& from, const FabricPort& to, std::size_t payload) const;
   Duration HoldBack(const Faults& faults);
 
   std::vector<Faults> faults_;
-  Chance chance_;
-  std::map<std::pair<const Station*, const Station*>, Duration> last_arrival_;
+  Rng rng_;
+  std::map<std::pair<const FabricPort*, const FabricPort*>, Duration> last_arrival_;
 };
 
 }  // namespace portcap::fabric

@@ -6,14 +6,13 @@
 #include <functional>
 #include <utility>
 
-#include "portcap/cma/refusal.h"
+#include "portcap/base/errno_error.h"
 
 namespace portcap::fabric {
 namespace {
 
-using cma::Refusal;
-using cma::iwarp::ReadDepths;
-using cma::iwarp::Stream;
+using iwarp::ReadDepths;
+using iwarp::Stream;
 using enum QpState;
 
 // Where an owner's move leads. Empty if it is refused.
@@ -68,8 +67,9 @@ class QpTable::Entry {
   Result<void> Start(Stream& stream, ReadDepths depths,
                      std::weak_ptr<std::function<void()>> on_stop) {
     if (state_ != kInit) {
-      return Refusal(EINVAL, fmt::format("QP {} is in state {}, and only an idle one can connect",
-                                         number_, NameOf(state_)));
+      return ErrnoError(
+          EINVAL, fmt::format("QP {} is in state {}, and only an idle one can connect", number_,
+                              NameOf(state_)));
     }
     state_ = kRts;
     depths_ = depths;
@@ -105,7 +105,7 @@ class QpTable::Entry {
   std::weak_ptr<std::function<void()>> on_stop_;  // Owned by the hold that started it.
 };
 
-class QpTable::Held final : public cma::iwarp::HeldQp {
+class QpTable::Held final : public iwarp::HeldQp {
  public:
   explicit Held(std::shared_ptr<Entry> entry) : entry_(std::move(entry)) {}
 
@@ -165,7 +165,7 @@ Stream* QpTable::StreamOf(std::uint32_t number) const {
 
 Result<void> QpTable::Move(std::uint32_t number, QpState state) {
   const auto entry = Find(number);
-  if (!entry) return Refusal(EINVAL, fmt::format("the device has no QP {}", number));
+  if (!entry) return ErrnoError(EINVAL, fmt::format("the device has no QP {}", number));
 
   const QpState from = entry->state();
   const auto next = entry->iwarp() ? AfterIwarpMove(from, state) : AfterIbMove(from, state);
@@ -181,7 +181,7 @@ Result<void> QpTable::Move(std::uint32_t number, QpState state) {
   return {};
 }
 
-std::unique_ptr<cma::iwarp::HeldQp> QpTable::Hold(std::uint32_t number) {
+std::unique_ptr<iwarp::HeldQp> QpTable::Hold(std::uint32_t number) {
   auto entry = Find(number);
   if (!entry || !entry->iwarp()) return nullptr;
   return std::make_unique<Held>(std::move(entry));

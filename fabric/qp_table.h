@@ -41,7 +41,7 @@ class QpTable {
   QpTable& operator=(QpTable&&) = default;
 
   // `on_moved` is told of each move that the CM makes, until the QP is destroyed.
-  using Watcher = std::function<void(std::uint32_t number, QpState, cma::iwarp::ReadDepths)>;
+  using Watcher = std::function<void(std::uint32_t number, QpState, iwarp::ReadDepths)>;
   Result<std::uint32_t> Create(bool iwarp, Watcher on_moved = {});
 
   // Stops the QP's iWARP connection, if it has one.
@@ -51,14 +51,14 @@ class QpTable {
   std::optional<QpState> StateOf(std::uint32_t number) const;
 
   // The connection of an iWARP QP. Null unless it is in RTS.
-  cma::iwarp::Stream* StreamOf(std::uint32_t number) const;
+  iwarp::Stream* StreamOf(std::uint32_t number) const;
 
   // The owner's ibv_modify_qp. On iWARP only the CM reaches RTS, leaving RTS stops the connection,
   // and a move that means nothing there succeeds and changes nothing, as on siw.
   Result<void> Move(std::uint32_t number, QpState state);
 
   // For the iWARP CM. Null if there is no such iWARP QP. May outlive the table.
-  std::unique_ptr<cma::iwarp::HeldQp> Hold(std::uint32_t number);
+  std::unique_ptr<iwarp::HeldQp> Hold(std::uint32_t number);
 
   // Counts destroyed QPs that are still held.
   std::size_t size() const { return entries_->size(); }

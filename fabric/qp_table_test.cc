@@ -9,12 +9,12 @@ namespace portcap::fabric {
 namespace {
 
 using enum QpState;
-using cma::iwarp::ReadDepths;
+using iwarp::ReadDepths;
 
 constexpr bool kIb = false;
 constexpr bool kIwarp = true;
 
-struct SilentStream final : cma::iwarp::Stream {
+struct SilentStream final : iwarp::Stream {
   void Read(Reader) override {}
   void Write(ByteView) override {}
 } stream;

@@ -11,11 +11,11 @@ using Kind = Segment::Kind;
 
 // Linux's least and greatest retransmission time-outs, and its tcp_retries2: 924.6 s in all.
 constexpr Duration kFirstRetry = std::chrono::milliseconds(200);
-constexpr Duration kLongestRetry = std::chrono::seconds(120);
-constexpr int kMostTries = 16;
+constexpr Duration kMaxRetryDelay = std::chrono::seconds(120);
+constexpr int kMaxTries = 16;
 
-constexpr std::size_t kLargestSegment = 1460;
-constexpr std::size_t kMostStalled = std::size_t{64} << 20;  // Bytes on their way from one sender.
+constexpr std::size_t kMaxSegmentSize = 1460;
+constexpr std::size_t kMaxStalled = std::size_t{64} << 20;  // Bytes on their way from one sender.
 
 // Takes what was added to a count off it again.
 struct Refund {
@@ -29,7 +29,7 @@ struct Refund {
 struct Piece {
   Kind kind = Kind::kData;
   Duration due{};
-  Content data;
+  PacketBuffer data;
   std::optional<std::uint32_t> frame_size;  // Only a parcel has these two.
   std::unique_ptr<std::size_t, Refund> charge;
 
@@ -48,13 +48,13 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
     DataStream::Sink sink;
     std::list<Piece> inbound;
     int tries = 0;  // Of the first piece.
-    cma::Timer timer;
+    Timer timer;
   };
 
   Connection(Streams& streams, const Party& caller, const Party& callee, Answer answer)
       : streams_(streams),
         caller_{.party = caller},
-        callee_{.party = callee, .held = callee.station != nullptr},
+        callee_{.party = callee, .held = callee.fabric_port != nullptr},
         answer_(std::move(answer)) {}
 
   // Returns the caller's side.
@@ -66,10 +66,10 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void Write(Side& from, ByteView bytes) {
-    const Station* to = PeerOf(from).party.station;
+    const FabricPort* to = PeerOf(from).party.fabric_port;
     while (!bytes.empty() && to != nullptr && !failed_) {
-      const std::size_t most = std::min(bytes.size(), kLargestSegment);
-      const std::size_t size = streams_.wires_.Cut(*from.party.station, *to, most);
+      const std::size_t most = std::min(bytes.size(), kMaxSegmentSize);
+      const std::size_t size = streams_.wires_.Cut(*from.party.fabric_port, *to, most);
       Send(from, Kind::kData, bytes.first(size));
       bytes = bytes.subspan(size);
     }
@@ -79,7 +79,7 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
     if (failed_) return;
     const std::size_t weight = sizeof(Piece) + parcel.content.size();
     std::size_t& stalled = *parcel.stalled;
-    if (stalled + weight > kMostStalled) return Fail(ENOBUFS);
+    if (stalled + weight > kMaxStalled) return Fail(ENOBUFS);
     stalled += weight;
     Queue(from, {.data = std::move(parcel.content),
                  .frame_size = parcel.frame_size,
@@ -87,23 +87,23 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void Close(Side& side) {
-    if (callee_.party.station != nullptr && !failed_) Send(side, Kind::kClose);
+    if (callee_.party.fabric_port != nullptr && !failed_) Send(side, Kind::kClose);
     Release(side);
   }
 
-  bool Joins(const Station& station, const Endpoint& local, const Endpoint& remote) const {
-    return Hears(caller_) && caller_.party.station == &station && caller_.party.endpoint == local &&
-           callee_.party.endpoint == remote;
+  bool Joins(const FabricPort& fabric_port, const Endpoint& local, const Endpoint& remote) const {
+    return Hears(caller_) && caller_.party.fabric_port == &fabric_port &&
+           caller_.party.endpoint == local && callee_.party.endpoint == remote;
   }
 
-  const Station& StationOfPeer(const Side& side) {
-    const Station* peer = PeerOf(side).party.station;
-    return peer != nullptr ? *peer : *side.party.station;
+  const FabricPort& FabricPortOfPeer(const Side& side) {
+    const FabricPort* peer = PeerOf(side).party.fabric_port;
+    return peer != nullptr ? *peer : *side.party.fabric_port;
   }
 
-  void Reset(const Station& station) {
+  void Reset(const FabricPort& fabric_port) {
     for (Side* side : {&caller_, &callee_}) {
-      if (side->party.station != &station || failed_) continue;
+      if (side->party.fabric_port != &fabric_port || failed_) continue;
       Show(*side, Kind::kReset);
       Fail(ECONNRESET);
     }
@@ -114,43 +114,44 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
   static bool Hears(const Side& side) { return side.held && !side.ended; }
 
   void Show(const Side& from, Kind kind, ByteView data = {}) {
-    streams_.tap_.OnSegment(streams_.timeline_.now(),
+    streams_.tap_.OnSegment(streams_.timer_queue_.now(),
                             {kind, from.party.endpoint, PeerOf(from).party.endpoint, data});
   }
 
   void Send(const Side& from, Kind kind, ByteView data = {}) {
     Show(from, kind, data);
-    Queue(from, {.kind = kind, .data = Content(data)});
+    Queue(from, {.kind = kind, .data = PacketBuffer(data)});
   }
 
   void Queue(const Side& from, Piece piece) {
     Side& to = PeerOf(from);
     if (!Hears(to)) return;
-    piece.due = streams_.timeline_.now() +
-                streams_.wires_.Delay(*from.party.station, *to.party.station, piece.payload());
+    piece.due =
+        streams_.timer_queue_.now() +
+        streams_.wires_.Delay(*from.party.fabric_port, *to.party.fabric_port, piece.payload());
     to.inbound.push_back(std::move(piece));
     if (to.inbound.size() == 1) AwaitFirst(to);
   }
 
   void AwaitFirst(Side& to) {
     to.tries = 0;
-    if (!to.inbound.empty()) TryAfter(to.inbound.front().due - streams_.timeline_.now(), to);
+    if (!to.inbound.empty()) TryAfter(to.inbound.front().due - streams_.timer_queue_.now(), to);
   }
 
   void TryAfter(Duration delay, Side& to) {
-    to.timer = streams_.timeline_.After(delay, [this, &to] {
+    to.timer = streams_.timer_queue_.After(delay, [this, &to] {
       const auto alive = shared_from_this();  // A reader may let go of the last end.
       Try(to);
     });
   }
 
   void Try(Side& to) {
-    if (to.tries == kMostTries) return Fail(ETIMEDOUT);
-    const Station& sender = *PeerOf(to).party.station;
-    const Station& receiver = *to.party.station;
+    if (to.tries == kMaxTries) return Fail(ETIMEDOUT);
+    const FabricPort& sender = *PeerOf(to).party.fabric_port;
+    const FabricPort& receiver = *to.party.fabric_port;
     if (!sender.Works() || !receiver.Works() ||
         streams_.wires_.Loses(sender, receiver, to.inbound.front().payload())) {
-      return TryAfter(std::min(kFirstRetry * (1 << to.tries++), kLongestRetry), to);
+      return TryAfter(std::min(kFirstRetry * (1 << to.tries++), kMaxRetryDelay), to);
     }
     Piece piece = std::move(to.inbound.front());
     to.inbound.pop_front();
@@ -172,7 +173,7 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
     for (Side* side : {&caller_, &callee_}) {
       side->inbound.clear();
       if (!Hears(*side)) continue;
-      side->timer = streams_.timeline_.After({}, [this, side, os_error] {
+      side->timer = streams_.timer_queue_.After({}, [this, side, os_error] {
         const auto alive = shared_from_this();
         Finish(*side, os_error);
       });
@@ -208,8 +209,8 @@ class Streams::End final : public DataStream {
   void Read(Reader reader) override { side_.reader = std::move(reader); }
   void Write(ByteView bytes) override { connection_->Write(side_, bytes); }
 
-  const Station& station() const override { return *side_.party.station; }
-  const Station& peer_station() const override { return connection_->StationOfPeer(side_); }
+  const FabricPort& fabric_port() const override { return *side_.party.fabric_port; }
+  const FabricPort& peer_port() const override { return connection_->FabricPortOfPeer(side_); }
   void Receive(Sink sink) override { side_.sink = std::move(sink); }
   void Send(Parcel parcel) override { connection_->Send(side_, std::move(parcel)); }
 
@@ -237,19 +238,21 @@ std::unique_ptr<Streams::Stream> Streams::Open(const Party& caller, const Party&
 }
 
 void Streams::Refuse(const Endpoint& caller, const Endpoint& callee) {
-  tap_.OnSegment(timeline_.now(), {Kind::kOpen, caller, callee});
-  tap_.OnSegment(timeline_.now(), {Kind::kReset, callee, caller});
+  tap_.OnSegment(timer_queue_.now(), {Kind::kOpen, caller, callee});
+  tap_.OnSegment(timer_queue_.now(), {Kind::kReset, callee, caller});
 }
 
-bool Streams::Joins(const Station& station, const Endpoint& local, const Endpoint& remote) const {
+bool Streams::Joins(const FabricPort& fabric_port, const Endpoint& local,
+                    const Endpoint& remote) const {
   const auto [first, last] = connections_.equal_range(local.port);
-  return std::any_of(
-      first, last, [&](const auto& entry) { return entry.second->Joins(station, local, remote); });
+  return std::any_of(first, last, [&](const auto& entry) {
+    return entry.second->Joins(fabric_port, local, remote);
+  });
 }
 
-void Streams::Reset(const Station& station) {
+void Streams::Reset(const FabricPort& fabric_port) {
   // A copy, since a connection may leave the table.
-  for (const auto& [port, connection] : Connections(connections_)) connection->Reset(station);
+  for (const auto& [port, connection] : Connections(connections_)) connection->Reset(fabric_port);
 }
 
 }  // namespace portcap::fabric

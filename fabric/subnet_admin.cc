@@ -7,7 +7,7 @@
 #include <bit>
 #include <cerrno>
 
-#include "portcap/cma/refusal.h"
+#include "portcap/base/errno_error.h"
 
 namespace portcap::fabric {
 namespace {
@@ -19,8 +19,8 @@ constexpr std::uint8_t kMulticastGidStart = 0xff;
 constexpr std::uint16_t kFirstMulticastLid = 0xc000;
 constexpr std::uint16_t kMulticastLids = 0x3fff;
 
-constexpr int kSmallestMtu = 256;
-constexpr int kLargestMtu = 4096;  // Also that of a port which does not say.
+constexpr int kMinPathMtu = 256;
+constexpr int kMaxMtu = 4096;      // Also that of a port which does not say.
 constexpr double kUsualGbps = 56;  // Of a port which does not say.
 
 struct Rate {
@@ -41,8 +41,8 @@ std::uint8_t RateCode(double gbps) {
 
 // An ibv_mtu: 1 for 256 bytes, and one more for each doubling.
 std::uint8_t MtuCode(const Port& port) {
-  const int bytes = std::clamp(port.mtu.value_or(kLargestMtu), kSmallestMtu, kLargestMtu);
-  return static_cast<std::uint8_t>(std::bit_width(static_cast<unsigned>(bytes / kSmallestMtu)));
+  const int bytes = std::clamp(port.mtu.value_or(kMaxMtu), kMinPathMtu, kMaxMtu);
+  return static_cast<std::uint8_t>(std::bit_width(static_cast<unsigned>(bytes / kMinPathMtu)));
 }
 
 // Groups may share one, as they do in a subnet that has run out.
@@ -55,32 +55,32 @@ std::uint16_t MulticastLid(const Gid& group) {
   return static_cast<std::uint16_t>(kFirstMulticastLid + remainder);
 }
 
-Result<void> CheckReached(const Station& asker) {
+Result<void> CheckReached(const FabricPort& asker) {
   if (asker.Works() && !asker.silent && asker.port->Has(Cap::kTechIb)) return {};
-  return cma::Refusal(ETIMEDOUT, fmt::format("{} reaches no subnet administrator", asker.name));
+  return ErrnoError(ETIMEDOUT, fmt::format("{} reaches no subnet administrator", asker.name));
 }
 
 // A limited member will do. If both ends are limited, the refusal is left to the wire.
-Result<void> CheckMember(const Station& station, Pkey pkey) {
-  if (FindPkey(*station.port, pkey) != nullptr) return {};
-  return cma::Refusal(EINVAL, fmt::format("the port with LID {} is not in partition {}",
-                                          *station.port->lid, pkey.ToString()));
+Result<void> CheckMember(const FabricPort& fabric_port, Pkey pkey) {
+  if (FindPkey(*fabric_port.port, pkey) != nullptr) return {};
+  return ErrnoError(EINVAL, fmt::format("the port with LID {} is not in partition {}",
+                                        *fabric_port.port->lid, pkey.ToString()));
 }
 
-Result<const Port*> FindMember(const Topology& topology, const Station& asker, const Gid& gid,
+Result<const Port*> FindMember(const Topology& topology, const FabricPort& asker, const Gid& gid,
                                Pkey pkey) {
-  const Station* station = topology.FindInSubnet(asker, gid);
-  if (station == nullptr) {
-    return cma::Refusal(EINVAL, "no active port of the subnet has the GID " + gid.ToString());
+  const FabricPort* fabric_port = topology.FindInSubnet(asker, gid);
+  if (fabric_port == nullptr) {
+    return ErrnoError(EINVAL, "no active port of the subnet has the GID " + gid.ToString());
   }
-  PORTCAP_TRY(CheckMember(*station, pkey));
-  return station->port;
+  PORTCAP_TRY(CheckMember(*fabric_port, pkey));
+  return fabric_port->port;
 }
 
 }  // namespace
 
-Result<cma::ib::PathRecord> AnswerPathQuery(const Topology& topology, const Station& asker,
-                                            cma::ib::PathRecord wanted) {
+Result<ib::PathRecord> AnswerPathQuery(const Topology& topology, const FabricPort& asker,
+                                       ib::PathRecord wanted) {
   PORTCAP_TRY(CheckReached(asker));
   const Port* local = PORTCAP_TRY(FindMember(topology, asker, wanted.local_gid, wanted.pkey));
   const Port* remote = PORTCAP_TRY(FindMember(topology, asker, wanted.remote_gid, wanted.pkey));
@@ -93,10 +93,10 @@ Result<cma::ib::PathRecord> AnswerPathQuery(const Topology& topology, const Stat
   return wanted;
 }
 
-Result<cma::Group> AnswerJoin(const Station& asker, cma::Group wanted) {
+Result<cma::Group> AnswerJoin(const FabricPort& asker, cma::Group wanted) {
   PORTCAP_TRY(CheckReached(asker));
   if (wanted.gid.bytes.front() != kMulticastGidStart) {
-    return cma::Refusal(EINVAL, wanted.gid.ToString() + " is not a multicast GID");
+    return ErrnoError(EINVAL, wanted.gid.ToString() + " is not a multicast GID");
   }
   PORTCAP_TRY(CheckMember(asker, wanted.pkey));
   if (wanted.qkey == 0) wanted.qkey = kIpoibQkey;

@@ -7,9 +7,9 @@
 // records: each group exists in each partition.
 namespace portcap::fabric {
 
-Result<cma::ib::PathRecord> AnswerPathQuery(const Topology& topology, const Station& asker,
-                                            cma::ib::PathRecord wanted);
+Result<ib::PathRecord> AnswerPathQuery(const Topology& topology, const FabricPort& asker,
+                                       ib::PathRecord wanted);
 
-Result<cma::Group> AnswerJoin(const Station& asker, cma::Group wanted);
+Result<cma::Group> AnswerJoin(const FabricPort& asker, cma::Group wanted);
 
 }  // namespace portcap::fabric

@@ -4,7 +4,7 @@
 
 #include "portcap/addr/address.h"
 #include "portcap/base/clock.h"
-#include "portcap/cma/ib/agent.h"
+#include "portcap/wire/ib/datagram.h"
 
 namespace portcap::fabric {
 
@@ -22,7 +22,7 @@ struct Segment {
 class Tap {
  public:
   virtual ~Tap() = default;
-  virtual void OnDatagram(Duration at, const cma::ib::Datagram& datagram) = 0;  // As sent.
+  virtual void OnDatagram(Duration at, const ib::Datagram& datagram) = 0;  // As sent.
   virtual void OnSegment(Duration at, const Segment& segment) = 0;
 };
 

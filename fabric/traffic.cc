@@ -10,15 +10,15 @@ TrafficCounter::TrafficCounter(const std::vector<Wire>& wires) {
 
 template <typename Count>
 void TrafficCounter::OnWires(End from, End to, Count count) {
-  const auto on_wire_of = [&](const Station& station) {
-    const auto [entry, is_new] = wires_.try_emplace(station.wire);
+  const auto on_wire_of = [&](const FabricPort& fabric_port) {
+    const auto [entry, is_new] = wires_.try_emplace(fabric_port.wire);
     WireTraffic& traffic = entry->second;
-    if (is_new) traffic.wire = fmt::format("{} of {}", station.name, station.host_name);
+    if (is_new) traffic.wire = fmt::format("{} of {}", fabric_port.name, fabric_port.host_name);
     if (from.job != to.job) traffic.between_jobs = true;
     count(traffic);
   };
-  on_wire_of(*from.station);
-  if (to.station->wire != from.station->wire) on_wire_of(*to.station);
+  on_wire_of(*from.fabric_port);
+  if (to.fabric_port->wire != from.fabric_port->wire) on_wire_of(*to.fabric_port);
 }
 
 void TrafficCounter::CountRequest(End active, End passive) {

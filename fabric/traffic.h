@@ -28,7 +28,7 @@ struct WireTraffic {
 class TrafficCounter {
  public:
   struct End {
-    const Station* station = nullptr;
+    const FabricPort* fabric_port = nullptr;
     JobId job = 0;
   };
 
@@ -45,7 +45,7 @@ class TrafficCounter {
   template <typename Count>
   void OnWires(End from, End to, Count count);
 
-  std::map<std::size_t, WireTraffic> wires_;  // By Station::wire.
+  std::map<std::size_t, WireTraffic> wires_;  // By FabricPort::wire.
 };
 
 }  // namespace portcap::fabric

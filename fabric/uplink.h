@@ -4,10 +4,10 @@
 #include <memory>
 
 #include "portcap/addr/host.h"
-#include "portcap/cma/ib/path_record.h"
-#include "portcap/fabric/content.h"
+#include "portcap/fabric/packet_buffer.h"
 #include "portcap/fabric/port_options.h"
 #include "portcap/fabric/qp_table.h"
+#include "portcap/wire/ib/path_record.h"
 
 // What one process's software verbs need of the fabric. The fabric numbers QPs and carries packets
 // between them. It never looks inside one: transport, memory and completions are the process's.
@@ -24,8 +24,8 @@ struct QpName {
 inline constexpr std::uint32_t kMulticastQp = 0xffffff;
 
 // For one process. Beyond these, calls fail with ENOMEM.
-inline constexpr std::size_t kMostQps = 1 << 18;
-inline constexpr std::size_t kMostAttachments = 1 << 16;  // Of QPs to multicast groups.
+inline constexpr std::size_t kMaxQps = 1 << 18;
+inline constexpr std::size_t kMaxAttachments = 1 << 16;  // Of QPs to multicast groups.
 
 // As seen from the process that holds it.
 struct Packet {
@@ -36,14 +36,14 @@ struct Packet {
   // has the port's own pkey entry, and a multicast packet has the group as its remote GID. On
   // arrival that is `local_gid`, and `local` is each QP that is attached in turn.
   std::uint32_t remote_qp = 0;
-  cma::ib::PathRecord path;
+  ib::PathRecord path;
 
   // The payload of the largest frame that a real device would cut it into. A link with a smaller
   // MTU loses it.
   std::uint32_t frame_size = 0;
 
-  static constexpr std::size_t kLargestContent = (std::size_t{256} << 10) + 256;
-  Content content;
+  static constexpr std::size_t kMaxBufferSize = (std::size_t{256} << 10) + 256;
+  PacketBuffer content;
 };
 
 // Thread-safe. Once the fabric has gone, calls fail with ENODEV and packets are lost.
@@ -59,7 +59,7 @@ class Uplink {
 
     // The iWARP CM has moved a QP: to RTS with the agreed depths, to closing (kSqd) if its own
     // side disconnects, or to the error state.
-    virtual void OnQpMoved(QpName qp, QpState state, cma::iwarp::ReadDepths depths) = 0;
+    virtual void OnQpMoved(QpName qp, QpState state, iwarp::ReadDepths depths) = 0;
 
     // A port or a device has changed. If the fabric has gone, the host has no devices left.
     virtual void OnHostChanged(const Host& before, const Host& now) = 0;
@@ -75,7 +75,7 @@ class Uplink {
   virtual PortOptions OptionsOf(const Port& port) const = 0;
 
   // Room for a packet's content, where Send has the least to do with it. Never waits.
-  virtual Content Allocate(std::size_t size) { return Content(size); }
+  virtual PacketBuffer Allocate(std::size_t size) { return PacketBuffer(size); }
 
   // On InfiniBand and RoCE it may be lost, repeated or late, as the wire's faults say, and is lost
   // without a word if it leads nowhere. On iWARP it arrives in order, or the connection ends.

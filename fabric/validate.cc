@@ -14,7 +14,7 @@ namespace portcap::fabric {
 namespace {
 
 constexpr int kLastUnicastLid = 0xbfff;
-constexpr Duration kLongestDelay = std::chrono::weeks(1);
+constexpr Duration kMaxDelay = std::chrono::weeks(1);
 
 Error Invalid(std::string cause, std::string remedy) {
   return {ErrorCode::kInvalidArgument, std::move(cause), std::move(remedy)};
@@ -178,7 +178,7 @@ Result<void> CheckFaults(std::string_view wire, const Faults& faults) {
     return Invalid(fmt::format("wire {} has a chance of {} to {} a packet", wire, chance, name),
                    "give a chance from 0 to 1");
   }
-  if (faults.delay >= Duration::zero() && faults.delay <= kLongestDelay) return {};
+  if (faults.delay >= Duration::zero() && faults.delay <= kMaxDelay) return {};
   return Invalid(fmt::format("wire {} has a delay of {} ns", wire, faults.delay.count()),
                  "give a delay from 0 to a week");
 }

@@ -50,8 +50,8 @@ Result<std::shared_ptr<Domain>> Domain::Borrow(const Provider& provider, const P
   }
   std::shared_ptr<Domain> domain =
       PORTCAP_TRY(WithVerbs(provider, port, std::move(provider_owner)));
-  domain->device_->context = Lent(pd->context);
-  domain->pd_ = Lent(pd);
+  domain->device_->context = CallerOwned(pd->context);
+  domain->pd_ = CallerOwned(pd);
   return domain;
 }
 

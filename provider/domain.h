@@ -19,7 +19,7 @@ using Owned = std::unique_ptr<T, int (*)(T*)>;
 
 // One that stays its lender's.
 template <typename T>
-Owned<T> Lent(T* object) {
+Owned<T> CallerOwned(T* object) {
   return {object, [](T*) { return 0; }};
 }
 

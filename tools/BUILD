@@ -4,7 +4,7 @@ package(default_visibility = ["//visibility:public"])
 
 portcap_binary(
     name = "portcap",
-    srcs = ["main.cc"],
+    srcs = ["//tools/program:main.cc"],
     # Binding the symbols of shared C++ libraries would be most of what a short command does.
     linkopts = [
         "-Wl,--as-needed",
@@ -12,18 +12,18 @@ portcap_binary(
         "-static-libgcc",
     ],
     deps = [
-        "//capabilities:verbs_probe",
-        "//tools/cli:running_commands",
+        "//capabilities/linux:verbs_probe",
+        "//tools/program:running_commands",
     ],
 )
 
 portcap_binary(
     name = "portcap-static",
-    srcs = ["static_main.cc"],
+    srcs = ["//tools/program:static_main.cc"],
     features = ["-supports_start_end_lib"],
     linkopts = [
         "-fuse-ld=bfd",  # gold cannot make a static PIE.
         "-static-pie",
     ],
-    deps = ["//tools/cli:program"],
+    deps = ["//tools/program"],
 )

@@ -61,7 +61,7 @@ portcap_library(
     deps = [
         ":pointers",
         ":ucma",
-        "//addr:host_source",
+        "//addr/linux",
     ],
 )
 
@@ -88,6 +88,6 @@ portcap_test(
     deps = [
         ":kernel_channel",
         ":server",
-        "//cma:test_site",
+        "//cma:test_context",
     ],
 )

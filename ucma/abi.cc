@@ -62,7 +62,7 @@ rdma_ucm_query_addr_resp DescribePort(const cma::Id& id, const cma::Quirks& quir
 }
 
 ib_user_path_rec ToUserPath(const cma::Route& route) {
-  const cma::ib::PathRecord& path = route.path;
+  const ib::PathRecord& path = route.path;
   ib_user_path_rec record{.dlid = htobe16(path.remote_lid),
                           .slid = htobe16(path.local_lid),
                           .raw_traffic = route.raw_traffic,
@@ -132,7 +132,7 @@ cma::Route FromAbi(const ib_path_rec_data& record) {
 }
 
 ib_path_rec_data ToAbi(const cma::Route& route) {
-  const cma::ib::PathRecord& path = route.path;
+  const ib::PathRecord& path = route.path;
   const ibv_path_record wire{
       .service_id = htobe64(route.service_id),
       .dgid = Load<ibv_gid>(BytesOf(path.remote_gid)),

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <limits>
 
-#include "portcap/base/io.h"
+#include "portcap/base/blocking_io.h"
 
 namespace portcap {
 namespace {
@@ -150,11 +150,11 @@ Result<std::optional<CmEvent>> TakeEvent(Channel& channel) {
 }
 
 Result<void> TakeEvents(Channel& channel, const std::function<void(CmEvent)>& deliver) {
-  constexpr std::size_t kMost = 16;
+  constexpr std::size_t kMaxCount = 16;
   // Mostly there is one, and the second command then finds the end.
-  for (std::size_t count = 2;; count = kMost) {
-    std::array<std::optional<EventExchange>, kMost> events;
-    std::array<Channel::Command, kMost> commands;
+  for (std::size_t count = 2;; count = kMaxCount) {
+    std::array<std::optional<EventExchange>, kMaxCount> events;
+    std::array<Channel::Command, kMaxCount> commands;
     for (std::size_t i = 0; i < count; ++i) commands[i] = events[i].emplace().command();
     const auto [done, os_error] = channel.ExecuteSome(std::span(commands).first(count));
     for (std::size_t i = 0; i < done; ++i) deliver(FromAbi(events[i]->reply));

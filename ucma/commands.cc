@@ -5,7 +5,7 @@
 
 #include <cerrno>
 
-#include "portcap/cma/refusal.h"
+#include "portcap/base/errno_error.h"
 #include "portcap/ucma/abi.h"
 #include "portcap/ucma/pointers.h"
 #include "portcap/ucma/port_query.h"
@@ -14,11 +14,10 @@
 namespace portcap::ucma {
 namespace {
 
-using cma::Refusal;
 using cma::SocketAddress;
 using std::chrono::milliseconds;
 
-constexpr std::uint32_t kLargestBacklog = 1024;
+constexpr std::uint32_t kMaxBacklog = 1024;
 
 // Older programs know these replies without their last fields.
 constexpr std::size_t kOldestRoute = offsetof(rdma_ucm_query_route_resp, ibdev_index);
@@ -29,17 +28,17 @@ template <Plain Field>
 Result<SocketAddress> ReadAddress(const Field& field, std::optional<std::size_t> size = {}) {
   const std::optional<SocketAddress> address = SocketAddress::From(BytesOf(field));
   if (address && size.value_or(address->bytes().size()) == address->bytes().size()) return *address;
-  return Refusal(EINVAL, "an address has the wrong size, or a family that the command lacks");
+  return ErrnoError(EINVAL, "an address has the wrong size, or a family that the command lacks");
 }
 
 Result<void> CheckReserved(std::uint32_t field) {
-  if (field != 0) return Refusal(EINVAL, "a reserved field is not zero");
+  if (field != 0) return ErrnoError(EINVAL, "a reserved field is not zero");
   return {};
 }
 
 template <Plain T>
 Result<T> ReadOption(ByteView value) {
-  if (value.size() != sizeof(T)) return Refusal(EINVAL, "the option's value has the wrong size");
+  if (value.size() != sizeof(T)) return ErrnoError(EINVAL, "the option's value has the wrong size");
   return Load<T>(value);
 }
 
@@ -55,7 +54,7 @@ Result<void> SetIdOption(cma::Id& id, std::uint32_t name, ByteView value) {
     case RDMA_OPTION_ID_ACK_TIMEOUT:
       return id.SetAckTimeout(PORTCAP_TRY(ReadOption<std::uint8_t>(value)));
     default:
-      return Refusal(ENOSYS, "there is no such option");
+      return ErrnoError(ENOSYS, "there is no such option");
   }
 }
 
@@ -65,7 +64,7 @@ Result<cma::Route> ReadPrimaryPath(ByteView records) {
     const auto record = Load<ib_path_rec_data>(records);
     if (record.flags == kPrimaryPathFlags) return FromAbi(record);
   }
-  return Refusal(EINVAL, "the value is not a list of path records with a primary one");
+  return ErrnoError(EINVAL, "the value is not a list of path records with a primary one");
 }
 
 bool AsksForEvent(std::uint32_t command) {
@@ -99,7 +98,7 @@ class Commands {
       case RDMA_USER_CM_CMD_DISCONNECT:    return Call(&Commands::Disconnect);
       case RDMA_USER_CM_CMD_INIT_QP_ATTR:  return Call(&Commands::InitQpAttr, sizeof(ib_uverbs_qp_attr));
       case RDMA_USER_CM_CMD_GET_EVENT:     return Call(&Commands::GetEvent, kOldestEvent);
-      case RDMA_USER_CM_CMD_GET_OPTION:    return Refusal(ENOSYS, "options cannot be read");
+      case RDMA_USER_CM_CMD_GET_OPTION:    return ErrnoError(ENOSYS, "options cannot be read");
       case RDMA_USER_CM_CMD_SET_OPTION:    return Call(&Commands::SetOption);
       case RDMA_USER_CM_CMD_NOTIFY:        return Call(&Commands::Notify);
       case RDMA_USER_CM_CMD_JOIN_IP_MCAST: return Call(&Commands::JoinIpMulticast);
@@ -109,7 +108,7 @@ class Commands {
       case RDMA_USER_CM_CMD_BIND:          return Call(&Commands::Bind);
       case RDMA_USER_CM_CMD_RESOLVE_ADDR:  return Call(&Commands::ResolveAddr);
       case RDMA_USER_CM_CMD_JOIN_MCAST:    return Call(&Commands::JoinMulticast);
-      default:                             return Refusal(EINVAL, "there is no such command");
+      default:                             return ErrnoError(EINVAL, "there is no such command");
     }  // clang-format on
   }
 
@@ -121,7 +120,7 @@ class Commands {
   template <Plain Command>
   Result<void> Call(Result<void> (Commands::*run)(const Command&), std::size_t least_reply = 0) {
     PORTCAP_TRY(NeedRoom(least_reply));
-    if (body_.size() < sizeof(Command)) return Refusal(EINVAL, "the command is cut short");
+    if (body_.size() < sizeof(Command)) return ErrnoError(EINVAL, "the command is cut short");
     return (this->*run)(Load<Command>(body_));
   }
 
@@ -129,12 +128,12 @@ class Commands {
   template <Plain Command>
   Result<Command> ReadWithEce() const {
     constexpr std::size_t kOldest = offsetof(Command, ece);
-    if (stated_size_ < kOldest) return Refusal(EINVAL, "the command is cut short");
+    if (stated_size_ < kOldest) return ErrnoError(EINVAL, "the command is cut short");
     return Load<Command>(body_.first(stated_size_ < sizeof(Command) ? kOldest : sizeof(Command)));
   }
 
   Result<void> NeedRoom(std::size_t size) const {
-    if (reply_.size() < size) return Refusal(ENOSPC, "there is no room for the reply");
+    if (reply_.size() < size) return ErrnoError(ENOSPC, "there is no room for the reply");
     return {};
   }
 
@@ -154,7 +153,7 @@ class Commands {
 
   Result<void> CreateId(const rdma_ucm_create_id& command) {
     const std::optional<cma::PortSpace> space = FromNumber<cma::PortSpace>(command.ps);
-    if (!space) return Refusal(EINVAL, "there is no such port space");
+    if (!space) return ErrnoError(EINVAL, "there is no such port space");
     PORTCAP_TRY(session_.CheckRoomForId());
     const cma::QpType qp_type{command.qp_type};
     const Entry& entry = session_.Add(server().manager_.CreateId(*space, qp_type), command.uid);
@@ -172,7 +171,7 @@ class Commands {
     const auto from = server().sessions_.find(command.fd);
     if (from == server().sessions_.end() ||
         from->second->client_.identity != session_.client_.identity) {
-      return Refusal(ENOENT, "this process has no such channel");
+      return ErrnoError(ENOENT, "this process has no such channel");
     }
     Entry& entry = *PORTCAP_TRY(from->second->Find(command.id));
     session_.TakeOver(entry);
@@ -185,12 +184,12 @@ class Commands {
 
   Result<void> SetOption(const rdma_ucm_set_option& command) {
     const ByteView rest = body_.subspan(sizeof command);
-    if (command.optlen > rest.size()) return Refusal(EINVAL, "the option's value is cut short");
+    if (command.optlen > rest.size()) return ErrnoError(EINVAL, "the option's value is cut short");
     const ByteView value = rest.first(command.optlen);
     Entry& entry = *PORTCAP_TRY(session_.Find(command.id));
     if (command.level == RDMA_OPTION_ID) return SetIdOption(*entry.id, command.optname, value);
     if (command.level != RDMA_OPTION_IB || command.optname != RDMA_OPTION_IB_PATH) {
-      return Refusal(ENOSYS, "there is no such option");
+      return ErrnoError(ENOSYS, "there is no such option");
     }
     PORTCAP_TRY(entry.id->SetRoute(PORTCAP_TRY(ReadPrimaryPath(value))));
     Session::OnEvent(entry, {.type = CmEventType::kRouteResolved});
@@ -224,7 +223,7 @@ class Commands {
     // It is the family, and not the size, that says whether there is a source.
     const std::optional<SocketAddress> source = SocketAddress::From(BytesOf(command.src_addr));
     if (!source && command.src_addr.ss_family != 0 && id.state() != cma::Id::State::kBound) {
-      return Refusal(EAFNOSUPPORT, "the source is of an unknown family");
+      return ErrnoError(EAFNOSUPPORT, "the source is of an unknown family");
     }
     return id.ResolveAddress(source, destination, milliseconds(command.timeout_ms));
   }
@@ -236,14 +235,14 @@ class Commands {
   Result<void> Listen(const rdma_ucm_listen& command) {
     Entry& entry = *PORTCAP_TRY(session_.Find(command.id));
     const std::uint32_t backlog =
-        command.backlog == 0 ? kLargestBacklog : std::min(command.backlog, kLargestBacklog);
+        command.backlog == 0 ? kMaxBacklog : std::min(command.backlog, kMaxBacklog);
     return entry.id->Listen(backlog, std::bind_front(Session::OnRequest, std::ref(entry)));
   }
 
   Result<void> Connect() {
     const auto command = PORTCAP_TRY(ReadWithEce<rdma_ucm_connect>());
     if (command.conn_param.valid == 0)
-      return Refusal(EINVAL, "the parameters are not marked valid");
+      return ErrnoError(EINVAL, "the parameters are not marked valid");
     return PORTCAP_TRY(FindId(command.id))->Connect(FromAbi(command.conn_param, command.ece));
   }
 
@@ -257,11 +256,10 @@ class Commands {
   }
 
   Result<void> Reject(const rdma_ucm_reject& command) {
-    using enum cma::ib::RejectReason;
-    const auto reason =
-        command.reason == 0 ? kConsumerDefined : cma::ib::RejectReason{command.reason};
+    using enum ib::RejectReason;
+    const auto reason = command.reason == 0 ? kConsumerDefined : ib::RejectReason{command.reason};
     if (reason != kConsumerDefined && reason != kVendorOptionNotSupported) {
-      return Refusal(EINVAL, "a program may give only reject reason 28 or 35");
+      return ErrnoError(EINVAL, "a program may give only reject reason 28 or 35");
     }
     return PORTCAP_TRY(FindId(command.id))
         ->Reject(reason, BytesOf(command.private_data).first(command.private_data_len));
@@ -272,14 +270,14 @@ class Commands {
   }
 
   Result<void> Notify(const rdma_ucm_notify& command) {
-    cma::Notice notice = cma::Notice::kOther;
-    if (command.event == IBV_EVENT_COMM_EST) notice = cma::Notice::kDataArrived;
-    if (command.event == IBV_EVENT_PATH_MIG) notice = cma::Notice::kPathMigrated;
+    cma::QpEvent notice = cma::QpEvent::kOther;
+    if (command.event == IBV_EVENT_COMM_EST) notice = cma::QpEvent::kDataArrived;
+    if (command.event == IBV_EVENT_PATH_MIG) notice = cma::QpEvent::kPathMigrated;
     return PORTCAP_TRY(FindId(command.id))->Notify(notice);
   }
 
   Result<void> InitQpAttr(const rdma_ucm_init_qp_attr& command) {
-    if (command.qp_state > IBV_QPS_ERR) return Refusal(EINVAL, "there is no such QP state");
+    if (command.qp_state > IBV_QPS_ERR) return ErrnoError(EINVAL, "there is no such QP state");
     return Answer(PORTCAP_TRY(PORTCAP_TRY(FindId(command.id))->QpAttributes(command.qp_state)));
   }
 
@@ -290,7 +288,8 @@ class Commands {
   Result<void> Query(const rdma_ucm_query& command) {
     const cma::Id& id = *PORTCAP_TRY(FindId(command.id));
     if (command.option == RDMA_USER_CM_QUERY_PATH) return QueryPath(id.ends().route);
-    if (command.option > RDMA_USER_CM_QUERY_GID) return Refusal(ENOSYS, "there is no such query");
+    if (command.option > RDMA_USER_CM_QUERY_GID)
+      return ErrnoError(ENOSYS, "there is no such query");
     PORTCAP_TRY(NeedRoom(kOldestAddresses));
     const auto describe =
         command.option == RDMA_USER_CM_QUERY_GID ? DescribeGids : DescribeAddresses;
@@ -318,7 +317,7 @@ class Commands {
     PORTCAP_TRY(ReadAddress(command.addr));
     PORTCAP_TRY(NeedRoom(sizeof(rdma_ucm_create_id_resp)));
     if (command.join_flags > RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER) {
-      return Refusal(EINVAL, "there is no such kind of membership");
+      return ErrnoError(EINVAL, "there is no such kind of membership");
     }
     return Join(command.id, command.uid, PORTCAP_TRY(ReadAddress(command.addr, command.addr_size)));
   }
@@ -327,7 +326,7 @@ class Commands {
     Entry& entry = *PORTCAP_TRY(session_.Find(number));
     PORTCAP_TRY(session_.CheckRoomForMembership());
     Membership& membership = session_.Join(entry, uid);
-    Result<cma::Timer> answer =
+    Result<Timer> answer =
         entry.id->Join(group, std::bind_front(Session::OnJoin, std::ref(membership)));
     if (!answer) {
       session_.Leave(membership);
@@ -339,7 +338,7 @@ class Commands {
 
   Result<void> LeaveMulticast(const rdma_ucm_destroy_id& command) {
     Membership* membership = server().memberships_.Find(command.id);
-    if (membership == nullptr) return Refusal(ENOENT, "there is no such membership");
+    if (membership == nullptr) return ErrnoError(ENOENT, "there is no such membership");
     PORTCAP_TRY(session_.Find(membership->member->number));
     const rdma_ucm_destroy_id_resp reply{membership->events_read};
     session_.Leave(*membership);
@@ -354,9 +353,10 @@ class Commands {
 
 Result<void> Session::Execute(ByteView request, std::span<std::byte> reply) {
   const auto header = Load<rdma_ucm_cmd_hdr>(request);
-  if (header.out > reply.size()) return Refusal(EFAULT, "there is less room than the header says");
+  if (header.out > reply.size())
+    return ErrnoError(EFAULT, "there is less room than the header says");
   if (sizeof header + header.in > request.size()) {
-    return Refusal(EINVAL, "the request is shorter than its header says");
+    return ErrnoError(EINVAL, "the request is shorter than its header says");
   }
   reply = reply.first(header.out);
   if (header.cmd == kQueryPortCommand) {

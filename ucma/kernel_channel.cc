@@ -19,8 +19,8 @@
 namespace portcap {
 namespace {
 
-constexpr std::size_t kLargestStruct = sizeof(rdma_ucm_event_resp);
-static_assert(sizeof(rdma_ucm_cmd_hdr) + sizeof(rdma_ucm_accept) <= kLargestStruct);
+constexpr std::size_t kMaxStructSize = sizeof(rdma_ucm_event_resp);
+static_assert(sizeof(rdma_ucm_cmd_hdr) + sizeof(rdma_ucm_accept) <= kMaxStructSize);
 
 constexpr std::size_t kUsualBatch = 16384;  // In bytes. Only a larger one allocates.
 
@@ -34,7 +34,7 @@ void StorePointer(std::byte* field, const void* pointer) {
 class StagedCommand {
  public:
   static bool IsWellFormed(ByteView request) {
-    if (request.size() > kLargestRequest) return false;
+    if (request.size() > kMaxRequestSize) return false;
     return Load<rdma_ucm_cmd_hdr>(request).cmd != RDMA_USER_CM_CMD_SET_OPTION ||
            (request.size() >= kOptionValueAt &&
             Load<rdma_ucm_set_option>(request.subspan(sizeof(rdma_ucm_cmd_hdr))).optlen <=
@@ -60,7 +60,7 @@ class StagedCommand {
 
  private:
   static std::byte* Copy(ByteView bytes, std::pmr::memory_resource& memory) {
-    const std::size_t size = std::max(bytes.size(), kLargestStruct);
+    const std::size_t size = std::max(bytes.size(), kMaxStructSize);
     auto* copy = static_cast<std::byte*>(memory.allocate(size));
     std::fill(std::copy_n(bytes.data(), bytes.size(), copy), copy + size, std::byte{});
     return copy;

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "portcap/addr/host_source.h"
-#include "portcap/addr/live_host.h"
+#include "portcap/addr/linux/live_host.h"
 #include "portcap/ucma/channel.h"
 
 namespace portcap {

@@ -12,7 +12,7 @@
 namespace portcap {
 
 // Larger than any command, or any option that the kernel takes.
-inline constexpr std::size_t kLargestRequest = 8192;
+inline constexpr std::size_t kMaxRequestSize = 8192;
 
 // Older programs know an event without its last fields.
 inline constexpr std::size_t kOldestEvent = offsetof(rdma_ucm_event_resp, reserved);

@@ -6,7 +6,7 @@
 
 #include <cerrno>
 
-#include "portcap/cma/refusal.h"
+#include "portcap/base/errno_error.h"
 #include "portcap/ucma/abi.h"
 
 namespace portcap::ucma {
@@ -18,13 +18,10 @@ bool IsRequest(const rdma_ucm_event_resp& event) {
 
 Result<void> CheckRoom(std::size_t held, std::size_t most, std::string_view what, int os_error) {
   if (held < most) return {};
-  return cma::Refusal(os_error,
-                      fmt::format("this process has {} {}, the most allowed", most, what));
+  return ErrnoError(os_error, fmt::format("this process has {} {}, the most allowed", most, what));
 }
 
 }  // namespace
-
-using cma::Refusal;
 
 std::unique_ptr<Session> Server::Open(Client client, std::function<void(bool)> on_ready) {
   return std::make_unique<Session>(*this, client, std::move(on_ready));
@@ -33,7 +30,7 @@ std::unique_ptr<Session> Server::Open(Client client, std::function<void(bool)> o
 Result<void> Server::CheckRoomForSession(Client client) const {
   const auto found = holdings_.find(client.identity);
   if (found == holdings_.end()) return {};
-  return CheckRoom(found->second.sessions, kMostSessions, "channels", EMFILE);
+  return CheckRoom(found->second.sessions, kMaxSessions, "channels", EMFILE);
 }
 
 Session::Session(Server& server, Client client, std::function<void(bool)> on_ready)
@@ -53,29 +50,28 @@ Session::~Session() {
 }
 
 Result<void> Session::CheckRoomForId() const {
-  return CheckRoom(holdings_.ids, Server::kMostIds, "ids", ENOMEM);
+  return CheckRoom(holdings_.ids, Server::kMaxIds, "ids", ENOMEM);
 }
 
 Result<void> Session::CheckRoomForMembership() const {
-  return CheckRoom(holdings_.memberships, Server::kMostMemberships, "multicast memberships",
-                   ENOMEM);
+  return CheckRoom(holdings_.memberships, Server::kMaxMemberships, "multicast memberships", ENOMEM);
 }
 
 Result<void> Session::CheckRoomForEvent() const {
-  return CheckRoom(holdings_.events, Server::kMostEvents, "unread events", ENOBUFS);
+  return CheckRoom(holdings_.events, Server::kMaxEvents, "unread events", ENOBUFS);
 }
 
 Result<Session::Entry*> Session::FindAny(std::uint32_t number) const {
   Entry* entry = server_.entries_.Find(number);
-  if (entry == nullptr) return Refusal(ENOENT, "there is no such id");
-  if (entry->session != this) return Refusal(EINVAL, "the id belongs to another channel");
+  if (entry == nullptr) return ErrnoError(ENOENT, "there is no such id");
+  if (entry->session != this) return ErrnoError(EINVAL, "the id belongs to another channel");
   return entry;
 }
 
 Result<Session::Entry*> Session::Find(std::uint32_t number) const {
   Entry* entry = PORTCAP_TRY(FindAny(number));
   if (entry->id->state() == cma::Id::State::kRemoved) {
-    return Refusal(ENXIO, "the id's device has been removed");
+    return ErrnoError(ENXIO, "the id's device has been removed");
   }
   return entry;
 }
@@ -157,7 +153,7 @@ void Session::Queue(Entry& entry, Membership* membership, std::uint32_t number,
 }
 
 Result<rdma_ucm_event_resp> Session::NextEvent() {
-  if (queue_.empty()) return Refusal(EAGAIN, "there is no event");
+  if (queue_.empty()) return ErrnoError(EAGAIN, "there is no event");
   const auto [entry, membership, event] = queue_.front();
   queue_.pop_front();
   UpdateReadiness();

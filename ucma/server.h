@@ -27,13 +27,13 @@ class Session;
 class Server {
  public:
   // What one client may hold, in all its sessions.
-  static constexpr std::size_t kMostSessions = 1 << 16;
-  static constexpr std::size_t kMostIds = 1 << 18;  // A listener's peers are then rejected too.
-  static constexpr std::size_t kMostMemberships = 1 << 16;
+  static constexpr std::size_t kMaxSessions = 1 << 16;
+  static constexpr std::size_t kMaxIds = 1 << 18;  // A listener's peers are then rejected too.
+  static constexpr std::size_t kMaxMemberships = 1 << 16;
 
   // With this many unread, it can ask for no more. Those that end a handshake or a connection are
   // still queued, since each id has but a few.
-  static constexpr std::size_t kMostEvents = 1 << 18;
+  static constexpr std::size_t kMaxEvents = 1 << 18;
 
   explicit Server(cma::Manager& manager) : manager_(manager) {}
   Server(const Server&) = delete;
@@ -80,7 +80,7 @@ class Server {
     std::uint32_t number = 0;
     Entry* member = nullptr;
     std::uint64_t uid = 0;
-    cma::Timer answer;
+    Timer answer;
     std::uint32_t events_read = 0;
   };
 

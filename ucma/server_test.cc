@@ -7,7 +7,7 @@
 
 #include <random>
 
-#include "portcap/cma/test_site.h"
+#include "portcap/cma/test_context.h"
 #include "portcap/ucma/cm_id.h"
 #include "portcap/ucma/kernel_channel.h"
 #include "portcap/ucma/port_query.h"
@@ -54,7 +54,7 @@ class ServerTest : public testing::Test {
   }
 
   CmEvent Next(Channel& channel) {
-    site_.Settle();
+    context_.Settle();
     return Must(AwaitEvent(channel, Deadline({}))).value();
   }
 
@@ -65,7 +65,7 @@ class ServerTest : public testing::Test {
     Must(id.ResolveRoute(Deadline(kForever)));
     Next(*channel);
     Must(id.Connect({.qp_number = 8}));
-    site_.Settle();
+    context_.Settle();
     return id;
   }
 
@@ -79,8 +79,8 @@ class ServerTest : public testing::Test {
     ASSERT_EQ(Send(channel, Request(RDMA_USER_CM_CMD_LISTEN, rdma_ucm_listen{})), 0);
   }
 
-  cma::TestSite site_{cma::ThreeKinds()};
-  Server server_{site_.manager};
+  cma::TestContext context_{cma::ThreeKinds()};
+  Server server_{context_.manager};
   rdma_ucm_event_resp reply_{};
 };
 
@@ -108,7 +108,7 @@ TEST_F(ServerTest, AClientThatDiesRejectsTheRequestsItHadNotRead) {
     EXPECT_EQ(event.type, CmEventType::kRejected);
     EXPECT_EQ(event.status, status);
     EXPECT_FALSE(peer->ready);
-    EXPECT_EQ(site_.manager.TakeCensus().ids, 1U);
+    EXPECT_EQ(context_.manager.TakeCensus().ids, 1U);
   }
 }
 
@@ -140,13 +140,13 @@ TEST_F(ServerTest, GarbageLeavesNothingBehind) {
       for (std::uint32_t& word : words) word = random() % 4 != 0 ? 0 : random() % 4;
       const auto command = static_cast<std::uint32_t>(random() % 24);
       if (Send(*channels.at(random() % 2), Request(command, words)) == 0) succeeded.insert(command);
-      site_.Settle();
+      context_.Settle();
     }
   }
-  site_.timeline.Advance(std::chrono::minutes(5));
+  context_.timer_queue.Advance(std::chrono::minutes(5));
   EXPECT_GE(succeeded.size(), 12U);
-  const cma::Manager::Census left = site_.manager.TakeCensus();
-  EXPECT_EQ(left.ids + left.port_numbers + left.handshakes + site_.timeline.pending(), 0U);
+  const cma::Manager::Census left = context_.manager.TakeCensus();
+  EXPECT_EQ(left.ids + left.port_numbers + left.handshakes + context_.timer_queue.pending(), 0U);
 }
 
 TEST_F(ServerTest, BothChannelsAnswerThePortQueryFromTheTable) {
@@ -176,8 +176,8 @@ TEST(ServerQuirkTest, ThePkeyOfARoceIdIsZeroOnlyWithTheQuirk) {
   for (const bool quirk : {true, false}) {
     cma::Settings settings;
     settings.quirks.Set(cma::Quirk::kZeroPkeyOnRoce, quirk);
-    cma::TestSite site(cma::ThreeKinds(), settings);
-    Server server(site.manager);
+    cma::TestContext context(cma::ThreeKinds(), settings);
+    Server server(context.manager);
     CmId id = Must(CmId::Create(std::make_shared<SessionChannel>(server, 1)));
     Must(id.Bind(Endpoint{Ip("198.51.100.1")}.ToSockaddr()));
     const Endpoint source = Endpoint::FromSockaddr(Must(id.QueryGids()).source).value();

@@ -13,3 +13,20 @@ portcap_library(
     linkopts = ["-pthread"],
     deps = ["//base"],
 )
+
+portcap_library(
+    name = "thread_pool",
+    srcs = ["thread_pool.cc"],
+    hdrs = [
+        "async_call.h",
+        "thread_pool.h",
+    ],
+    deps = [":thread"],
+)
+
+portcap_library(
+    name = "timer_thread",
+    srcs = ["timer_thread.cc"],
+    hdrs = ["timer_thread.h"],
+    deps = [":thread"],
+)

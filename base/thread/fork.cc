@@ -13,7 +13,7 @@ namespace portcap {
 namespace {
 
 // A thread that hangs in a driver must not stop the program from forking.
-constexpr std::chrono::seconds kPatience(2);
+constexpr std::chrono::seconds kTimeout(2);
 
 struct Forks {
   std::atomic<unsigned> count = 0;
@@ -28,7 +28,7 @@ Forks& TheForks();
 void BeforeFork() {
   Forks& forks = TheForks();
   std::unique_lock lock(forks.mutex);
-  forks.allowed.wait_for(lock, kPatience, [&] { return forks.objections == 0; });
+  forks.allowed.wait_for(lock, kTimeout, [&] { return forks.objections == 0; });
   lock.release();
 }
 

@@ -7,27 +7,6 @@ package(default_visibility = [
     "//ucma:__pkg__",
 ])
 
-# The wire format.
-portcap_library(
-    name = "messages",
-    srcs = [
-        "info.cc",
-        "messages.cc",
-    ],
-    hdrs = [
-        "fields.h",
-        "info.h",
-        "messages.h",
-        "path_record.h",
-        "status.h",
-    ],
-    visibility = ["//:__subpackages__"],
-    deps = [
-        "//base",
-        "//capabilities",
-    ],
-)
-
 portcap_library(
     name = "ib",
     srcs = [
@@ -41,15 +20,15 @@ portcap_library(
     ],
     hdrs = [
         "agent.h",
+        "agent_state.h",
         "connection.h",
         "listeners.h",
         "route.h",
         "state.h",
-        "switchboard.h",
     ],
     deps = [
-        ":messages",
-        "//cma:timeline",
+        "//base/io:timer_queue",
+        "//wire/ib",
     ],
 )
 
@@ -68,7 +47,6 @@ portcap_test(
     name = "ib_test",
     srcs = [
         "agent_test.cc",
-        "messages_test.cc",
         "paths_test.cc",
         "transitions_test.cc",
     ],

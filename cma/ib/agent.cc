@@ -1,8 +1,8 @@
 #include "portcap/cma/ib/agent.h"
 
-#include "portcap/cma/ib/switchboard.h"
+#include "portcap/cma/ib/agent_state.h"
 
-namespace portcap::cma::ib {
+namespace portcap::ib {
 namespace {
 
 // Near inputs give far outputs.
@@ -13,7 +13,7 @@ std::uint64_t Scatter(std::uint64_t value) {
 
 }  // namespace
 
-std::pair<std::unique_ptr<Id>, Connection&> Switchboard::Create() {
+std::pair<std::unique_ptr<Id>, Connection&> AgentState::Create() {
   // In a message, id 0 stands for one that is not known.
   do {
     ++last_id;
@@ -25,7 +25,7 @@ std::pair<std::unique_ptr<Id>, Connection&> Switchboard::Create() {
   return {std::move(id), connection};
 }
 
-void Switchboard::Send(PathRecord path, const Mad& mad) const {
+void AgentState::Send(PathRecord path, const Mad& mad) const {
   const PkeyEntry* entry = FindPkey(port, path.pkey);
   if (entry == nullptr) return;
   path.pkey = entry->pkey;
@@ -33,9 +33,9 @@ void Switchboard::Send(PathRecord path, const Mad& mad) const {
   send({std::move(path), mad});
 }
 
-Agent::Agent(Timeline& timeline, Port port, std::function<void(const Datagram&)> send,
+Agent::Agent(TimerQueue& timer_queue, Port port, std::function<void(const Datagram&)> send,
              Options options)
-    : board_(new Switchboard{timeline, std::move(port), std::move(send), options}) {
+    : board_(new AgentState{timer_queue, std::move(port), std::move(send), options}) {
   const std::uint64_t place = Scatter(board_->guid().value) + board_->port.number;
   const std::uint64_t start = Scatter(Scatter(options.seed) ^ place);
   board_->transaction_prefix = static_cast<std::uint32_t>(start >> 32);
@@ -54,4 +54,4 @@ std::unique_ptr<Id> Agent::CreateId(Handler handler) {
 
 std::size_t Agent::id_count() const { return board_->connections.size(); }
 
-}  // namespace portcap::cma::ib
+}  // namespace portcap::ib

@@ -8,15 +8,16 @@
 #include <optional>
 #include <variant>
 
-#include "portcap/cma/ib/messages.h"
-#include "portcap/cma/ib/path_record.h"
+#include "portcap/base/io/timer_queue.h"
 #include "portcap/cma/ib/state.h"
-#include "portcap/cma/timeline.h"
+#include "portcap/wire/ib/datagram.h"
+#include "portcap/wire/ib/messages.h"
+#include "portcap/wire/ib/path_record.h"
 
 // The InfiniBand CM of one port. It does no I/O and is not thread-safe. Handlers run only from
-// Agent::Receive and from the timeline, never from inside a call on an id. A handler may call or
+// Agent::Receive and from the timer queue, never from inside a call on an id. A handler may call or
 // destroy any id, its own included. A refused call has Linux's errno in `os_error`.
-namespace portcap::cma::ib {
+namespace portcap::ib {
 
 // Every try of a message went unanswered.
 enum class TimedOut { kReq, kRep, kDreq, kLap, kSidrReq };
@@ -30,7 +31,7 @@ using Handler = std::function<void(const Event&)>;
 
 class Id;
 struct Connection;
-struct Switchboard;
+struct AgentState;
 
 // What a listener hears.
 struct Request {
@@ -95,16 +96,10 @@ class Id {
   Result<ib_uverbs_qp_attr> QpAttributes(std::uint32_t qp_state) const;
 
  private:
-  friend struct Switchboard;
+  friend struct AgentState;
   explicit Id(Connection& connection) : connection_(connection) {}
 
   Connection& connection_;
-};
-
-// A MAD and its way, as seen from the port that holds it. `path.pkey` is that port's own entry.
-struct Datagram {
-  PathRecord path;
-  Mad mad;
 };
 
 class Agent {
@@ -117,10 +112,11 @@ class Agent {
   };
 
   // Destroyed ids that are kept through their timewait. Any more are forgotten at once.
-  static constexpr std::size_t kMostLingering = 1 << 16;
+  static constexpr std::size_t kMaxLingering = 1 << 16;
 
   // `send` must not call back before it returns.
-  Agent(Timeline& timeline, Port port, std::function<void(const Datagram&)> send, Options options);
+  Agent(TimerQueue& timer_queue, Port port, std::function<void(const Datagram&)> send,
+        Options options);
   Agent(const Agent&) = delete;
   Agent& operator=(const Agent&) = delete;
   ~Agent();
@@ -137,7 +133,7 @@ class Agent {
   std::size_t id_count() const;
 
  private:
-  std::unique_ptr<Switchboard> board_;
+  std::unique_ptr<AgentState> board_;
 };
 
-}  // namespace portcap::cma::ib
+}  // namespace portcap::ib

@@ -4,7 +4,7 @@
 
 #include "portcap/cma/ib/two_agents.h"
 
-namespace portcap::cma::ib {
+namespace portcap::ib {
 namespace {
 
 using enum State;
@@ -29,7 +29,7 @@ TEST(AgentTest, CarriesDataAndIdsFromReqToTimewait) {
   EXPECT_EQ(TextOf(std::get<Rep>(t.a.events.at(0)).private_data), "welcome");
   Must(t.a.id->SendRtu());
   t.Pass(t.a);
-  EXPECT_EQ(t.timeline.pending(), 0);
+  EXPECT_EQ(t.timer_queue.pending(), 0);
 
   Must(t.b.id->SendDreq());
   const std::uint64_t farewell = t.b.Last().transaction;
@@ -118,8 +118,8 @@ TEST(AgentTest, KeepsOnlySoManyDestroyedIdsInTimewait) {
       t.requests.clear();
     }
   };
-  churn(Agent::kMostLingering + 5);
-  EXPECT_EQ(t.a.agent.id_count(), 1 + Agent::kMostLingering);
+  churn(Agent::kMaxLingering + 5);
+  EXPECT_EQ(t.a.agent.id_count(), 1 + Agent::kMaxLingering);
   t.Wait(60'000);
   churn(5);
   EXPECT_EQ(t.a.agent.id_count(), 1 + 5);
@@ -151,7 +151,7 @@ TEST(AgentTest, AReqWithALiveQpEndsTheOldConnection) {
   TwoAgents t;
   t.Connect();
   const auto old = std::exchange(t.a.id, t.a.agent.CreateId());
-  t.Ask();
+  t.SendRequest();
   EXPECT_EQ(t.b.Said(), "REJ10 DREQ");
   t.Pass(t.b);
   EXPECT_EQ(t.a.id->state(), kTimewait);
@@ -160,7 +160,7 @@ TEST(AgentTest, AReqWithALiveQpEndsTheOldConnection) {
   Must(old->SendDrep());
   t.Pass(t.a);
   t.a.id = t.a.agent.CreateId();
-  t.Ask();
+  t.SendRequest();
   EXPECT_EQ(t.requests.size(), 2) << "a QP is free as soon as timewait begins";
 }
 
@@ -169,7 +169,7 @@ TEST(AgentTest, ARepWithALiveQpEndsTheOldConnection) {
   t.Connect();
   const auto old_a = std::exchange(t.a.id, t.a.agent.CreateId());
   const auto old_b = std::move(t.b.id);
-  t.Ask({.service_id = kService, .qp_number = kQpOfA + 1});
+  t.SendRequest({.service_id = kService, .qp_number = kQpOfA + 1});
   t.Accept();
   EXPECT_EQ(t.a.Said(), "REJ10 DREQ");
   t.Pass(t.a);
@@ -180,7 +180,7 @@ TEST(AgentTest, ARepWithALiveQpEndsTheOldConnection) {
 
 TEST(AgentTest, FindsTheIdOfAConnectorThatGaveUpByItsGuid) {
   TwoAgents t;
-  t.Ask();
+  t.SendRequest();
   t.a.id.reset();
   EXPECT_EQ(t.a.Last().remote_id, 0);
   t.Pass(t.a);
@@ -189,7 +189,7 @@ TEST(AgentTest, FindsTheIdOfAConnectorThatGaveUpByItsGuid) {
 
 TEST(AgentTest, DataBeforeTheRtuEstablishesOnce) {
   TwoAgents t;
-  t.Ask();
+  t.SendRequest();
   t.Accept();
   Must(t.b.id->NotifyEstablished());
   Must(t.a.id->SendRtu());
@@ -200,7 +200,7 @@ TEST(AgentTest, DataBeforeTheRtuEstablishesOnce) {
 
 TEST(AgentTest, AnIgnoredReqComesAgain) {
   TwoAgents t;
-  t.Ask();
+  t.SendRequest();
   t.b.id->Ignore();
   t.b.id.reset();
   t.Wait(4608);
@@ -253,7 +253,7 @@ TEST(AgentTest, HandlersMayDestroyTheirOwnIds) {
     t.a.id.reset();
     seen.push_back(word);
   });
-  t.Ask();
+  t.SendRequest();
   EXPECT_EQ(t.b.Said(), "REJ28");
   t.Pass(t.b);
   EXPECT_THAT(seen, testing::ElementsAre(std::string(40, 'b'), std::string(40, 'a')));
@@ -285,7 +285,7 @@ TEST(ListenTest, RefusesOverlap) {
     EXPECT_EQ(ErrnoOf(t.b.agent.CreateId()->Listen(c.id, c.mask, ignore)), c.error) << c.rule;
   }
   EXPECT_EQ(ErrnoOf(masked->Listen(1, Id::kFullMask, ignore)), EINVAL);
-  t.Ask({.service_id = 0x0111'0007});
+  t.SendRequest({.service_id = 0x0111'0007});
   EXPECT_EQ(t.b.Said(), "REJ28") << "heard, and dropped";
 }
 
@@ -307,4 +307,4 @@ TEST(ListenTest, AssignsFreeIdsWhileThereAreAny) {
 }
 
 }  // namespace
-}  // namespace portcap::cma::ib
+}  // namespace portcap::ib

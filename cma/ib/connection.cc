@@ -4,14 +4,14 @@
 
 #include <cerrno>
 
-#include "portcap/cma/ib/switchboard.h"
-#include "portcap/cma/refusal.h"
+#include "portcap/base/errno_error.h"
+#include "portcap/cma/ib/agent_state.h"
 
-namespace portcap::cma::ib {
+namespace portcap::ib {
 namespace {
 
 void GiveUp(Connection& connection) {
-  const TimedOut failure = connection.question->failure;
+  const TimedOut failure = connection.pending_request->failure;
   if (failure == TimedOut::kDreq) {
     connection.EnterTimewait();
   } else if (failure == TimedOut::kLap) {
@@ -19,22 +19,22 @@ void GiveUp(Connection& connection) {
   } else {
     connection.EnterIdle();
   }
-  connection.Tell(failure);
+  connection.Notify(failure);
 }
 
 void AwaitAnswer(Connection& connection) {
-  const Duration timeout = connection.question->patience.timeout;
-  connection.timer = connection.board.timeline.After(timeout, [&connection] {
-    if (connection.question->patience.retries <= 0) return GiveUp(connection);
-    --connection.question->patience.retries;
-    connection.Send(connection.question->mad);
+  const Duration timeout = connection.pending_request->retry_policy.timeout;
+  connection.timer = connection.board.timer_queue.After(timeout, [&connection] {
+    if (connection.pending_request->retry_policy.retries <= 0) return GiveUp(connection);
+    --connection.pending_request->retry_policy.retries;
+    connection.Send(connection.pending_request->mad);
     AwaitAnswer(connection);
   });
 }
 
 // From here on, a request with the same ids counts as a new one.
 void ForgetPeer(Connection& connection) {
-  Switchboard& board = connection.board;
+  AgentState& board = connection.board;
   if (const auto guid = std::exchange(connection.claimed, std::nullopt)) {
     board.by_peer_id.erase({*guid, connection.remote_id});
     board.by_peer_qp.erase({*guid, connection.terms.remote_qp});
@@ -43,7 +43,7 @@ void ForgetPeer(Connection& connection) {
 }
 
 void Close(Connection& connection, State next) {
-  connection.StopAsking();
+  connection.StopRetrying();
   ForgetPeer(connection);
   connection.last_private_data = {};
   connection.state = next;
@@ -59,14 +59,14 @@ Answered Connection::Unanswered() const {
 Error Connection::Cannot(std::string_view action) const {
   std::string cause = fmt::format("cannot {} in state {}", action, NameOf(state));
   if (In(State::kEstablished)) cause += fmt::format(" and LAP state {}", NameOf(lap_state));
-  return Refusal(EINVAL, cause);
+  return ErrnoError(EINVAL, cause);
 }
 
 Route Connection::Alternate() const {
   if (proposed) return *proposed;
   if (alternate) return *alternate;
   // Linux adds the peer's delay even to a path that is not there, and the sum overflows.
-  return {.ack_timeout = terms.connector ? kLongestTimeCode : std::uint8_t{0}};
+  return {.ack_timeout = terms.connector ? kMaxTimeCode : std::uint8_t{0}};
 }
 
 Message Connection::Opening(Body body) const {
@@ -89,19 +89,19 @@ Result<void> Connection::Send(const Message& message) const {
   return {};
 }
 
-void Connection::Ask(const Mad& mad, TimedOut failure) {
-  question = std::make_unique<Question>(Question{mad, patience, failure});
+void Connection::SendRequest(const Mad& mad, TimedOut failure) {
+  pending_request = std::make_unique<PendingRequest>(PendingRequest{mad, retry_policy, failure});
   Send(mad);
   AwaitAnswer(*this);
 }
 
 void Connection::WaitLonger(Duration timeout) {
-  question->patience.timeout = timeout;
+  pending_request->retry_policy.timeout = timeout;
   AwaitAnswer(*this);
 }
 
-void Connection::StopAsking() {
-  question.reset();
+void Connection::StopRetrying() {
+  pending_request.reset();
   timer = {};
 }
 
@@ -113,9 +113,9 @@ void Connection::Claim(Guid guid, std::uint32_t id, std::uint32_t qp_number) {
   board.by_peer_qp[{guid, qp_number}] = this;
 }
 
-void Connection::StartOver(Route new_route, Patience new_patience) {
+void Connection::StartOver(Route new_route, RetryPolicy new_policy) {
   route = std::move(new_route);
-  patience = new_patience;
+  retry_policy = new_policy;
   remote_id = 0;
   lap_state = LapState::kUnused;
   terms = {};
@@ -124,7 +124,7 @@ void Connection::StartOver(Route new_route, Patience new_patience) {
 }
 
 void Connection::EndLap(bool accepted) {
-  StopAsking();
+  StopRetrying();
   if (accepted) alternate = std::move(proposed);
   proposed.reset();
   lap_state = LapState::kIdle;
@@ -134,20 +134,20 @@ void Connection::EnterIdle() { Close(*this, State::kIdle); }
 
 void Connection::EnterTimewait() {
   Close(*this, State::kTimewait);
-  timer = board.timeline.After(TimeOf(route.ack_timeout), [this] {
+  timer = board.timer_queue.After(TimeOf(route.ack_timeout), [this] {
     if (owner == nullptr) {
       --board.lingering;
       board.connections.erase(std::uint32_t{local_id});
       return;
     }
     EnterIdle();
-    Tell(TimewaitExit{});
+    Notify(TimewaitExit{});
   });
 }
 
-void Connection::Tell(const Event& event) const {
+void Connection::Notify(const Event& event) const {
   // A share of its own keeps the handler alive if it replaces itself or destroys the id.
   if (const std::shared_ptr<Handler> running = handler) (*running)(event);
 }
 
-}  // namespace portcap::cma::ib
+}  // namespace portcap::ib

@@ -11,7 +11,7 @@
 #include "portcap/cma/ib/listeners.h"
 #include "portcap/cma/ib/route.h"
 
-namespace portcap::cma::ib {
+namespace portcap::ib {
 
 // What the handshake settles for the QP, from this side.
 struct Terms {
@@ -33,7 +33,7 @@ struct Terms {
 };
 
 // How long to wait for an answer, and how often to ask again.
-struct Patience {
+struct RetryPolicy {
   Duration timeout{};
   int retries = 0;
 };
@@ -41,9 +41,9 @@ struct Patience {
 // All that an agent knows of one id. It outlives the Id for the rest of its timewait.
 struct Connection {
   // A message that awaits its answer.
-  struct Question {
+  struct PendingRequest {
     Mad mad;
-    Patience patience;  // What is left of it.
+    RetryPolicy retry_policy;  // What is left of it.
     TimedOut failure;
   };
 
@@ -83,25 +83,26 @@ struct Connection {
   void Send(const Mad& mad) const;
   Result<void> Send(const Message& message) const;
 
-  // Sends the message until `StopAsking`, or until patience ends and the handler hears `failure`.
-  void Ask(const Mad& mad, TimedOut failure);
+  // Sends the message until `StopRetrying`, or until the retries run out and the handler hears
+  // `failure`.
+  void SendRequest(const Mad& mad, TimedOut failure);
   void WaitLonger(Duration timeout);  // From now, and for each remaining try.
-  void StopAsking();
+  void StopRetrying();
 
   // Makes this the one connection of the peer's id and QP; neither may have another.
   void Claim(Guid guid, std::uint32_t id, std::uint32_t qp_number);
 
   // Leaves nothing of an earlier use behind.
-  void StartOver(Route new_route, Patience new_patience);
+  void StartOver(Route new_route, RetryPolicy new_policy);
 
   void EndLap(bool accepted);
   void EnterIdle();
   void EnterTimewait();
 
   // The connection may be gone afterwards.
-  void Tell(const Event& event) const;
+  void Notify(const Event& event) const;
 
-  Switchboard& board;
+  AgentState& board;
   const std::uint32_t local_id;
   std::uint32_t remote_id = 0;
   Id* owner = nullptr;  // Null once destroyed.
@@ -111,7 +112,7 @@ struct Connection {
   LapState lap_state = LapState::kUnused;
   Services services;  // A listener's, or the one that a SIDR_REQ asked for.
   std::uint64_t transaction = 0;
-  std::optional<Guid> claimed;  // The peer's device, while the switchboard finds this by it.
+  std::optional<Guid> claimed;  // The peer's device, while the agent finds this by it.
   std::optional<LookupKey> lookup;
   Terms terms;
 
@@ -123,10 +124,10 @@ struct Connection {
   Bytes last_private_data;
   std::uint8_t service_timeout = 0;
 
-  Patience patience;
-  std::unique_ptr<Question> question;
+  RetryPolicy retry_policy;
+  std::unique_ptr<PendingRequest> pending_request;
   Timer timer;   // For the question, or for timewait.
   Timer notice;  // For the event that follows NotifyEstablished.
 };
 
-}  // namespace portcap::cma::ib
+}  // namespace portcap::ib

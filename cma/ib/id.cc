@@ -2,33 +2,33 @@
 
 #include <cerrno>
 
+#include "portcap/base/errno_error.h"
 #include "portcap/cma/ib/agent.h"
-#include "portcap/cma/ib/info.h"
-#include "portcap/cma/ib/switchboard.h"
-#include "portcap/cma/refusal.h"
+#include "portcap/cma/ib/agent_state.h"
+#include "portcap/wire/ib/info.h"
 
-namespace portcap::cma::ib {
+namespace portcap::ib {
 namespace {
 
 constexpr std::uint32_t k24Bits = 0xff'ffff;
 
 Error NoWayLeft() {
-  return Refusal(EINVAL, "the id has migrated to an alternate path that it never had");
+  return ErrnoError(EINVAL, "the id has migrated to an alternate path that it never had");
 }
 
 Result<void> CheckReq(const Req& req, const PathRecord& path,
                       const std::optional<PathRecord>& alternate) {
   if (req.transport != Transport::kRc && req.transport != Transport::kUc &&
       req.transport != Transport::kXrc) {
-    return Refusal(EINVAL, "only RC, UC and XRC QPs connect with a REQ");
+    return ErrnoError(EINVAL, "only RC, UC and XRC QPs connect with a REQ");
   }
   if (alternate && (alternate->pkey != path.pkey || alternate->mtu != path.mtu)) {
-    return Refusal(EINVAL, "the alternate path differs from the primary in pkey or MTU");
+    return ErrnoError(EINVAL, "the alternate path differs from the primary in pkey or MTU");
   }
   return {};
 }
 
-Req CompleteReq(Req req, const Switchboard& board, const PathRecord& path,
+Req CompleteReq(Req req, const AgentState& board, const PathRecord& path,
                 const std::optional<PathRecord>& alternate) {
   req.ca_guid = board.guid();
   req.pkey = path.pkey;
@@ -81,11 +81,11 @@ void TakeLeave(Id& id, Connection& connection) {
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only reading the absent side of a Result throws.
 Id::~Id() {
-  Switchboard& board = connection_.board;
+  AgentState& board = connection_.board;
   const auto handler = std::move(connection_.handler);  // Freed last: it may own other ids.
   TakeLeave(*this, connection_);
   connection_.owner = nullptr;
-  if (connection_.In(State::kTimewait) && board.lingering < Agent::kMostLingering) {
+  if (connection_.In(State::kTimewait) && board.lingering < Agent::kMaxLingering) {
     ++board.lingering;
     return;
   }
@@ -105,7 +105,7 @@ void Id::SetHandler(Handler handler) {
 Result<std::uint64_t> Id::Listen(std::uint64_t service_id, std::uint64_t mask,
                                  RequestHandler heard) {
   if (!connection_.In(State::kIdle)) return connection_.Cannot("listen");
-  if (!heard) return Refusal(EINVAL, "a listener needs a handler for its requests");
+  if (!heard) return ErrnoError(EINVAL, "a listener needs a handler for its requests");
   connection_.services =
       PORTCAP_TRY(connection_.board.listeners.Add({service_id, mask}, std::move(heard)));
   connection_.state = State::kListen;
@@ -116,7 +116,7 @@ Result<void> Id::SendReq(Req req, const PathRecord& path,
                          const std::optional<PathRecord>& alternate) {
   if (!connection_.In(State::kIdle)) return connection_.Cannot("send a REQ");
   PORTCAP_TRY(CheckReq(req, path, alternate));
-  const Switchboard& board = connection_.board;
+  const AgentState& board = connection_.board;
   const Terms terms{.transport = req.transport,
                     .connector = true,
                     .mtu = path.mtu,
@@ -125,20 +125,20 @@ Result<void> Id::SendReq(Req req, const PathRecord& path,
                     .retry_count = req.retry_count,
                     .local_qp = req.qp_number & k24Bits,
                     .receive_psn = req.starting_psn & k24Bits};
-  const Patience patience{2 * TimeOf(path.packet_lifetime) + TimeOf(req.remote_response_timeout),
-                          req.max_cm_retries};
+  const RetryPolicy retry_policy{
+      2 * TimeOf(path.packet_lifetime) + TimeOf(req.remote_response_timeout), req.max_cm_retries};
   const Message message = connection_.Opening(CompleteReq(std::move(req), board, path, alternate));
   const Mad mad = PORTCAP_TRY(Encode(message));
   Route route = PORTCAP_TRY(FindRoute(board.port, path));
   std::unique_ptr<Route> second;
   if (alternate) second = std::make_unique<Route>(PORTCAP_TRY(FindRoute(board.port, *alternate)));
 
-  connection_.StartOver(std::move(route), patience);
+  connection_.StartOver(std::move(route), retry_policy);
   connection_.alternate = std::move(second);
   connection_.terms = terms;
   connection_.transaction = message.transaction;
   connection_.state = State::kReqSent;
-  connection_.Ask(mad, TimedOut::kReq);
+  connection_.SendRequest(mad, TimedOut::kReq);
   return {};
 }
 
@@ -153,7 +153,7 @@ Result<void> Id::SendRep(Rep rep) {
       PORTCAP_TRY(Encode(connection_.Following(CompleteRep(std::move(rep), connection_))));
   connection_.terms = terms;
   connection_.state = State::kRepSent;
-  connection_.Ask(mad, TimedOut::kRep);
+  connection_.SendRequest(mad, TimedOut::kRep);
   return {};
 }
 
@@ -191,7 +191,7 @@ Result<void> Id::SendDreq(Dreq dreq) {
     return NoWayLeft();
   }
   connection_.state = State::kDreqSent;
-  connection_.Ask(mad, TimedOut::kDreq);
+  connection_.SendRequest(mad, TimedOut::kDreq);
   return {};
 }
 
@@ -207,9 +207,9 @@ Result<void> Id::SendDrep(Drep drep) {
 Result<void> Id::SendLap(Lap lap, const PathRecord& alternate) {
   if (!connection_.BetweenLaps()) return connection_.Cannot("send a LAP");
   if (!connection_.route.exists()) return NoWayLeft();
-  const Switchboard& board = connection_.board;
+  const AgentState& board = connection_.board;
   lap.remote_qp_number = connection_.terms.remote_qp;
-  lap.remote_response_timeout = TimeCodeWithin(connection_.patience.timeout);
+  lap.remote_response_timeout = TimeCodeWithin(connection_.retry_policy.timeout);
   lap.alternate = ToWire(alternate, board.options.ack_delay);
   const Mad mad = PORTCAP_TRY(Encode(connection_.Opening(std::move(lap))));
   PathRecord path = alternate;
@@ -217,7 +217,7 @@ Result<void> Id::SendLap(Lap lap, const PathRecord& alternate) {
   connection_.proposed = std::make_unique<Route>(PORTCAP_TRY(FindRoute(board.port, path)));
   connection_.proposed->AllowFor(connection_.terms.peer_ack_delay);
   connection_.lap_state = LapState::kSent;
-  connection_.Ask(mad, TimedOut::kLap);
+  connection_.SendRequest(mad, TimedOut::kLap);
   return {};
 }
 
@@ -235,7 +235,7 @@ Result<void> Id::SendSidrReq(SidrReq req, const PathRecord& path, Duration timeo
   const Mad mad = PORTCAP_TRY(Encode(connection_.Opening(std::move(req))));
   connection_.StartOver(PORTCAP_TRY(FindRoute(connection_.board.port, path)), {timeout, retries});
   connection_.state = State::kSidrReqSent;
-  connection_.Ask(mad, TimedOut::kSidrReq);
+  connection_.SendRequest(mad, TimedOut::kSidrReq);
   return {};
 }
 
@@ -268,12 +268,13 @@ Result<void> Id::SendMra(Mra mra, When when) {
 }
 
 Result<void> Id::NotifyEstablished() {
-  if (connection_.In(State::kEstablished)) return Refusal(EISCONN, "the id is established already");
+  if (connection_.In(State::kEstablished))
+    return ErrnoError(EISCONN, "the id is established already");
   if (!connection_.AwaitsRtu()) return connection_.Cannot("become established");
-  connection_.StopAsking();
+  connection_.StopRetrying();
   connection_.state = State::kEstablished;
-  connection_.notice = connection_.board.timeline.After({}, [&connection = connection_] {
-    if (connection.In(State::kEstablished)) connection.Tell(Established{});
+  connection_.notice = connection_.board.timer_queue.After({}, [&connection = connection_] {
+    if (connection.In(State::kEstablished)) connection.Notify(Established{});
   });
   return {};
 }
@@ -289,4 +290,4 @@ void Id::Ignore() {
   if (connection_.OwesRep()) connection_.EnterIdle();
 }
 
-}  // namespace portcap::cma::ib
+}  // namespace portcap::ib

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 
-namespace portcap::cma::ib {
+namespace portcap::ib {
 namespace {
 
 // The specification leaves the IDs with 2 in their top byte for each host to hand out.
@@ -65,4 +65,4 @@ Result<Services> Listeners::FindFree() {
   return Taken("other listeners' masks cover the service IDs that can be assigned");
 }
 
-}  // namespace portcap::cma::ib
+}  // namespace portcap::ib

@@ -6,7 +6,7 @@
 
 #include "portcap/cma/ib/agent.h"
 
-namespace portcap::cma::ib {
+namespace portcap::ib {
 
 // The service IDs that equal `id` under `mask`.
 struct Services {
@@ -34,4 +34,4 @@ class Listeners {
   std::uint64_t last_offered_ = 0;
 };
 
-}  // namespace portcap::cma::ib
+}  // namespace portcap::ib

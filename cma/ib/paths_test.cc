@@ -2,10 +2,10 @@
 
 #include <cerrno>
 
-#include "portcap/cma/ib/info.h"
 #include "portcap/cma/ib/two_agents.h"
+#include "portcap/wire/ib/info.h"
 
-namespace portcap::cma::ib {
+namespace portcap::ib {
 namespace {
 
 constexpr std::uint32_t kInit = 1;
@@ -38,7 +38,7 @@ TEST(PathsTest, GivesRcItsAttributesOnRoce) {
   path.hop_limit = 9;
   path.gid_type = GidType::kRoceV2;
   path.netdev = "eth0.7";
-  t.Ask(UsualReq(), path);
+  t.SendRequest(UsualReq(), path);
   EXPECT_EQ(std::get<Req>(t.requests.at(0).message).primary.local_lid, 0xffff);
   PathRecord back = path.Reversed();
   back.local_lid = back.remote_lid = 0;
@@ -93,7 +93,7 @@ TEST(PathsTest, EachTransportHasItsOwnAttributes) {
     TwoAgents t;
     Req req = UsualReq();
     req.transport = c.transport;
-    t.Ask(req);
+    t.SendRequest(req);
     t.Finish();
     const auto mask = [](const Side& side, std::uint32_t state) {
       return Must(side.id->QpAttributes(state)).qp_attr_mask;
@@ -109,7 +109,7 @@ TEST(PathsTest, EachTransportHasItsOwnAttributes) {
 TEST(PathsTest, HasNoAttributesBeforeTheyAreKnown) {
   TwoAgents t;
   EXPECT_THAT(t.a.id->QpAttributes(kInit), FailsWith(ErrorCode::kInvalidArgument, "state idle"));
-  t.Ask({.service_id = kService});
+  t.SendRequest({.service_id = kService});
   EXPECT_EQ(Must(t.a.id->QpAttributes(kInit)).qp_access_flags, 2) << "no reads were offered";
   EXPECT_EQ(ErrnoOf(t.a.id->QpAttributes(kRtr)), EINVAL);
   EXPECT_EQ(ErrnoOf(t.b.id->QpAttributes(kRts + 1)), EINVAL);
@@ -161,7 +161,7 @@ TEST(PathsTest, RefusesAGidThatThePortLacksAndOffersAnother) {
   for (const auto& [primary, alternate, said] :
        {std::tuple(astray, PathOver(), "REJ12"), std::tuple(PathOver(), astray, "REJ18")}) {
     TwoAgents t;
-    t.Ask(UsualReq(), primary, alternate);
+    t.SendRequest(UsualReq(), primary, alternate);
     ASSERT_EQ(t.b.Said(), said);
     EXPECT_TRUE(DecodeInfo(InfoKind::kGid, t.b.Last<Rej>().additional_info) == Info(GidOf(2)));
     EXPECT_TRUE(t.requests.empty());
@@ -170,7 +170,7 @@ TEST(PathsTest, RefusesAGidThatThePortLacksAndOffersAnother) {
 
 TEST(PathsTest, MigratesToTheReqsAlternate) {
   TwoAgents t;
-  t.Ask(UsualReq(), PathOver(), PathOver(3));
+  t.SendRequest(UsualReq(), PathOver(), PathOver(3));
   t.Finish();
   const ib_uverbs_qp_attr rtr = Must(t.b.id->QpAttributes(kRtr));
   EXPECT_EQ(rtr.qp_attr_mask, 0x12d181);
@@ -216,7 +216,7 @@ TEST(LapTest, LoadsAPathAfterAnMra) {
   t.PassTwice(t.b);
   EXPECT_EQ(states(), std::pair(LapState::kIdle, LapState::kIdle));
   EXPECT_EQ(t.a.Heard() + ", " + t.b.Heard(), "MRA APR, LAP");
-  EXPECT_EQ(t.timeline.pending(), 0);
+  EXPECT_EQ(t.timer_queue.pending(), 0);
 
   Must(t.a.id->NotifyMigrated());
   Must(t.a.id->SendDreq());
@@ -225,7 +225,7 @@ TEST(LapTest, LoadsAPathAfterAnMra) {
 
 TEST(LapTest, KeepsTheOldAlternateIfTheNewOneIsRefused) {
   TwoAgents t;
-  t.Ask(UsualReq(), PathOver(), PathOver(3));
+  t.SendRequest(UsualReq(), PathOver(), PathOver(3));
   t.Finish();
   PathRecord path = PathOver();
   Must(t.a.id->SendLap({}, path));
@@ -249,7 +249,7 @@ TEST(LapTest, TimesOutOnRoceAndStaysConnected) {
   TwoAgents t(RocePort);
   PathRecord path = PathOver();
   path.gid_type = GidType::kRoceV2;
-  t.Ask(UsualReq(), path);
+  t.SendRequest(UsualReq(), path);
   t.Finish();
   Must(t.a.id->SendLap({}, path));
   t.Wait(16 * 4608);
@@ -261,4 +261,4 @@ TEST(LapTest, TimesOutOnRoceAndStaysConnected) {
 }
 
 }  // namespace
-}  // namespace portcap::cma::ib
+}  // namespace portcap::ib

@@ -4,11 +4,11 @@
 
 #include <cerrno>
 
+#include "portcap/base/errno_error.h"
 #include "portcap/cma/ib/agent.h"
-#include "portcap/cma/ib/switchboard.h"
-#include "portcap/cma/refusal.h"
+#include "portcap/cma/ib/agent_state.h"
 
-namespace portcap::cma::ib {
+namespace portcap::ib {
 namespace {
 
 // Global and persistent FLUSH, which are newer than the header.
@@ -126,8 +126,8 @@ Result<ib_uverbs_qp_attr> Id::QpAttributes(std::uint32_t qp_state) const {
       if (connection_.lap_state == LapState::kUnused) return ForSending(connection_);
       return ForNewAlternate(connection_);
     default:
-      return Refusal(EINVAL, "the CM has attributes only for the QP states INIT, RTR and RTS");
+      return ErrnoError(EINVAL, "the CM has attributes only for the QP states INIT, RTR and RTS");
   }
 }
 
-}  // namespace portcap::cma::ib
+}  // namespace portcap::ib

@@ -2,13 +2,13 @@
 // destroy anything, so calling it is always the last step.
 
 #include "portcap/cma/ib/agent.h"
-#include "portcap/cma/ib/info.h"
-#include "portcap/cma/ib/switchboard.h"
+#include "portcap/cma/ib/agent_state.h"
+#include "portcap/wire/ib/info.h"
 
-namespace portcap::cma::ib {
+namespace portcap::ib {
 namespace {
 
-Connection* Find(const Switchboard::ByPeer& table, Guid guid, std::uint32_t number) {
+Connection* Find(const AgentState::ByPeer& table, Guid guid, std::uint32_t number) {
   const auto found = table.find({guid, number});
   return found == table.end() ? nullptr : found->second;
 }
@@ -20,7 +20,7 @@ Rej OfferGid(RejectReason reason, const Gid& gid) {
 
 class Arrival {
  public:
-  Arrival(Switchboard& board, const PathRecord& way_back, const Message& message)
+  Arrival(AgentState& board, const PathRecord& way_back, const Message& message)
       : board_(board), way_back_(way_back), message_(message) {}
 
   void operator()(const Req& req) const {
@@ -51,7 +51,7 @@ class Arrival {
       return;
     }
     connection->WaitLonger(TimeOf(mra.service_timeout) + TimeOf(connection->route.ack_timeout));
-    connection->Tell(mra);
+    connection->Notify(mra);
   }
 
   void operator()(const Rej& rej) const {
@@ -66,7 +66,7 @@ class Arrival {
     } else {
       connection->EnterIdle();
     }
-    connection->Tell(rej);
+    connection->Notify(rej);
   }
 
   void operator()(Rep rep) const {
@@ -77,15 +77,15 @@ class Arrival {
     if (Find(board_.by_peer_id, rep.ca_guid, message_.local_id) != nullptr) return;
     if (RefuseStale(rep.ca_guid, rep.qp_number, Answered::kRep)) return;
     Adopt(rep, *connection);
-    connection->Tell(std::move(rep));
+    connection->Notify(std::move(rep));
   }
 
   void operator()(const Rtu& rtu) const {
     Connection* connection = Addressee();
     if (connection == nullptr || !connection->AwaitsRtu()) return;
-    connection->StopAsking();
+    connection->StopRetrying();
     connection->state = State::kEstablished;
-    connection->Tell(rtu);
+    connection->Notify(rtu);
   }
 
   void operator()(const Dreq& dreq) const {
@@ -96,17 +96,17 @@ class Arrival {
       return Reply(connection->Following(Drep{connection->last_private_data}));
     }
     if (!connection->AwaitsRtu() && !connection->In(State::kEstablished, State::kDreqSent)) return;
-    connection->StopAsking();
+    connection->StopRetrying();
     connection->state = State::kDreqReceived;
     connection->transaction = message_.transaction;
-    connection->Tell(dreq);
+    connection->Notify(dreq);
   }
 
   void operator()(const Drep& drep) const {
     Connection* connection = Addressee();
     if (connection == nullptr || !connection->In(State::kDreqSent, State::kDreqReceived)) return;
     connection->EnterTimewait();
-    connection->Tell(drep);
+    connection->Notify(drep);
   }
 
   void operator()(const Lap& lap) const {
@@ -124,14 +124,14 @@ class Arrival {
     connection->proposed = std::make_unique<Route>(*std::move(route));
     connection->lap_state = LapState::kReceived;
     connection->transaction = message_.transaction;
-    connection->Tell(lap);
+    connection->Notify(lap);
   }
 
   void operator()(const Apr& apr) const {
     Connection* connection = Addressee();
     if (connection == nullptr || !connection->AwaitsApr()) return;
     connection->EndLap(apr.status == AprStatus::kSuccess);
-    connection->Tell(apr);
+    connection->Notify(apr);
   }
 
   void operator()(const SidrReq& req) const {
@@ -153,7 +153,7 @@ class Arrival {
     Connection* connection = Live(message_.local_id);
     if (connection == nullptr || !connection->In(State::kSidrReqSent)) return;
     connection->EnterIdle();
-    connection->Tell(rep);
+    connection->Notify(rep);
   }
 
  private:
@@ -219,7 +219,7 @@ class Arrival {
   }
 
   void Adopt(const Rep& rep, Connection& connection) const {
-    connection.StopAsking();
+    connection.StopRetrying();
     connection.state = State::kRepReceived;
     connection.terms.responder_resources = rep.initiator_depth;
     connection.terms.initiator_depth = rep.responder_resources;
@@ -272,7 +272,7 @@ class Arrival {
     return unrouted ? kUnlimited : board_.options.ip_hop_limit;
   }
 
-  Switchboard& board_;
+  AgentState& board_;
   const PathRecord& way_back_;
   const Message& message_;
 };
@@ -284,4 +284,4 @@ void Agent::Receive(const Datagram& datagram) {
   if (message) std::visit(Arrival(*board_, datagram.path, *message), message->body);
 }
 
-}  // namespace portcap::cma::ib
+}  // namespace portcap::ib

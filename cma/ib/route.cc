@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <cstdlib>
 
-namespace portcap::cma::ib {
+namespace portcap::ib {
 namespace {
 
 // Stands in for a LID that only a router knows.
@@ -27,19 +27,19 @@ std::uint8_t AckTimeout(std::uint8_t packet_lifetime, std::uint8_t ack_delay) {
   const int round_trip = packet_lifetime + 1;
   const int carry = std::abs(round_trip - ack_delay) <= 1 ? 1 : 0;
   const int sum = std::max<int>(round_trip, ack_delay) + carry;
-  return static_cast<std::uint8_t>(std::min<int>(sum, kLongestTimeCode));
+  return static_cast<std::uint8_t>(std::min<int>(sum, kMaxTimeCode));
 }
 
 }  // namespace
 
 Duration TimeOf(std::uint8_t code) {
   constexpr int kMillisecond = 8;
-  const int doublings = std::clamp<int>(code, kMillisecond, kLongestTimeCode) - kMillisecond;
+  const int doublings = std::clamp<int>(code, kMillisecond, kMaxTimeCode) - kMillisecond;
   return std::chrono::milliseconds(1 << doublings);
 }
 
 std::uint8_t TimeCodeWithin(Duration time) {
-  std::uint8_t code = kLongestTimeCode;
+  std::uint8_t code = kMaxTimeCode;
   while (code > 0 && TimeOf(code) > time) --code;
   return code;
 }
@@ -113,4 +113,4 @@ PathRecord FromWire(const Port& port, const WirePath& wire, PathRecord base) {
   return base;
 }
 
-}  // namespace portcap::cma::ib
+}  // namespace portcap::ib

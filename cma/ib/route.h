@@ -4,13 +4,13 @@
 
 #include "portcap/base/clock.h"
 #include "portcap/base/result.h"
-#include "portcap/cma/ib/messages.h"
-#include "portcap/cma/ib/path_record.h"
+#include "portcap/wire/ib/messages.h"
+#include "portcap/wire/ib/path_record.h"
 
 // Paths: as a port uses them, as messages carry them, and how long they take.
-namespace portcap::cma::ib {
+namespace portcap::ib {
 
-inline constexpr std::uint8_t kLongestTimeCode = 31;
+inline constexpr std::uint8_t kMaxTimeCode = 31;
 
 // Rounded as Linux rounds it: code 8 is one millisecond, and none is shorter.
 Duration TimeOf(std::uint8_t code);
@@ -41,4 +41,4 @@ WirePath ToWire(const PathRecord& path, std::uint8_t ack_delay);
 // The receiver's view of a path in a message. What messages do not carry comes from `base`.
 PathRecord FromWire(const Port& port, const WirePath& wire, PathRecord base);
 
-}  // namespace portcap::cma::ib
+}  // namespace portcap::ib

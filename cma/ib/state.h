@@ -4,7 +4,7 @@
 
 #include "portcap/base/names.h"
 
-namespace portcap::cma::ib {
+namespace portcap::ib {
 
 enum class State {
   kIdle,
@@ -70,4 +70,4 @@ constexpr auto NamesOf(LapState) {
   });
 }
 
-}  // namespace portcap::cma::ib
+}  // namespace portcap::ib

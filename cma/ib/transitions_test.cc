@@ -6,7 +6,7 @@
 
 #include "portcap/cma/ib/two_agents.h"
 
-namespace portcap::cma::ib {
+namespace portcap::ib {
 namespace {
 
 using enum State;
@@ -24,7 +24,7 @@ Side& Reach(TwoAgents& t, State state) {
     State of_a;
     State of_b;
   } steps[] = {
-      {kIdle, [&] { t.Ask(); }, kReqSent, kReqReceived},
+      {kIdle, [&] { t.SendRequest(); }, kReqSent, kReqReceived},
       {kReqSent, [&] { call(t.b, t.b.id->SendMra(mra)); }, kMraReqReceived, kMraReqSent},
       {kReqSent, [&] { t.Accept(); }, kRepReceived, kRepSent},
       {kRepSent, [&] { call(t.a, t.a.id->SendMra(mra)); }, kMraRepSent, kMraRepReceived},
@@ -112,7 +112,7 @@ TEST(TransitionsTest, EachCallInEachState) {
 void Forge(TwoAgents& t, Side& to, State state, Body body) {
   // Agents with the same port and seed choose the same ids.
   TwoAgents twin;
-  twin.Ask();
+  twin.SendRequest();
   Must(twin.b.id->SendRep(UsualRep()));
   Message message = twin.b.Last();
   if (&to == &t.b) std::swap(message.local_id, message.remote_id);
@@ -269,10 +269,10 @@ TEST(TransitionsTest, LeavesNothingBehindWhateverHappens) {
     t.a.id.reset();
     t.b.id.reset();
     t.listener.reset();
-    t.timeline.Advance(std::chrono::hours(3));
-    ASSERT_EQ(t.a.agent.id_count() + t.b.agent.id_count() + t.timeline.pending(), 0) << seed;
+    t.timer_queue.Advance(std::chrono::hours(3));
+    ASSERT_EQ(t.a.agent.id_count() + t.b.agent.id_count() + t.timer_queue.pending(), 0) << seed;
   }
 }
 
 }  // namespace
-}  // namespace portcap::cma::ib
+}  // namespace portcap::ib

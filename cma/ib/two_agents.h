@@ -11,7 +11,7 @@
 #include "portcap/cma/ib/agent.h"
 
 // For tests: two agents, on a wire that moves only when told to.
-namespace portcap::cma::ib {
+namespace portcap::ib {
 
 inline void PrintTo(State state, std::ostream* out) { *out << NameOf(state); }
 inline void PrintTo(LapState state, std::ostream* out) { *out << NameOf(state); }
@@ -72,9 +72,10 @@ int ErrnoOf(const Result<T>& result) {
 }
 
 struct Side {
-  Side(Timeline& timeline, Port port, Agent::Options options)
+  Side(TimerQueue& timer_queue, Port port, Agent::Options options)
       : agent(
-            timeline, std::move(port), [this](const Datagram& d) { sent.push_back(d); }, options) {}
+            timer_queue, std::move(port), [this](const Datagram& d) { sent.push_back(d); },
+            options) {}
 
   Handler Recorder() {
     return [this](const Event& event) { events.push_back(event); };
@@ -125,7 +126,7 @@ struct Side {
 // Side a connects. Side b listens on kService, and keeps the last request's id.
 struct TwoAgents {
   explicit TwoAgents(Port (*port_of)(int) = InfiniBandPort, Agent::Options options = {})
-      : a(timeline, port_of(1), options), b(timeline, port_of(2), options) {
+      : a(timer_queue, port_of(1), options), b(timer_queue, port_of(2), options) {
     a.id = a.agent.CreateId(a.Recorder());
     Must(listener->Listen(kService, Id::kFullMask, [this](Request heard) {
       b.id = std::move(heard.id);
@@ -150,8 +151,8 @@ struct TwoAgents {
     Pass(from);
   }
 
-  void Ask(const Req& req = UsualReq(), const PathRecord& path = PathOver(),
-           const std::optional<PathRecord>& alternate = std::nullopt) {
+  void SendRequest(const Req& req = UsualReq(), const PathRecord& path = PathOver(),
+                   const std::optional<PathRecord>& alternate = std::nullopt) {
     Must(a.id->SendReq(req, path, alternate));
     Pass(a);
   }
@@ -170,13 +171,13 @@ struct TwoAgents {
   }
 
   void Connect() {
-    Ask();
+    SendRequest();
     Finish();
   }
 
-  void Wait(int milliseconds) { timeline.Advance(std::chrono::milliseconds(milliseconds)); }
+  void Wait(int milliseconds) { timer_queue.Advance(std::chrono::milliseconds(milliseconds)); }
 
-  Timeline timeline;
+  TimerQueue timer_queue;
   Side a;
   Side b;
   std::unique_ptr<Id> listener = b.agent.CreateId();
@@ -184,4 +185,4 @@ struct TwoAgents {
   std::optional<std::string> netdev;  // That datagrams arrive on.
 };
 
-}  // namespace portcap::cma::ib
+}  // namespace portcap::ib

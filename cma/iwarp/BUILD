@@ -11,6 +11,7 @@ public_headers(["settings.h"])
 portcap_library(
     name = "settings",
     hdrs = ["settings.h"],
+    deps = ["//wire/iwarp:parameters"],
 )
 
 portcap_library(
@@ -19,29 +20,9 @@ portcap_library(
         "qp_hook.h",
         "stream.h",
     ],
-    deps = ["//base"],
-)
-
-portcap_library(
-    name = "octets",
-    hdrs = ["octets.h"],
-    deps = ["//base"],
-)
-
-portcap_library(
-    name = "mpa",
-    srcs = [
-        "fpdu.cc",
-        "mpa.cc",
-    ],
-    hdrs = [
-        "fpdu.h",
-        "mpa.h",
-    ],
     deps = [
-        ":hooks",
-        ":octets",
-        ":settings",
+        "//base",
+        "//wire/iwarp:parameters",
     ],
 )
 
@@ -56,8 +37,10 @@ portcap_library(
         "negotiation.h",
     ],
     deps = [
-        ":mpa",
-        "//cma:timeline",
+        ":hooks",
+        ":settings",
+        "//base/io:timer_queue",
+        "//wire/iwarp",
     ],
 )
 
@@ -67,7 +50,7 @@ portcap_library(
     hdrs = ["test_link.h"],
     deps = [
         ":hooks",
-        "//cma:timeline",
+        "//base/io:timer_queue",
     ],
 )
 
@@ -75,7 +58,7 @@ portcap_test(
     name = "iwarp_test",
     srcs = [
         "connection_test.cc",
-        "mpa_test.cc",
+        "negotiation_test.cc",
     ],
     deps = [
         ":iwarp",

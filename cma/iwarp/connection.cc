@@ -6,35 +6,35 @@
 #include <cerrno>
 #include <utility>
 
-#include "portcap/cma/iwarp/octets.h"
-#include "portcap/cma/refusal.h"
+#include "portcap/base/errno_error.h"
+#include "portcap/wire/octets.h"
 
-namespace portcap::cma::iwarp {
+namespace portcap::iwarp {
 namespace {
 
 Result<std::unique_ptr<HeldQp>> Hold(const QpHook& find_qp, std::uint32_t number) {
   auto qp = find_qp(number);
-  if (!qp) return Refusal(EINVAL, fmt::format("the device has no iWARP QP {}", number));
+  if (!qp) return ErrnoError(EINVAL, fmt::format("the device has no iWARP QP {}", number));
   return qp;
 }
 
 Result<void> CheckDepths(ReadDepths depths, int os_error) {
   if (WithinLimit(depths)) return {};
-  return Refusal(os_error, fmt::format("the read depths are {} and {}, and the limit is {}",
-                                       depths.outgoing, depths.incoming, kDeepestRead));
+  return ErrnoError(os_error, fmt::format("the read depths are {} and {}, and the limit is {}",
+                                          depths.outgoing, depths.incoming, kMaxReadDepth));
 }
 
-Result<void> CheckSize(const Frame& frame, std::size_t payload_limit = kLargestPayload) {
+Result<void> CheckSize(const Frame& frame, std::size_t payload_limit = kMaxPayloadSize) {
   if (frame.PayloadSize() <= payload_limit) return {};
-  return Refusal(EINVAL,
-                 fmt::format("{} bytes of private data are {} too many", frame.private_data.size(),
-                             frame.PayloadSize() - payload_limit));
+  return ErrnoError(
+      EINVAL, fmt::format("{} bytes of private data are {} too many", frame.private_data.size(),
+                          frame.PayloadSize() - payload_limit));
 }
 
 }  // namespace
 
-Connection::Connection(Timeline& timeline, QpHook find_qp, Settings settings, Handler handler)
-    : timeline_(timeline),
+Connection::Connection(TimerQueue& timer_queue, QpHook find_qp, Settings settings, Handler handler)
+    : timer_queue_(timer_queue),
       find_qp_(std::move(find_qp)),
       settings_(settings),
       handler_(std::move(handler)) {}
@@ -47,7 +47,7 @@ Connection::~Connection() {
 void Connection::SetHandler(Handler handler) { handler_ = std::move(handler); }
 
 Result<void> Connection::Connect(const Offer& offer, const Dial& dial) {
-  if (state_ != State::kIdle) return Refusal(EINVAL, "the connection is already in use");
+  if (state_ != State::kIdle) return ErrnoError(EINVAL, "the connection is already in use");
   auto qp = PORTCAP_TRY(Hold(find_qp_, offer.qp_number));
   request_ = MakeRequest(settings_, offer.depths, offer.private_data);
   PORTCAP_TRY(CheckSize(request_));
@@ -91,11 +91,11 @@ Result<void> Connection::Disconnect() {
   return {};
 }
 
-void Connection::Open(std::unique_ptr<Stream> stream, State state, Duration patience) {
+void Connection::Open(std::unique_ptr<Stream> stream, State state, Duration timeout) {
   stream_ = std::move(stream);
   stream_->Read({.on_data = [this](ByteView bytes) { OnData(bytes); },
                  .on_end = [this](int os_error) { End(os_error != 0 ? os_error : ECONNRESET); }});
-  Await(state, patience);
+  Await(state, timeout);
 }
 
 void Connection::OnData(ByteView bytes) {
@@ -117,7 +117,7 @@ void Connection::ReadRequest() {
     return End(EOPNOTSUPP);
   }
   state_ = State::kRequested;
-  patience_ = {};
+  timeout_ = {};
   Report({.type = Event::Type::kRequest,
           .depths = MatchingDepths(request_),
           .private_data = request_.private_data});
@@ -169,7 +169,7 @@ void Connection::OnFpdu(FpduKind kind) {
 
 Result<void> Connection::CheckRequested() const {
   if (state_ == State::kRequested || state_ == State::kAbandoned) return {};
-  return Refusal(EINVAL, "there is no request to answer");
+  return ErrnoError(EINVAL, "there is no request to answer");
 }
 
 Result<void> Connection::ClaimRequest() {
@@ -183,7 +183,7 @@ Result<void> Connection::Answer(const Offer& offer, std::unique_ptr<HeldQp> qp) 
   terms_ = Grant(settings_, request_, offer.depths);
   const Frame reply = MakeReply(request_, terms_, offer.private_data);
   // siw lets an accept through that is one byte longer than it can read.
-  PORTCAP_TRY(CheckSize(reply, std::min(settings_.private_data_limit + 1, kLargestPayload)));
+  PORTCAP_TRY(CheckSize(reply, std::min(settings_.private_data_limit + 1, kMaxPayloadSize)));
   PORTCAP_TRY(StartQp(*qp));
 
   qp_ = std::move(qp);
@@ -203,14 +203,14 @@ Result<void> Connection::StartQp(HeldQp& qp) {
   });
 }
 
-void Connection::Await(State state, Duration patience) {
+void Connection::Await(State state, Duration timeout) {
   state_ = state;
-  patience_ = timeline_.After(patience, [this] { End(ETIMEDOUT); });
+  timeout_ = timer_queue_.After(timeout, [this] { End(ETIMEDOUT); });
 }
 
 void Connection::Establish(Bytes private_data) {
   state_ = State::kEstablished;
-  patience_ = {};
+  timeout_ = {};
   Report({.type = Event::Type::kEstablished,
           .depths = terms_.depths,
           .private_data = std::move(private_data)});
@@ -246,18 +246,18 @@ void Connection::End(int os_error, Bytes private_data) {
 void Connection::HangUp() {
   state_ = State::kIdle;
   disconnect_wanted_ = false;
-  patience_ = {};
+  timeout_ = {};
   unread_.clear();
   stream_.reset();
   if (const auto qp = std::exchange(qp_, nullptr)) qp->Close();
 }
 
 void Connection::Report(Event event) {
-  reports_.push_back(timeline_.After({}, [this, event = std::move(event)] {
+  reports_.push_back(timer_queue_.After({}, [this, event = std::move(event)] {
     reports_.pop_front();
     // A copy, since the handler may replace itself or destroy the connection.
     if (const Handler handler = handler_) handler(event);
   }));
 }
 
-}  // namespace portcap::cma::iwarp
+}  // namespace portcap::iwarp

@@ -6,15 +6,15 @@
 #include <functional>
 #include <memory>
 
-#include "portcap/cma/iwarp/fpdu.h"
-#include "portcap/cma/iwarp/mpa.h"
+#include "portcap/base/io/timer_queue.h"
 #include "portcap/cma/iwarp/negotiation.h"
 #include "portcap/cma/iwarp/qp_hook.h"
 #include "portcap/cma/iwarp/settings.h"
 #include "portcap/cma/iwarp/stream.h"
-#include "portcap/cma/timeline.h"
+#include "portcap/wire/iwarp/fpdu.h"
+#include "portcap/wire/iwarp/mpa.h"
 
-namespace portcap::cma::iwarp {
+namespace portcap::iwarp {
 
 inline constexpr Duration kRequestTimeout = std::chrono::seconds(5);
 inline constexpr Duration kReplyTimeout = std::chrono::seconds(10);  // And for the RTR message.
@@ -43,14 +43,14 @@ struct Event {
 };
 
 // The iWARP CM for one connection. It does no I/O and is not thread-safe. The handler runs only
-// from the timeline, never from inside a call, and may call or destroy the connection. A refused
+// from the timer queue, never from inside a call, and may call or destroy the connection. A refused
 // call has Linux's errno in `os_error`. Destroying it rejects a request, or closes the stream.
 class Connection {
  public:
   using Handler = std::function<void(const Event&)>;
   using Dial = std::function<Result<std::unique_ptr<Stream>>()>;
 
-  Connection(Timeline& timeline, QpHook find_qp, Settings settings, Handler handler);
+  Connection(TimerQueue& timer_queue, QpHook find_qp, Settings settings, Handler handler);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection();
@@ -82,7 +82,7 @@ class Connection {
     kEstablished,
   };
 
-  void Open(std::unique_ptr<Stream> stream, State state, Duration patience);
+  void Open(std::unique_ptr<Stream> stream, State state, Duration timeout);
   void OnData(ByteView bytes);
   void ReadRequest();
   void ReadReply();
@@ -93,7 +93,7 @@ class Connection {
   Result<void> ClaimRequest();  // It can be answered once, whether or not that succeeds.
   Result<void> Answer(const Offer& offer, std::unique_ptr<HeldQp> qp);
   Result<void> StartQp(HeldQp& qp);
-  void Await(State state, Duration patience);
+  void Await(State state, Duration timeout);
   void Establish(Bytes private_data = {});
 
   void Drain();
@@ -102,7 +102,7 @@ class Connection {
   void HangUp();                                    // With none.
   void Report(Event event);
 
-  Timeline& timeline_;
+  TimerQueue& timer_queue_;
   QpHook find_qp_;
   Settings settings_;
   Handler handler_;
@@ -116,8 +116,8 @@ class Connection {
   std::unique_ptr<HeldQp> qp_;
   std::unique_ptr<Stream> stream_;
   Bytes unread_;
-  Timer patience_;
+  Timer timeout_;
   std::deque<Timer> reports_;
 };
 
-}  // namespace portcap::cma::iwarp
+}  // namespace portcap::iwarp

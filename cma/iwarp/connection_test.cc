@@ -9,11 +9,11 @@
 #include <string>
 #include <vector>
 
+#include "portcap/base/errno_error.h"
 #include "portcap/base/testing.h"
 #include "portcap/cma/iwarp/test_link.h"
-#include "portcap/cma/refusal.h"
 
-namespace portcap::cma::iwarp {
+namespace portcap::iwarp {
 namespace {
 
 using namespace std::chrono_literals;
@@ -48,7 +48,7 @@ struct Side {
     ~Held() override { --side_.holds; }
 
     Result<void> Start(Stream&, ReadDepths, std::function<void()> on_stop) override {
-      if (side_.qp != "idle") return Refusal(EINVAL, "the QP is not idle");
+      if (side_.qp != "idle") return ErrnoError(EINVAL, "the QP is not idle");
       side_.qp = "rts";
       side_.stop_qp = std::move(on_stop);
       return {};
@@ -60,9 +60,9 @@ struct Side {
     Side& side_;
   };
 
-  Side(Timeline& timeline, Settings settings) {
+  Side(TimerQueue& timer_queue, Settings settings) {
     connection.emplace(
-        timeline,
+        timer_queue,
         [this](std::uint32_t number) {
           return number == kQp ? std::make_unique<Held>(*this) : nullptr;
         },
@@ -80,9 +80,9 @@ struct Side {
 struct Pair {
   explicit Pair(Settings connector = {}, Settings acceptor = {},
                 std::size_t piece_size = TestLink::kUncut)
-      : link(timeline, piece_size), a(timeline, connector), b(timeline, acceptor) {}
+      : link(timer_queue, piece_size), a(timer_queue, connector), b(timer_queue, acceptor) {}
 
-  void Run(Duration span = {}) { timeline.Advance(span); }
+  void Run(Duration span = {}) { timer_queue.Advance(span); }
 
   Result<void> Connect(const Offer& offer = {kQp, {3, 5}, ToBytes("hello")}) {
     return a->Connect(offer, [this] { return link.Open(0); });
@@ -107,10 +107,10 @@ struct Pair {
   void Finish() {
     Run(1h);
     EXPECT_EQ(a.holds + b.holds, 0);
-    EXPECT_EQ(timeline.pending(), 0);
+    EXPECT_EQ(timer_queue.pending(), 0);
   }
 
-  Timeline timeline;
+  TimerQueue timer_queue;
   TestLink link;
   Side a;
   Side b;
@@ -204,7 +204,9 @@ TEST(ConnectionTest, DropsARequestThatIsTooLong) {
 
 TEST(ConnectionTest, RefusesWrongCalls) {
   Pair p;
-  const auto refuse = []() -> Result<std::unique_ptr<Stream>> { return Refusal(ECONNREFUSED, ""); };
+  const auto refuse = []() -> Result<std::unique_ptr<Stream>> {
+    return ErrnoError(ECONNREFUSED, "");
+  };
   EXPECT_EQ(ErrnoOf(p.a->Connect({kQp + 1, {129, 0}}, refuse)), EINVAL);
   EXPECT_EQ(ErrnoOf(p.a->Connect({kQp, {}, Bytes(509)}, refuse)), EINVAL);
   EXPECT_EQ(ErrnoOf(p.a->Connect({kQp, {129, 0}}, refuse)), ENOMEM);
@@ -376,4 +378,4 @@ TEST(ConnectionTest, EndsOnceWhateverComes) {
 }
 
 }  // namespace
-}  // namespace portcap::cma::iwarp
+}  // namespace portcap::iwarp

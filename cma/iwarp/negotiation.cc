@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
-namespace portcap::cma::iwarp {
+namespace portcap::iwarp {
 namespace {
 
 // A write asks least of its receiver, and a send most: it uses up a posted receive.
@@ -50,7 +50,7 @@ std::variant<Terms, Objection> JudgeReply(const Frame& request, ReadDepths wante
 
   const ReadDepths peer = reply.enhancement->depths;
   terms.depths = {
-      .outgoing = std::min(UnlessLeftOpen(peer.incoming, wanted.outgoing), kDeepestRead),
+      .outgoing = std::min(UnlessLeftOpen(peer.incoming, wanted.outgoing), kMaxReadDepth),
       .incoming = UnlessLeftOpen(peer.outgoing, wanted.incoming)};
   if (!WithinLimit(terms.depths)) return Objection{EINVAL, TerminateCode::kInsufficientIrd};
 
@@ -64,8 +64,8 @@ std::variant<Terms, Objection> JudgeReply(const Frame& request, ReadDepths wante
 ReadDepths MatchingDepths(const Frame& request) {
   if (!request.enhancement) return {};
   const ReadDepths peer = request.enhancement->depths;
-  return {.outgoing = std::min(peer.incoming, kDeepestRead),
-          .incoming = std::min(peer.outgoing, kDeepestRead)};
+  return {.outgoing = std::min(peer.incoming, kMaxReadDepth),
+          .incoming = std::min(peer.outgoing, kMaxReadDepth)};
 }
 
 Terms Grant(const Settings& settings, const Frame& request, ReadDepths wanted) {
@@ -100,4 +100,4 @@ Frame MakeReject(const Settings& settings, const Frame& request, ByteView privat
   return reply;
 }
 
-}  // namespace portcap::cma::iwarp
+}  // namespace portcap::iwarp

@@ -3,18 +3,18 @@
 #include <optional>
 #include <variant>
 
-#include "portcap/cma/iwarp/fpdu.h"
-#include "portcap/cma/iwarp/mpa.h"
 #include "portcap/cma/iwarp/settings.h"
+#include "portcap/wire/iwarp/fpdu.h"
+#include "portcap/wire/iwarp/mpa.h"
 
 // What each side says in an MPA handshake, and what follows from it. As on siw, read depths that
 // do not fit are bent to fit, and only one beyond the limit is refused.
-namespace portcap::cma::iwarp {
+namespace portcap::iwarp {
 
-inline constexpr int kDeepestRead = 128;
+inline constexpr int kMaxReadDepth = 128;
 
 constexpr bool WithinLimit(ReadDepths depths) {
-  const auto fits = [](int depth) { return depth >= 0 && depth <= kDeepestRead; };
+  const auto fits = [](int depth) { return depth >= 0 && depth <= kMaxReadDepth; };
   return fits(depths.outgoing) && fits(depths.incoming);
 }
 
@@ -46,4 +46,4 @@ Terms Grant(const Settings& settings, const Frame& request, ReadDepths wanted);
 Frame MakeReply(const Frame& request, const Terms& terms, ByteView private_data);
 Frame MakeReject(const Settings& settings, const Frame& request, ByteView private_data);
 
-}  // namespace portcap::cma::iwarp
+}  // namespace portcap::iwarp

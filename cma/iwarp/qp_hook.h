@@ -6,16 +6,9 @@
 
 #include "portcap/base/result.h"
 #include "portcap/cma/iwarp/stream.h"
+#include "portcap/wire/iwarp/parameters.h"
 
-namespace portcap::cma::iwarp {
-
-// How many RDMA READs one side may have in flight.
-struct ReadDepths {
-  int outgoing = 0;  // ORD, or the initiator depth.
-  int incoming = 0;  // IRD, or the responder resources.
-
-  bool operator==(const ReadDepths&) const = default;
-};
+namespace portcap::iwarp {
 
 // A QP as the CM sees it. Its number is not reused while this lives, even if its owner destroys it.
 class HeldQp {
@@ -36,4 +29,4 @@ class HeldQp {
 // Null if the device has no such QP.
 using QpHook = std::function<std::unique_ptr<HeldQp>(std::uint32_t number)>;
 
-}  // namespace portcap::cma::iwarp
+}  // namespace portcap::iwarp

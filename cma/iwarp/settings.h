@@ -2,16 +2,9 @@
 
 #include <cstddef>
 
-namespace portcap::cma::iwarp {
+#include "portcap/wire/iwarp/parameters.h"
 
-// Kinds of empty message with which the connector, in peer-to-peer mode, is ready to receive.
-struct RtrKinds {
-  bool send = false;
-  bool write = false;
-  bool read = false;
-
-  bool operator==(const RtrKinds&) const = default;
-};
+namespace portcap::iwarp {
 
 // How a device speaks MPA. The defaults are siw's.
 struct Settings {
@@ -24,4 +17,4 @@ struct Settings {
   bool operator==(const Settings&) const = default;
 };
 
-}  // namespace portcap::cma::iwarp
+}  // namespace portcap::iwarp

@@ -4,12 +4,12 @@
 
 #include "portcap/base/bytes.h"
 
-namespace portcap::cma::iwarp {
+namespace portcap::iwarp {
 
 // One end of a TCP connection. Destroying it closes the connection, after what was written.
 class Stream {
  public:
-  // These run only from the timeline, and may destroy the stream.
+  // These run only from the timer queue, and may destroy the stream.
   struct Reader {
     std::function<void(ByteView)> on_data;     // Cut anywhere, and never empty.
     std::function<void(int os_error)> on_end;  // 0 if the peer closed it.
@@ -17,9 +17,9 @@ class Stream {
 
   virtual ~Stream() = default;
 
-  // Must be called before the timeline next moves.
+  // Must be called before the timer queue next moves.
   virtual void Read(Reader reader) = 0;
   virtual void Write(ByteView bytes) = 0;
 };
 
-}  // namespace portcap::cma::iwarp
+}  // namespace portcap::iwarp

@@ -8,12 +8,12 @@
 #include <memory>
 #include <utility>
 
+#include "portcap/base/io/timer_queue.h"
 #include "portcap/cma/iwarp/stream.h"
-#include "portcap/cma/timeline.h"
 
-namespace portcap::cma::iwarp {
+namespace portcap::iwarp {
 
-// For tests: the two ends of a stream that loses nothing. Must outlive them and the timeline's
+// For tests: the two ends of a stream that loses nothing. Must outlive them and the timer queue's
 // work.
 class TestLink {
  public:
@@ -22,8 +22,8 @@ class TestLink {
   // Sees each write, and a close as an empty one.
   using Watcher = std::function<void(int side, ByteView bytes)>;
 
-  explicit TestLink(Timeline& timeline, std::size_t piece_size = kUncut, Watcher watcher = {})
-      : timeline_(timeline), piece_size_(piece_size), watcher_(std::move(watcher)) {}
+  explicit TestLink(TimerQueue& timer_queue, std::size_t piece_size = kUncut, Watcher watcher = {})
+      : timer_queue_(timer_queue), piece_size_(piece_size), watcher_(std::move(watcher)) {}
 
   // Side 0 or 1.
   std::unique_ptr<Stream> Open(int side) { return std::make_unique<End>(*this, side); }
@@ -52,17 +52,17 @@ class TestLink {
     do {
       const ByteView piece = bytes.first(std::min(bytes.size(), piece_size_));
       bytes = bytes.subspan(piece.size());
-      timeline_.Post({}, [this, side, data = Bytes(piece.begin(), piece.end())] {
+      timer_queue_.Post({}, [this, side, data = Bytes(piece.begin(), piece.end())] {
         const Stream::Reader reader = ReaderOf(1 - side);
         if (reader.on_data) data.empty() ? reader.on_end(0) : reader.on_data(data);
       });
     } while (!bytes.empty());
   }
 
-  Timeline& timeline_;
+  TimerQueue& timer_queue_;
   std::size_t piece_size_;
   Watcher watcher_;
   std::array<Stream::Reader, 2> readers_;
 };
 
-}  // namespace portcap::cma::iwarp
+}  // namespace portcap::iwarp

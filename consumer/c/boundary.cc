@@ -17,11 +17,11 @@ static_assert(kNames.size() == NamesOf(ErrorCode{}).size() + 1,
               "add each new ErrorCode to the end of portcap_status, and of this list");
 
 // Plain arrays, so that running out of memory can be reported too.
-constexpr std::size_t kLongestText = 1024;
-thread_local std::array<char, kLongestText> cause;
-thread_local std::array<char, kLongestText> remedy;
+constexpr std::size_t kMaxTextLength = 1024;
+thread_local std::array<char, kMaxTextLength> cause;
+thread_local std::array<char, kMaxTextLength> remedy;
 
-void Keep(std::array<char, kLongestText>& kept, std::string_view text) {
+void Keep(std::array<char, kMaxTextLength>& kept, std::string_view text) {
   kept[text.copy(kept.data(), kept.size() - 1)] = '\0';
 }
 

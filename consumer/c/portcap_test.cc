@@ -8,8 +8,8 @@
 #include <future>
 
 #include "portcap/addr/address.h"
+#include "portcap/base/blocking_io.h"
 #include "portcap/base/environment.h"
-#include "portcap/base/io.h"
 #include "portcap/base/testing.h"
 #include "portcap/consumer/c/port_of.h"
 
@@ -19,7 +19,7 @@ namespace {
 using namespace std::chrono_literals;
 using testing::HasSubstr;
 
-constexpr int kPatienceMs = 30'000;
+constexpr int kTimeoutMs = 30'000;
 constexpr const char* kIb = "192.0.2.2";
 constexpr const char* kRoce = "198.51.100.2";
 constexpr const char* kIwarp = "203.0.113.2";
@@ -39,7 +39,7 @@ void Control(const std::string& verb, const std::string& target) {
 
 class CApiTest : public testing::Test {
  protected:
-  void SetUp() override { ASSERT_NE(Variable("PORTCAP_SIM"), ""); }
+  void SetUp() override { ASSERT_NE(GetEnv("PORTCAP_SIM"), ""); }
 
   void TearDown() override {
     for (rdma_cm_id* id : ids_) rdma_destroy_id(id);
@@ -54,7 +54,7 @@ class CApiTest : public testing::Test {
 
   rdma_cm_id* IdTo(const char* ip) {
     rdma_cm_id* id = NewId();
-    if (rdma_resolve_addr(id, nullptr, Peer(ip).get(), kPatienceMs) != 0)
+    if (rdma_resolve_addr(id, nullptr, Peer(ip).get(), kTimeoutMs) != 0)
       throw std::runtime_error(ip);
     return id;
   }

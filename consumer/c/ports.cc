@@ -7,7 +7,7 @@
 #include "portcap/capabilities/events.h"
 #include "portcap/consumer/c/boundary.h"
 #include "portcap/consumer/c/port_of.h"
-#include "portcap/consumer/explain.h"
+#include "portcap/consumer/connect/explain.h"
 #include "portcap/consumer/fit.h"
 
 using namespace portcap;

@@ -8,18 +8,10 @@ package(default_visibility = [
 # Tested against tshark, in //tests/wire.
 portcap_library(
     name = "capture",
-    srcs = [
-        "capture.cc",
-        "packets.cc",
-    ],
-    hdrs = [
-        "capture.h",
-        "packets.h",
-    ],
+    srcs = ["capture.cc"],
+    hdrs = ["capture.h"],
     deps = [
-        "//addr",
-        "//base",
-        "//cma/iwarp:octets",
         "//fabric:tap",
+        "//wire:packets",
     ],
 )

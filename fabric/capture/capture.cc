@@ -9,17 +9,17 @@
 #include <cerrno>
 #include <chrono>
 
+#include "portcap/base/blocking_io.h"
 #include "portcap/base/file.h"
-#include "portcap/base/io.h"
-#include "portcap/cma/iwarp/octets.h"
+#include "portcap/wire/octets.h"
 
 namespace portcap::fabric {
 namespace {
 
-using capture::TcpHeader;
-using capture::Wire;
 using octets::AppendBig;
 using octets::AppendLittle;
+using wire::TcpHeader;
+using wire::Wire;
 
 enum class Block : std::uint32_t { kSection = 0x0a0d0d0a, kInterface = 1, kPacket = 6 };
 
@@ -73,9 +73,9 @@ Capture::Capture() {
   InterfaceFor(Wire::kEthernet);  // libpcap refuses a file that has none.
 }
 
-void Capture::OnDatagram(Duration at, const cma::ib::Datagram& datagram) {
+void Capture::OnDatagram(Duration at, const ib::Datagram& datagram) {
   const std::scoped_lock lock(mutex_);
-  Add(at, capture::MadPacket(datagram));
+  Add(at, wire::MadPacket(datagram));
 }
 
 void Capture::OnSegment(Duration at, const Segment& segment) {
@@ -156,11 +156,11 @@ void Capture::AddTcp(Duration at, const Socket& from, const Socket& to, unsigned
                          .sequence = next,
                          .acknowledged = has(TcpHeader::kAck) ? next_sequence_[{to, from}] : 0,
                          .flags = flags};
-  Add(at, capture::TcpPacket(from.first, to.first, header, data));
+  Add(at, wire::TcpPacket(from.first, to.first, header, data));
   next += has(TcpHeader::kSyn | TcpHeader::kFin) ? 1 : static_cast<std::uint32_t>(data.size());
 }
 
-void Capture::Add(Duration at, const capture::Packet& packet) {
+void Capture::Add(Duration at, const wire::Packet& packet) {
   const auto microseconds = std::chrono::duration_cast<std::chrono::microseconds>(at).count();
   const Bytes bytes = packet.wire == Wire::kEthernet ? packet.bytes : ErfRecord(at, packet.bytes);
   Bytes body;

@@ -9,8 +9,8 @@
 
 #include "portcap/base/fd.h"
 #include "portcap/base/result.h"
-#include "portcap/fabric/capture/packets.h"
 #include "portcap/fabric/tap.h"
+#include "portcap/wire/packets.h"
 
 namespace portcap::fabric {
 
@@ -20,7 +20,7 @@ class Capture final : public Tap {
  public:
   Capture();
 
-  void OnDatagram(Duration at, const cma::ib::Datagram& datagram) override;
+  void OnDatagram(Duration at, const ib::Datagram& datagram) override;
   void OnSegment(Duration at, const Segment& segment) override;
 
   // Writes the packets that are kept in memory. Leaves the old file or the new one, never a part.
@@ -40,8 +40,8 @@ class Capture final : public Tap {
 
   void AddTcp(Duration at, const Socket& from, const Socket& to, unsigned flags,
               ByteView data = {});
-  void Add(Duration at, const capture::Packet& packet);
-  std::size_t InterfaceFor(capture::Wire wire);
+  void Add(Duration at, const wire::Packet& packet);
+  std::size_t InterfaceFor(wire::Wire wire);
   void Flush();
 
   mutable std::mutex mutex_;  // Guards all below.
@@ -50,7 +50,7 @@ class Capture final : public Tap {
   Fd file_;
   Result<void> status_;
   std::uint32_t size_ = 0;  // Of all packets so far. It may wrap.
-  std::vector<capture::Wire> interfaces_;
+  std::vector<wire::Wire> interfaces_;
   std::map<std::pair<Socket, Socket>, std::uint32_t> next_sequence_;  // By sender and receiver.
 };
 

@@ -20,10 +20,10 @@ namespace {
 
 constexpr std::string_view kBuiltinName = "builtin";
 constexpr std::int64_t kFormat = 1;
-constexpr std::int64_t kLargestInteger = std::numeric_limits<std::int64_t>::max();
-constexpr std::size_t kLargestFabricFile = std::size_t{16} << 20;
-constexpr std::size_t kMostChanges = 100'000;
-constexpr std::size_t kMostQuirks = 256;
+constexpr std::int64_t kMaxInteger = std::numeric_limits<std::int64_t>::max();
+constexpr std::size_t kMaxFabricFileSize = std::size_t{16} << 20;
+constexpr std::size_t kMaxChanges = 100'000;
+constexpr std::size_t kMaxQuirks = 256;
 
 // Before all else, since a newer format may have other keys.
 Result<void> CheckFormat(const Node& root) {
@@ -32,7 +32,7 @@ Result<void> CheckFormat(const Node& root) {
     return root.Refuse("this file does not say its format",
                        fmt::format("if it is a fabric file, start it with: format = {}", kFormat));
   }
-  const Result<std::int64_t> number = AsIntegerIn(*format, 1, kLargestInteger);
+  const Result<std::int64_t> number = AsIntegerIn(*format, 1, kMaxInteger);
   if (!number) return format->IsNot(fmt::format("format = {}", kFormat));
   if (*number <= kFormat) return {};
   return format->Refuse(
@@ -42,7 +42,7 @@ Result<void> CheckFormat(const Node& root) {
 
 Result<cma::Quirks> ReadQuirks(const Node& root) {
   cma::Quirks quirks;
-  for (const Node& name : PORTCAP_TRY(root.Items("quirks_off", kMostQuirks))) {
+  for (const Node& name : PORTCAP_TRY(root.Items("quirks_off", kMaxQuirks))) {
     quirks.Set(PORTCAP_TRY(AsOneOf<cma::Quirk>()(name)), false);
   }
   return quirks;
@@ -105,7 +105,7 @@ Result<TimedChange> ReadChange(const Node& node, const HostIndex& hosts) {
 // In order of time, and then in the file's.
 Result<std::vector<TimedChange>> ReadChanges(const Node& root, const HostIndex& hosts) {
   std::multimap<Duration, Change> by_time;
-  for (const Node& node : PORTCAP_TRY(root.Items("change", kMostChanges))) {
+  for (const Node& node : PORTCAP_TRY(root.Items("change", kMaxChanges))) {
     TimedChange timed = PORTCAP_TRY(ReadChange(node, hosts));
     by_time.emplace(timed.at, std::move(timed.change));
   }
@@ -119,7 +119,7 @@ Result<Description> ReadFabric(const Node& root) {
   PORTCAP_TRY(CheckFormat(root));
   PORTCAP_TRY(root.Allow("a fabric", {"format", "seed", "quirks_off", "wire", "host", "change"}));
   Description description;
-  PORTCAP_TRY(root.Read("seed", description.seed, AsInteger<std::uint64_t>(0, kLargestInteger)));
+  PORTCAP_TRY(root.Read("seed", description.seed, AsInteger<std::uint64_t>(0, kMaxInteger)));
   const cma::Quirks quirks = PORTCAP_TRY(ReadQuirks(root));
 
   Wiring wiring = PORTCAP_TRY(Wiring::Read(root));
@@ -137,10 +137,10 @@ Result<Description> ReadFabric(const Node& root) {
 }  // namespace file
 
 Result<Description> ParseFabric(std::string_view text, std::string_view name) {
-  if (text.size() > file::kLargestFabricFile) {
+  if (text.size() > file::kMaxFabricFileSize) {
     return Error{.code = ErrorCode::kInvalidFile,
                  .cause = fmt::format("{} is larger than {} bytes", Printable(name),
-                                      file::kLargestFabricFile),
+                                      file::kMaxFabricFileSize),
                  .remedy = "check that it is the right file"};
   }
   return file::ReadFabric(PORTCAP_TRY(file::ParseToml(text, name)));
@@ -148,7 +148,7 @@ Result<Description> ParseFabric(std::string_view text, std::string_view name) {
 
 Result<Description> LoadFabric(std::string_view file_or_builtin) {
   if (file_or_builtin == file::kBuiltinName) return BuiltinFabric();
-  const Result<std::string> text = ReadFile(file_or_builtin, file::kLargestFabricFile);
+  const Result<std::string> text = ReadFile(file_or_builtin, file::kMaxFabricFileSize);
   if (text) return ParseFabric(*text, file_or_builtin);
   return Error{.code = ErrorCode::kInvalidFile,
                .cause = Printable(text.error().cause),

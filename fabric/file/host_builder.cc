@@ -110,7 +110,7 @@ int HostBuilder::AddLink(Link link) {
   link.up = true;
   link.carrier = true;
   host_.links.push_back(link);
-  if (link.arp_type && link.mtu >= kLeastIpv6Mtu) {
+  if (link.arp_type && link.mtu >= kMinIpv6Mtu) {
     AddAddress(link.index, {IpAddress::FromGid(LinkLocalOf(link)), 64});
     AddRoute({.table = kLocalTable,
               .type = RouteType::kMulticast,

@@ -7,7 +7,7 @@
 
 namespace portcap::fabric::file {
 
-inline constexpr int kLeastIpv6Mtu = 1280;
+inline constexpr int kMinIpv6Mtu = 1280;
 
 // A host's serial is in all its GUIDs and MAC addresses, which makes them unique.
 using Serial = std::uint16_t;

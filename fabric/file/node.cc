@@ -75,15 +75,15 @@ Result<std::span<const Node>> Node::Items(std::string_view name, std::size_t mos
 }
 
 std::string Quote(std::string_view text) {
-  constexpr std::size_t kLongest = 80;
-  return fmt::format("\"{}{}\"", Printable(text.substr(0, kLongest)),
-                     text.size() > kLongest ? "..." : "");
+  constexpr std::size_t kMaxLength = 80;
+  return fmt::format("\"{}{}\"", Printable(text.substr(0, kMaxLength)),
+                     text.size() > kMaxLength ? "..." : "");
 }
 
 std::string ListOf(std::vector<std::string> names, std::string_view last) {
-  constexpr std::size_t kMostNames = 24;
+  constexpr std::size_t kMaxNames = 24;
   if (names.size() < 2) return names.empty() ? "none" : names.front();
-  const std::size_t shown = std::min(names.size(), kMostNames) - 1;
+  const std::size_t shown = std::min(names.size(), kMaxNames) - 1;
   const std::size_t rest = names.size() - shown;
   const std::string end = rest == 1 ? names.back() : fmt::format("{} more", rest);
   names.resize(shown);

@@ -15,16 +15,16 @@
 namespace portcap::fabric::file {
 namespace {
 
-constexpr std::size_t kMostHosts = 10'000;
-constexpr std::size_t kMostPorts = 256;
-constexpr std::size_t kMostLinks = 256;
-constexpr std::size_t kMostRoutes = 4096;
+constexpr std::size_t kMaxHosts = 10'000;
+constexpr std::size_t kMaxPorts = 256;
+constexpr std::size_t kMaxLinks = 256;
+constexpr std::size_t kMaxRoutes = 4096;
 
 constexpr int kDefaultReadDepth = 128;
-constexpr int kDeepestRead = 255;     // The CM's fields have 8 bits.
+constexpr int kMaxReadDepth = 255;    // The CM's fields have 8 bits.
 constexpr int kQpsPerDevice = 65536;  // For the depth that they serve together.
 constexpr std::uint8_t kDefaultAckDelay = 15;
-constexpr std::uint8_t kLargestTimeCode = 31;
+constexpr std::uint8_t kMaxTimeCode = 31;
 constexpr std::size_t kMpaPrivateDataLimit = 512;  // RFC 5044.
 
 Result<std::string> AsOneName(const Node& node, const std::vector<std::string>& names) {
@@ -57,7 +57,7 @@ Result<void> CheckNumbering(const Host& host, std::span<const Node> nodes) {
 Result<HostDescription> ReadDescribedHost(const Node& node, HostBuilder builder, Wiring& wiring) {
   HostDescription described;
   NetworkReader network(node, builder);
-  const std::span<const Node> ports = PORTCAP_TRY(node.Items("port", kMostPorts));
+  const std::span<const Node> ports = PORTCAP_TRY(node.Items("port", kMaxPorts));
   for (const Node& item : ports) {
     Port port = PORTCAP_TRY(ReadPort(item));
     port.device = builder.DeviceNamed(port.device.name);
@@ -71,10 +71,10 @@ Result<HostDescription> ReadDescribedHost(const Node& node, HostBuilder builder,
     builder.AddPort(std::move(port));
   }
   PORTCAP_TRY(CheckNumbering(builder.host(), ports));
-  for (const Node& item : PORTCAP_TRY(node.Items("link", kMostLinks))) {
+  for (const Node& item : PORTCAP_TRY(node.Items("link", kMaxLinks))) {
     PORTCAP_TRY(network.ReadLink(item));
   }
-  for (const Node& item : PORTCAP_TRY(node.Items("route", kMostRoutes))) {
+  for (const Node& item : PORTCAP_TRY(node.Items("route", kMaxRoutes))) {
     PORTCAP_TRY(network.ReadRoute(item));
   }
   described.host = std::move(builder).Finish();
@@ -82,18 +82,18 @@ Result<HostDescription> ReadDescribedHost(const Node& node, HostBuilder builder,
   return described;
 }
 
-Result<cma::iwarp::RtrKinds> AsRtrKinds(const Node& node) {
+Result<iwarp::RtrKinds> AsRtrKinds(const Node& node) {
   PORTCAP_TRY(node.Allow("rtr", {"send", "write", "read"}));
-  cma::iwarp::RtrKinds kinds = cma::iwarp::Settings{}.rtr_kinds;
+  iwarp::RtrKinds kinds = iwarp::Settings{}.rtr_kinds;
   PORTCAP_TRY(node.Read("send", kinds.send, AsFlag));
   PORTCAP_TRY(node.Read("write", kinds.write, AsFlag));
   PORTCAP_TRY(node.Read("read", kinds.read, AsFlag));
   return kinds;
 }
 
-Result<cma::iwarp::Settings> AsMpa(const Node& node) {
+Result<iwarp::Settings> AsMpa(const Node& node) {
   PORTCAP_TRY(node.Allow("mpa", {"revision", "peer_to_peer", "rtr", "crc", "private_data_limit"}));
-  cma::iwarp::Settings mpa;
+  iwarp::Settings mpa;
   PORTCAP_TRY(node.Read("revision", mpa.revision, AsInteger(1, 2)));
   PORTCAP_TRY(node.Read("peer_to_peer", mpa.peer_to_peer, AsFlag));
   PORTCAP_TRY(node.Read("rtr", mpa.rtr_kinds, AsRtrKinds));
@@ -136,9 +136,8 @@ Result<std::string> ReadDevice(const Node& node, HostDescription& described) {
     settings.mpa.peer_to_peer = true;
   }
   std::optional<int> depth;
-  PORTCAP_TRY(node.Read("read_depth", depth, AsInteger(0, kDeepestRead)));
-  PORTCAP_TRY(
-      node.Read("ack_delay", settings.ack_delay, AsInteger<std::uint8_t>(0, kLargestTimeCode)));
+  PORTCAP_TRY(node.Read("read_depth", depth, AsInteger(0, kMaxReadDepth)));
+  PORTCAP_TRY(node.Read("ack_delay", settings.ack_delay, AsInteger<std::uint8_t>(0, kMaxTimeCode)));
   PORTCAP_TRY(node.Read("mpa", settings.mpa, AsMpa));
   PortOptions options;
   PORTCAP_TRY(node.Read("xrc", options.xrc, AsFlag));
@@ -175,7 +174,7 @@ Result<void> ReadEphemeralPorts(const Node& node, cma::Settings& settings) {
 Result<void> ReadSettings(const Node& node, HostDescription& described) {
   GiveDeviceDefaults(described);
   std::set<std::string> seen;
-  for (const Node& device : PORTCAP_TRY(node.Items("device", kMostPorts))) {
+  for (const Node& device : PORTCAP_TRY(node.Items("device", kMaxPorts))) {
     const std::string name = PORTCAP_TRY(ReadDevice(device, described));
     if (seen.insert(name).second) continue;
     return device.At("name").Refuse("this host already has settings for " + name, "merge the two");
@@ -232,7 +231,7 @@ Result<std::string> AsDeviceOf(const Host& host, const Node& node) {
 }
 
 Result<std::vector<HostDescription>> ReadHosts(const Node& root, Wiring& wiring) {
-  const std::span<const Node> nodes = PORTCAP_TRY(root.Items("host", kMostHosts));
+  const std::span<const Node> nodes = PORTCAP_TRY(root.Items("host", kMaxHosts));
   if (nodes.empty()) return root.Refuse("this fabric has no hosts", "add a [[host]] table");
   const std::vector<std::string> names = PORTCAP_TRY(ReadNames(nodes));
   std::vector<HostDescription> hosts(nodes.size());

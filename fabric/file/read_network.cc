@@ -12,15 +12,15 @@
 namespace portcap::fabric::file {
 namespace {
 
-constexpr std::size_t kMostPerHost = 4096;  // Netdevs, and likewise addresses.
+constexpr std::size_t kMaxPerHost = 4096;  // Netdevs, and likewise addresses.
 constexpr int kDefaultMtu = 1500;
-constexpr int kLeastMtu = 352;  // RoCE's smallest packet.
-constexpr int kLargestMtu = 65535;
+constexpr int kMinMtu = 352;  // RoCE's smallest packet.
+constexpr int kMaxMtu = 65535;
 constexpr int kLastVlan = 4094;
 constexpr std::uint32_t kIpv6RouteMetric = 1024;
 
 Error TooMany(const Node& where, std::string_view what) {
-  return where.Refuse(fmt::format("this host has more than {} {}", kMostPerHost, what),
+  return where.Refuse(fmt::format("this host has more than {} {}", kMaxPerHost, what),
                       "spread them over more hosts");
 }
 
@@ -102,14 +102,14 @@ Result<void> CheckRoute(const Host& host, const Route& route, const Node& node) 
 
 Result<std::vector<Pkey>> ChildPkeys(const Node& port) {
   std::vector<Pkey> pkeys;
-  PORTCAP_TRY(port.ReadList("child", kMostPerHost, pkeys, ReadChildPkey));
+  PORTCAP_TRY(port.ReadList("child", kMaxPerHost, pkeys, ReadChildPkey));
   return pkeys;
 }
 
 NetworkReader::NetworkReader(const Node& host, HostBuilder& builder)
     : builder_(builder), host_(builder.host()) {
   for (const auto& [list, key] : {std::pair("port", "netdev"), std::pair("link", "name")}) {
-    for (const Node& item : host.Items(list, kMostPerHost).value_or({})) {
+    for (const Node& item : host.Items(list, kMaxPerHost).value_or({})) {
       spoken_for_.emplace(TextIn(item.At(key)));
     }
   }
@@ -124,7 +124,7 @@ std::string NetworkReader::FreeName(std::string_view stem) const {
 
 Result<std::string> NetworkReader::NewName(const Node& node, std::string_view key,
                                            std::string fallback) const {
-  if (host_.links.size() >= kMostPerHost) return TooMany(node, "netdevs");
+  if (host_.links.size() >= kMaxPerHost) return TooMany(node, "netdevs");
   std::string name = std::move(fallback);
   PORTCAP_TRY(node.Read(key, name, AsNetdevName));
   if (!IsNetdevName(name)) {
@@ -137,16 +137,16 @@ Result<std::string> NetworkReader::NewName(const Node& node, std::string_view ke
 
 Result<void> NetworkReader::ReadAddresses(const Node& node, int link, Segment* segment) {
   const Link& netdev = *FindLink(host_.links, link);
-  for (const Node& item : PORTCAP_TRY(node.Items("addresses", kMostPerHost))) {
+  for (const Node& item : PORTCAP_TRY(node.Items("addresses", kMaxPerHost))) {
     const Prefix prefix = PORTCAP_TRY(AsAddressInSubnet(item));
     const IpAddress& address = prefix.address;
-    if (host_.ip->addresses.size() >= kMostPerHost) return TooMany(item, "addresses");
+    if (host_.ip->addresses.size() >= kMaxPerHost) return TooMany(item, "addresses");
     if (FindAddress(host_, address, link) != nullptr) {
       return item.Refuse(fmt::format("{} already has {}", netdev.name, address.ToString()),
                          "give it once");
     }
-    if (address.family == Family::kInet6 && netdev.mtu < kLeastIpv6Mtu) {
-      return item.Refuse(fmt::format("IPv6 needs an MTU of {}, and {} has {}", kLeastIpv6Mtu,
+    if (address.family == Family::kInet6 && netdev.mtu < kMinIpv6Mtu) {
+      return item.Refuse(fmt::format("IPv6 needs an MTU of {}, and {} has {}", kMinIpv6Mtu,
                                      netdev.name, netdev.mtu),
                          "raise mtu, or use IPv4");
     }
@@ -159,12 +159,12 @@ Result<void> NetworkReader::ReadAddresses(const Node& node, int link, Segment* s
 Result<int> NetworkReader::ReadEthernet(const Node& node, const std::string& name,
                                         Segment* segment) {
   int mtu = kDefaultMtu;
-  PORTCAP_TRY(node.Read("mtu", mtu, AsInteger(kLeastMtu, kLargestMtu)));
+  PORTCAP_TRY(node.Read("mtu", mtu, AsInteger(kMinMtu, kMaxMtu)));
   const int link = builder_.AddEthernet(name, mtu);
   PORTCAP_TRY(ReadAddresses(node, link, segment));
 
   std::set<int> ids;
-  for (const Node& vlan : PORTCAP_TRY(node.Items("vlan", kMostPerHost))) {
+  for (const Node& vlan : PORTCAP_TRY(node.Items("vlan", kMaxPerHost))) {
     PORTCAP_TRY(vlan.Allow("a VLAN", {"id", "name", "addresses"}));
     const int id = PORTCAP_TRY(vlan.Need("id", AsInteger(1, kLastVlan)));
     if (!ids.insert(id).second) {
@@ -183,7 +183,7 @@ Result<void> NetworkReader::ReadIpoib(const Node& node, const Port& port, Segmen
   PORTCAP_TRY(ReadAddresses(node, link, &segment));
 
   std::set<std::uint16_t> partitions{first.partition()};
-  for (const Node& child : PORTCAP_TRY(node.Items("child", kMostPerHost))) {
+  for (const Node& child : PORTCAP_TRY(node.Items("child", kMaxPerHost))) {
     const Pkey pkey = PORTCAP_TRY(ReadChildPkey(child));
     if (!partitions.insert(pkey.partition()).second) {
       return child.Refuse(

@@ -13,8 +13,8 @@ namespace portcap::fabric::file {
 namespace {
 
 constexpr int kLastPortNumber = 254;
-constexpr std::size_t kMostPkeys = 4096;
-constexpr int kLeastRdmaMtu = 256;
+constexpr std::size_t kMaxPkeys = 4096;
+constexpr int kMinRdmaMtu = 256;
 
 struct Rate {
   double gbps;
@@ -36,7 +36,7 @@ Result<Rate> AsRate(const Node& node) {
 }
 
 Result<int> AsRdmaMtu(const Node& node) {
-  const int mtu = AsInteger(kLeastRdmaMtu, kLargestRdmaMtu)(node).value_or(0);
+  const int mtu = AsInteger(kMinRdmaMtu, kMaxRdmaMtu)(node).value_or(0);
   if (std::has_single_bit(static_cast<unsigned>(mtu))) return mtu;
   return node.IsNot("an InfiniBand MTU: 256, 512, 1024, 2048 or 4096");
 }
@@ -91,7 +91,7 @@ Result<void> ReadState(const Node& node, Port& port) {
 Result<std::vector<Pkey>> ReadPkeySlots(const Node& node) {
   std::vector<Pkey> slots;
   if (node.Find("pkeys") != nullptr) {
-    PORTCAP_TRY(node.ReadList("pkeys", kMostPkeys, slots, AsPkey));
+    PORTCAP_TRY(node.ReadList("pkeys", kMaxPkeys, slots, AsPkey));
   } else {
     slots = PORTCAP_TRY(ChildPkeys(node));
     slots.insert(slots.begin(), kDefaultPkey);
@@ -107,7 +107,7 @@ Result<void> ReadInfiniBand(const Node& node, Port& port) {
     if (pkey.partition() != 0) port.pkeys.push_back({index, pkey});
     ++index;
   }
-  port.mtu = kLargestRdmaMtu;
+  port.mtu = kMaxRdmaMtu;
   return node.Read("mtu", port.mtu, AsRdmaMtu);
 }
 
@@ -150,7 +150,7 @@ Result<Port> ReadPort(const Node& node) {
       PORTCAP_TRY(node.Need("protocol", AsOneOf<Protocol>({kInfiniBand, kRoce, kIwarp})));
   port.link_layer = port.protocol == kInfiniBand ? LinkLayer::kInfiniBand : LinkLayer::kEthernet;
   port.caps = CapsOf(port.protocol);
-  port.max_mtu = kLargestRdmaMtu;
+  port.max_mtu = kMaxRdmaMtu;
   PORTCAP_TRY(CheckKeysApply(node, port));
   PORTCAP_TRY(ReadState(node, port));
   if (port.protocol == kInfiniBand) PORTCAP_TRY(ReadInfiniBand(node, port));

@@ -5,7 +5,7 @@
 
 namespace portcap::fabric::file {
 
-inline constexpr int kLargestRdmaMtu = 4096;
+inline constexpr int kMaxRdmaMtu = 4096;
 
 // A port's own facts. Of its device it has just the name, and nothing yet of netdevs or a wire.
 Result<Port> ReadPort(const Node& node);

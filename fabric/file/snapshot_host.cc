@@ -13,15 +13,15 @@
 namespace portcap::fabric::file {
 namespace {
 
-constexpr std::size_t kMostBytes = std::size_t{512} << 20;
+constexpr std::size_t kMaxBytes = std::size_t{512} << 20;
 
 Result<Host> AsSnapshot(const Node& node, std::size_t& bytes_read) {
   const auto path = std::filesystem::path(node.file).parent_path() / PORTCAP_TRY(AsText(node));
-  const Result<std::string> text = ReadFile(path, kMostBytes);
+  const Result<std::string> text = ReadFile(path, kMaxBytes);
   if (!text) return node.Refuse(text.error().cause, "give its path from the fabric file's folder");
   bytes_read += text->size();
-  if (bytes_read > kMostBytes) {
-    return node.Refuse(fmt::format("the snapshots up to here hold more than {} bytes", kMostBytes),
+  if (bytes_read > kMaxBytes) {
+    return node.Refuse(fmt::format("the snapshots up to here hold more than {} bytes", kMaxBytes),
                        "use fewer hosts, or describe some of them in the file");
   }
   Result<Host> host = ReadSnapshot(*text, path.native());
@@ -35,8 +35,8 @@ Result<Host> AsSnapshot(const Node& node, std::size_t& bytes_read) {
 void CompleteMtu(const Host& host, Port& port) {
   const Link* link = port.netdev ? FindLink(host.links, *port.netdev) : nullptr;
   const bool framed = link != nullptr && !port.Has(Cap::kTechIb);
-  if (!port.mtu) port.mtu = framed ? RdmaMtu(port, link->mtu) : kLargestRdmaMtu;
-  if (!port.max_mtu) port.max_mtu = kLargestRdmaMtu;
+  if (!port.mtu) port.mtu = framed ? RdmaMtu(port, link->mtu) : kMaxRdmaMtu;
+  if (!port.max_mtu) port.max_mtu = kMaxRdmaMtu;
   port.unknown.erase("mtu");
   port.unknown.erase("max_mtu");
 }

@@ -14,13 +14,13 @@ namespace {
 
 // Of brackets, and of the dots in one key. The format itself needs 8. toml++ builds and frees
 // nested tables by recursion, and puts no limit on dotted keys.
-constexpr int kDeepest = 16;
+constexpr int kMaxDepth = 16;
 
 // toml++ takes some hundred bytes for each. They are counted by the punctuation that makes them.
-constexpr int kMostValues = 2'000'000;
+constexpr int kMaxValues = 2'000'000;
 
 // Headers and dotted keys. toml++ searches a list of those before for each that it meets again.
-constexpr int kMostTables = 400'000;
+constexpr int kMaxTables = 400'000;
 
 // The length of the string that starts `text`, quotes included.
 std::size_t StringLength(std::string_view text) {
@@ -51,13 +51,13 @@ class Tally {
 
   // The error has no place yet.
   Result<void> Check() const {
-    if (std::max(brackets_, dots_) > kDeepest) {
+    if (std::max(brackets_, dots_) > kMaxDepth) {
       return Error{
-          .cause = fmt::format("this is nested more than {} deep", kDeepest),
+          .cause = fmt::format("this is nested more than {} deep", kMaxDepth),
           .remedy = "look for brackets that were left open, and for text without its quotes"};
     }
-    if (values_ > kMostValues) return TooMany(kMostValues, "values");
-    if (tables_ > kMostTables) return TooMany(kMostTables, "headers and dotted keys");
+    if (values_ > kMaxValues) return TooMany(kMaxValues, "values");
+    if (tables_ > kMaxTables) return TooMany(kMaxTables, "headers and dotted keys");
     return {};
   }
 

@@ -12,9 +12,9 @@
 namespace portcap::fabric::file {
 namespace {
 
-constexpr std::size_t kLongestName = 64;
-constexpr std::size_t kLongestDeviceName = 63;
-constexpr std::size_t kLongestNetdevName = IFNAMSIZ - 1;
+constexpr std::size_t kMaxNameLength = 64;
+constexpr std::size_t kMaxDeviceNameLength = 63;
+constexpr std::size_t kMaxNetdevNameLength = IFNAMSIZ - 1;
 
 // Linux makes a directory of it, and takes a "%" as the place for a number.
 bool IsKernelName(std::string_view name, std::size_t longest) {
@@ -108,27 +108,27 @@ Result<std::string> AsName(const Node& node) {
   constexpr std::string_view kAllowed =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
   const std::string_view name = TextIn(node);
-  if (name.empty() || name.size() > kLongestName ||
+  if (name.empty() || name.size() > kMaxNameLength ||
       name.find_first_not_of(kAllowed) != std::string_view::npos) {
     return node.IsNot(
         fmt::format("a name in quotes: 1 to {} ASCII letters, digits, dots, dashes and underscores",
-                    kLongestName));
+                    kMaxNameLength));
   }
   return std::string(name);
 }
 
-bool IsDeviceName(std::string_view name) { return IsKernelName(name, kLongestDeviceName); }
+bool IsDeviceName(std::string_view name) { return IsKernelName(name, kMaxDeviceNameLength); }
 
 bool IsNetdevName(std::string_view name) {
   // These two are taken in /proc/sys/net.
-  return IsKernelName(name, kLongestNetdevName) && name != "all" && name != "default";
+  return IsKernelName(name, kMaxNetdevNameLength) && name != "all" && name != "default";
 }
 
 Result<std::string> AsNetdevName(const Node& node) {
   if (IsNetdevName(TextIn(node))) return std::string(TextIn(node));
   return node.IsNot(fmt::format(
       R"(a name that Linux takes, such as "eth0": 1 to {} bytes, with no space, "/", ":" or "%")",
-      kLongestNetdevName));
+      kMaxNetdevNameLength));
 }
 
 Result<std::size_t> AsPositionIn(const Node& node, std::span<const std::string_view> names) {

@@ -7,10 +7,10 @@
 namespace portcap::fabric::file {
 namespace {
 
-constexpr std::size_t kMostWires = 100'000;
-constexpr std::size_t kMostRouters = 256;
+constexpr std::size_t kMaxWires = 100'000;
+constexpr std::size_t kMaxRouters = 256;
 constexpr int kLastUnicastLid = 0xbfff;
-constexpr std::uint32_t kLargestFrame = 65535;
+constexpr std::uint32_t kMaxFrameSize = 65535;
 
 std::string Describe(const Segment::Holder& holder) {
   return holder.host.empty() ? "a router"
@@ -21,14 +21,14 @@ Result<Wire> ReadWire(const Node& node) {
   PORTCAP_TRY(node.Allow("a wire", {"name", "routers", "drop", "duplicate", "reorder", "delay",
                                     "from", "larger_than"}));
   Wire wire{.name = PORTCAP_TRY(node.Need("name", AsName))};
-  PORTCAP_TRY(node.ReadList("routers", kMostRouters, wire.routers, AsAddress));
+  PORTCAP_TRY(node.ReadList("routers", kMaxRouters, wire.routers, AsAddress));
   PORTCAP_TRY(node.Read("drop", wire.faults.drop, AsChance));
   PORTCAP_TRY(node.Read("duplicate", wire.faults.duplicate, AsChance));
   PORTCAP_TRY(node.Read("reorder", wire.faults.reorder, AsChance));
   PORTCAP_TRY(node.Read("delay", wire.faults.delay, AsTime));
   PORTCAP_TRY(node.Read("from", wire.faults.from, AsName));
   PORTCAP_TRY(node.Read("larger_than", wire.faults.larger_than,
-                        AsInteger<std::uint32_t>(0, kLargestFrame)));
+                        AsInteger<std::uint32_t>(0, kMaxFrameSize)));
   return wire;
 }
 
@@ -74,7 +74,7 @@ Result<void> Segment::Claim(const IpAddress& address, const Holder& holder, cons
 
 Result<Wiring> Wiring::Read(const Node& root) {
   Wiring wiring;
-  for (const Node& node : PORTCAP_TRY(root.Items("wire", kMostWires))) {
+  for (const Node& node : PORTCAP_TRY(root.Items("wire", kMaxWires))) {
     const Wire wire = PORTCAP_TRY(ReadWire(node));
     if (wiring.segments_.contains(wire.name)) {
       return node.At("name").Refuse("there is already a wire named " + wire.name, "rename one");

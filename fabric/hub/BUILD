@@ -9,19 +9,20 @@ package(default_visibility = [
 portcap_library(
     name = "protocol",
     srcs = [
+        "framed_socket.cc",
         "loans.cc",
-        "pipe.cc",
         "pool.cc",
         "protocol.cc",
     ],
     hdrs = [
+        "framed_socket.h",
         "loans.h",
-        "pipe.h",
         "pool.h",
         "protocol.h",
     ],
     visibility = ["//visibility:private"],
     deps = [
+        "//base/io:poller",
         "//fabric:description",
         "//fabric:uplink",
     ],
@@ -30,13 +31,13 @@ portcap_library(
 portcap_library(
     name = "hub",
     srcs = [
+        "client_session.cc",
         "connection_tracker.cc",
-        "guest.cc",
         "hub.cc",
     ],
     hdrs = [
+        "client_session.h",
         "connection_tracker.h",
-        "guest.h",
         "hub.h",
     ],
     deps = [
@@ -47,20 +48,20 @@ portcap_library(
     ],
 )
 
-# It goes into the preload library, so it knows nothing of the fabric's core.
+# It goes into the preload library, so it knows nothing of the Network.
 portcap_library(
     name = "attachment",
     srcs = [
         "attachment.cc",
         "channels.cc",
+        "hub_client.cc",
         "id_ledger.cc",
-        "line.cc",
     ],
     hdrs = [
         "attachment.h",
         "channels.h",
+        "hub_client.h",
         "id_ledger.h",
-        "line.h",
     ],
     deps = [
         ":protocol",

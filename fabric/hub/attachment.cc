@@ -15,8 +15,7 @@
 namespace portcap::fabric {
 namespace {
 
-using hub::Line;
-using hub::Poller;
+using hub::HubClient;
 
 std::shared_ptr<const Host> WithoutDevices(Host host) {
   host.table = {};
@@ -25,10 +24,10 @@ std::shared_ptr<const Host> WithoutDevices(Host host) {
 
 Result<void> AskOnce(Fd socket, hub::ToHub request) {
   const NoCancel no_cancel;
-  Line line(std::move(socket), PORTCAP_TRY(Poller::Create()));
+  HubClient line(std::move(socket), PORTCAP_TRY(Poller::Create()));
   Result<void> outcome = line.Start(nullptr);
   if (outcome) {
-    if (const auto answer = line.Ask(std::move(request)); !answer) outcome = answer.error();
+    if (const auto answer = line.Invoke(std::move(request)); !answer) outcome = answer.error();
   }
   line.Stop();
   return outcome;
@@ -37,41 +36,41 @@ Result<void> AskOnce(Fd socket, hub::ToHub request) {
 }  // namespace
 
 // In a forked child the thread never lets go of this, so nothing that was in use is destroyed.
-class Attachment::State final : public Line::Handler, public Uplink, public HostSource {
+class Attachment::State final : public HubClient::Handler, public Uplink, public HostSource {
  public:
-  State(Fd socket, Poller poller) : line_(std::move(socket), std::move(poller)) {}
+  State(Fd socket, Poller poller) : hub_(std::move(socket), std::move(poller)) {}
   ~State() override {
     if (loans_) loans_->Close();
   }
 
-  // Once the line has started.
+  // Once the client has started.
   Result<void> Attach(std::string_view host) {
-    if (auto pool = hub::Pool::Map(line_.TakeDescriptor())) {
+    if (auto pool = hub::Pool::Map(hub_.TakeDescriptor())) {
       loans_ = std::make_shared<hub::Loans>(hub::Loans::End::kProcess, std::move(pool),
-                                            [this](hub::Return slot) { line_.Tell(slot); });
+                                            [this](hub::Return slot) { hub_.Notify(slot); });
     }
-    PORTCAP_TRY(line_.Ask(hub::Attach{std::string(host), loans_ != nullptr}));
+    PORTCAP_TRY(hub_.Invoke(hub::Attach{std::string(host), loans_ != nullptr}));
     return {};
   }
 
-  Line& line() { return line_; }
+  HubClient& line() { return hub_; }
   hub::Channels& channels() { return channels_; }
 
   // A change that has been made may still be on its way here.
   Result<std::shared_ptr<const Host>> Current() override {
-    std::ignore = line_.Ask(hub::CatchUp{});  // Without a hub, the host has no devices.
+    std::ignore = hub_.Invoke(hub::CatchUp{});  // Without a hub, the host has no devices.
     return host();
   }
 
   Result<std::shared_ptr<const Latch>> NextChange() override {
-    if (line_.disowned()) return nullptr;
+    if (hub_.disowned()) return nullptr;
     return feed_.NextChange();
   }
 
   std::optional<std::vector<PortEvent>> EventsBetween(
       const std::shared_ptr<const Host>& before,
       const std::shared_ptr<const Host>& after) override {
-    return line_.disowned() ? std::nullopt : feed_.Recall(before, after);
+    return hub_.disowned() ? std::nullopt : feed_.EventsBetween(before, after);
   }
 
   void Subscribe(Fd socket) {
@@ -80,13 +79,13 @@ class Attachment::State final : public Line::Handler, public Uplink, public Host
   }
 
   void SetListener(Listener* listener) override {
-    if (line_.disowned()) return;
+    if (hub_.disowned()) return;
     const std::scoped_lock lock(listener_mutex_);
     listener_ = listener;
   }
 
   std::shared_ptr<const Host> host() const override {
-    return line_.disowned() ? bare_host_ : feed_.host();
+    return hub_.disowned() ? bare_host_ : feed_.host();
   }
 
   PortOptions OptionsOf(const Port& port) const override {
@@ -94,55 +93,56 @@ class Attachment::State final : public Line::Handler, public Uplink, public Host
     return found == welcome_.port_options.end() ? PortOptions{} : found->second;
   }
 
-  Content Allocate(std::size_t size) override {
-    return shares() ? loans_->Allocate(size) : Content(size);
+  PacketBuffer Allocate(std::size_t size) override {
+    return shares() ? loans_->Allocate(size) : PacketBuffer(size);
   }
 
   void Send(Packet packet) override {
-    line_.Tell(shares() ? loans_->Lend<hub::ToHub>(std::move(packet)) : std::move(packet));
+    hub_.Notify(shares() ? loans_->Lend<hub::ToHub>(std::move(packet)) : std::move(packet));
   }
 
-  void MoveQp(QpName qp, QpState state) override { line_.Tell(hub::MoveQp{qp, state}); }
-  void DestroyQp(QpName qp) override { line_.Tell(hub::DestroyQp{qp}); }
+  void MoveQp(QpName qp, QpState state) override { hub_.Notify(hub::MoveQp{qp, state}); }
+  void DestroyQp(QpName qp) override { hub_.Notify(hub::DestroyQp{qp}); }
 
   Result<QpName> CreateQp(int device, bool iwarp) override {
-    return QpName{device, PORTCAP_TRY(line_.Ask(hub::CreateQp{device, iwarp})).number};
+    return QpName{device, PORTCAP_TRY(hub_.Invoke(hub::CreateQp{device, iwarp})).number};
   }
 
   Result<void> JoinGroup(QpName qp, int port, const Gid& group) override {
-    PORTCAP_TRY(line_.Ask(hub::SetMembership{qp, port, group, true}));
+    PORTCAP_TRY(hub_.Invoke(hub::SetMembership{qp, port, group, true}));
     return {};
   }
 
   Result<void> LeaveGroup(QpName qp, int port, const Gid& group) override {
-    PORTCAP_TRY(line_.Ask(hub::SetMembership{qp, port, group, false}));
+    PORTCAP_TRY(hub_.Invoke(hub::SetMembership{qp, port, group, false}));
     return {};
   }
 
  private:
-  bool shares() const { return loans_ && !line_.disowned(); }
+  bool shares() const { return loans_ && !hub_.disowned(); }
 
-  bool OnNews(hub::ToProcess news) override {
-    if (auto* packet = std::get_if<Packet>(&news)) {
-      Tell([&](Listener& listener) { listener.OnPacket(std::move(*packet)); });
-    } else if (auto* shared = std::get_if<hub::SharedPacket>(&news)) {
+  bool OnNotification(hub::ToProcess notification) override {
+    if (auto* packet = std::get_if<Packet>(&notification)) {
+      Notify([&](Listener& listener) { listener.OnPacket(std::move(*packet)); });
+    } else if (auto* shared = std::get_if<hub::SharedPacket>(&notification)) {
       std::optional<Packet> borrowed = shares() ? loans_->Borrow(std::move(*shared)) : std::nullopt;
-      return borrowed && OnNews(*std::move(borrowed));
-    } else if (const auto* returned = std::get_if<hub::Return>(&news)) {
+      return borrowed && OnNotification(*std::move(borrowed));
+    } else if (const auto* returned = std::get_if<hub::Return>(&notification)) {
       if (shares()) loans_->OnReturn(*returned);
-    } else if (const auto* shelf = std::get_if<hub::Shelf>(&news)) {
+    } else if (const auto* shelf = std::get_if<hub::Shelf>(&notification)) {
       if (shares()) loans_->Stock(*shelf);
-    } else if (const auto* readiness = std::get_if<hub::Readiness>(&news)) {
+    } else if (const auto* readiness = std::get_if<hub::Readiness>(&notification)) {
       channels_.OnReadiness(*readiness);
-    } else if (const auto* moved = std::get_if<hub::QpMoved>(&news)) {
-      Tell([&](Listener& listener) { listener.OnQpMoved(moved->qp, moved->state, moved->depths); });
-    } else if (const auto* changed = std::get_if<hub::HostNews>(&news)) {
+    } else if (const auto* moved = std::get_if<hub::QpMoved>(&notification)) {
+      Notify(
+          [&](Listener& listener) { listener.OnQpMoved(moved->qp, moved->state, moved->depths); });
+    } else if (const auto* changed = std::get_if<hub::HostChanged>(&notification)) {
       Result<Host> now = ReadSnapshot(changed->snapshot, "the fabric's host");
       if (!now) return false;
       if (!bare_host_) bare_host_ = WithoutDevices(*now);
       SetHost(std::make_shared<Host>(*std::move(now)));
     } else {
-      welcome_ = std::get<hub::Welcome>(std::move(news));
+      welcome_ = std::get<hub::Welcome>(std::move(notification));
     }
     return true;
   }
@@ -155,7 +155,7 @@ class Attachment::State final : public Line::Handler, public Uplink, public Host
   void SetHost(const std::shared_ptr<const Host>& now) {
     const std::shared_ptr<const Host> before = feed_.host();
     const std::vector<PortEvent> events = feed_.Publish(now);
-    Tell([&](Listener& listener) { listener.OnHostChanged(*before, *now); });
+    Notify([&](Listener& listener) { listener.OnHostChanged(*before, *now); });
     for (const PortEvent& event : events) {
       if (event.type == PortEventType::kPortUp) Announce(kPortUpMark + event.Name());
       if (event.type == PortEventType::kPortDown) Announce(kPortDownMark + event.Name());
@@ -172,13 +172,13 @@ class Attachment::State final : public Line::Handler, public Uplink, public Host
   }
 
   template <typename Call>
-  void Tell(const Call& call) {
+  void Notify(const Call& call) {
     const std::scoped_lock lock(listener_mutex_);
     if (listener_ != nullptr) call(*listener_);
   }
 
-  Line line_;
-  hub::Channels channels_{line_};
+  HubClient hub_;
+  hub::Channels channels_{hub_};
 
   // These three are set before Open returns.
   std::shared_ptr<hub::Loans> loans_;  // Null without a pool.

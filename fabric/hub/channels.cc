@@ -70,7 +70,7 @@ Result<std::unique_ptr<Channel>> Channels::Open() {
   const NoCancel no_cancel;
   Fd flag(eventfd(0, EFD_CLOEXEC));
   if (!flag) return SystemError("make a channel's descriptor", errno);
-  const std::uint32_t handle = PORTCAP_TRY(line_.Ask(OpenChannel{})).number;
+  const std::uint32_t handle = PORTCAP_TRY(hub_.Invoke(OpenChannel{})).number;
   auto channel = std::make_unique<Remote>(*this, handle, std::move(flag));
   const std::scoped_lock lock(mutex_);
   open_.emplace(handle, channel.get());
@@ -92,7 +92,7 @@ void Channels::OnEnd() {
 int Channels::Execute(Remote& channel, ByteView request, std::span<std::byte> reply) {
   const std::uint32_t handle = channel.handle();
   // No command reaches so far, and Linux too ignores what lies beyond one.
-  request = request.first(std::min(request.size(), Command::kLargestRequest));
+  request = request.first(std::min(request.size(), Command::kMaxRequestSize));
   reply = reply.first(std::min<std::size_t>(reply.size(), Load<rdma_ucm_cmd_hdr>(request).out));
 
   // Numbers are reused at once, so the ledger must see commands in the order in which they ran.
@@ -103,9 +103,9 @@ int Channels::Execute(Remote& channel, ByteView request, std::span<std::byte> re
   };
   const auto room = static_cast<std::uint16_t>(reply.size());
   const Result<Answer> answer =
-      line_.Ask(Command{handle, room, {request.begin(), request.end()}}, note);
+      hub_.Invoke(Command{handle, room, {request.begin(), request.end()}}, note);
   if (answer) return 0;
-  if (answer.error() != Line::Gone()) return answer.error().os_error;
+  if (answer.error() != HubClient::Gone()) return answer.error().os_error;
 
   const std::scoped_lock lock(mutex_);
   const int outcome = ledger_.Execute(handle, request, reply);
@@ -114,14 +114,14 @@ int Channels::Execute(Remote& channel, ByteView request, std::span<std::byte> re
 }
 
 void Channels::Close(const Remote& channel) {
-  if (line_.disowned()) return;
+  if (hub_.disowned()) return;
   {
     const std::scoped_lock lock(mutex_);
     open_.erase(channel.handle());
     ledger_.Close(channel.handle());
   }
   // Waits, so that its port numbers are free to others. A hub that has gone holds none.
-  (void)line_.Ask(CloseChannel{channel.handle()});
+  (void)hub_.Invoke(CloseChannel{channel.handle()});
 }
 
 }  // namespace portcap::fabric::hub

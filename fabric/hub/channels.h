@@ -4,8 +4,8 @@
 #include <memory>
 #include <mutex>
 
+#include "portcap/fabric/hub/hub_client.h"
 #include "portcap/fabric/hub/id_ledger.h"
-#include "portcap/fabric/hub/line.h"
 #include "portcap/ucma/channel.h"
 
 namespace portcap::fabric::hub {
@@ -21,14 +21,14 @@ class BlockingChannel : public Channel {
 // A process's ucma channels, whose sessions are in the hub. Thread-safe.
 class Channels final : public ChannelSource {
  public:
-  explicit Channels(Line& line) : line_(line) {}
+  explicit Channels(HubClient& line) : hub_(line) {}
 
   // Before Open. Each channel keeps `owner` alive, which must keep this alive.
   void SetOwner(std::weak_ptr<void> owner) { owner_ = std::move(owner); }
 
   Result<std::unique_ptr<Channel>> Open() override;
 
-  // From the line's thread.
+  // From the reader thread.
   void OnReadiness(Readiness readiness);
   void OnEnd();
 
@@ -38,10 +38,10 @@ class Channels final : public ChannelSource {
   int Execute(Remote& channel, ByteView request, std::span<std::byte> reply);
   void Close(const Remote& channel);
 
-  Line& line_;
+  HubClient& hub_;
   std::weak_ptr<void> owner_;
 
-  std::mutex mutex_;                       // Never held while waiting for the line.
+  std::mutex mutex_;                       // Never held while waiting for the hub.
   std::map<std::uint32_t, Remote*> open_;  // Guarded by mutex_, like the next. By handle.
   IdLedger ledger_;
 };

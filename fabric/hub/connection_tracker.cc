@@ -6,7 +6,7 @@
 namespace portcap::fabric::hub {
 namespace {
 
-constexpr std::size_t kMostRemembered = 4096;
+constexpr std::size_t kMaxRemembered = 4096;
 
 std::uint16_t PortNumberOf(const __kernel_sockaddr_storage& address) {
   const auto endpoint = Endpoint::FromSockaddr(Load<sockaddr_storage>(BytesOf(address)));
@@ -14,7 +14,8 @@ std::uint16_t PortNumberOf(const __kernel_sockaddr_storage& address) {
 }
 
 // Empty if the id's device has gone.
-std::optional<ConnectionTracker::Socket> Query(Core& core, const ConnectionTracker::Caller& caller,
+std::optional<ConnectionTracker::Socket> Query(Network& network,
+                                               const ConnectionTracker::Caller& caller,
                                                std::uint32_t id) {
   struct Request {
     rdma_ucm_cmd_hdr header;
@@ -26,36 +27,36 @@ std::optional<ConnectionTracker::Socket> Query(Core& core, const ConnectionTrack
   if (!caller.session->Execute(BytesOf(request), std::as_writable_bytes(std::span(&reply, 1)))) {
     return std::nullopt;
   }
-  const Station* station = core.data_plane().FindStation(
+  const FabricPort* fabric_port = network.data_plane().FindFabricPort(
       caller.host, static_cast<int>(reply.ibdev_index), reply.port_num);
-  if (station == nullptr) return std::nullopt;
+  if (fabric_port == nullptr) return std::nullopt;
   return ConnectionTracker::Socket{
-      {station, caller.job}, PortNumberOf(reply.src_addr), PortNumberOf(reply.dst_addr)};
+      {fabric_port, caller.job}, PortNumberOf(reply.src_addr), PortNumberOf(reply.dst_addr)};
 }
 
 }  // namespace
 
-void ConnectionTracker::Observe(Core& core, const Caller& caller, ByteView request,
+void ConnectionTracker::Observe(Network& network, const Caller& caller, ByteView request,
                                 ByteView reply) {
   const std::uint32_t command = Load<rdma_ucm_cmd_hdr>(request).cmd;
   const ByteView body = request.subspan(std::min(sizeof(rdma_ucm_cmd_hdr), request.size()));
   if (command == RDMA_USER_CM_CMD_CONNECT) {
-    if (const auto active = Query(core, caller, Load<rdma_ucm_connect>(body).id)) {
+    if (const auto active = Query(network, caller, Load<rdma_ucm_connect>(body).id)) {
       active_.push_front(*active);
-      if (active_.size() > kMostRemembered) active_.pop_back();
+      if (active_.size() > kMaxRemembered) active_.pop_back();
     }
   } else if (command == RDMA_USER_CM_CMD_GET_EVENT) {
     const auto event = Load<rdma_ucm_event_resp>(reply);
     if (static_cast<CmEventType>(event.event) != CmEventType::kConnectRequest) return;
-    if (const auto passive = Query(core, caller, event.id)) {
-      core.traffic().CountRequest(ActiveEndOf(*passive), passive->end);
+    if (const auto passive = Query(network, caller, event.id)) {
+      network.traffic().CountRequest(ActiveEndOf(*passive), passive->end);
     }
   } else if (command == RDMA_USER_CM_CMD_ACCEPT) {
     // Without parameters, it is the active side's answer to CONNECT_RESPONSE.
     const auto accept = Load<rdma_ucm_accept>(body);
     if (accept.conn_param.valid == 0) return;
-    if (const auto passive = Query(core, caller, accept.id)) {
-      core.traffic().CountConnection(ActiveEndOf(*passive), passive->end);
+    if (const auto passive = Query(network, caller, accept.id)) {
+      network.traffic().CountConnection(ActiveEndOf(*passive), passive->end);
     }
   }
 }

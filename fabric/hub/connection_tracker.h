@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <deque>
 
-#include "portcap/fabric/core.h"
+#include "portcap/fabric/network.h"
 
 namespace portcap::fabric::hub {
 
@@ -25,7 +25,7 @@ class ConnectionTracker {
   };
 
   // Takes a command that succeeded.
-  void Observe(Core& core, const Caller& caller, ByteView request, ByteView reply);
+  void Observe(Network& network, const Caller& caller, ByteView request, ByteView reply);
 
  private:
   TrafficCounter::End ActiveEndOf(const Socket& passive) const;

@@ -1,5 +1,5 @@
 #include "portcap/addr/port_events.h"
-#include "portcap/base/io.h"
+#include "portcap/base/blocking_io.h"
 #include "portcap/fabric/file/file.h"
 #include "portcap/fabric/hub/test_process.h"
 

@@ -10,15 +10,14 @@
 #include <atomic>
 #include <cerrno>
 
-#include "portcap/base/io.h"
+#include "portcap/base/blocking_io.h"
 #include "portcap/base/thread/quiet_thread.h"
-#include "portcap/fabric/hub/guest.h"
+#include "portcap/fabric/hub/client_session.h"
 
 namespace portcap::fabric {
 namespace {
 
-using hub::Guest;
-using hub::Poller;
+using hub::ClientSession;
 
 constexpr uid_t kRoot = 0;
 
@@ -28,9 +27,9 @@ Error NoDescriptor() {
 }
 
 // A listening socket, and its name.
-class Door {
+class Acceptor {
  public:
-  static Result<std::unique_ptr<Door>> Open(const std::filesystem::path& path) {
+  static Result<std::unique_ptr<Acceptor>> Open(const std::filesystem::path& path) {
     const sockaddr_un address = PORTCAP_TRY(hub::SocketAddressOf(path));
     Fd listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     // The name takes the socket's mode, so it is never open to others.
@@ -38,18 +37,18 @@ class Door {
         bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
       return Failure(path, errno);
     }
-    auto door = std::make_unique<Door>(std::move(listener), path);
-    if (listen(door->fd(), SOMAXCONN) != 0) return Failure(path, errno);
-    return door;
+    auto acceptor = std::make_unique<Acceptor>(std::move(listener), path);
+    if (listen(acceptor->fd(), SOMAXCONN) != 0) return Failure(path, errno);
+    return acceptor;
   }
 
-  Door(Fd listener, const std::filesystem::path& path) : listener_(std::move(listener)) {
+  Acceptor(Fd listener, const std::filesystem::path& path) : listener_(std::move(listener)) {
     std::error_code ignored;
     path_ = std::filesystem::absolute(path, ignored);
   }
-  Door(const Door&) = delete;
-  Door& operator=(const Door&) = delete;
-  ~Door() { unlink(path_.c_str()); }
+  Acceptor(const Acceptor&) = delete;
+  Acceptor& operator=(const Acceptor&) = delete;
+  ~Acceptor() { unlink(path_.c_str()); }
 
   int fd() const { return listener_.get(); }
   Fd Accept() const { return Fd(accept4(fd(), nullptr, nullptr, SOCK_CLOEXEC)); }
@@ -69,15 +68,15 @@ class Door {
 
 class Hub::Loop {
  public:
-  Loop(std::shared_ptr<Runtime> runtime, Poller poller, JobOf job_of)
-      : runtime_(std::move(runtime)), poller_(std::move(poller)), job_of_(std::move(job_of)) {}
+  Loop(std::shared_ptr<NetworkRunner> runner, Poller poller, JobOf job_of)
+      : runner_(std::move(runner)), poller_(std::move(poller)), job_of_(std::move(job_of)) {}
 
   ~Loop() {
     if (!thread_.joinable()) return;
     eventfd_write(stop_.get(), 1);
     thread_.join();
     // Otherwise those that go later would hear of their peers' going first.
-    for (const auto& [fd, guest] : guests_) guest->pipe().Break();
+    for (const auto& [fd, client] : clients_) client->pipe().Break();
   }
 
   Result<void> Start() {
@@ -89,11 +88,11 @@ class Hub::Loop {
   }
 
   // It is edge-triggered, so that a caller for whom we have no descriptor does not make us spin.
-  Result<void> Add(std::unique_ptr<Door> door) {
+  Result<void> Add(std::unique_ptr<Acceptor> acceptor) {
     const std::scoped_lock lock(mutex_);
     KeepSpare();
-    PORTCAP_TRY(poller_.Add(door->fd(), EPOLLIN | EPOLLET));
-    doors_.push_back(std::move(door));
+    PORTCAP_TRY(poller_.Add(acceptor->fd(), EPOLLIN | EPOLLET));
+    doors_.push_back(std::move(acceptor));
     return {};
   }
 
@@ -103,12 +102,12 @@ class Hub::Loop {
   }
 
   std::size_t attached() const { return attached_; }
-  Runtime::Turn TakeTurn() const { return runtime_->TakeTurn(); }
+  NetworkRunner::Turn TakeTurn() const { return runner_->TakeTurn(); }
 
   bool Serves(pid_t process) {
     const std::scoped_lock lock(mutex_);
     return std::ranges::any_of(
-        guests_, [&](const auto& entry) { return entry.second->process() == process; });
+        clients_, [&](const auto& entry) { return entry.second->process() == process; });
   }
 
  private:
@@ -119,32 +118,32 @@ class Hub::Loop {
       for (const epoll_event& event : poller_.Wait(room)) {
         const int fd = event.data.fd;
         if (fd == stop_.get()) return;
-        Guest* guest = Find(fd);
-        if (guest != nullptr && guest->Serve(event.events)) continue;
+        ClientSession* client = Find(fd);
+        if (client != nullptr && client->Serve(event.events)) continue;
         // A guest that leaves frees a descriptor, for which a caller may be waiting.
         const std::scoped_lock lock(mutex_);
-        guests_.erase(fd);
+        clients_.erase(fd);
         AdmitCallers();
       }
     }
   }
 
-  // Null for a door. Only this thread removes guests.
-  Guest* Find(int fd) {
+  // Null for an acceptor. Only this thread removes clients.
+  ClientSession* Find(int fd) {
     const std::scoped_lock lock(mutex_);
-    const auto found = guests_.find(fd);
-    return found == guests_.end() ? nullptr : found->second.get();
+    const auto found = clients_.find(fd);
+    return found == clients_.end() ? nullptr : found->second.get();
   }
 
   // One that is refused sees its socket close. With no descriptor left, the spare lets us tell one
   // caller at a time why.
   void AdmitCallers() {
-    for (const auto& door : doors_) {
+    for (const auto& acceptor : doors_) {
       KeepSpare();
-      while (Fd socket = door->Accept()) (void)AdmitLocked(std::move(socket));
+      while (Fd socket = acceptor->Accept()) (void)AdmitLocked(std::move(socket));
       if ((errno != EMFILE && errno != ENFILE) || !spare_) continue;
       spare_ = {};
-      if (Fd socket = door->Accept()) (void)AdmitLocked(std::move(socket), NoDescriptor());
+      if (Fd socket = acceptor->Accept()) (void)AdmitLocked(std::move(socket), NoDescriptor());
       KeepSpare();
     }
   }
@@ -163,16 +162,17 @@ class Hub::Loop {
     if (peer.uid != geteuid() && peer.uid != kRoot) {
       return SystemError("admit another user's process", EACCES);
     }
-    auto guest = std::make_unique<Guest>(
-        std::move(socket), poller_, *runtime_, pool_, connections_,
-        Guest::Identity{peer.uid == kRoot, peer.pid, job_of_(peer.pid)}, [this] { ++attached_; });
-    if (refusal) guest->TurnAway(*refusal);
-    PORTCAP_TRY(guest->pipe().Watch());
-    guests_.emplace(fd, std::move(guest));
+    auto client = std::make_unique<ClientSession>(
+        std::move(socket), poller_, *runner_, pool_, connections_,
+        ClientSession::Identity{peer.uid == kRoot, peer.pid, job_of_(peer.pid)},
+        [this] { ++attached_; });
+    if (refusal) client->TurnAway(*refusal);
+    PORTCAP_TRY(client->pipe().Watch());
+    clients_.emplace(fd, std::move(client));
     return {};
   }
 
-  const std::shared_ptr<Runtime> runtime_;
+  const std::shared_ptr<NetworkRunner> runner_;
   const Poller poller_;
   const JobOf job_of_;
   hub::ConnectionTracker connections_;
@@ -181,18 +181,18 @@ class Hub::Loop {
   std::thread thread_;
   std::atomic<std::size_t> attached_ = 0;
 
-  std::mutex mutex_;                              // Taken before a turn, never in one.
-  Fd spare_;                                      // Guarded by mutex_.
-  std::vector<std::unique_ptr<Door>> doors_;      // Likewise.
-  std::map<int, std::unique_ptr<Guest>> guests_;  // Likewise. By descriptor.
+  std::mutex mutex_;                                       // Taken before a turn, never in one.
+  Fd spare_;                                               // Guarded by mutex_.
+  std::vector<std::unique_ptr<Acceptor>> doors_;           // Likewise.
+  std::map<int, std::unique_ptr<ClientSession>> clients_;  // Likewise. By descriptor.
 };
 
 Result<std::unique_ptr<Hub>> Hub::Start(Fabric fabric, JobOf job_of) {
-  if (!fabric.runtime_->real_time()) {
+  if (!fabric.runner_->real_time()) {
     return Error{ErrorCode::kInvalidArgument, "a hub cannot serve a stepped fabric",
                  "start the fabric with Pace::kRealTime"};
   }
-  auto loop = std::make_unique<Loop>(std::move(fabric.runtime_), PORTCAP_TRY(Poller::Create()),
+  auto loop = std::make_unique<Loop>(std::move(fabric.runner_), PORTCAP_TRY(Poller::Create()),
                                      std::move(job_of));
   PORTCAP_TRY(loop->Start());
   return std::unique_ptr<Hub>(new Hub(std::move(loop)));
@@ -202,7 +202,7 @@ Hub::Hub(std::unique_ptr<Loop> loop) : loop_(std::move(loop)) {}
 Hub::~Hub() = default;
 
 Result<void> Hub::ListenAt(const std::filesystem::path& socket) {
-  return loop_->Add(PORTCAP_TRY(Door::Open(socket)));
+  return loop_->Add(PORTCAP_TRY(Acceptor::Open(socket)));
 }
 
 Result<Fd> Hub::Connect() {

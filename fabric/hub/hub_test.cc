@@ -7,7 +7,7 @@
 #include <csignal>
 #include <future>
 
-#include "portcap/base/io.h"
+#include "portcap/base/blocking_io.h"
 #include "portcap/fabric/hub/test_hub.h"
 
 namespace portcap::fabric {
@@ -28,7 +28,7 @@ TEST_P(TransportTest, CarriesTheLargestPacketWhole) {
   const Connection connection = Connect(a, b, GetParam());
   Packet sent = connection.out.packet;
   sent.frame_size = 1024;
-  sent.content = Content(Packet::kLargestContent);
+  sent.content = PacketBuffer(Packet::kMaxBufferSize);
   for (std::size_t i = 0; i < sent.content.size(); ++i) sent.content.data()[i] = std::byte(i % 251);
   for (int i = 0; i < 20; ++i) a.uplink->Send(sent);
 
@@ -211,7 +211,7 @@ TEST_F(HubTest, ReadinessIsRightWhenACommandReturns) {
     fcntl(ready.get(), F_SETFL, flags);
     CmId id = Must(CmId::Create(a.channel));
     EXPECT_FALSE(IsReadable(ready.get()));
-    Must(id.ResolveAddress({}, SocketAddress(kIb.address), Deadline(kPatience)));
+    Must(id.ResolveAddress({}, SocketAddress(kIb.address), Deadline(kTimeout)));
     EXPECT_TRUE(IsReadable(ready.get()));
     a.Expect(kAddrResolved);
     EXPECT_FALSE(IsReadable(ready.get()));

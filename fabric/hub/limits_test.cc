@@ -5,7 +5,7 @@
 
 #include <fstream>
 
-#include "portcap/base/io.h"
+#include "portcap/base/blocking_io.h"
 #include "portcap/fabric/hub/pool.h"
 #include "portcap/fabric/hub/test_hub.h"
 #include "portcap/ucma/server.h"
@@ -160,7 +160,7 @@ TEST_F(HubTest, WhatIsOnTheWireOutlivesItsSender) {
 TEST_F(HubTest, ThePoolCannotBeTurnedAgainstIt) {
   const Sender out = WireByHand(a, b, kIb.port).first;
   Warm(out, b);
-  hub::Line line(Must(hub->Connect()), Must(hub::Poller::Create()));
+  hub::HubClient line(Must(hub->Connect()), Must(Poller::Create()));
   Must(line.Start(nullptr));
   const Fd pool = line.TakeDescriptor();
   line.Stop();
@@ -272,8 +272,8 @@ class LimitsTest : public testing::Test {
   }
 
   Fabric fabric = Must(Fabric::Start(BuiltinFabric(), Fabric::Pace::kStepped));
-  const Fabric::Seat seat = Must(fabric.SeatOn("b"));
-  const std::shared_ptr<Channel> channel = Must(seat.channels->Open());
+  const Fabric::HostHandles handles = Must(fabric.HandlesOn("b"));
+  const std::shared_ptr<Channel> channel = Must(handles.channels->Open());
   const Bytes create = Request(RDMA_USER_CM_CMD_CREATE_ID,
                                rdma_ucm_create_id{.uid = 1, .ps = RDMA_PS_UDP}, sizeof reply);
   std::uint32_t reply = 0;
@@ -283,8 +283,8 @@ TEST_F(LimitsTest, Ids) {
   CmId listener = Must(CmId::Create(channel));
   Must(listener.Bind(SocketAddress(kIb.address)));
   Must(listener.Listen(1));
-  EXPECT_EQ(Exhaust([&] { return Run(create); }), std::pair(Server::kMostIds - 1, ENOMEM));
-  EXPECT_EQ(CmId::Create(Must(seat.channels->Open())).error().os_error, ENOMEM);
+  EXPECT_EQ(Exhaust([&] { return Run(create); }), std::pair(Server::kMaxIds - 1, ENOMEM));
+  EXPECT_EQ(CmId::Create(Must(handles.channels->Open())).error().os_error, ENOMEM);
 
   const std::shared_ptr<Channel> other = Must(Must(fabric.ChannelsOf("a"))->Open());
   const auto next = [&](Channel& on) {
@@ -293,9 +293,9 @@ TEST_F(LimitsTest, Ids) {
   };
   const auto call = [&] {
     CmId id = Must(CmId::Create(other));
-    Must(id.ResolveAddress({}, SocketAddress(kIb.address), Deadline(kPatience)));
+    Must(id.ResolveAddress({}, SocketAddress(kIb.address), Deadline(kTimeout)));
     next(*other);
-    Must(id.ResolveRoute(Deadline(kPatience)));
+    Must(id.ResolveRoute(Deadline(kTimeout)));
     next(*other);
     Must(id.Connect({.qp_number = 8}));
     return id;
@@ -311,12 +311,12 @@ TEST_F(LimitsTest, Ids) {
 TEST_F(LimitsTest, Channels) {
   std::vector<std::unique_ptr<Channel>> held;
   const auto open = [&] {
-    auto opened = seat.channels->Open();
+    auto opened = handles.channels->Open();
     if (!opened) return opened.error().os_error;
     held.push_back(*std::move(opened));
     return 0;
   };
-  EXPECT_EQ(Exhaust(open), std::pair(Server::kMostSessions - 1, EMFILE));
+  EXPECT_EQ(Exhaust(open), std::pair(Server::kMaxSessions - 1, EMFILE));
   EXPECT_TRUE(Must(fabric.ChannelsOf("b"))->Open());
   held.pop_back();
   EXPECT_EQ(open(), 0);
@@ -331,7 +331,7 @@ TEST_F(LimitsTest, UnreadEvents) {
     fabric.Advance({});
     return Run(resolve);
   };
-  EXPECT_EQ(Exhaust(fail_to_resolve), std::pair(Server::kMostEvents, ENOBUFS));
+  EXPECT_EQ(Exhaust(fail_to_resolve), std::pair(Server::kMaxEvents, ENOBUFS));
   EXPECT_EQ(Must(AwaitEvent(*channel, Deadline({}))).value().type, kAddrError);
   EXPECT_EQ(fail_to_resolve(), 0);
 }
@@ -343,13 +343,13 @@ TEST_F(LimitsTest, Memberships) {
                rdma_ucm_bind_ip{.addr = Address(kIb.address), .id = id}));
   const Bytes join = Request(RDMA_USER_CM_CMD_JOIN_IP_MCAST,
                              rdma_ucm_join_ip_mcast{.addr = Address("239.1.1.1"), .id = id}, 4);
-  EXPECT_EQ(Exhaust([&] { return Run(join); }), std::pair(Server::kMostMemberships, ENOMEM));
+  EXPECT_EQ(Exhaust([&] { return Run(join); }), std::pair(Server::kMaxMemberships, ENOMEM));
   Must(Execute(*channel, RDMA_USER_CM_CMD_LEAVE_MCAST, rdma_ucm_destroy_id{.id = reply}));
   EXPECT_EQ(Run(join), 0);
 }
 
 TEST_F(LimitsTest, QpsAndTheirGroups) {
-  Uplink& uplink = *seat.uplink;
+  Uplink& uplink = *handles.uplink;
   const int device = *FindPort(uplink.host()->table, kIb.port)->device.index;
   QpName last;
   const auto create_qp = [&] {
@@ -357,7 +357,7 @@ TEST_F(LimitsTest, QpsAndTheirGroups) {
     last = made.value_or(last);
     return made ? 0 : made.error().os_error;
   };
-  EXPECT_EQ(Exhaust(create_qp), std::pair(kMostQps, ENOMEM));
+  EXPECT_EQ(Exhaust(create_qp), std::pair(kMaxQps, ENOMEM));
 
   std::array<std::uint32_t, 4> group{0xff};
   const auto attach = [&] {
@@ -365,7 +365,7 @@ TEST_F(LimitsTest, QpsAndTheirGroups) {
     const Result<void> done = uplink.JoinGroup(last, 1, Load<Gid>(BytesOf(group)));
     return done ? 0 : done.error().os_error;
   };
-  EXPECT_EQ(Exhaust(attach), std::pair(kMostAttachments, ENOMEM));
+  EXPECT_EQ(Exhaust(attach), std::pair(kMaxAttachments, ENOMEM));
   uplink.DestroyQp(last);
   EXPECT_EQ(create_qp(), 0);
   EXPECT_EQ(attach(), 0);

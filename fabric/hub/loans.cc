@@ -4,7 +4,7 @@ namespace portcap::fabric::hub {
 namespace {
 
 // So a receiver that has stopped leaves its sender half of the shelf for the others.
-constexpr std::uint32_t kMostLentOfShelf = Pool::kSlotsOnShelf / 2;
+constexpr std::uint32_t kMaxLentOfShelf = Pool::kSlotsOnShelf / 2;
 
 }  // namespace
 
@@ -32,10 +32,10 @@ void Loans::Stock(Shelf shelf) {
   }
 }
 
-Content Loans::Allocate(std::size_t size) {
-  if (!Suits(size)) return Content(size);
+PacketBuffer Loans::Allocate(std::size_t size) {
+  if (!Suits(size)) return PacketBuffer(size);
   std::unique_lock lock(mutex_);
-  if (free_.empty()) return Content(size);
+  if (free_.empty()) return PacketBuffer(size);
   const std::uint32_t slot = free_.back();
   free_.pop_back();
   lock.unlock();
@@ -46,21 +46,21 @@ Content Loans::Allocate(std::size_t size) {
   return {{pool_->AddressOf(slot), release}, size};
 }
 
-std::optional<std::uint32_t> Loans::Keep(Content& content) {
+std::optional<std::uint32_t> Loans::Keep(PacketBuffer& content) {
   const std::optional<std::uint32_t> slot = pool_->SlotAt(content.data());
   if (!slot) return std::nullopt;
   const std::uint32_t shelf = *slot / Pool::kSlotsOnShelf;
   {
     const std::scoped_lock lock(mutex_);
     const bool allowed =
-        end_ == End::kHub ? lent_by_shelf_[shelf] < kMostLentOfShelf : shelf == shelf_;
+        end_ == End::kHub ? lent_by_shelf_[shelf] < kMaxLentOfShelf : shelf == shelf_;
     if (give_back_ && allowed) {
       ++lent_by_shelf_[shelf];
       lent_.emplace(*slot, std::move(content));
       return slot;
     }
   }
-  content = Content(ByteView(content));
+  content = PacketBuffer(ByteView(content));
   return std::nullopt;
 }
 

@@ -34,7 +34,7 @@ class Loans : public std::enable_shared_from_this<Loans> {
 
   // For a process: Allocate takes from the shelf that it has been given.
   void Stock(Shelf shelf);
-  Content Allocate(std::size_t size);
+  PacketBuffer Allocate(std::size_t size);
 
   // For ToHub and ToProcess.
   template <typename Message>
@@ -51,7 +51,7 @@ class Loans : public std::enable_shared_from_this<Loans> {
 
  private:
   // Takes the content, if it can be lent. If not, leaves it outside the pool.
-  std::optional<std::uint32_t> Keep(Content& content);
+  std::optional<std::uint32_t> Keep(PacketBuffer& content);
 
   const End end_;
   const std::shared_ptr<Pool> pool_;
@@ -60,7 +60,7 @@ class Loans : public std::enable_shared_from_this<Loans> {
   std::function<void(Return)> give_back_;
   std::optional<std::uint32_t> shelf_;  // The process's.
   std::vector<std::uint32_t> free_;     // The latest is used first, while it is still in the cache.
-  std::multimap<std::uint32_t, Content> lent_;  // By slot.
+  std::multimap<std::uint32_t, PacketBuffer> lent_;  // By slot.
   std::array<std::uint32_t, Pool::kShelves> lent_by_shelf_{};
 };
 

@@ -38,7 +38,7 @@ class Layout {
   void Lay(Shelf& m)         { (*this)(m.number); }
   void Lay(Answer& m)        { (*this)(m.error, m.number, m.reply); }
   void Lay(Welcome& m)       { (*this)(m.port_options); }
-  void Lay(HostNews& m)      { (*this)(m.snapshot); }
+  void Lay(HostChanged& m)      { (*this)(m.snapshot); }
   void Lay(Readiness& m)     { (*this)(m.channel, m.ready); }
   void Lay(QpMoved& m)       { (*this)(m.qp, m.state, m.depths.outgoing, m.depths.incoming); }
 
@@ -50,7 +50,7 @@ class Layout {
 
   void Lay(Faults& v) { (*this)(v.drop, v.duplicate, v.reorder, v.delay, v.from, v.larger_than); }
 
-  void Lay(cma::ib::PathRecord& v) {
+  void Lay(ib::PathRecord& v) {
     (*this)(v.local_gid, v.remote_gid, v.local_lid, v.remote_lid, v.pkey.value, v.flow_label,
             v.traffic_class, v.hop_limit, v.service_level, v.mtu, v.rate, v.packet_lifetime,
             v.gid_type, v.netdev);

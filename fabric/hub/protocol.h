@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "portcap/fabric/description.h"
-#include "portcap/fabric/hub/pipe.h"
+#include "portcap/fabric/hub/framed_socket.h"
 #include "portcap/fabric/uplink.h"
 
 // What a process and its hub say to each other. Both are on one machine, so numbers go in its byte
@@ -22,14 +22,14 @@ struct Hello {
   std::uint32_t version = kVersion;
 };
 
-// At most once, and before any request about channels or QPs. Welcome and HostNews come before its
-// answer.
+// At most once, and before any request about channels or QPs. Welcome and HostChanged come before
+// its answer.
 struct Attach {
   std::string host;
   bool shares = false;  // The process has mapped the pool.
 };
 
-struct CatchUp {};  // Its answer follows all earlier news.
+struct CatchUp {};  // Its answer follows all earlier notifications.
 
 struct OpenChannel {};  // Answered with its handle.
 
@@ -39,7 +39,7 @@ struct CloseChannel {
 
 // Answered with `room` bytes of reply.
 struct Command {
-  static constexpr std::size_t kLargestRequest = std::size_t{128} << 10;
+  static constexpr std::size_t kMaxRequestSize = std::size_t{128} << 10;
 
   std::uint32_t channel = 0;
   std::uint16_t room = 0;
@@ -100,7 +100,7 @@ struct Welcome {
   std::map<std::string, PortOptions> port_options;
 };
 
-struct HostNews {
+struct HostChanged {
   std::string snapshot;
 };
 
@@ -113,7 +113,7 @@ struct Readiness {
 struct QpMoved {
   QpName qp;
   QpState state = QpState::kReset;
-  cma::iwarp::ReadDepths depths;
+  iwarp::ReadDepths depths;
 };
 
 // The process's own part of the pool. It gets one at its first large packet, if one is free.
@@ -121,13 +121,12 @@ struct Shelf {
   std::uint32_t number = 0;
 };
 
-using ToProcess = std::variant<Answer, Welcome, HostNews, Readiness, QpMoved, Packet, SharedPacket,
-                               Return, Shelf>;
+using ToProcess = std::variant<Answer, Welcome, HostChanged, Readiness, QpMoved, Packet,
+                               SharedPacket, Return, Shelf>;
 
 // A snapshot can be large.
-inline constexpr FrameLimits kToHubLimits{2 * Command::kLargestRequest, Packet::kLargestContent};
-inline constexpr FrameLimits kToProcessLimits{std::size_t{128} << 20, Packet::kLargestContent,
-                                              true};
+inline constexpr FrameLimits kToHubLimits{2 * Command::kMaxRequestSize, Packet::kMaxBufferSize};
+inline constexpr FrameLimits kToProcessLimits{std::size_t{128} << 20, Packet::kMaxBufferSize, true};
 
 // For ToHub and ToProcess. Decode is empty unless the frame is exactly one valid message.
 template <typename Message>

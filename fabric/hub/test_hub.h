@@ -8,9 +8,9 @@
 #include <csignal>
 #include <ctime>
 
-#include "portcap/base/io.h"
+#include "portcap/base/blocking_io.h"
 #include "portcap/fabric/file/file.h"
-#include "portcap/fabric/hub/line.h"
+#include "portcap/fabric/hub/hub_client.h"
 #include "portcap/fabric/hub/test_process.h"
 
 // A hub on the built-in fabric, and the kinds of process that it meets.
@@ -53,9 +53,9 @@ Result<std::uint32_t> Execute(Channel& channel, std::uint32_t number, const Comm
 
 inline CmId StartConnecting(Process& from, std::string_view address, QpName qp) {
   CmId id = Must(CmId::Create(from.channel));
-  Must(id.ResolveAddress({}, SocketAddress(address), Deadline(kPatience)));
+  Must(id.ResolveAddress({}, SocketAddress(address), Deadline(kTimeout)));
   from.Expect(CmEventType::kAddrResolved);
-  Must(id.ResolveRoute(Deadline(kPatience)));
+  Must(id.ResolveRoute(Deadline(kTimeout)));
   from.Expect(CmEventType::kRouteResolved);
   Must(id.Connect({qp.number, 3, 3}));
   return id;
@@ -176,7 +176,7 @@ class Child {
       clock_gettime(clock, &time);
       return std::pair(time.tv_sec, time.tv_nsec);
     };
-    for (const Deadline deadline(kPatience); !deadline.Passed();) {
+    for (const Deadline deadline(kTimeout); !deadline.Passed();) {
       const auto before = used();
       Must(WaitReadable({}, Deadline(std::chrono::milliseconds(200))));
       if (used() == before) return true;

@@ -10,7 +10,7 @@
 
 namespace portcap::fabric {
 
-inline constexpr Duration kPatience = std::chrono::seconds(20);
+inline constexpr Duration kTimeout = std::chrono::seconds(20);
 
 inline sockaddr_storage SocketAddress(std::string_view ip, std::uint16_t port = 7471) {
   return Endpoint{IpAddress::Parse(ip).value(), port}.ToSockaddr();
@@ -42,7 +42,7 @@ class Process final : public Uplink::Listener {
   void Sync() const { Must(attachment->channels()->Open()); }
 
   CmEvent Expect(CmEventType type) const {
-    const CmEvent event = Must(AwaitEvent(*channel, Deadline(kPatience))).value();
+    const CmEvent event = Must(AwaitEvent(*channel, Deadline(kTimeout))).value();
     EXPECT_EQ(NameOf(event.type), NameOf(type));
     return event;
   }
@@ -57,7 +57,7 @@ class Process final : public Uplink::Listener {
   // Waits until there are that many.
   std::vector<Packet> TakePackets(std::size_t least = 0) {
     std::unique_lock lock(mutex_);
-    if (!heard_.wait_for(lock, kPatience, [&] { return packets_.size() >= least; })) {
+    if (!heard_.wait_for(lock, kTimeout, [&] { return packets_.size() >= least; })) {
       throw std::runtime_error("too few packets came");
     }
     return std::exchange(packets_, {});
@@ -83,7 +83,7 @@ class Process final : public Uplink::Listener {
     packets_.push_back(std::move(packet));
   }
 
-  void OnQpMoved(QpName, QpState state, cma::iwarp::ReadDepths depths) override {
+  void OnQpMoved(QpName, QpState state, iwarp::ReadDepths depths) override {
     Note(std::string(NameOf(state)) + " " + std::to_string(depths.outgoing));
   }
 
@@ -132,8 +132,8 @@ struct Sender {
 inline std::pair<Sender, Sender> WireByHand(Process& near, Process& far, std::string_view name) {
   const Port here = near.PortNamed(name);
   const Port there = far.PortNamed(name);
-  cma::ib::PathRecord path{.local_lid = static_cast<std::uint16_t>(here.lid.value_or(0)),
-                           .remote_lid = static_cast<std::uint16_t>(there.lid.value_or(0))};
+  ib::PathRecord path{.local_lid = static_cast<std::uint16_t>(here.lid.value_or(0)),
+                      .remote_lid = static_cast<std::uint16_t>(there.lid.value_or(0))};
   if (!here.Has(Cap::kIwCm)) {
     path.local_gid = here.gids.back().gid;
     path.remote_gid = there.gids.back().gid;

@@ -8,10 +8,10 @@ package(default_visibility = [
 # What `portcap sim` and the library share.
 portcap_library(
     name = "directory",
-    srcs = ["address_book.cc"],
+    srcs = ["nat_table.cc"],
     hdrs = [
-        "address_book.h",
         "directory.h",
+        "nat_table.h",
     ],
     deps = ["//addr"],
 )

@@ -41,7 +41,7 @@ ByteView BodyOf(ByteView request) { return request.subspan(kHeaderSize); }
 
 int AppendOptionValue(Bytes& request) {
   const auto option = Load<rdma_ucm_set_option>(BodyOf(request));
-  if (request.size() < kOptionValueAt || option.optlen > kLargestRequest - kOptionValueAt) {
+  if (request.size() < kOptionValueAt || option.optlen > kMaxRequestSize - kOptionValueAt) {
     return EINVAL;
   }
   const std::byte* value = PointerIn(option.optval);
@@ -116,7 +116,7 @@ ssize_t CmFile::Write(int fd, const void* data, std::size_t size) {
 }
 
 int CmFile::Execute(int fd, ByteView written) {
-  const ByteView kept = written.first(std::min(written.size(), kLargestRequest));
+  const ByteView kept = written.first(std::min(written.size(), kMaxRequestSize));
   Bytes request(kept.begin(), kept.end());
   const auto header = Load<rdma_ucm_cmd_hdr>(request);
 

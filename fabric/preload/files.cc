@@ -12,7 +12,7 @@
 
 #include "portcap/addr/simulated.h"
 #include "portcap/addr/snapshot.h"
-#include "portcap/base/io.h"
+#include "portcap/base/blocking_io.h"
 #include "portcap/fabric/preload/cm_file.h"
 #include "portcap/fabric/preload/process.h"
 #include "portcap/fabric/preload/symbols.h"

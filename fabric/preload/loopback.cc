@@ -12,7 +12,7 @@
 namespace portcap::fabric::preload {
 namespace {
 
-using Entry = AddressBook::Entry;
+using Entry = NatTable::Entry;
 
 Error Refuse(int os_error) { return {.os_error = os_error}; }
 
@@ -32,10 +32,11 @@ std::optional<SocketName> EndOf(int fd, Ask ask) {
   return ask(fd, name, &size) == 0 ? SocketName::From(name, size) : std::nullopt;
 }
 
-// One use of one name on one socket. Each step gives the entry whose stand-in to use, or null.
+// One use of one name on one socket. Each step gives the entry whose loopback address to use, or
+// null.
 class Redirection {
  public:
-  Redirection(const AddressBook& book, int fd, const SocketName& name)
+  Redirection(const NatTable& book, int fd, const SocketName& name)
       : book_(book), host_(HostName(book)), fd_(fd), name_(name) {}
 
   Result<const Entry*> Bind() const {
@@ -65,7 +66,7 @@ class Redirection {
     const std::optional<SocketName> own = EndOf(fd_, PORTCAP_REAL(getsockname));
     const Entry* source = book_.FindNearest(name_.address, host_);
     if (!own || own->port != 0 || source == nullptr || !book_.Covers(name_.address)) return;
-    const SocketName name{name_.form, source->stand_in};
+    const SocketName name{name_.form, source->loopback_address};
     const sockaddr_storage storage = name.ToSockaddr();
     PORTCAP_REAL(bind)(fd_, reinterpret_cast<const sockaddr*>(&storage), name.size());
   }
@@ -93,24 +94,26 @@ class Redirection {
   }
 
   std::filesystem::path MarkOf(const Entry& wildcard) const {
-    return RunDirectory().Wildcards() / fmt::format("{}-{}-{}", wildcard.stand_in.ToString(),
+    return RunDirectory().Wildcards() / fmt::format("{}-{}-{}",
+                                                    wildcard.loopback_address.ToString(),
                                                     OptionOf(fd_, SOL_SOCKET, SO_TYPE), name_.port);
   }
 
-  const AddressBook& book_;
+  const NatTable& book_;
   const std::string host_;
   const int fd_;
   const SocketName name_;
 };
 
-// A wildcard's stand-in does not say which address was meant, but the connection's other end does.
-const Entry* BehindWildcard(const AddressBook& book, int fd, const Entry& wildcard) {
+// A wildcard's loopback address does not say which address was meant, but the connection's other
+// end does.
+const Entry* BehindWildcard(const NatTable& book, int fd, const Entry& wildcard) {
   const std::optional<SocketName> own = EndOf(fd, PORTCAP_REAL(getsockname));
   const std::optional<SocketName> peer = EndOf(fd, PORTCAP_REAL(getpeername));
   if (!own) return nullptr;
-  const bool is_own = own->address == wildcard.stand_in;
+  const bool is_own = own->address == wildcard.loopback_address;
   if (!peer) return is_own ? &wildcard : nullptr;
-  const Entry* other = book.FindStandIn((is_own ? peer : own)->address);
+  const Entry* other = book.FindByLoopback((is_own ? peer : own)->address);
   return other != nullptr ? book.FindNearest(other->prefix.address, wildcard.host) : nullptr;
 }
 
@@ -136,9 +139,9 @@ socklen_t SocketName::size() const {
 }
 
 Result<std::optional<SocketName>> Redirect(int fd, const SocketName& name, Use use) {
-  if (AddressBook::MayStandIn(name.address)) return std::nullopt;
+  if (NatTable::IsInLoopbackRange(name.address)) return std::nullopt;
   const NoCancel no_cancel;
-  const AddressBook* book = Addresses();
+  const NatTable* book = Addresses();
   if (book == nullptr) {
     // It might be an address of the fabric, and that of a stranger on the real network.
     if (name.address.IsLoopback()) return std::nullopt;
@@ -148,15 +151,16 @@ Result<std::optional<SocketName>> Redirect(int fd, const SocketName& name, Use u
   const Entry* entry = PORTCAP_TRY(use == Use::kBind ? redirection.Bind() : redirection.Reach());
   if (entry == nullptr) return std::nullopt;
   if (const int off = 0; name.form == Family::kInet6) {
-    setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);  // Stand-ins are IPv4.
+    setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off,
+               sizeof off);  // Those loopback addresses are IPv4.
   }
   if (use == Use::kConnect) redirection.ChooseSource();
-  return SocketName{name.form, entry->stand_in, name.port};
+  return SocketName{name.form, entry->loopback_address, name.port};
 }
 
-std::optional<SocketName> Disguise(int fd, const SocketName& name) {
-  const AddressBook* book = AddressBook::MayStandIn(name.address) ? Addresses() : nullptr;
-  const Entry* entry = book != nullptr ? book->FindStandIn(name.address) : nullptr;
+std::optional<SocketName> TranslateBack(int fd, const SocketName& name) {
+  const NatTable* book = NatTable::IsInLoopbackRange(name.address) ? Addresses() : nullptr;
+  const Entry* entry = book != nullptr ? book->FindByLoopback(name.address) : nullptr;
   if (entry != nullptr && entry->prefix.address.IsAny()) entry = BehindWildcard(*book, fd, *entry);
   if (entry == nullptr) return std::nullopt;
   const IpAddress& address = entry->prefix.address;

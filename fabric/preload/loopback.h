@@ -29,6 +29,6 @@ enum class Use { kBind, kConnect, kSend };
 Result<std::optional<SocketName>> Redirect(int fd, const SocketName& name, Use use);
 
 // What to show the program in place of a `name` that the kernel gave for `fd`, if anything.
-std::optional<SocketName> Disguise(int fd, const SocketName& name);
+std::optional<SocketName> TranslateBack(int fd, const SocketName& name);
 
 }  // namespace portcap::fabric::preload

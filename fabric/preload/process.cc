@@ -7,9 +7,9 @@
 
 #include "portcap/addr/simulated.h"
 #include "portcap/addr/snapshot.h"
+#include "portcap/base/blocking_io.h"
 #include "portcap/base/environment.h"
 #include "portcap/base/file.h"
-#include "portcap/base/io.h"
 #include "portcap/base/printable.h"
 #include "portcap/fabric/preload/symbols.h"
 
@@ -27,7 +27,7 @@ struct Generation : Attached {
 constinit const Generation* newest = nullptr;  // Guarded by attaching.
 constinit bool complained = false;             // Guarded by attaching.
 constinit std::atomic<const Attached*> attached = nullptr;
-constinit std::atomic<const AddressBook*> addresses = nullptr;
+constinit std::atomic<const NatTable*> addresses = nullptr;
 
 void BeforeFork() {
   attaching.lock();
@@ -47,13 +47,13 @@ void AfterForkInChild() {
 
 Result<Attached> Connect() {
   Fd socket = PORTCAP_TRY(ConnectToHub(RunDirectory().Socket()));
-  auto attachment = PORTCAP_TRY(Attachment::Open(std::move(socket), Variable(kHostVariable)));
+  auto attachment = PORTCAP_TRY(Attachment::Open(std::move(socket), GetEnv(kHostVariable)));
   auto driver = PORTCAP_TRY(verbs::Driver::Start(attachment->uplink()));
   return Attached{std::move(attachment), std::move(driver)};
 }
 
 // The program can report only "No such device".
-void Complain(const Error& error) {
+void PrintError(const Error& error) {
   if (std::exchange(complained, true)) return;
   const std::string text = fmt::format("portcap sim: {} cannot attach: {}\nremedy: {}\n",
                                        program_invocation_short_name, error.cause, error.remedy);
@@ -64,20 +64,19 @@ void Complain(const Error& error) {
 
 Directory RunDirectory() { return {std::filesystem::path(OwnPath()).parent_path()}; }
 
-const AddressBook* Addresses() {
-  if (const AddressBook* book = addresses) return book;
+const NatTable* Addresses() {
+  if (const NatTable* book = addresses) return book;
   const NoCancel no_cancel;
-  Result<AddressBook> parsed =
-      AddressBook::Parse(ReadFile(RunDirectory().Addresses()).value_or(""));
+  Result<NatTable> parsed = NatTable::Parse(ReadFile(RunDirectory().Addresses()).value_or(""));
   if (!parsed) return nullptr;
-  auto book = std::make_unique<const AddressBook>(*std::move(parsed));
-  const AddressBook* earlier = nullptr;
+  auto book = std::make_unique<const NatTable>(*std::move(parsed));
+  const NatTable* earlier = nullptr;
   return addresses.compare_exchange_strong(earlier, book.get()) ? book.release() : earlier;
 }
 
-std::string HostName(const AddressBook& book) {
+std::string HostName(const NatTable& book) {
   if (const Attached* now = attached) return *now->attachment->uplink()->host()->name;
-  const std::string name = Variable(kHostVariable);
+  const std::string name = GetEnv(kHostVariable);
   return name.empty() ? book.first_host() : name;
 }
 
@@ -91,7 +90,7 @@ const Attached* Attach() {
   if (const Attached* now = attached) return now;
   Result<Attached> made = Connect();
   if (!made) {
-    Complain(made.error());
+    PrintError(made.error());
     errno = ENODEV;
     return nullptr;
   }
@@ -103,7 +102,7 @@ const Attached* Attach() {
 Result<std::shared_ptr<const Host>> CurrentHost() {
   if (const Attached* now = attached) return now->attachment->uplink()->host();
   const NoCancel no_cancel;
-  const AddressBook* book = Addresses();
+  const NatTable* book = Addresses();
   if (book == nullptr) return SystemError("find the fabric", ENODEV);
   const std::filesystem::path path = RunDirectory().Snapshot(HostName(*book));
   const std::string snapshot = PORTCAP_TRY(ReadFile(path));

@@ -7,8 +7,8 @@
 
 #include "portcap/fabric/hub/attachment.h"
 #include "portcap/fabric/no_cancel.h"
-#include "portcap/fabric/preload/address_book.h"
 #include "portcap/fabric/preload/directory.h"
+#include "portcap/fabric/preload/nat_table.h"
 #include "portcap/fabric/verbs/driver.h"
 
 // What the library keeps for the whole process. Each part is made on first use, and never
@@ -18,10 +18,10 @@ namespace portcap::fabric::preload {
 Directory RunDirectory();
 
 // Null once the run has ended and its directory has gone, unless it was read before.
-const AddressBook* Addresses();
+const NatTable* Addresses();
 
 // The host that the process is on, or would be on if it attached now.
-std::string HostName(const AddressBook& book);
+std::string HostName(const NatTable& book);
 
 struct Attached {
   std::shared_ptr<Attachment> attachment;

@@ -43,7 +43,7 @@ auto Redirected(int fd, const sockaddr* name, socklen_t size, Use use, Call call
 void TranslateBack(int fd, sockaddr* name, socklen_t size, socklen_t room) {
   const std::optional<SocketName> given =
       size <= room ? SocketName::From(name, size) : std::nullopt;
-  const std::optional<SocketName> shown = given ? Disguise(fd, *given) : std::nullopt;
+  const std::optional<SocketName> shown = given ? TranslateBack(fd, *given) : std::nullopt;
   if (!shown) return;
   const sockaddr_storage storage = shown->ToSockaddr();
   std::memcpy(name, &storage, shown->size());

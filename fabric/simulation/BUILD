@@ -42,6 +42,6 @@ portcap_test(
     srcs = ["simulation_test.cc"],
     deps = [
         ":fabric_test",
-        "//tools/ping",
+        "//tools/commands/ping",
     ],
 )

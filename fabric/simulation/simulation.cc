@@ -17,10 +17,11 @@ Result<Simulation> Simulation::Start(Description description) {
 }
 
 Result<Environment> Simulation::EnvironmentOn(std::string_view host) {
-  const Fabric::Seat seat = PORTCAP_TRY(fabric_->SeatOn(host, /*privileged=*/geteuid() == 0));
-  const std::shared_ptr<verbs::Driver> driver = PORTCAP_TRY(verbs::Driver::Start(seat.uplink));
-  return Environment{.host = seat.host,
-                     .channels = seat.channels,
+  const Fabric::HostHandles handles =
+      PORTCAP_TRY(fabric_->HandlesOn(host, /*privileged=*/geteuid() == 0));
+  const std::shared_ptr<verbs::Driver> driver = PORTCAP_TRY(verbs::Driver::Start(handles.uplink));
+  return Environment{.host = handles.host,
+                     .channels = handles.channels,
                      .provider = driver->provider(),
                      .provider_owner = driver};
 }

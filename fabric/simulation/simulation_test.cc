@@ -3,7 +3,7 @@
 #include <future>
 
 #include "portcap/fabric/simulation/fabric_test.h"
-#include "portcap/tools/ping/ping.h"
+#include "portcap/tools/commands/ping/ping.h"
 
 namespace portcap::fabric {
 namespace {

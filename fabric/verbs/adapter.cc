@@ -35,8 +35,8 @@ const Entry* EntryAt(const std::vector<Entry>& entries, std::uint32_t index) {
 }
 
 int GidSlots(const Port& port) {
-  constexpr int kLeastSlots = 16;
-  return std::max(SlotsFor(port.gids), port.Has(Cap::kIwCm) ? 1 : kLeastSlots);
+  constexpr int kMinSlots = 16;
+  return std::max(SlotsFor(port.gids), port.Has(Cap::kIwCm) ? 1 : kMinSlots);
 }
 
 ibv_mtu MtuCode(std::optional<int> bytes) {
@@ -102,7 +102,7 @@ ibv_device_attr Describe(Adapter& adapter) {
       .sys_image_guid = GetDeviceGuid(&adapter),
       .max_mr_size = UINT64_MAX,
       .page_size_cap = kPageSizes,
-      .max_qp = kMostQps,
+      .max_qp = kMaxQps,
       .max_qp_wr = kMaxWorkRequests,
       .device_cap_flags = FlagsOf(adapter),
       .max_sge = kMaxSges,
@@ -117,7 +117,7 @@ ibv_device_attr Describe(Adapter& adapter) {
       .atomic_cap = adapter.iwarp ? IBV_ATOMIC_NONE : IBV_ATOMIC_HCA,
       .max_mcast_grp = datagram_objects,
       .max_mcast_qp_attach = datagram_objects,
-      .max_total_mcast_qp_attach = adapter.iwarp ? 0 : int{kMostAttachments},
+      .max_total_mcast_qp_attach = adapter.iwarp ? 0 : int{kMaxAttachments},
       .max_ah = datagram_objects,
       .max_srq = kMaxObjects,
       .max_srq_wr = kMaxWorkRequests,

@@ -21,7 +21,7 @@ class Qp;
 struct XrcDomain;
 
 // One device, as this process knows it. Device lists and contexts keep it after its removal.
-struct Adapter : ibv_device, std::enable_shared_from_this<Adapter>, Pinned {
+struct Adapter : ibv_device, std::enable_shared_from_this<Adapter>, NonCopyable {
   // `ports` are all of one device, in order, and there is at least one.
   Adapter(Engine& engine, std::weak_ptr<Driver> driver, std::vector<Port> ports);
 

@@ -11,7 +11,7 @@
 // Between the addresses that programs give and the fabric's paths.
 namespace portcap::fabric::verbs {
 
-using cma::ib::PathRecord;
+using ib::PathRecord;
 
 // Its pkey and MTU are left for the QP to fill in.
 Result<PathRecord> PathOf(const Adapter& adapter, const ibv_ah_attr& address);
@@ -24,7 +24,7 @@ inline bool IsGlobal(const PathRecord& path) { return path.hop_limit > 0; }
 using GrhArea = std::array<std::byte, sizeof(ibv_grh)>;
 GrhArea GrhAreaOf(const PathRecord& arrival, std::size_t size);
 
-struct Ah : ibv_ah, Pinned {
+struct Ah : ibv_ah, NonCopyable {
   Ah(const ibv_ah& fields, PathRecord resolved)
       : ibv_ah(fields), protection(Pd::Of(pd)), path(std::move(resolved)) {}
 

@@ -92,7 +92,7 @@ void Cq::Add(Completion completion) {
   const bool urgent = completion.solicited || completion.wc.status != IBV_WC_SUCCESS;
   const bool notifies = armed_ == Armed::kForAny || (armed_ == Armed::kForSolicited && urgent);
   completions_.Push(std::move(completion));
-  has_news_ = true;
+  has_notifications_ = true;
   if (!notifies) return;
   // Still under the lock, so that whoever has polled the completion finds its event too.
   armed_ = Armed::kNo;
@@ -113,7 +113,7 @@ void Cq::FailQps() {
 
 // A poller that finds nothing twice is spinning, perhaps on the core that its packet needs.
 bool Cq::IsIdle() {
-  const bool idle = !has_news_;
+  const bool idle = !has_notifications_;
   if (found_empty_.exchange(idle, std::memory_order_relaxed) && idle) sched_yield();
   return idle;
 }
@@ -128,7 +128,7 @@ int Cq::Poll(std::span<ibv_wc> out) {
     wc = completion.wc;
     if (completion.free_slots) *completion.free_slots += completion.slots;
   }
-  has_news_ = broken_ || !completions_.empty();
+  has_notifications_ = broken_ || !completions_.empty();
   return static_cast<int>(count);
 }
 

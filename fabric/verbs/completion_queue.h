@@ -13,7 +13,7 @@
 
 namespace portcap::fabric::verbs {
 
-struct CompChannel : ibv_comp_channel, Pinned {
+struct CompChannel : ibv_comp_channel, NonCopyable {
   CompChannel(ibv_context* owner, std::shared_ptr<EventQueue> queue)
       : ibv_comp_channel{.context = owner, .fd = queue->fd()}, events(std::move(queue)) {}
 
@@ -33,7 +33,7 @@ struct Completion {
 };
 
 // Only Add needs the engine's lock.
-class Cq : public ibv_cq_ex, Pinned {
+class Cq : public ibv_cq_ex, NonCopyable {
  public:
   Cq(Context& owner, const ibv_cq_init_attr_ex& attributes);
 
@@ -75,7 +75,7 @@ class Cq : public ibv_cq_ex, Pinned {
   Armed armed_ = Armed::kNo;
   bool broken_ = false;
 
-  std::atomic<bool> has_news_ = false;  // Lets an empty poll go without a lock.
+  std::atomic<bool> has_notifications_ = false;  // Lets an empty poll go without a lock.
   std::atomic<bool> found_empty_ = false;
 
   std::mutex poller_;

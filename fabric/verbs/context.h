@@ -18,7 +18,7 @@ class Srq;
 struct Xrcd;
 
 // An open device, and all that was made on it.
-struct Context : verbs_context, Pinned {
+struct Context : verbs_context, NonCopyable {
   Context(Adapter& adapter, std::shared_ptr<EventQueue> events);
   ~Context();
 

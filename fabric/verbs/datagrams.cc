@@ -22,13 +22,13 @@ std::size_t WireSizeOf(const Header& header) {
   return kOverhead + (words * kWord);
 }
 
-ibv_wc_status Send(Qp& qp, const Work& work) {
+ibv_wc_status Send(Qp& qp, const SendWqe& work) {
   if (work.status != IBV_WC_SUCCESS) return work.status;
   if (work.header.length > BytesIn(qp.attributes().path_mtu)) return IBV_WC_LOC_LEN_ERR;
-  Draft draft = qp.Compose(work.header);
-  if (HasAny(draft.header.key, kOwnQkey)) draft.header.key = qp.attributes().qkey;
-  if (!work.Fill(*qp.pd, draft)) return IBV_WC_LOC_PROT_ERR;
-  qp.Transmit(std::move(draft), work.path, work.remote_qp);
+  PacketBuilder builder = qp.Compose(work.header);
+  if (HasAny(builder.header.key, kOwnQkey)) builder.header.key = qp.attributes().qkey;
+  if (!work.Fill(*qp.pd, builder)) return IBV_WC_LOC_PROT_ERR;
+  qp.Transmit(std::move(builder), work.path, work.remote_qp);
   return IBV_WC_SUCCESS;
 }
 
@@ -61,7 +61,7 @@ void ReceiveDatagram(Qp& qp, const Packet& packet, const Frame& frame) {
   const Header& header = frame.header;
   if (header.op != Op::kSend || header.key != qp.attributes().qkey) return;
   if (header.length > BytesIn(qp.attributes().path_mtu)) return;
-  const Inbox inbox = *qp.InboxFor(0);
+  const ReceiveTarget inbox = *qp.InboxFor(0);
   const std::optional<Receive> receive = inbox.Take();
   if (!receive) return;
 

@@ -107,7 +107,7 @@ class Driver::Adapters final : public Uplink::Listener {
     if (Qp* qp = Find(packet.local)) qp->OnPacket(packet);
   }
 
-  void OnQpMoved(QpName name, QpState state, cma::iwarp::ReadDepths depths) override {
+  void OnQpMoved(QpName name, QpState state, iwarp::ReadDepths depths) override {
     const Lock lock = engine_.Enter();
     if (Qp* qp = Find(name)) qp->OnMoved(state, depths);
   }

@@ -21,7 +21,7 @@ class Timer;
 //
 // The lock guards every verbs object that does not say otherwise. Completion and event queues have
 // their own, which are taken after this one, so that polling and waiting never hold up traffic.
-class Engine : Pinned {
+class Engine : NonCopyable {
  public:
   explicit Engine(std::shared_ptr<Uplink> uplink) : uplink_(std::move(uplink)) {}
   ~Engine();
@@ -49,7 +49,7 @@ class Engine : Pinned {
 };
 
 // Is used, and runs its action, under the engine's lock.
-class Timer : Pinned {
+class Timer : NonCopyable {
  public:
   Timer(Engine& engine, std::function<void()> action)
       : engine_(engine), action_(std::move(action)) {}

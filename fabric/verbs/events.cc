@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#include "portcap/base/io.h"
+#include "portcap/base/blocking_io.h"
 #include "portcap/fabric/verbs/lock.h"
 
 namespace portcap::fabric::verbs {

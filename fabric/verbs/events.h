@@ -16,7 +16,7 @@ namespace portcap::fabric::verbs {
 
 // The events of a context or of a completion channel, behind a descriptor that is readable exactly
 // while some wait. Thread-safe. Shared, since a thread may wait on it while its owner is destroyed.
-class EventQueue : Pinned {
+class EventQueue : NonCopyable {
  public:
   static Result<std::shared_ptr<EventQueue>> Open();
 

@@ -79,14 +79,14 @@ struct Header {
 static_assert(std::has_unique_object_representations_v<Header>, "padding would leak memory");
 
 // A frame being made. Its payload must be filled in.
-class Draft {
+class PacketBuilder {
  public:
-  Draft(Uplink& uplink, const Header& fields)
+  PacketBuilder(Uplink& uplink, const Header& fields)
       : header(fields), content_(uplink.Allocate(sizeof header + header.payload_size())) {}
 
   std::span<std::byte> payload() { return std::span(content_).subspan(sizeof header); }
 
-  Content Finish() && {
+  PacketBuffer Finish() && {
     std::ranges::copy(BytesOf(header), content_.begin());
     return std::move(content_);
   }
@@ -94,7 +94,7 @@ class Draft {
   Header header;
 
  private:
-  Content content_;
+  PacketBuffer content_;
 };
 
 // A frame that has arrived. It points into its packet.

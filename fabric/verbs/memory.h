@@ -24,7 +24,7 @@ struct Mr : ibv_mr {
 };
 
 // A protection domain: the only way from a key to the program's memory.
-struct Pd : ibv_pd, Pinned {
+struct Pd : ibv_pd, NonCopyable {
   explicit Pd(const ibv_pd& fields) : ibv_pd(fields) {}
 
   static Pd* Of(ibv_pd* pd) { return static_cast<Pd*>(pd); }

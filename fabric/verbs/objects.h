@@ -34,15 +34,15 @@ constexpr bool HasAny(std::uint64_t flags, std::uint64_t wanted) { return (flags
 constexpr bool HasAll(std::uint64_t flags, std::uint64_t wanted) { return (wanted & ~flags) == 0; }
 
 // Programs and other objects hold its address.
-struct Pinned {
-  Pinned() = default;
-  Pinned(const Pinned&) = delete;
-  Pinned& operator=(const Pinned&) = delete;
+struct NonCopyable {
+  NonCopyable() = default;
+  NonCopyable(const NonCopyable&) = delete;
+  NonCopyable& operator=(const NonCopyable&) = delete;
 };
 
 // Counts in an object's `users`, so that destroying it gives EBUSY. May be null.
 template <typename T>
-class Use : Pinned {
+class Use : NonCopyable {
  public:
   explicit Use(T* object) : object_(object) {
     if (object_ != nullptr) ++object_->users;

@@ -93,7 +93,7 @@ ibv_qp_attr Qp::Query() const {
   return attributes;
 }
 
-void Qp::OnMoved(QpState moved, cma::iwarp::ReadDepths depths) {
+void Qp::OnMoved(QpState moved, iwarp::ReadDepths depths) {
   // The program may have moved it further since the CM did.
   const auto next = static_cast<ibv_qp_state>(moved);
   if (!adapter.iwarp || next <= state() || next < IBV_QPS_RTS) return;
@@ -160,7 +160,7 @@ void Qp::Raise(ibv_event_type event) {
 int Qp::PostSend(ibv_send_wr* list, ibv_send_wr** bad) {
   int error = 0;
   for (ibv_send_wr* request = list; request != nullptr; request = request->next) {
-    Result<Work> work = send_queue_.Prepare(*request);
+    Result<SendWqe> work = send_queue_.Prepare(*request);
     if (!work || send_queue_.room() == 0) {
       error = work ? ENOMEM : work.error().os_error;
       *bad = request;
@@ -173,14 +173,14 @@ int Qp::PostSend(ibv_send_wr* list, ibv_send_wr** bad) {
 }
 
 int Qp::PostAllOrNone(std::span<const ibv_send_wr> requests) {
-  std::vector<Work> works;
+  std::vector<SendWqe> works;
   for (const ibv_send_wr& request : requests) {
-    Result<Work> work = send_queue_.Prepare(request);
+    Result<SendWqe> work = send_queue_.Prepare(request);
     if (!work) return work.error().os_error;
     works.push_back(*std::move(work));
   }
   if (works.size() > send_queue_.room()) return ENOMEM;
-  for (Work& work : works) send_queue_.Push(std::move(work));
+  for (SendWqe& work : works) send_queue_.Push(std::move(work));
   Advance();
   return 0;
 }
@@ -221,18 +221,18 @@ void Qp::OnPacket(const Packet& packet) {
   responder_->OnRequest(*frame);
 }
 
-void Qp::Transmit(Draft draft, PathRecord path, std::uint32_t remote_qp) {
-  draft.header.qp_type = static_cast<std::uint8_t>(type);
-  draft.header.mtu = static_cast<std::uint8_t>(attributes_.path_mtu);
+void Qp::Transmit(PacketBuilder builder, PathRecord path, std::uint32_t remote_qp) {
+  builder.header.qp_type = static_cast<std::uint8_t>(type);
+  builder.header.mtu = static_cast<std::uint8_t>(attributes_.path_mtu);
   path.pkey = path_.pkey;
-  path.mtu = draft.header.mtu;
-  const std::uint32_t frame_size = std::min(draft.header.payload_size(), BytesIn(path.mtu));
+  path.mtu = builder.header.mtu;
+  const std::uint32_t frame_size = std::min(builder.header.payload_size(), BytesIn(path.mtu));
   adapter.engine.uplink().Send({.local = name,
                                 .port = attributes_.port_num,
                                 .remote_qp = remote_qp,
                                 .path = std::move(path),
                                 .frame_size = frame_size,
-                                .content = std::move(draft).Finish()});
+                                .content = std::move(builder).Finish()});
 }
 
 bool Qp::FitsMtu(const Header& header) const {
@@ -240,12 +240,12 @@ bool Qp::FitsMtu(const Header& header) const {
   return header.mtu == own || header.length <= BytesIn(std::min<unsigned>(header.mtu, own));
 }
 
-std::optional<Inbox> Qp::InboxFor(std::uint32_t srq_number) {
-  if (!domain) return Inbox{*pd, *recv_cq, srq.get(), receive_queue_};
+std::optional<ReceiveTarget> Qp::InboxFor(std::uint32_t srq_number) {
+  if (!domain) return ReceiveTarget{*pd, *recv_cq, srq.get(), receive_queue_};
   const auto found = domain->srqs.find(srq_number);
   if (found == domain->srqs.end()) return std::nullopt;
   Srq& named = *found->second;
-  return Inbox{named.protection(), *named.cq(), &named, receive_queue_};
+  return ReceiveTarget{named.protection(), *named.cq(), &named, receive_queue_};
 }
 
 Completion Qp::CompletionOf(const Receive& receive, ibv_wc_status status,

@@ -18,7 +18,7 @@
 namespace portcap::fabric::verbs {
 
 // Where a request lands: whose rkeys it uses, whose receives it takes, and where those complete.
-struct Inbox {
+struct ReceiveTarget {
   const Pd& pd;
   Cq& cq;
   Srq* shared;
@@ -29,7 +29,7 @@ struct Inbox {
 };
 
 // A queue pair: its state, its queues, and the way between them and the transports.
-class Qp : Pinned {
+class Qp : NonCopyable {
  public:
   // `given` has been checked, and holds null for each object that the type has no use for.
   Qp(Adapter& adapter, QpName name, const ibv_qp_init_attr_ex& given);
@@ -44,7 +44,7 @@ class Qp : Pinned {
 
   // From the fabric.
   void OnPacket(const Packet& packet);
-  void OnMoved(QpState moved, cma::iwarp::ReadDepths depths);
+  void OnMoved(QpState moved, iwarp::ReadDepths depths);
 
   // Does whatever the state and the queues now call for.
   void Advance();
@@ -52,17 +52,19 @@ class Qp : Pinned {
   // Enters the error state, unless the QP is there already or has not left RESET.
   void Fail(std::optional<ibv_event_type> event = std::nullopt);
 
-  Draft Compose(const Header& header) const { return {adapter.engine.uplink(), header}; }
+  PacketBuilder Compose(const Header& header) const { return {adapter.engine.uplink(), header}; }
 
   // To the connected peer, or along a datagram's path.
-  void Transmit(Draft draft) { Transmit(std::move(draft), path_, attributes_.dest_qp_num); }
-  void Transmit(Draft draft, PathRecord path, std::uint32_t remote_qp);
+  void Transmit(PacketBuilder builder) {
+    Transmit(std::move(builder), path_, attributes_.dest_qp_num);
+  }
+  void Transmit(PacketBuilder builder, PathRecord path, std::uint32_t remote_qp);
 
   // Whether the frames that a real sender would cut this message into have the sizes expected here.
   bool FitsMtu(const Header& header) const;
 
   // Only XRC reads the number. Empty if its domain has no such SRQ.
-  std::optional<Inbox> InboxFor(std::uint32_t srq_number);
+  std::optional<ReceiveTarget> InboxFor(std::uint32_t srq_number);
   Completion CompletionOf(const Receive& receive, ibv_wc_status status, const Header& header) const;
   bool CompletesOn(const Cq& cq) const { return send_cq.get() == &cq || recv_cq.get() == &cq; }
 

@@ -14,7 +14,7 @@ bool Offers(const Adapter& adapter, ibv_qp_type type) {
 }
 
 // Real devices put data where its SGE would go. rdma_xclient counts on that without asking.
-constexpr std::uint32_t kLeastInline = sizeof(ibv_sge);
+constexpr std::uint32_t kMinInline = sizeof(ibv_sge);
 
 // Keeps only what the mask vouches for and the type uses, since the rest may hold anything.
 ibv_qp_init_attr_ex Relevant(const ibv_qp_init_attr_ex& given) {
@@ -33,7 +33,7 @@ ibv_qp_init_attr_ex Relevant(const ibv_qp_init_attr_ex& given) {
   kept.send_cq = given.send_cq;
   kept.cap = {.max_send_wr = given.cap.max_send_wr,
               .max_send_sge = std::max(given.cap.max_send_sge, 1U),
-              .max_inline_data = std::max(given.cap.max_inline_data, kLeastInline)};
+              .max_inline_data = std::max(given.cap.max_inline_data, kMinInline)};
   if (given.qp_type == IBV_QPT_XRC_SEND) return kept;
   kept.recv_cq = given.recv_cq;
   kept.srq = given.srq;

@@ -13,7 +13,7 @@
 namespace portcap::fabric::verbs {
 
 // A program's hold on a QP, which lasts as long as any.
-struct QpHandle : ibv_qp_ex, Pinned {
+struct QpHandle : ibv_qp_ex, NonCopyable {
   // `given` is as for Qp.
   QpHandle(Context& owner, std::shared_ptr<Qp> held, const ibv_qp_init_attr_ex& given);
   ~QpHandle() { Release(); }

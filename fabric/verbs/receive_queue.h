@@ -42,7 +42,7 @@ class ReceiveQueue {
   Fifo<Receive> receives_;
 };
 
-class Srq : public ibv_srq, Pinned {
+class Srq : public ibv_srq, NonCopyable {
  public:
   // An XRC one has a domain and a CQ. Any other has neither.
   Srq(Context& owner, const ibv_srq_init_attr_ex& attributes, Xrcd* xrcd, Cq* cq);

@@ -16,10 +16,10 @@ constexpr std::uint64_t kWindowBytes = std::uint64_t{8} * kChunkSize;
 constexpr int kEndlessRnrRetries = 7;
 
 // A device answers in microseconds, but a process on a busy machine may not run for a long while.
-constexpr Duration kLeastAckTimeout = 100ms;
+constexpr Duration kMinAckTimeout = 100ms;
 
 Duration AckTimeout(std::uint8_t code) {
-  return std::max<Duration>(4096ns * (std::int64_t{1} << code), kLeastAckTimeout);
+  return std::max<Duration>(4096ns * (std::int64_t{1} << code), kMinAckTimeout);
 }
 
 Duration RnrDelay(std::uint8_t code) {
@@ -48,13 +48,13 @@ std::uint32_t Requester::PsnOf(std::uint64_t chunk) const {
 }
 
 std::uint64_t Requester::ByteOf(std::uint64_t chunk) const {
-  const Work& work = queue_.WorkOf(chunk);
+  const SendWqe& work = queue_.WorkOf(chunk);
   return work.first_byte + work.OffsetOf(chunk);
 }
 
-int Requester::FetchesBefore(const Work& work) const {
+int Requester::FetchesBefore(const SendWqe& work) const {
   int count = 0;
-  for (const Work& earlier : queue_.works()) {
+  for (const SendWqe& earlier : queue_.works()) {
     if (&earlier == &work) break;
     if (Fetches(earlier.header.op)) ++count;
   }
@@ -68,7 +68,7 @@ bool Requester::IsDrained() const {
 void Requester::Advance() {
   if (stall_.awaits_receive) return;
   while (next_ < queue_.end_chunk()) {
-    Work& work = queue_.WorkOf(next_);
+    SendWqe& work = queue_.WorkOf(next_);
     if (!MaySend(work)) break;
     work.status = Send(work);
     if (work.status != IBV_WC_SUCCESS) break;
@@ -81,7 +81,7 @@ void Requester::Advance() {
   if (!qp_.adapter.iwarp && timeout != 0 && !timer_.running()) timer_.Start(AckTimeout(timeout));
 }
 
-bool Requester::MaySend(const Work& work) const {
+bool Requester::MaySend(const SendWqe& work) const {
   if (work.status != IBV_WC_SUCCESS) return false;
   if (qp_.state() == IBV_QPS_SQD && work.first_chunk >= sent_) return false;
   if (next_ - answered_ >= kWindowChunks) return false;
@@ -91,7 +91,7 @@ bool Requester::MaySend(const Work& work) const {
   return fetches == 0 || (!work.fenced && fetches < qp_.attributes().max_rd_atomic);
 }
 
-ibv_wc_status Requester::Send(const Work& work) {
+ibv_wc_status Requester::Send(const SendWqe& work) {
   Header header = work.header;
   header.psn = PsnOf(next_);
   header.offset = work.OffsetOf(next_);
@@ -103,9 +103,9 @@ ibv_wc_status Requester::Send(const Work& work) {
     }
     header.fetches = static_cast<std::uint16_t>(FetchesBefore(work) + 1);
   }
-  Draft draft = qp_.Compose(header);
-  if (!work.Fill(*qp_.pd, draft)) return IBV_WC_LOC_PROT_ERR;
-  qp_.Transmit(std::move(draft));
+  PacketBuilder builder = qp_.Compose(header);
+  if (!work.Fill(*qp_.pd, builder)) return IBV_WC_LOC_PROT_ERR;
+  qp_.Transmit(std::move(builder));
   return IBV_WC_SUCCESS;
 }
 
@@ -143,7 +143,7 @@ void Requester::AcknowledgeOne() {
 }
 
 void Requester::OnData(const Frame& reply) {
-  const Work& work = queue_.works().front();
+  const SendWqe& work = queue_.works().front();
   const Header& header = reply.header;
   if (!Fetches(work.header.op) || header.length != work.header.length ||
       header.offset != work.OffsetOf(answered_) || !qp_.FitsMtu(header)) {
@@ -191,7 +191,7 @@ void Requester::Retry() {
 
 void Requester::CompleteStreamed() {
   while (!queue_.works().empty()) {
-    const Work& work = queue_.works().front();
+    const SendWqe& work = queue_.works().front();
     if (Fetches(work.header.op) || work.end_chunk() > sent_) return;
     AcknowledgeOne();
   }

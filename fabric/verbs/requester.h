@@ -34,10 +34,10 @@ class Requester {
  private:
   std::uint32_t PsnOf(std::uint64_t chunk) const;
   std::uint64_t ByteOf(std::uint64_t chunk) const;
-  int FetchesBefore(const Work& work) const;
+  int FetchesBefore(const SendWqe& work) const;
 
-  bool MaySend(const Work& work) const;
-  ibv_wc_status Send(const Work& work);
+  bool MaySend(const SendWqe& work) const;
+  ibv_wc_status Send(const SendWqe& work);
 
   bool AcknowledgeBefore(std::uint64_t end);
   void AcknowledgeOne();

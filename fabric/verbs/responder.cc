@@ -17,7 +17,7 @@ unsigned AccessFor(Op op) {
   return op == Op::kWrite ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0;
 }
 
-std::optional<Memory> TargetOf(const Header& request, const Inbox& inbox) {
+std::optional<Memory> TargetOf(const Header& request, const ReceiveTarget& inbox) {
   return inbox.pd.Reach({request.address, request.length, request.key}, AccessFor(request.op),
                         request.offset, request.chunk_size());
 }
@@ -57,7 +57,7 @@ void Responder::OnDuplicate(const Header& request) {
     if (result != atomics_.end()) ReplyWithData(request, BytesOf(result->found));
   } else if (request.op == Op::kRead) {
     // It may be long stale, so a key that no longer works is no error.
-    const std::optional<Inbox> inbox = qp_.InboxFor(request.srq);
+    const std::optional<ReceiveTarget> inbox = qp_.InboxFor(request.srq);
     if (inbox && IsAllowed(request)) ServeRead(request, *inbox);
   } else {
     Reply(Op::kAck, (expected_psn() - 1) & kPsnMask);
@@ -87,14 +87,14 @@ bool Responder::IsAllowed(const Header& request) const {
 
 Op Responder::Execute(const Frame& request) {
   const Header& header = request.header;
-  const std::optional<Inbox> inbox = qp_.InboxFor(header.srq);
+  const std::optional<ReceiveTarget> inbox = qp_.InboxFor(header.srq);
   if (!inbox || !Continues(unfinished_, header) || !IsAllowed(header)) return Op::kInvalid;
   if (header.op == Op::kSend) return TakeSend(request, *inbox);
   if (header.op == Op::kWrite) return TakeWrite(request, *inbox);
   return header.op == Op::kRead ? ServeRead(header, *inbox) : ServeAtomic(header, *inbox);
 }
 
-Op Responder::TakeSend(const Frame& request, const Inbox& inbox) {
+Op Responder::TakeSend(const Frame& request, const ReceiveTarget& inbox) {
   const Header& header = request.header;
   if (!Claim(header, inbox)) return Op::kNotReady;
   if (header.length > LengthOf(receive_->sges)) {
@@ -109,7 +109,7 @@ Op Responder::TakeSend(const Frame& request, const Inbox& inbox) {
   return Op::kAck;
 }
 
-Op Responder::TakeWrite(const Frame& request, const Inbox& inbox) {
+Op Responder::TakeWrite(const Frame& request, const ReceiveTarget& inbox) {
   const Header& header = request.header;
   const std::optional<Memory> target = TargetOf(header, inbox);
   if (!target) return Op::kDenied;
@@ -120,14 +120,14 @@ Op Responder::TakeWrite(const Frame& request, const Inbox& inbox) {
   return Op::kAck;
 }
 
-Op Responder::ServeRead(const Header& request, const Inbox& inbox) {
+Op Responder::ServeRead(const Header& request, const ReceiveTarget& inbox) {
   const std::optional<Memory> source = TargetOf(request, inbox);
   if (!source) return Op::kDenied;
   ReplyWithData(request, *source);
   return Op::kData;
 }
 
-Op Responder::ServeAtomic(const Header& request, const Inbox& inbox) {
+Op Responder::ServeAtomic(const Header& request, const ReceiveTarget& inbox) {
   if (request.address % kAtomicSize != 0) return Op::kInvalid;
   const std::optional<Memory> target = TargetOf(request, inbox);
   if (!target) return Op::kDenied;
@@ -145,13 +145,13 @@ Op Responder::ServeAtomic(const Header& request, const Inbox& inbox) {
   return Op::kData;
 }
 
-bool Responder::Claim(const Header& request, const Inbox& inbox) {
+bool Responder::Claim(const Header& request, const ReceiveTarget& inbox) {
   if (!receive_) receive_ = inbox.Take();
   receive_srq_ = request.srq;
   return receive_.has_value();
 }
 
-void Responder::Complete(const Header& request, const Inbox& inbox, ibv_wc_status status) {
+void Responder::Complete(const Header& request, const ReceiveTarget& inbox, ibv_wc_status status) {
   Completion completion = qp_.CompletionOf(*receive_, status, request);
   completion.wc.src_qp = qp_.attributes().dest_qp_num;
   completion.wc.slid = qp_.path().remote_lid;
@@ -172,10 +172,10 @@ void Responder::Reply(Op op, std::uint32_t psn) {
 }
 
 void Responder::ReplyWithData(const Header& request, ByteView data) {
-  Draft draft = qp_.Compose(
+  PacketBuilder builder = qp_.Compose(
       {.op = Op::kData, .psn = request.psn, .length = request.length, .offset = request.offset});
-  Deposit(data, draft.payload());
-  qp_.Transmit(std::move(draft));
+  Deposit(data, builder.payload());
+  qp_.Transmit(std::move(builder));
 }
 
 }  // namespace portcap::fabric::verbs

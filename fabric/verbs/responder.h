@@ -10,7 +10,7 @@
 namespace portcap::fabric::verbs {
 
 class Qp;
-struct Inbox;
+struct ReceiveTarget;
 
 // The receiving half of a reliable connection. It carries out each request once, in order, and
 // answers at once.
@@ -33,17 +33,17 @@ class Responder {
 
   // Each returns the reply to send: kData if that has been sent already.
   Op Execute(const Frame& request);
-  Op TakeSend(const Frame& request, const Inbox& inbox);
-  Op TakeWrite(const Frame& request, const Inbox& inbox);
-  Op ServeRead(const Header& request, const Inbox& inbox);
-  Op ServeAtomic(const Header& request, const Inbox& inbox);
+  Op TakeSend(const Frame& request, const ReceiveTarget& inbox);
+  Op TakeWrite(const Frame& request, const ReceiveTarget& inbox);
+  Op ServeRead(const Header& request, const ReceiveTarget& inbox);
+  Op ServeAtomic(const Header& request, const ReceiveTarget& inbox);
 
   bool IsAllowed(const Header& request) const;
   void OnDuplicate(const Header& request);
   void Refuse(const Header& request, Op refusal);
 
-  bool Claim(const Header& request, const Inbox& inbox);
-  void Complete(const Header& request, const Inbox& inbox, ibv_wc_status status);
+  bool Claim(const Header& request, const ReceiveTarget& inbox);
+  void Complete(const Header& request, const ReceiveTarget& inbox, ibv_wc_status status);
 
   void Reply(Op op, std::uint32_t psn);
   void ReplyWithData(const Header& request, ByteView data);

@@ -65,18 +65,18 @@ Bytes CopyInline(const Sges& sges) {
 
 }  // namespace
 
-std::uint64_t Work::end_chunk() const {
+std::uint64_t SendWqe::end_chunk() const {
   return first_chunk + std::max((header.length + kChunkSize - 1) / kChunkSize, 1U);
 }
 
-std::uint32_t Work::OffsetOf(std::uint64_t chunk) const {
+std::uint32_t SendWqe::OffsetOf(std::uint64_t chunk) const {
   return static_cast<std::uint32_t>(chunk - first_chunk) * kChunkSize;
 }
 
-bool Work::Fill(const Pd& pd, Draft& draft) const {
+bool SendWqe::Fill(const Pd& pd, PacketBuilder& builder) const {
   static_assert(kMaxInline <= kChunkSize);
-  if (!inline_data) return pd.Gather(sges, draft.header.offset, draft.payload());
-  Deposit(*inline_data, draft.payload());
+  if (!inline_data) return pd.Gather(sges, builder.header.offset, builder.payload());
+  Deposit(*inline_data, builder.payload());
   return true;
 }
 
@@ -103,15 +103,15 @@ int SendQueue::Check(const ibv_send_wr& request) const {
   return qp_.type == IBV_QPT_UD && request.wr.ud.ah == nullptr ? EINVAL : 0;
 }
 
-Result<Work> SendQueue::Prepare(const ibv_send_wr& request) const {
+Result<SendWqe> SendQueue::Prepare(const ibv_send_wr& request) const {
   if (const int error = Check(request)) return Errno(error);
   const Operation& operation = *FindOperation(request.opcode);
-  Work work{.id = request.wr_id,
-            .opcode = operation.completion,
-            .signaled = qp_.signals_all || HasAny(request.send_flags, IBV_SEND_SIGNALED),
-            .fenced = HasAny(request.send_flags, IBV_SEND_FENCE),
-            .header = HeaderOf(operation, request),
-            .sges = {request.sg_list, request.sg_list + request.num_sge}};
+  SendWqe work{.id = request.wr_id,
+               .opcode = operation.completion,
+               .signaled = qp_.signals_all || HasAny(request.send_flags, IBV_SEND_SIGNALED),
+               .fenced = HasAny(request.send_flags, IBV_SEND_FENCE),
+               .header = HeaderOf(operation, request),
+               .sges = {request.sg_list, request.sg_list + request.num_sge}};
 
   const std::uint64_t length = LengthOf(work.sges);
   if (HasAny(request.send_flags, IBV_SEND_INLINE)) {
@@ -134,7 +134,7 @@ Result<Work> SendQueue::Prepare(const ibv_send_wr& request) const {
   return work;
 }
 
-void SendQueue::Push(Work work) {
+void SendQueue::Push(SendWqe work) {
   --*free_slots_;
   work.first_chunk = end_chunk_;
   work.first_byte = end_byte_;
@@ -144,7 +144,7 @@ void SendQueue::Push(Work work) {
 }
 
 void SendQueue::CompleteFirst(ibv_wc_status status) {
-  const Work& work = works_.front();
+  const SendWqe& work = works_.front();
   ++unreported_;
   if (work.signaled || status != IBV_WC_SUCCESS) {
     qp_.send_cq->Add({.wc = {.wr_id = work.id,
@@ -170,8 +170,8 @@ void SendQueue::Reset() {
   unreported_ = 0;
 }
 
-Work& SendQueue::WorkOf(std::uint64_t chunk) {
-  return *std::prev(std::ranges::upper_bound(works_, chunk, {}, &Work::first_chunk));
+SendWqe& SendQueue::WorkOf(std::uint64_t chunk) {
+  return *std::prev(std::ranges::upper_bound(works_, chunk, {}, &SendWqe::first_chunk));
 }
 
 }  // namespace portcap::fabric::verbs

@@ -17,7 +17,7 @@ namespace portcap::fabric::verbs {
 class Qp;
 
 // A send request that has been accepted. It keeps no pointer to the program's structs.
-struct Work {
+struct SendWqe {
   std::uint64_t id = 0;
   ibv_wc_opcode opcode = IBV_WC_SEND;
   bool signaled = false;
@@ -41,7 +41,7 @@ struct Work {
   std::uint32_t OffsetOf(std::uint64_t chunk) const;
 
   // Fills in a chunk's payload. False if the memory cannot be read.
-  bool Fill(const Pd& pd, Draft& draft) const;
+  bool Fill(const Pd& pd, PacketBuilder& builder) const;
 };
 
 // The ibv_qp_create_send_ops_flags that such a QP can do.
@@ -53,10 +53,10 @@ class SendQueue {
   explicit SendQueue(Qp& qp) : qp_(qp) { Reset(); }
 
   // Refuses what a device refuses at the time of posting.
-  Result<Work> Prepare(const ibv_send_wr& request) const;
+  Result<SendWqe> Prepare(const ibv_send_wr& request) const;
 
   std::uint32_t room() const { return *free_slots_; }
-  void Push(Work work);
+  void Push(SendWqe work);
 
   void CompleteFirst(ibv_wc_status status);
   void Flush();
@@ -64,17 +64,17 @@ class SendQueue {
   // Forgets all work, without completions.
   void Reset();
 
-  Fifo<Work>& works() { return works_; }
+  Fifo<SendWqe>& works() { return works_; }
   std::uint64_t end_chunk() const { return end_chunk_; }
 
   // The chunk is one of the queue's.
-  Work& WorkOf(std::uint64_t chunk);
+  SendWqe& WorkOf(std::uint64_t chunk);
 
  private:
   int Check(const ibv_send_wr& request) const;
 
   Qp& qp_;
-  Fifo<Work> works_;
+  Fifo<SendWqe> works_;
   std::uint64_t end_chunk_ = 0;
   std::uint64_t end_byte_ = 0;
   std::shared_ptr<std::atomic<std::uint32_t>> free_slots_;  // Pollers add to it.

@@ -32,7 +32,7 @@ inline constexpr Place kIwarp{"iwarp0"};
 inline constexpr int kAllAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
                                   IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
 inline constexpr std::uint32_t kQkey = 0x1234;
-inline constexpr std::chrono::seconds kPatience{20};
+inline constexpr std::chrono::seconds kTimeout{20};
 
 template <typename T>
 T* Made(T* object) {
@@ -41,7 +41,7 @@ T* Made(T* object) {
 }
 
 // The errno of a call that should have made nothing.
-inline int Refusal(const void* object) { return object == nullptr ? errno : 0; }
+inline int ErrnoError(const void* object) { return object == nullptr ? errno : 0; }
 
 // An open device with the usual objects, all of which closing it destroys.
 struct End {
@@ -197,7 +197,7 @@ struct End {
   }
 
   ibv_wc Next(ibv_cq* from = nullptr) const {
-    const Deadline deadline(kPatience);
+    const Deadline deadline(kTimeout);
     ibv_wc wc{};
     while (ibv_poll_cq(from != nullptr ? from : cq, 1, &wc) != 1) {
       if (deadline.Passed()) throw std::runtime_error("no completion came");

@@ -24,7 +24,7 @@ enum class Fate { kArrives, kLost, kRepeated, kOvertaken };
 class TestWire {
  public:
   using Judge = std::function<Fate(int from, const Header& header)>;
-  static constexpr cma::iwarp::ReadDepths kDepths{4, 4};
+  static constexpr iwarp::ReadDepths kDepths{4, 4};
 
   explicit TestWire(PortOptions options = {}) : options_(options) {
     for (const int host : {0, 1}) {
@@ -58,7 +58,7 @@ class TestWire {
   }
 
   // As the iWARP CM would: `a` is host 0's, and `b` host 1's.
-  void ConnectStream(QpName a, QpName b, cma::iwarp::ReadDepths depths = kDepths) {
+  void ConnectStream(QpName a, QpName b, iwarp::ReadDepths depths = kDepths) {
     Post([=, this] {
       streams_[{0, a}] = b;
       streams_[{1, b}] = a;
@@ -152,11 +152,11 @@ class TestWire {
       packet.path = packet.path.Reversed();
       for (const auto& [host, member] : members_) Hand(host, member, sender, packet);
     } else if (std::cmp_less_equal(packet.frame_size, *port.mtu)) {
-      const Station& station = topology_.StationOf(static_cast<std::size_t>(from), port);
-      const std::optional<Arrival> arrival = topology_.Follow(station, packet.path);
+      const FabricPort& fabric_port = topology_.FabricPortOf(static_cast<std::size_t>(from), port);
+      const std::optional<Arrival> arrival = topology_.Follow(fabric_port, packet.path);
       if (!arrival) return;
       packet.path = arrival->path;
-      Hand(static_cast<int>(arrival->station->host), {packet.local.device, packet.remote_qp},
+      Hand(static_cast<int>(arrival->fabric_port->host), {packet.local.device, packet.remote_qp},
            sender, packet);
     }
   }

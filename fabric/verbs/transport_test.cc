@@ -132,7 +132,7 @@ TEST(ReliableTest, GivesUpAfterItsRetriesAndFlushesTheRest) {
   p.a.Receive({p.a.Sge(8)}, 99);
   Request unsignalled = p.a.To(p.b, IBV_WR_RDMA_WRITE);
   unsignalled.wr.send_flags = 0;
-  const Deadline clock(kPatience);
+  const Deadline clock(kTimeout);
   p.a.Post({p.a.To(p.b, IBV_WR_SEND), unsignalled});
 
   EXPECT_EQ(p.a.Next().status, IBV_WC_RETRY_EXC_ERR);
@@ -347,10 +347,10 @@ TEST(ReliableTest, IgnoresWhatNoQpWouldSend) {
     std::pair<Header, std::uint64_t> frame{
         {.qp_type = IBV_QPT_RC, .mtu = IBV_MTU_1024, .length = 8}, 0};
     spoil(frame.first);
-    return Content(std::as_bytes(std::span(&frame, 1)));
+    return PacketBuffer(std::as_bytes(std::span(&frame, 1)));
   };
-  for (const Content& bad :
-       {Content(), Content(Bytes(sizeof(Header) - 1)),
+  for (const PacketBuffer& bad :
+       {PacketBuffer(), PacketBuffer(Bytes(sizeof(Header) - 1)),
         content([](Header& h) { h.op = static_cast<Op>(99); }),
         content([](Header& h) { h.mtu = 77; }), content([](Header& h) { h.length = 9; }),
         content([](Header& h) { h.offset = kChunkSize; }),
@@ -366,8 +366,8 @@ TEST(ReliableTest, IgnoresWhatNoQpWouldSend) {
 TEST(IwarpTest, LacksDatagramsAtomicsAndImmediateData) {
   Pair p(kIwarp);
   EXPECT_EQ(p.a.context->device->transport_type, IBV_TRANSPORT_IWARP);
-  EXPECT_EQ(Refusal(p.a.TryQp(p.a.QpOptions(IBV_QPT_UD))), EOPNOTSUPP);
-  EXPECT_EQ(Refusal(p.a.TryQp(p.a.QpOptions(IBV_QPT_XRC_SEND))), EOPNOTSUPP);
+  EXPECT_EQ(ErrnoError(p.a.TryQp(p.a.QpOptions(IBV_QPT_UD))), EOPNOTSUPP);
+  EXPECT_EQ(ErrnoError(p.a.TryQp(p.a.QpOptions(IBV_QPT_XRC_SEND))), EOPNOTSUPP);
   p.Connect();
   for (const ibv_wr_opcode opcode : {IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE_WITH_IMM,
                                      IBV_WR_ATOMIC_CMP_AND_SWP, IBV_WR_ATOMIC_FETCH_AND_ADD}) {

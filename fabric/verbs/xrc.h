@@ -18,7 +18,7 @@ struct XrcDomain {
 };
 
 // One opening of a domain.
-struct Xrcd : ibv_xrcd, Pinned {
+struct Xrcd : ibv_xrcd, NonCopyable {
   Xrcd(ibv_context* owner, std::shared_ptr<XrcDomain> opened)
       : ibv_xrcd{owner}, domain(std::move(opened)) {}
 

@@ -8,7 +8,7 @@ portcap_library(
     deps = [
         "//base",
         "//base:testing",
-        "//tools/lab:process",
+        "//base/process",
         "@portcap_json",
     ],
 )
@@ -32,7 +32,7 @@ portcap_test(
     deps = [
         ":run_portcap",
         "//base",
-        "//capabilities:fake_sysroot",
+        "//capabilities/linux:fake_sysroot",
         "//tests/fuzz:target",
     ],
 )

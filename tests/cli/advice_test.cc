@@ -71,7 +71,7 @@ TEST_F(AdviceTest, SettingsStayTextInTheShell) {
   for (const std::string name :
        {"$(touch x)", "`touch x`", "';touch x;'", "a\";touch x #", "a\\", "~*&|<>", "-n"}) {
     const std::string quoted = Document(name).dump();
-    const Finished run = Shell(script, Save("h.json", Replaced(a, "\"mixed0\"", quoted)));
+    const ProcessResult run = Shell(script, Save("h.json", Replaced(a, "\"mixed0\"", quoted)));
     EXPECT_EQ(run.output, fmt::format("{0}:2\n{0}\nunset\nh.json\n", name)) << run.errors;
   }
 }
@@ -116,7 +116,7 @@ TEST_F(AdviceTest, PerftestRunsWithItsSettings) {
           R"sh(eval "$({} env perftest --to {})"; echo "<$PERFTEST_ARGS>"; ib_write_bw -F -n 20 $PERFTEST_ARGS {})sh",
           kProgram, peer, target);
     };
-    const Finished run =
+    const ProcessResult run =
         Portcap({"sim", "--server", side(client, ""), "--client", side(server, server)});
     EXPECT_EQ(run.status, 0) << run.errors;
     EXPECT_THAT(run.output,
@@ -126,7 +126,8 @@ TEST_F(AdviceTest, PerftestRunsWithItsSettings) {
 
 TEST_F(AdviceTest, DecodesWhatRpingAndPortcapReallyPrint) {
   for (const char* client : {"rping -c -a 198.51.100.2", "$0 ping 198.51.100.2:7471"}) {
-    const Finished run = Shell(fmt::format(R"("$0" sim -- {} 2>&1 | "$0" decode --json)", client));
+    const ProcessResult run =
+        Shell(fmt::format(R"("$0" sim -- {} 2>&1 | "$0" decode --json)", client));
     ExpectKeys(Document::parse(run.output).at("decoded").at(0),
                R"({"subject": "REJECTED", "status": 8, "code": "no_listener"})");
   }
@@ -160,7 +161,7 @@ TEST_F(AdviceTest, OneSnapshotIsReadHoweverItCame) {
         Interleaved({{" 7: ", crlf}}), Interleaved({{"[pod/a/main] ", a}}),
         Interleaved({{"[1,0]<stdout>:", a}}), Utf16(Interleaved({{"a: ", a}})),
         banner + Document::parse(a).dump()}) {
-    const Finished run = Portcap({"-v", "--snapshot", Save("a", text)});
+    const ProcessResult run = Portcap({"-v", "--snapshot", Save("a", text)});
     EXPECT_EQ(run.errors, "");
     EXPECT_TRUE(run.output == expected) << Printable(text.substr(0, 80));
   }
@@ -175,7 +176,7 @@ TEST_F(AdviceTest, SeveralSnapshotsAreReadFromOneStream) {
   for (const std::string& text :
        {a + "\xef\xbb\xbf" + b, "[" + a + "," + b + "]", Interleaved({{"a: ", a}, {"b: ", b}}),
         Interleaved({{" 0: ", a}, {" 1: ", a}, {"10: ", b}})}) {
-    const Finished run = Shell(R"("$0" compare - --json <"$1")", Save("all", text));
+    const ProcessResult run = Shell(R"("$0" compare - --json <"$1")", Save("all", text));
     EXPECT_EQ(run.status, 0) << run.errors;
     ExpectKeys(Document::parse(run.output),
                R"({"hosts": ["a", "b"], "differences": [], "findings": []})");
@@ -198,7 +199,7 @@ TEST_F(AdviceTest, BadFilesAreNamedAndTheRestCompared) {
   Save("d.json", Replaced(b, "\"schema\": 1", "\"schema\": 7"));
   Save("e.txt", "hca_id: mlx5_0\n");
   Save(".hidden", "x");
-  const Finished run = Portcap({"compare", directory.path(), "--hosts", "a,b,c"});
+  const ProcessResult run = Portcap({"compare", directory.path(), "--hosts", "a,b,c"});
   EXPECT_EQ(run.status, 2);
   EXPECT_THAT(run.output, AllOf(HasSubstr("a and b are alike"),
                                 HasSubstr("1 host sent nothing that could be read: c")));
@@ -213,7 +214,7 @@ TEST_F(AdviceTest, BadFilesAreNamedAndTheRestCompared) {
 TEST_F(AdviceTest, HostsThatSentNothingAreNamed) {
   const std::string stream =
       Interleaved({{"n1: ", a}, {"n2: ", b}, {"n3: ", "sh: portcap: not found"}});
-  const Finished run =
+  const ProcessResult run =
       Portcap({"compare", Save("all", stream), "--hosts-file", Save("hosts", "n[1-4] slots=8\n")});
   EXPECT_EQ(run.status, 1);
   EXPECT_THAT(run.output, HasSubstr("2 hosts sent nothing that could be read: n[3-4]"));
@@ -225,7 +226,7 @@ TEST_F(AdviceTest, AHostThatSentOnlyAnErrorIsSilentWithoutAListToo) {
     return Portcap(
         {"compare", Save("all", Interleaved({{"n1: ", a}, {"n2: ", b}, {label, text}}))});
   };
-  const Finished run = compare("n10: ", "sh: portcap: not found");
+  const ProcessResult run = compare("n10: ", "sh: portcap: not found");
   EXPECT_EQ(run.status, 1);
   EXPECT_THAT(run.output, HasSubstr("1 host sent nothing that could be read: n10"));
   EXPECT_EQ(compare("srun: ", "job 7 queued and waiting for resources").status, 0);
@@ -242,7 +243,7 @@ TEST_F(AdviceTest, ControlCharactersNeverReachTheTerminal) {
     return snapshot.dump();
   };
   for (const std::string& stream : {a + spoil(a), a + spoil(b), a + b + spoil(b)}) {
-    const Finished run = Portcap({"compare", Save("all", stream)});
+    const ProcessResult run = Portcap({"compare", Save("all", stream)});
     EXPECT_THAT(run.output + run.errors, AllOf(HasSubstr("\\x1b[2J"), Not(HasSubstr("\x1b"))));
   }
 }

@@ -15,7 +15,7 @@ using testing::HasSubstr;
 using testing::StartsWith;
 
 // `writer` is a shell command, in which `repeat N TEXT` repeats a line. It runs in an empty folder.
-Finished Feed(std::string_view writer, std::string_view arguments, int megabytes) {
+ProcessResult Feed(std::string_view writer, std::string_view arguments, int megabytes) {
   const TemporaryDirectory folder = Must(TemporaryDirectory::Create());
   return Shell(fmt::format(R"(portcap=$PWD/$0 sample=$PWD/{} && cd "$1" || exit
                               repeat() {{ yes "$2" | head -n "$1"; }}
@@ -74,7 +74,7 @@ TEST(LimitsTest, EachIsRefusedByName) {
        kFabric, "big is larger than 536870912 bytes"},
   };
   for (const auto& [writer, arguments, words, megabytes] : cases) {
-    const Finished run = Feed(writer, arguments, megabytes);
+    const ProcessResult run = Feed(writer, arguments, megabytes);
     EXPECT_EQ(run.status, 2) << words;
     EXPECT_THAT(run.errors, HasSubstr(words));
     EXPECT_THAT(run.errors, HasSubstr("\nremedy: "));
@@ -88,14 +88,15 @@ TEST(LimitsTest, LinesTakeNoMemoryOfTheirOwn) {
 }
 
 TEST(LimitsTest, DecodeSaysWhereItStops) {
-  const Finished run = Feed("seq -f 'cq completion failed status %.0f' 1001", "decode input", 100);
+  const ProcessResult run =
+      Feed("seq -f 'cq completion failed status %.0f' 1001", "decode input", 100);
   EXPECT_EQ(run.status, 0);
   EXPECT_THAT(run.output, HasSubstr("completion, status 1000\n"));
   EXPECT_THAT(run.errors, HasSubstr("Stopped after 1000 different failures"));
 }
 
 TEST(LimitsTest, RunningOutOfMemoryIsAnError) {
-  const Finished run = Feed("echo [; repeat 4000000 '[0],'", "ports --snapshot input", 150);
+  const ProcessResult run = Feed("echo [; repeat 4000000 '[0],'", "ports --snapshot input", 150);
   EXPECT_EQ(run.status, 1);
   EXPECT_THAT(run.errors, StartsWith("portcap: "));
 }
@@ -113,7 +114,7 @@ TEST(AlteredSnapshotTest, EachCommandAnswersOrRefuses) {
                                        {"doctor", "198.51.100.9", "--snapshot", file},
                                        {"env", "nccl", "--snapshot", file},
                                        {"compare", kSnapshot, file}}) {
-      const Finished run = Portcap(arguments);
+      const ProcessResult run = Portcap(arguments);
       SCOPED_TRACE(fmt::format("PORTCAP_SEED={} {}: {}", seed, arguments.front(), run.errors));
       ASSERT_THAT(run.status, AnyOf(0, 1, 2));
       ASSERT_THAT(run.errors, testing::Not(HasSubstr("cannot go on")));

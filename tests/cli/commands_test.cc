@@ -2,8 +2,8 @@
 
 #include <sys/socket.h>
 
+#include "portcap/base/blocking_io.h"
 #include "portcap/base/file.h"
-#include "portcap/base/io.h"
 #include "portcap/base/text.h"
 #include "portcap/tests/cli/run_portcap.h"
 
@@ -59,7 +59,7 @@ TEST(RouteTest, GivesAReasonForEachPortAndGidThatLost) {
 }
 
 TEST(RouteTest, ShowsThePathItsWarningsAndTheLosers) {
-  const Finished run = Portcap(Route({"192.0.2.130"}));
+  const ProcessResult run = Portcap(Route({"192.0.2.130"}));
   EXPECT_EQ(run.status, 0);
   EXPECT_EQ(run.errors, "");
   for (const char* line : {"^192.0.2.130 by mixed0/1 \\(InfiniBand\\)\n", "netdev +ib0.8002\n",
@@ -78,7 +78,7 @@ TEST(RouteTest, NoPathIsTheAnswerNo) {
 }
 
 TEST(RouteTest, ADownPortIsTheAnswerNoButIsStillNamed) {
-  const Finished run = Shell(
+  const ProcessResult run = Shell(
       R"(sed 's/"active"/"down"/' "$1" | "$0" route 203.0.113.2 --snapshot - --json)", kSnapshot);
   EXPECT_EQ(run.status, 1);
   const Document route = Document::parse(run.output);
@@ -114,7 +114,7 @@ TEST_F(SnapshotTest, LosesNothingOfAStoredOne) {
 }
 
 TEST_F(SnapshotTest, OfTheLiveHostReadsBackUnchanged) {
-  const Finished run = Portcap({"snapshot", "-o", At("live.json")});
+  const ProcessResult run = Portcap({"snapshot", "-o", At("live.json")});
   EXPECT_EQ(run.status, 0);
   EXPECT_EQ(run.output + run.errors, "");
   EXPECT_EQ(Portcap({"snapshot", "--snapshot", At("live.json")}).output,
@@ -130,9 +130,9 @@ TEST_F(SnapshotTest, IsReadFromAStandardInputThatIsASocket) {
   Must(WriteAll(ours.get(), stored, "the socket"));
   shutdown(ours.get(), SHUT_WR);
   const std::string script = R"("$0" snapshot --snapshot - <&)" + std::to_string(theirs.get());
-  const Finished run =
-      Must(lab::RunProcess({.argv = {"bash", "-c", script, kProgram}, .shared_fds = {theirs.get()}},
-                           std::chrono::seconds(30)));
+  const ProcessResult run =
+      Must(RunProcess({.argv = {"bash", "-c", script, kProgram}, .shared_fds = {theirs.get()}},
+                      std::chrono::seconds(30)));
   EXPECT_EQ(run.output, rewritten);
 }
 
@@ -141,7 +141,7 @@ TEST_F(SnapshotTest, SurvivesEditorsAndLaterKeys) {
   for (const char c : stored) crlf += c == '\n' ? std::string("\r\n") : std::string(1, c);
   for (const std::string& text : {crlf, "\xef\xbb\xbf" + stored, Document::parse(stored).dump(),
                                   Replacing(R"("host":)", R"("later": [1], "host":)")}) {
-    const Finished run = Portcap({"snapshot", "--snapshot", Save(text)});
+    const ProcessResult run = Portcap({"snapshot", "--snapshot", Save(text)});
     EXPECT_EQ(run.errors, "");
     EXPECT_TRUE(run.output == rewritten) << text.substr(0, 80);
   }
@@ -170,7 +170,7 @@ TEST_F(SnapshotTest, ADamagedOrForeignOneIsBadInput) {
 
 TEST_F(SnapshotTest, AFailureLeavesTheOldFileAndNoLitter) {
   const std::string file = Save("old");
-  const Finished run =
+  const ProcessResult run =
       Shell(std::string(R"(ulimit -f 1; "$0" snapshot -o "$1" --snapshot )") + kSnapshot, file);
   EXPECT_EQ(run.status, 1);
   EXPECT_THAT(run.errors, HasSubstr("cannot write " + file));
@@ -189,7 +189,8 @@ TEST(CommandLineTest, AFullDiskIsNeverASuccess) {
   for (const std::string command :
        {"ports", "ports -v", "ports --json", "route 192.0.2.2", "route 192.0.2.2 --json",
         "snapshot", "snapshot -o /dev/full"}) {
-    const Finished run = Shell(R"("$0" )" + command + R"( --snapshot "$1" >/dev/full)", kSnapshot);
+    const ProcessResult run =
+        Shell(R"("$0" )" + command + R"( --snapshot "$1" >/dev/full)", kSnapshot);
     EXPECT_EQ(run.status, 1) << command;
     EXPECT_THAT(run.errors, HasSubstr("No space left on device")) << command;
   }
@@ -198,7 +199,7 @@ TEST(CommandLineTest, AFullDiskIsNeverASuccess) {
 TEST(CommandLineTest, HelpHasExamplesAndFitsTheScreen) {
   for (const std::string command : {"", "ports", "route", "snapshot", "ping", "sim", "sim ctl",
                                     "doctor", "env", "decode", "watch", "compare"}) {
-    const Finished run = Shell(R"("$0" $1 --help)", command);
+    const ProcessResult run = Shell(R"("$0" $1 --help)", command);
     EXPECT_EQ(run.status, 0);
     EXPECT_EQ(run.errors, "");
     EXPECT_THAT(run.output, HasSubstr("Examples:\n  portcap " + command));
@@ -208,7 +209,7 @@ TEST(CommandLineTest, HelpHasExamplesAndFitsTheScreen) {
 }
 
 TEST(DemoTest, ConnectsOverEachFabricAndFailsOver) {
-  const Finished run = Portcap({"demo"});
+  const ProcessResult run = Portcap({"demo"});
   ASSERT_EQ(run.status, 0) << run.errors;
   for (const char* row :
        {"192.0.2.2 +mixed0/1 +InfiniBand +pkey 0xffff", "192.0.2.130 .* 0x8001",
@@ -220,7 +221,7 @@ TEST(DemoTest, ConnectsOverEachFabricAndFailsOver) {
 }
 
 TEST(CommandLineTest, PrintsItsVersion) {
-  const Finished run = Portcap({"--version"});
+  const ProcessResult run = Portcap({"--version"});
   EXPECT_EQ(run.status, 0);
   EXPECT_THAT(run.output, testing::MatchesRegex("portcap [0-9]+\\.[0-9]+\\.[0-9]+\n"));
 }

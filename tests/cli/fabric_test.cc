@@ -53,17 +53,17 @@ TEST(FabricTest, PicksTheHostByOptionThenVariableThenOrder) {
   EXPECT_EQ(Document::parse(run("", "").output).at("host"), "a");
   EXPECT_EQ(Document::parse(run("b", "").output).at("host"), "b");
   EXPECT_EQ(Document::parse(run("c", "--host b").output).at("host"), "b");
-  const Finished unknown = run("c", "");
+  const ProcessResult unknown = run("c", "");
   EXPECT_EQ(unknown.status, 2);
   EXPECT_THAT(unknown.errors, HasSubstr("\"c\", which PORTCAP_HOST asks for\nremedy: use a or b"));
 }
 
 TEST(FabricTest, ReadsStandardInput) {
   const std::string script = R"(printf %s "$1" | "$0" --fabric -)";
-  const Finished bare = Shell(script, "format = 1\nhost = [{name = 'a'}]");
+  const ProcessResult bare = Shell(script, "format = 1\nhost = [{name = 'a'}]");
   EXPECT_EQ(bare.status, 0);
   EXPECT_THAT(bare.errors, HasSubstr("[[host.port]]"));
-  const Finished bad = Shell(script, "format = 1\nhots = 1");
+  const ProcessResult bad = Shell(script, "format = 1\nhots = 1");
   EXPECT_EQ(bad.status, 2);
   EXPECT_THAT(bad.errors, StartsWith("portcap: standard input:2: \"hots\""));
 }

@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "portcap/capabilities/fake_sysroot.h"
+#include "portcap/capabilities/linux/fake_sysroot.h"
 #include "portcap/tests/cli/run_portcap.h"
 
 namespace portcap {
@@ -22,7 +22,7 @@ class FailureTest : public testing::Test, protected FakeSysroot {
     Must(MakeDirectories(root() / "out"));
   }
 
-  Finished Try(const std::string& before, const std::string& command) const {
+  ProcessResult Try(const std::string& before, const std::string& command) const {
     return Shell(fmt::format(R"(S={}; {}; exec "$0" {})", kSnapshot, before, command), root());
   }
 
@@ -49,13 +49,13 @@ TEST_F(FailureTest, TooFewDescriptorsGiveAnErrorOrTheRightAnswer) {
       {"ports", "route 127.0.0.1", "route localhost", "doctor", "watch no-such-port --until down",
        "snapshot --sysroot $1 -o $1/out/host.json", "sim --capture $1/out/run.pcap -- true"});
   for (const std::string& command : commands) {
-    const Finished right = Try(":", command);
+    const ProcessResult right = Try(":", command);
     const auto right_files = TakeFiles();
     int answers = 0;
     for (int limit = 4; answers < 3; ++limit) {  // With three, no library can be loaded.
       SCOPED_TRACE(fmt::format("{} with {}", command, limit));
       ASSERT_LT(limit, 64);
-      const Finished run = Try(fmt::format("ulimit -n {}", limit), command);
+      const ProcessResult run = Try(fmt::format("ulimit -n {}", limit), command);
       const auto files = TakeFiles();
       if (run.status != 0 && run.errors.find("ulimit -n") != std::string::npos) {
         EXPECT_TRUE(files.empty() || files == right_files);
@@ -81,7 +81,7 @@ TEST_F(FailureTest, OutputThatCannotBeWrittenIsAnError) {
   for (const char* command : kPrinters) {
     SCOPED_TRACE(command);
     for (const auto& [redirection, reason] : outputs) {
-      const Finished run = Try(redirection, command);
+      const ProcessResult run = Try(redirection, command);
       EXPECT_EQ(run.status, 1);
       EXPECT_THAT(run.errors, HasSubstr("cannot write the output: " + reason));
     }
@@ -92,7 +92,7 @@ TEST_F(FailureTest, OutputThatCannotBeWrittenIsAnError) {
 TEST_F(FailureTest, AFileIsWrittenWholeOrNotAtAll) {
   for (const char* command :
        {"snapshot --sysroot $1 -o $1/out/file", "sim --capture $1/out/file -- true"}) {
-    const Finished run = Try("ulimit -f 0", command);
+    const ProcessResult run = Try("ulimit -f 0", command);
     EXPECT_EQ(run.status, 1) << command;
     EXPECT_THAT(run.errors, HasSubstr("File too large")) << command;
     EXPECT_THAT(TakeFiles(), IsEmpty()) << command;

@@ -5,7 +5,7 @@
 
 #include "portcap/base/printable.h"
 #include "portcap/base/text.h"
-#include "portcap/capabilities/fake_sysroot.h"
+#include "portcap/capabilities/linux/fake_sysroot.h"
 #include "portcap/tests/cli/run_portcap.h"
 
 namespace portcap {
@@ -59,7 +59,7 @@ TEST(PortsTest, KeepsTheJsonContract) {
 }
 
 TEST(PortsTest, IsTheDefaultCommandAndShowsOneRowAPort) {
-  const Finished run = Portcap({"--snapshot", kSnapshot});
+  const ProcessResult run = Portcap({"--snapshot", kSnapshot});
   EXPECT_EQ(run.status, 0);
   EXPECT_EQ(run.output,
             "PORT      PROTOCOL    STATE   CAPS                         RATE      MTU   NETDEVS\n"
@@ -150,7 +150,7 @@ TEST_F(SysrootTest, ControlCharactersNeverReachTheTerminal) {
   const Arguments commands[] = {
       {}, {"-v"}, {"--json"}, {"snapshot"}, {"no" + evil}, {"route", "ib:fe80::9"}, {"--" + evil}};
   for (const Arguments& command : commands) {
-    const Finished run = Portcap(Here(command));
+    const ProcessResult run = Portcap(Here(command));
     const std::string shown = run.output + run.errors;
     EXPECT_THAT(shown, HasSubstr("[2J"));
     EXPECT_EQ(shown.find_first_of("\x1b\a\r\x9b\xff"), std::string::npos) << Printable(shown);
@@ -175,7 +175,7 @@ TEST_F(SysrootTest, AHungDeviceTimesOutAndTheRestAreShown) {
   AddPort("a", 1, "InfiniBand");
   AddPort("b", 1, "InfiniBand");
   MakeFifo("a/ports/1/state");
-  const Finished run = Portcap(Here({"--timeout", "1s"}));
+  const ProcessResult run = Portcap(Here({"--timeout", "1s"}));
   EXPECT_EQ(run.status, 0);
   EXPECT_THAT(run.output, ContainsRegex("a/1 +InfiniBand +timed out.*\nb/1 +InfiniBand +active"));
   EXPECT_THAT(run.errors, HasSubstr("a timed out"));
@@ -190,7 +190,7 @@ TEST_F(SysrootTest, AnUnreadDeviceFailsTheListingIfItIsNamedOrAlone) {
   EXPECT_EQ(PortcapJson(Here(), 1).at("unread").size(), 1);
   AddPort("a", 1, "InfiniBand");
   EXPECT_EQ(Portcap(Here()).status, 0);
-  const Finished run = Portcap(Here({"a", "scif0/1"}));
+  const ProcessResult run = Portcap(Here({"a", "scif0/1"}));
   EXPECT_EQ(run.status, 1);
   EXPECT_THAT(run.output, HasSubstr("a/1"));
   EXPECT_THAT(run.errors, HasSubstr("scif0 could not be read: "));
@@ -200,7 +200,7 @@ TEST_F(SysrootTest, AHostWithoutRdmaListsNothingAndSaysWhatToTry) {
   for (const char* gone : {"none", "../infiniband", "../../../sys"}) {
     SCOPED_TRACE(gone);
     Remove(gone);
-    const Finished run = Portcap(Here());
+    const ProcessResult run = Portcap(Here());
     EXPECT_EQ(run.status, 0);
     EXPECT_EQ(run.output, "");
     EXPECT_THAT(run.errors, ContainsRegex("No RDMA ports.*modprobe.*rdma link add"));
@@ -221,9 +221,9 @@ TEST_F(SysrootTest, ASnapshotGivesTheSameAnswersAsItsSource) {
   const std::string file = root() / "saved.json";
   ASSERT_EQ(Portcap(Here({"snapshot", "-o", file})).status, 0);
   for (Arguments command : {Arguments{"--json"}, {"-v"}, {"ports"}, {"route", "ib:fe80::9"}}) {
-    const Finished source = Portcap(Here(command));
+    const ProcessResult source = Portcap(Here(command));
     command.insert(command.end(), {"--snapshot", file});
-    const Finished saved = Portcap(command);
+    const ProcessResult saved = Portcap(command);
     EXPECT_EQ(saved.status, 0) << saved.errors;
     EXPECT_EQ(saved.output, source.output);
     EXPECT_EQ(saved.errors, source.errors);

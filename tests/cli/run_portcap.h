@@ -6,15 +6,14 @@
 #include <vector>
 
 #include "portcap/base/printable.h"
+#include "portcap/base/process/process.h"
 #include "portcap/base/testing.h"
 #include "portcap/base/text.h"
-#include "portcap/tools/lab/process.h"
 
 namespace portcap {
 
 using Arguments = std::vector<std::string>;
 using Document = nlohmann::json;
-using lab::Finished;
 
 // Both are relative to the test's runfiles.
 inline constexpr const char* kProgram = "tools/portcap";
@@ -23,25 +22,25 @@ inline constexpr const char* kProgram = "tools/portcap";
 // address. Stored snapshots must stay readable, so this one is never taken again.
 inline constexpr const char* kSnapshot = "tests/compatibility/snapshot_v1.json";
 
-inline Finished RunToEnd(const Arguments& argv) {
-  return Must(lab::RunProcess({.argv = argv, .streams = lab::Streams::kSeparate},
-                              std::chrono::seconds(30)));
+inline ProcessResult RunToEnd(const Arguments& argv) {
+  return Must(
+      RunProcess({.argv = argv, .streams = OutputCapture::kSeparate}, std::chrono::seconds(30)));
 }
 
-inline Finished Portcap(Arguments arguments) {
+inline ProcessResult Portcap(Arguments arguments) {
   arguments.insert(arguments.begin(), kProgram);
   return RunToEnd(arguments);
 }
 
 // For pipes and redirections. The script finds the program in $0, and `argument` in $1.
-inline Finished Shell(const std::string& script, const std::string& argument = "") {
+inline ProcessResult Shell(const std::string& script, const std::string& argument = "") {
   return RunToEnd({"sh", "-c", script, kProgram, argument});
 }
 
 // All of stdout, which must be one document of schema 1.
 inline Document PortcapJson(Arguments arguments, int status = 0) {
   arguments.emplace_back("--json");
-  const Finished run = Portcap(arguments);
+  const ProcessResult run = Portcap(arguments);
   EXPECT_EQ(run.status, status) << run.errors;
   Document document = Document::parse(run.output);
   EXPECT_EQ(document.at("schema"), 1);
@@ -67,7 +66,7 @@ inline void ExpectFailure(const Arguments& arguments, int status, const std::str
   EXPECT_THAT(cause, testing::HasSubstr(words));
   EXPECT_NE(remedy, "");
 
-  const Finished run = Portcap(arguments);
+  const ProcessResult run = Portcap(arguments);
   EXPECT_EQ(run.status, status);
   EXPECT_EQ(run.errors, "portcap: " + Printable(cause) + "\nremedy: " + Printable(remedy) + "\n");
   const bool for_eval = !arguments.empty() && arguments.front() == "env";

@@ -30,8 +30,8 @@ portcap_binary(
     deps = [
         ":bench",
         "//base:testing",
+        "//base/process",
         "//provider:ibverbs_provider",
-        "//tools/lab:process",
     ],
 )
 

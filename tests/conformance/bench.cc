@@ -8,7 +8,7 @@
 #include <random>
 #include <stdexcept>
 
-#include "portcap/base/io.h"
+#include "portcap/base/blocking_io.h"
 
 namespace portcap::conformance {
 namespace {
@@ -258,12 +258,12 @@ int Side::Move(ibv_qp_state to, int mask) {
 void Side::ResetAndRaise(ibv_qp_state to) {
   // rxe drains in the background, and until then lets a QP leave SQD only for ERR.
   const auto drained = [&] { return qp->state != IBV_QPS_SQD || Query().sq_draining == 0; };
-  Eventually(kPatience, drained);
+  Eventually(kTimeout, drained);
   for (const ibv_qp_state step : {IBV_QPS_RESET, IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS, to}) {
     Need(Move(step), StateName(step));
     if (step == to) break;
   }
-  Eventually(kPatience, drained);
+  Eventually(kTimeout, drained);
 }
 
 ibv_qp_attr Side::Query() const {
@@ -326,7 +326,7 @@ void Bench::ConnectThroughCm() {
 }
 
 rdma_cm_id* Bench::AwaitCm(rdma_cm_event_type type) {
-  if (!IsReadable(cm_events_->fd, kPatience)) Need(ETIMEDOUT, rdma_event_str(type));
+  if (!IsReadable(cm_events_->fd, kTimeout)) Need(ETIMEDOUT, rdma_event_str(type));
   rdma_cm_event* event = nullptr;
   NeedCm(rdma_get_cm_event(cm_events_.get(), &event), "get CM event");
   const Owned<rdma_cm_event> taken(event, rdma_ack_cm_event);
@@ -358,7 +358,7 @@ void Bench::Run(std::vector<Work> works) {
   bool failed = false;
   do {
     // siw does not always flush what follows an error.
-    if (!Poll(a, failed && site.iwarp ? kGlance : kPatience)) {
+    if (!Poll(a, failed && site.iwarp ? kGlance : kTimeout)) {
       Note("next never completes");
       break;
     }
@@ -372,7 +372,7 @@ void Bench::Run(std::vector<Work> works) {
   if (!failed) return;
   AwaitFailure(a, kGlance);
   // On iWARP the stream ends as well. siw may raise an event and leave the QP as it was.
-  if (site.iwarp) AwaitFailure(b, IsReadable(site.context->async_fd) ? kGlance : kPatience);
+  if (site.iwarp) AwaitFailure(b, IsReadable(site.context->async_fd) ? kGlance : kTimeout);
 }
 
 bool Bench::Poll(Side& side, Duration limit) {

@@ -19,7 +19,7 @@
 // What the suite's cases are written with. A step that no case is about throws if it fails.
 namespace portcap::conformance {
 
-inline constexpr Duration kPatience = std::chrono::seconds(5);
+inline constexpr Duration kTimeout = std::chrono::seconds(5);
 
 // For what should not come.
 inline constexpr Duration kGlance = std::chrono::milliseconds(50);
@@ -161,10 +161,10 @@ class Bench {
   // causes has happened, so there is no need to wait for what might not come.
   void Run(std::vector<Work> works);
 
-  void Await(Side& side, std::size_t count = 1, Duration limit = kPatience);
-  void AwaitEvent(Duration limit = kPatience);
+  void Await(Side& side, std::size_t count = 1, Duration limit = kTimeout);
+  void AwaitEvent(Duration limit = kTimeout);
   rdma_cm_id* AwaitCm(rdma_cm_event_type type);
-  void AwaitFailure(const Side& side, Duration limit = kPatience);
+  void AwaitFailure(const Side& side, Duration limit = kTimeout);
 
   template <typename... Arguments>
   void Note(fmt::format_string<Arguments...> format, Arguments&&... arguments) {

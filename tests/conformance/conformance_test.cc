@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "portcap/base/file.h"
+#include "portcap/base/process/process.h"
 #include "portcap/base/testing.h"
 #include "portcap/base/text.h"
 #include "portcap/provider/ibverbs_provider.h"
 #include "portcap/provider/interfaces.h"
 #include "portcap/tests/conformance/bench.h"
-#include "portcap/tools/lab/process.h"
 
 namespace portcap::conformance {
 namespace {
@@ -91,8 +91,8 @@ void ExpectSuiteGives(const std::string& address, const std::string& recording,
     }
   }
 
-  const lab::Finished run = Must(lab::RunProcess(
-      {.argv = {"tests/conformance/suite", address}, .streams = lab::Streams::kSeparate},
+  const ProcessResult run = Must(RunProcess(
+      {.argv = {"tests/conformance/suite", address}, .streams = OutputCapture::kSeparate},
       std::chrono::minutes(2)));
   EXPECT_EQ(run.status, 0) << run.errors;
   Lines seen = ParseLines(run.output);

@@ -9,7 +9,7 @@
 #include <exception>
 #include <utility>
 
-#include "portcap/base/io.h"
+#include "portcap/base/blocking_io.h"
 #include "portcap/base/text.h"
 #include "portcap/tests/conformance/bench.h"
 

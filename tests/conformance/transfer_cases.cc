@@ -213,7 +213,7 @@ void AddOrdering(Cases& cases) {
     t.Post(t.a, {{IBV_WR_RDMA_WRITE, {t.a.At()}, t.b.At()}});
     const std::atomic_ref last_byte(t.b.memory[kLength - 1]);
     t.Note("arrived {}",
-           Eventually(kPatience, [&] { return last_byte == t.a.memory[kLength - 1]; }));
+           Eventually(kTimeout, [&] { return last_byte == t.a.memory[kLength - 1]; }));
     t.Await(t.a);
   });
   cases.Add("flush/on-error", kAll, [](Bench& t) {

@@ -14,8 +14,8 @@ portcap_library(
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//base:testing",
+        "//base/process",
         "//consumer",
-        "//tools/lab:process",
     ],
 )
 

@@ -3,8 +3,8 @@
 #include <future>
 #include <set>
 
+#include "portcap/base/blocking_io.h"
 #include "portcap/base/file.h"
-#include "portcap/base/io.h"
 #include "portcap/base/test_setting.h"
 #include "portcap/base/text.h"
 #include "portcap/provider/domain.h"

@@ -1,6 +1,6 @@
 #include "portcap/tests/consumer/meeting.h"
 
-#include "portcap/base/io.h"
+#include "portcap/base/blocking_io.h"
 
 namespace portcap {
 namespace {

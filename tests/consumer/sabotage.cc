@@ -4,10 +4,10 @@
 #include <barrier>
 #include <future>
 
-#include "portcap/base/io.h"
+#include "portcap/base/blocking_io.h"
+#include "portcap/base/process/process.h"
 #include "portcap/provider/interfaces.h"
 #include "portcap/tests/consumer/meeting.h"
-#include "portcap/tools/lab/process.h"
 #include "portcap/ucma/channel.h"
 
 namespace portcap {
@@ -160,8 +160,7 @@ int FailEachStep(Environment client, Environment server, const std::string& addr
       calls_until_failure = step;
       MeetOnce(on_client ? failing : client, on_client ? server : failing, address);
       const bool was_reached = calls_until_failure.exchange(0) <= 0;
-      EXPECT_TRUE(
-          lab::Eventually(Deadline(kLongWait), [&] { return live_objects == 0 && all_gone(); }))
+      EXPECT_TRUE(Eventually(Deadline(kLongWait), [&] { return live_objects == 0 && all_gone(); }))
           << live_objects << " verbs objects are left";
       if (!was_reached) break;
     }

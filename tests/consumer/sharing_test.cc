@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "portcap/base/file.h"
+#include "portcap/base/process/process.h"
 #include "portcap/tests/consumer/fixture.h"
-#include "portcap/tools/lab/process.h"
 #include "portcap/ucma/channel.h"
 
 namespace portcap {
@@ -131,7 +131,7 @@ TEST_P(SharingTest, WhatLingersServesTheNextConnectionAndThenGoes) {
   counted.linger = std::chrono::milliseconds(1);
   JoinBlocking();
   EXPECT_EQ(channels->opened, 1);
-  EXPECT_TRUE(lab::Eventually(Deadline(kLongWait), [&] { return token.use_count() == idle; }));
+  EXPECT_TRUE(Eventually(Deadline(kLongWait), [&] { return token.use_count() == idle; }));
 }
 
 INSTANTIATE_TEST_SUITE_P(, SharingTest, testing::Values(Ib(), Roce(), Iwarp()),

@@ -5,7 +5,7 @@
 #include <future>
 #include <list>
 
-#include "portcap/base/io.h"
+#include "portcap/base/blocking_io.h"
 #include "portcap/base/text.h"
 #include "portcap/consumer/datagram.h"
 #include "portcap/provider/interfaces.h"

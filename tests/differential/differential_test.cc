@@ -20,11 +20,11 @@ using namespace std::chrono_literals;
 
 constexpr std::uint64_t kQuickShare = 20;
 constexpr std::size_t kStepsInSequence = 60;
-constexpr int kMostFailures = 10;
+constexpr int kMaxFailures = 10;
 
 // How long each attempt waits for a missing event. A guest that the host has stalled sees timers
 // fire early, and two random port numbers may be equal, so a difference must show every time.
-constexpr std::array<Duration, 3> kPatience = {200ms, 1s, 3s};
+constexpr std::array<Duration, 3> kTimeout = {200ms, 1s, 3s};
 
 // What has been found equal.
 struct Tally {
@@ -96,14 +96,14 @@ class DifferentialTest : public lab::LabTest, public testing::WithParamInterface
     if (verdict.first_difference) Fail(verdict.report);
   }
 
-  bool GaveUp() const { return failures_ >= kMostFailures; }
+  bool GaveUp() const { return failures_ >= kMaxFailures; }
   bool iwarp() const { return rig_->iwarp(); }
   Tally& tally() { return tally_; }
 
  private:
   // Comparing the kernel with itself shows whether a difference is the harness's doing.
   std::unique_ptr<Side> Reference(std::uint64_t seed) {
-    return Variable("PORTCAP_REFERENCE") == "kernel" ? KernelSide(*rig_) : OurSide(*rig_, seed);
+    return GetEnv("PORTCAP_REFERENCE") == "kernel" ? KernelSide(*rig_) : OurSide(*rig_, seed);
   }
 
   void Fail(const std::string& report) {
@@ -133,11 +133,11 @@ class DifferentialTest : public lab::LabTest, public testing::WithParamInterface
   Verdict Judge(const Sequence& steps, std::vector<Outcome> ours,
                 std::optional<std::size_t> expected) {
     ++tally_.sequences;
-    Verdict verdict = Replay(steps, ours, kPatience[0]);
-    for (std::size_t i = 1; i < kPatience.size() && verdict.first_difference != expected; ++i) {
+    Verdict verdict = Replay(steps, ours, kTimeout[0]);
+    for (std::size_t i = 1; i < kTimeout.size() && verdict.first_difference != expected; ++i) {
       const std::string earlier = verdict.report;
       ours = PlayOurs(steps, i);
-      verdict = Replay(steps, ours, kPatience.at(i));
+      verdict = Replay(steps, ours, kTimeout.at(i));
       if (verdict.first_difference != expected) continue;
       ++tally_.repeated;
       fmt::print("This did not happen again:\n{}", earlier);
@@ -149,10 +149,10 @@ class DifferentialTest : public lab::LabTest, public testing::WithParamInterface
   }
 
   // Goes on past a difference in details, to report them all.
-  Verdict Replay(const Sequence& steps, const std::vector<Outcome>& ours, Duration patience) {
+  Verdict Replay(const Sequence& steps, const std::vector<Outcome>& ours, Duration timeout) {
     std::vector<Outcome> kernels;
     {
-      Player player(*rig_, KernelSide(*rig_), patience);
+      Player player(*rig_, KernelSide(*rig_), timeout);
       for (std::size_t i = 0; i < steps.size(); ++i) {
         kernels.push_back(player.Play(steps[i], ours[i]));
         if (!SameCourse(ours[i], kernels[i])) break;
@@ -161,7 +161,7 @@ class DifferentialTest : public lab::LabTest, public testing::WithParamInterface
     rig_->Mend();
 
     Verdict verdict;
-    if (kernels == ours && Variable("PORTCAP_VERBOSE").empty()) return verdict;
+    if (kernels == ours && GetEnv("PORTCAP_VERBOSE").empty()) return verdict;
     for (std::size_t i = 0; i < kernels.size(); ++i) {
       verdict.report += fmt::format("  {}  # {}\n", steps[i].ToString(), Summary(kernels[i]));
       if (kernels[i] == ours[i]) continue;

@@ -52,7 +52,7 @@ class Generator {
 
   using Choices = std::initializer_list<std::string_view>;
 
-  bool Chance(unsigned percent) { return random_() % 100 < percent; }
+  bool Rng(unsigned percent) { return random_() % 100 < percent; }
   std::string Pick(Choices choices);
   std::string Maybe(unsigned percent, std::string_view key, Choices values);
 

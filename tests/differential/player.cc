@@ -7,7 +7,7 @@
 
 #include <thread>
 
-#include "portcap/base/io.h"
+#include "portcap/base/blocking_io.h"
 #include "portcap/base/text.h"
 
 namespace portcap::differential {
@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::uint32_t kNobody = 0x7ffffff0;  // Neither an id nor a descriptor.
 constexpr std::uint32_t kFirstMadeUpQp = 0x100;
-constexpr Duration kLongestTimewait = std::chrono::seconds(5);
+constexpr Duration kMaxTimewait = std::chrono::seconds(5);
 
 Layout LayoutOf(std::uint32_t command, const Step& step) {
   switch (command) {
@@ -51,8 +51,8 @@ std::uint32_t Exchange(Bytes& reply, std::size_t offset, std::uint32_t number) {
 
 }  // namespace
 
-Player::Player(const Rig& rig, std::unique_ptr<Side> side, Duration patience)
-    : rig_(rig), side_(std::move(side)), patience_(patience) {}
+Player::Player(const Rig& rig, std::unique_ptr<Side> side, Duration timeout)
+    : rig_(rig), side_(std::move(side)), timeout_(timeout) {}
 
 // Linux holds up the end of an iWARP id until its request is answered, so those go last.
 Player::~Player() {
@@ -99,9 +99,9 @@ bool Player::Arrange(const Step& step) {
   if (verb == "hold" || verb == "read") {
     holding_ = verb == "hold";
   } else if (verb == "pass") {
-    patience_ += side_->Pass(std::chrono::milliseconds(step.Number("ms")));
+    timeout_ += side_->Pass(std::chrono::milliseconds(step.Number("ms")));
   } else if (verb == "timewait") {
-    patience_ += side_->Pass(kLongestTimewait);
+    timeout_ += side_->Pass(kMaxTimewait);
   } else if (verb == "close") {
     const std::uint64_t channel = step.Number("on", 1);
     channels_.erase(channel);
@@ -241,7 +241,7 @@ void Player::ReadEvents(Outcome& outcome) {
 }
 
 void Player::WaitUntil(const std::function<bool()>& done) {
-  const Deadline deadline(patience_);
+  const Deadline deadline(timeout_);
   while (!done() && !deadline.Passed()) {
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
     side_->Settle();

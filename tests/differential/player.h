@@ -15,7 +15,7 @@ namespace portcap::differential {
 class Player : private Names {
  public:
   // It waits this long for an event that is expected and has not come.
-  Player(const Rig& rig, std::unique_ptr<Side> side, Duration patience = {});
+  Player(const Rig& rig, std::unique_ptr<Side> side, Duration timeout = {});
   ~Player() override;
 
   // `expected` is the other side's outcome, if that has played already.
@@ -58,7 +58,7 @@ class Player : private Names {
 
   const Rig& rig_;
   const std::unique_ptr<Side> side_;
-  Duration patience_;
+  Duration timeout_;
   Aliases aliases_;
   std::map<std::string, std::shared_ptr<const std::uint32_t>, std::less<>> qps_;
   std::map<std::uint64_t, std::unique_ptr<Channel>> channels_;

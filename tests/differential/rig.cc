@@ -81,7 +81,7 @@ const std::map<std::string_view, std::string_view> kGids = {{"any_gid", "::"},
                                                             {"group_gid", "ff12:401b:ffff::7"}};
 
 void Await(std::string_view what, const auto& done) {
-  if (!lab::Eventually(Deadline(lab::kPatience), done)) {
+  if (!Eventually(Deadline(lab::kTimeout), done)) {
     throw std::runtime_error(fmt::format("gave up waiting for {}", what));
   }
 }

@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <future>
 
-#include "portcap/base/io.h"
+#include "portcap/base/blocking_io.h"
 #include "portcap/base/testing.h"
 #include "portcap/fabric/file/file.h"
 #include "portcap/tests/fabric/program.h"
@@ -233,7 +233,7 @@ TEST(FabricTest, NamesWhatItDoesNotHave) {
 
 TEST(FabricTest, ASeedFixesEveryPacket) {
   struct Trace : Tap {
-    void OnDatagram(Duration at, const cma::ib::Datagram& datagram) override {
+    void OnDatagram(Duration at, const ib::Datagram& datagram) override {
       packets.emplace_back(at, Bytes(datagram.mad.begin(), datagram.mad.end()));
     }
     void OnSegment(Duration at, const Segment& segment) override {

@@ -11,7 +11,7 @@ namespace portcap::fabric::soak {
 namespace {
 
 constexpr std::uint16_t kFirstPort = 7000;
-constexpr int kMostSteps = 100'000;
+constexpr int kMaxSteps = 100'000;
 
 // Time limits then reach the connection manager whole, however slowly the test runs.
 class StoppedClock final : public Clock {
@@ -199,7 +199,7 @@ bool TakeStep(Stage& stage) {
 }
 
 Result<void> PlayOut(Stage& stage, std::list<Actor>& actors) {
-  for (int steps = 0; steps < kMostSteps; ++steps) {
+  for (int steps = 0; steps < kMaxSteps; ++steps) {
     for (Actor& actor : actors) actor.HearAll();
     if (!TakeStep(stage)) return {};
   }

@@ -35,7 +35,7 @@ class WireTest : public testing::Test, Tap {
   };
 
   // Of datagrams sent a millisecond apart.
-  std::vector<Duration> Arrivals(const Faults& faults, const Station& to) {
+  std::vector<Duration> Arrivals(const Faults& faults, const FabricPort& to) {
     wires_.SetFaults(0, faults);
     std::vector<Duration> all;
     for (int i = 0; i < 1000; ++i) {
@@ -49,28 +49,28 @@ class WireTest : public testing::Test, Tap {
         streams_.Open({&near_}, {&far_}, [this](auto stream) { callee_.Take(std::move(stream)); }));
   }
 
-  void OnDatagram(Duration, const cma::ib::Datagram&) override {}
+  void OnDatagram(Duration, const ib::Datagram&) override {}
   void OnSegment(Duration, const Segment& segment) override { tapped_.push_back(segment.kind); }
 
   const Port port_;
-  Station near_{.host = 0, .port = &port_, .carrier = true};
-  Station far_{.host = 1, .port = &port_, .carrier = true};
+  FabricPort near_{.host = 0, .port = &port_, .carrier = true};
+  FabricPort far_{.host = 1, .port = &port_, .carrier = true};
   std::vector<Segment::Kind> tapped_;
-  cma::Timeline timeline_;
+  TimerQueue timer_queue_;
   LossyWires wires_{{Wire{}, Wire{.faults = {.drop = 0.5}}}, 1};
-  Streams streams_{timeline_, wires_, *this};
+  Streams streams_{timer_queue_, wires_, *this};
   Reading caller_;
   Reading callee_;
 };
 
-TEST(ChanceTest, GivesSplitMix64sPublishedValues) {
-  Chance chance(0);
+TEST(RngTest, GivesSplitMix64sPublishedValues) {
+  Rng chance(0);
   EXPECT_EQ(chance.Next(), 0xe220a8397b1dcdaf);
   EXPECT_EQ(chance.Next(), 0x6e789e6aa1b965f4);
 }
 
 TEST_F(WireTest, DatagramsAreLostAndCopiedAsOftenAsAsked) {
-  const auto count = [&](const Faults& faults, const Station& to) {
+  const auto count = [&](const Faults& faults, const FabricPort& to) {
     return static_cast<double>(Arrivals(faults, to).size());
   };
   EXPECT_EQ(count({}, far_), 1000);
@@ -98,14 +98,14 @@ TEST_F(WireTest, AStreamCarriesBothWaysAndThenEnds) {
   Call();
   caller_.stream->Write(ToBytes("ping"));
   EXPECT_EQ(callee_.stream, nullptr);
-  timeline_.Advance({});
+  timer_queue_.Advance({});
   callee_.stream->Write(ToBytes("pong"));
   callee_.stream.reset();
-  timeline_.Advance({});
+  timer_queue_.Advance({});
   EXPECT_EQ(std::tie(callee_.text, caller_.text, caller_.end), std::tuple("ping", "pong", 0));
   EXPECT_EQ(streams_.size(), 1);
   caller_.stream.reset();
-  EXPECT_EQ(streams_.size() + timeline_.pending(), 0);
+  EXPECT_EQ(streams_.size() + timer_queue_.pending(), 0);
   EXPECT_THAT(tapped_, ElementsAre(kOpen, kOpened, kData, kData, kClose, kClose));
 }
 
@@ -119,9 +119,9 @@ TEST_F(WireTest, FaultsOnlyCutAStreamAndSlowIt) {
     sent += line;
   }
   caller_.stream.reset();
-  timeline_.Advance(1s);
+  timer_queue_.Advance(1s);
   EXPECT_LT(callee_.text.size(), sent.size());
-  timeline_.Advance(1h);
+  timer_queue_.Advance(1h);
   EXPECT_EQ(callee_.text, sent);
   EXPECT_GT(callee_.pieces, 130);
   EXPECT_EQ(callee_.end, 0);
@@ -129,30 +129,30 @@ TEST_F(WireTest, FaultsOnlyCutAStreamAndSlowIt) {
 
 TEST_F(WireTest, AStreamWaitsForAPortButNotForever) {
   Call();
-  timeline_.Advance({});
+  timer_queue_.Advance({});
   far_.carrier = false;
   caller_.stream->Write(ToBytes("one"));
-  timeline_.Advance(10s);
+  timer_queue_.Advance(10s);
   EXPECT_EQ(callee_.text, "");
   far_.carrier = true;
-  timeline_.Advance(10s);
+  timer_queue_.Advance(10s);
   EXPECT_EQ(callee_.text, "one");
 
   far_.carrier = false;
   caller_.stream->Write(ToBytes("two"));
-  timeline_.Advance(924s);
+  timer_queue_.Advance(924s);
   EXPECT_EQ(caller_.end, kOpenStill);
-  timeline_.Advance(1s);
+  timer_queue_.Advance(1s);
   EXPECT_EQ(std::tie(callee_.text, caller_.end, callee_.end),
             std::tuple("one", ETIMEDOUT, ETIMEDOUT));
 }
 
 TEST_F(WireTest, AResetEndsBothSidesAndLosesWhatWasOnItsWay) {
   Call();
-  timeline_.Advance({});
+  timer_queue_.Advance({});
   caller_.stream->Write(ToBytes("lost"));
   streams_.Reset(far_);
-  timeline_.Advance({});
+  timer_queue_.Advance({});
   EXPECT_EQ(std::tie(callee_.text, caller_.end, callee_.end),
             std::tuple("", ECONNRESET, ECONNRESET));
   EXPECT_EQ(tapped_.back(), kReset);
@@ -162,13 +162,13 @@ TEST_F(WireTest, AStreamThatIsResetAtOnceIsNeverAnswered) {
   Call();
   streams_.Reset(near_);
   caller_.stream.reset();
-  EXPECT_EQ(streams_.size() + timeline_.pending(), 0);
+  EXPECT_EQ(streams_.size() + timer_queue_.pending(), 0);
 }
 
 TEST_F(WireTest, AnUnreachedCalleeStaysSilent) {
   caller_.Take(streams_.Open({&near_}, {}, {}));
   caller_.stream->Write(ToBytes("anyone?"));
-  EXPECT_EQ(timeline_.pending(), 0);
+  EXPECT_EQ(timer_queue_.pending(), 0);
   caller_.stream.reset();
   EXPECT_EQ(streams_.size(), 0);
   EXPECT_THAT(tapped_, ElementsAre(kOpen));

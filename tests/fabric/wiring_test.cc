@@ -13,7 +13,7 @@
 namespace portcap::fabric {
 namespace {
 
-using cma::ib::PathRecord;
+using ib::PathRecord;
 using enum GidType;
 
 constexpr char kCampus[] = R"(
@@ -63,14 +63,14 @@ class WiringTest : public testing::Test {
  protected:
   const Host& HostAt(std::size_t host) const { return campus_.hosts[host].host; }
 
-  const Station& At(std::size_t host, std::string_view port) const {
-    return topology_.StationOf(host, *FindPort(HostAt(host).table, port));
+  const FabricPort& At(std::size_t host, std::string_view port) const {
+    return topology_.FabricPortOf(host, *FindPort(HostAt(host).table, port));
   }
 
-  void TakeDown(const Station& station) {
-    Port port = *station.port;
+  void TakeDown(const FabricPort& fabric_port) {
+    Port port = *fabric_port.port;
     port.state = PortState::kDown;
-    topology_.SetState(station.host, port, true);
+    topology_.SetState(fabric_port.host, port, true);
   }
 
   Result<PathRecord> Ask(std::size_t from, std::size_t to, std::uint16_t pkey) const {
@@ -113,7 +113,7 @@ TEST_F(WiringTest, InfiniBandKeepsToTheTrueEntriesOfAPartition) {
 TEST_F(WiringTest, InfiniBandGoesByLidAndChecksTheGidOfAGlobalHeader) {
   PathRecord path = Must(Ask(kA, kB, 0xffff));
   const Arrival arrival = topology_.Follow(At(kA, "ib/1"), path).value();
-  EXPECT_EQ(arrival.station, &At(kB, "ib/1"));
+  EXPECT_EQ(arrival.fabric_port, &At(kB, "ib/1"));
   EXPECT_EQ(arrival.path, path.Reversed());
 
   path.remote_gid = path.local_gid;
@@ -146,7 +146,7 @@ TEST_F(WiringTest, RoceGoesByGidVlanAndRouter) {
       {"nobody else, without a wire", kA, "roce/2", "lone", "10.9.0.1", "10.1.0.2", kRoceV2, ""},
   };
   for (const Case& c : kCases) {
-    const Station& from = At(c.host, c.port);
+    const FabricPort& from = At(c.host, c.port);
     const auto arrival = topology_.Follow(from, {.local_gid = Ip(c.from).ToGid(),
                                                  .remote_gid = Ip(c.to).ToGid(),
                                                  .gid_type = c.type,
@@ -154,7 +154,8 @@ TEST_F(WiringTest, RoceGoesByGidVlanAndRouter) {
     EXPECT_EQ(arrival ? *arrival->path.netdev : "", c.arrives_on) << c.rule;
     if (c.type == kRoceV1) continue;
     const auto by_ip = topology_.Follow(from, Ip(c.from), Ip(c.to));
-    EXPECT_EQ(by_ip ? by_ip->station : nullptr, arrival ? arrival->station : nullptr) << c.rule;
+    EXPECT_EQ(by_ip ? by_ip->fabric_port : nullptr, arrival ? arrival->fabric_port : nullptr)
+        << c.rule;
   }
 }
 

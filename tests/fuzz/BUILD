@@ -15,7 +15,7 @@ portcap_library(
     visibility = ["//tests/cli:__pkg__"],
     deps = [
         "//base",
-        "//cma:timeline",
+        "//base/io:timer_queue",
     ],
 )
 
@@ -37,14 +37,14 @@ portcap_library(
     hdrs = ["conversations.h"],
     deps = [
         "//addr",
-        "//cma/iwarp:octets",
         "//ucma",
+        "//wire:octets",
     ],
 )
 
 # From each target's name to what it runs.
 TARGETS = {
-    "decode": ["//tools/decode"],
+    "decode": ["//tools/commands/decode"],
     "fabric_file": [
         ":hosts",
         "//base:testing",
@@ -65,16 +65,16 @@ TARGETS = {
     "snapshot": [
         ":hosts",
         "//addr:test_host",
-        "//tools/cli:snapshot_stream",
+        "//tools/common:snapshot_stream",
     ],
     "sysfs": [
         ":hosts",
-        "//addr:host_source",
-        "//capabilities:fake_sysroot",
+        "//addr/linux",
+        "//capabilities/linux:fake_sysroot",
     ],
     "ucma": [
         ":conversations",
-        "//cma:test_site",
+        "//cma:test_context",
         "//ucma:server",
     ],
 }

@@ -3,8 +3,8 @@
 #include <infiniband/verbs.h>
 #include <rdma/rdma_user_cm.h>
 
-#include "portcap/cma/iwarp/octets.h"
 #include "portcap/ucma/port_query.h"
+#include "portcap/wire/octets.h"
 
 namespace portcap::fuzz {
 namespace {

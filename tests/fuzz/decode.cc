@@ -4,42 +4,42 @@
 
 #include "portcap/base/printable.h"
 #include "portcap/tests/fuzz/target.h"
-#include "portcap/tools/cli/words.h"
-#include "portcap/tools/decode/meanings.h"
-#include "portcap/tools/decode/rows.h"
+#include "portcap/tools/commands/decode/meanings.h"
+#include "portcap/tools/commands/decode/rows.h"
+#include "portcap/tools/common/words.h"
 
 namespace portcap::fuzz {
 namespace {
 
 using namespace decode;
 
-void CheckExplanation(const Clue& clue) {
-  const Meaning anywhere = Explain(clue);
-  Require(anywhere.subject == clue.subject && anywhere.status == clue.status,
+void CheckExplanation(const LogMatch& match) {
+  const Meaning anywhere = Explain(match);
+  Require(anywhere.subject == match.subject && anywhere.status == match.status,
           "the meaning is that of the clue");
   for (const auto& [transport, name] : NamesOf(Transport{})) {
-    const Meaning meaning = Explain(clue, transport);
+    const Meaning meaning = Explain(match, transport);
     Require(!meaning.text.empty() && !meaning.next.empty(), "a clue has a meaning and a next step");
     Require(meaning.code == anywhere.code, "the code is the same on every transport");
   }
-  if (!clue.status) return;
-  const std::string name = NameOfStatus(clue.subject, *clue.status);
+  if (!match.status) return;
+  const std::string name = NameOfStatus(match.subject, *match.status);
   Require(Printable(name) == name, "a status has a printable name or none");
 }
 
 // Without the transport, which is known by its exact spelling.
-std::optional<Clue> Gist(std::string_view line) {
-  std::optional<Clue> clue = FindClue(line);
-  if (clue) clue->transport.reset();
-  return clue;
+std::optional<LogMatch> Gist(std::string_view line) {
+  std::optional<LogMatch> match = FindLogMatch(line);
+  if (match) match->transport.reset();
+  return match;
 }
 
 void Run(std::string_view line) {
-  const std::vector<Clue> clues = ReadCode(line);
-  for (const Clue& clue : clues) CheckExplanation(clue);
+  const std::vector<LogMatch> matches = ReadCode(line);
+  for (const LogMatch& match : matches) CheckExplanation(match);
 
-  const std::optional<Clue> gist = Gist(line);
-  Require(!gist || clues.size() == 1, "what counts in a log counts when it is typed");
+  const std::optional<LogMatch> gist = Gist(line);
+  Require(!gist || matches.size() == 1, "what counts in a log counts when it is typed");
   Require(Gist(fmt::format(" \x1b[1;31m{} \r", cli::Lower(line))) == gist,
           "case, colour and line ends do not matter");
 }

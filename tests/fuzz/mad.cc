@@ -1,14 +1,14 @@
 // Two InfiniBand CM agents, while their wire alters, repeats and makes up MADs.
 
-#include "portcap/cma/ib/info.h"
 #include "portcap/cma/ib/two_agents.h"
 #include "portcap/tests/fuzz/settle.h"
 #include "portcap/tests/fuzz/target.h"
+#include "portcap/wire/ib/info.h"
 
 namespace portcap::fuzz {
 namespace {
 
-using namespace cma::ib;
+using namespace ib;
 
 // Each is followed by its side.
 enum class Step : std::uint8_t {
@@ -98,7 +98,7 @@ class Rig {
     agents_.a.id.reset();
     agents_.b.id.reset();
     agents_.listener.reset();
-    Settle(agents_.timeline);
+    Settle(agents_.timer_queue);
     Require(agents_.a.agent.id_count() + agents_.b.agent.id_count() == 0, "no id is left");
   }
 

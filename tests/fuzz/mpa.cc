@@ -8,7 +8,7 @@
 namespace portcap::fuzz {
 namespace {
 
-using namespace cma::iwarp;
+using namespace iwarp;
 
 enum class Step : std::uint8_t {
   kSend,    // Then the peer's bytes.
@@ -38,7 +38,7 @@ Settings SettingsOf(unsigned setup) {
   return {.revision = has(kRevision1) ? 1 : 2,
           .peer_to_peer = has(kPeerToPeer) && !has(kRevision1),
           .crc = has(kCrc),
-          .private_data_limit = has(kRoomy) ? kLargestPayload : Settings{}.private_data_limit,
+          .private_data_limit = has(kRoomy) ? kMaxPayloadSize : Settings{}.private_data_limit,
           .rtr_kinds = {.send = has(kSendRtr), .write = !has(kNoWriteRtr), .read = true}};
 }
 
@@ -106,13 +106,13 @@ void Run(std::string_view input) {
   const bool connects = (setup & kConnects) != 0;
   const Offer offer{.depths = {3, 5}};
 
-  cma::Timeline timeline;
-  TestLink link(timeline, (setup & kByteByByte) != 0 ? 1 : TestLink::kUncut);
+  TimerQueue timer_queue;
+  TestLink link(timer_queue, (setup & kByteByByte) != 0 ? 1 : TestLink::kUncut);
   std::unique_ptr<Stream> peer = link.Open(1);
   QpState qp;
   std::optional<Event::Type> last;
   Connection connection(
-      timeline, [&](std::uint32_t) { return std::make_unique<Qp>(qp); }, SettingsOf(setup),
+      timer_queue, [&](std::uint32_t) { return std::make_unique<Qp>(qp); }, SettingsOf(setup),
       [&](const Event& event) {
         Require(MayFollow(last, event.type, connects), "events come in their order");
         Require(event.private_data.size() <= SettingsOf(setup).private_data_limit,
@@ -135,11 +135,11 @@ void Run(std::string_view input) {
     if (step == Step::kDisconnect) Succeeded(connection.Disconnect());
     if (step == Step::kStopQp && qp.stop) std::exchange(qp.stop, {})();
     if (step == Step::kHangUp) peer.reset();
-    timeline.Advance(step == Step::kWait ? kRequestTimeout : Duration{});
+    timer_queue.Advance(step == Step::kWait ? kRequestTimeout : Duration{});
   }
 
   peer.reset();
-  Settle(timeline);
+  Settle(timer_queue);
   Require(last && last != Event::Type::kEstablished, "the owner hears how it ended");
   Require(qp.holds == 0, "the QP is let go");
 }

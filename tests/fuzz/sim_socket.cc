@@ -4,10 +4,10 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "portcap/base/io.h"
+#include "portcap/base/blocking_io.h"
 #include "portcap/base/testing.h"
 #include "portcap/fabric/file/file.h"
-#include "portcap/fabric/hub/guest.h"
+#include "portcap/fabric/hub/client_session.h"
 #include "portcap/tests/fuzz/conversations.h"
 #include "portcap/tests/fuzz/settle.h"
 #include "portcap/tests/fuzz/target.h"
@@ -32,12 +32,13 @@ constexpr std::uint8_t kB = 1;
 // Both ends of one socket.
 class Process {
  public:
-  Process(const Poller& poller, Runtime& runtime, const std::shared_ptr<Pool>& pool,
+  Process(const Poller& poller, NetworkRunner& runner, const std::shared_ptr<Pool>& pool,
           ConnectionTracker& connections) {
     auto [hubs, own] = Must(MakeSocketPair());
     hubs_fd_ = hubs.get();
     own_fd_ = own.get();
-    guest_.emplace(std::move(hubs), poller, runtime, pool, connections, Guest::Identity{}, [] {});
+    guest_.emplace(std::move(hubs), poller, runner, pool, connections, ClientSession::Identity{},
+                   [] {});
     pipe_.emplace(std::move(own), poller, kToProcessLimits);
   }
 
@@ -70,15 +71,15 @@ class Process {
 
   int hubs_fd_ = -1;
   int own_fd_ = -1;
-  std::optional<Guest> guest_;  // Until the hub drops it.
-  std::optional<Pipe> pipe_;
+  std::optional<ClientSession> guest_;  // Until the hub drops it.
+  std::optional<FramedSocket> pipe_;
   bool ended_ = false;
   int granted_ = 0;
 };
 
 Frame TakeFrame(ScriptReader& script) {
   Bytes fields = script.TakeBytes();
-  const Frame frame{std::move(fields), Content(Bytes(script.Take<std::uint16_t>()))};
+  const Frame frame{std::move(fields), PacketBuffer(Bytes(script.Take<std::uint16_t>()))};
   if (const std::optional<ToHub> message = Decode<ToHub>(frame)) {
     Require(Encode(*message).fields == frame.fields, "a message has one spelling");
   }
@@ -89,26 +90,26 @@ void Run(std::string_view input) {
   static const Description description = BuiltinFabric();
   static const Poller poller = Must(Poller::Create());
   static const std::shared_ptr<Pool> pool = Pool::Create();
-  Runtime runtime(description, nullptr);
+  NetworkRunner runner(description, nullptr);
   ConnectionTracker connections;
   std::array<std::optional<Process>, 2> processes;
   const auto pass = [&](Duration span) {
     const auto serve = [](std::optional<Process>& process) { return process && process->Serve(); };
     do {
-      runtime.TakeTurn()->timeline().Advance(std::exchange(span, {}));
+      runner.TakeTurn()->timer_queue().Advance(std::exchange(span, {}));
     } while (std::ranges::count_if(processes, serve) > 0);
   };
 
   for (ScriptReader script(input); !script.done(); pass({})) {
     const auto step = script.Choose<Step>();
     std::optional<Process>& process = processes[script.Take<std::uint8_t>() % 2];
-    if (!process || step == Step::kRestart) process.emplace(poller, runtime, pool, connections);
+    if (!process || step == Step::kRestart) process.emplace(poller, runner, pool, connections);
     if (step == Step::kFrame) process->Send(TakeFrame(script));
     if (step == Step::kBytes) process->Send(script.TakeBytes());
     if (step == Step::kWait) pass(std::chrono::milliseconds(1 << script.Take<std::uint8_t>() % 20));
   }
 
-  Process& next = processes[kA].emplace(poller, runtime, pool, connections);
+  Process& next = processes[kA].emplace(poller, runner, pool, connections);
   for (const ToHub& request : {ToHub(Hello{}), ToHub(Attach{}), ToHub(OpenChannel{})}) {
     next.Send(Encode(request));
   }
@@ -116,8 +117,8 @@ void Run(std::string_view input) {
   Require(next.granted() == 3, "the next process is served");
 
   for (std::optional<Process>& process : processes) process.reset();
-  Settle(runtime.TakeTurn()->timeline());
-  Require(runtime.TakeTurn()->TakeCensus() == Census{}, "processes leave nothing behind");
+  Settle(runner.TakeTurn()->timer_queue());
+  Require(runner.TakeTurn()->TakeCensus() == Census{}, "processes leave nothing behind");
 }
 
 std::string Say(std::uint8_t process, std::initializer_list<ToHub> messages) {
@@ -145,7 +146,7 @@ std::string Exchange(const Port& from, const Port& to, std::uint32_t first_qp) {
                          .gid_type = *source.type,
                          .netdev = source.netdev},
                 .frame_size = 1024,
-                .content = Content(Bytes(5000))};
+                .content = PacketBuffer(Bytes(5000))};
   Packet to_group = packet;
   to_group.remote_qp = kMulticastQp;
   to_group.path.remote_gid = group;
@@ -178,7 +179,8 @@ std::vector<std::string> Seeds() {
                    CreateQp{qp.device, iwarp}, MoveQp{qp, QpState::kInit}}));
       for (const Bytes& request : conversation) {
         seed += Say(kA, {Command{1, 512, request}});
-        if (iwarp) seed += Say(kA, {Packet{.local = qp, .port = 1, .content = Content(Bytes(9))}});
+        if (iwarp)
+          seed += Say(kA, {Packet{.local = qp, .port = 1, .content = PacketBuffer(Bytes(9))}});
       }
       seed += Say(kA, {CloseChannel{1}});
     }

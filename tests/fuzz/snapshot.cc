@@ -8,7 +8,7 @@
 #include "portcap/base/text.h"
 #include "portcap/tests/fuzz/hosts.h"
 #include "portcap/tests/fuzz/target.h"
-#include "portcap/tools/cli/snapshot_stream.h"
+#include "portcap/tools/common/snapshot_stream.h"
 
 namespace portcap::fuzz {
 namespace {

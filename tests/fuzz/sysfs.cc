@@ -4,10 +4,10 @@
 
 #include <cmath>
 
-#include "portcap/addr/read_system.h"
+#include "portcap/addr/linux/read_system.h"
 #include "portcap/base/text.h"
-#include "portcap/capabilities/fake_sysroot.h"
-#include "portcap/capabilities/sysfs_values.h"
+#include "portcap/capabilities/linux/fake_sysroot.h"
+#include "portcap/capabilities/linux/sysfs_values.h"
 #include "portcap/tests/fuzz/hosts.h"
 #include "portcap/tests/fuzz/target.h"
 

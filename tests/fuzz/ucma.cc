@@ -1,6 +1,6 @@
 // Requests to the ucma server from two processes, while time passes and devices come and go.
 
-#include "portcap/cma/test_site.h"
+#include "portcap/cma/test_context.h"
 #include "portcap/tests/fuzz/conversations.h"
 #include "portcap/tests/fuzz/settle.h"
 #include "portcap/tests/fuzz/target.h"
@@ -56,8 +56,8 @@ class Client {
   std::unique_ptr<ucma::Session> session_;
 };
 
-void Play(ScriptReader& script, cma::TestSite& site) {
-  ucma::Server server(site.manager);
+void Play(ScriptReader& script, cma::TestContext& context) {
+  ucma::Server server(context.manager);
   std::array<std::optional<Client>, 3> clients;  // The first two are of one process.
   while (!script.done()) {
     const auto step = script.Choose<Step>();
@@ -66,9 +66,9 @@ void Play(ScriptReader& script, cma::TestSite& site) {
     std::optional<Client>& client = clients[number];
     if (!client || step == Step::kReopen) client.emplace(server, number / 2);
     if (step <= Step::kHasty) client->Execute(script.TakeBytes());
-    if (step == Step::kRequest) site.Settle();
-    if (step == Step::kWait) site.timeline.Advance(std::chrono::milliseconds(1 << byte % 20));
-    if (step == Step::kChange) site.manager.SetHost(States()[byte % States().size()]);
+    if (step == Step::kRequest) context.Settle();
+    if (step == Step::kWait) context.timer_queue.Advance(std::chrono::milliseconds(1 << byte % 20));
+    if (step == Step::kChange) context.manager.SetHost(States()[byte % States().size()]);
   }
 }
 
@@ -79,10 +79,10 @@ void Run(std::string_view input) {
   for (const auto& [quirk, name] : NamesOf(cma::Quirk{})) {
     settings.quirks.Set(quirk, (quirks_off >> static_cast<int>(quirk) & 1) == 0);
   }
-  cma::TestSite site(*States().front(), settings);
-  Play(script, site);
-  Settle(site.timeline);
-  const cma::Manager::Census left = site.manager.TakeCensus();
+  cma::TestContext context(*States().front(), settings);
+  Play(script, context);
+  Settle(context.timer_queue);
+  const cma::Manager::Census left = context.manager.TakeCensus();
   Require(left.ids + left.port_numbers + left.handshakes == 0, "closed channels leave nothing");
 }
 

@@ -2,8 +2,8 @@
 
 #include <future>
 
+#include "portcap/base/process/process.h"
 #include "portcap/tests/guarantees/testbed.h"
-#include "portcap/tools/lab/process.h"
 
 namespace portcap::guarantees {
 namespace {
@@ -114,7 +114,7 @@ TEST_P(GuaranteeTest, ADisconnectThatIsRepeatedStillRunsOutOfTime) {
   testbed->Cut(ends.server);
   Must(ends.client.PostSend({}));
   Result<void> closed;
-  EXPECT_TRUE(lab::Eventually(Deadline(5s), [&] {
+  EXPECT_TRUE(Eventually(Deadline(5s), [&] {
     closed = ends.client.Disconnect(0s);
     return closed || closed.error().code != kTimedOut;
   }));
@@ -134,7 +134,7 @@ TEST_P(GuaranteeTest, AWritePostedToTheQpCountsToo) {
     EXPECT_THAT(ends.client.StartReconnect(), FailsWith(kUnconfirmed, "may still deliver"));
   }
   ends.client.Abort();
-  EXPECT_TRUE(lab::Eventually(Deadline(5s), [&] { return !ends.client.Flush(0s); }));
+  EXPECT_TRUE(Eventually(Deadline(5s), [&] { return !ends.client.Flush(0s); }));
   testbed->Heal();
 }
 

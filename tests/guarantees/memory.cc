@@ -4,10 +4,10 @@
 #include <sys/mman.h>
 
 #include "portcap/base/file.h"
+#include "portcap/base/process/process.h"
 #include "portcap/base/test_setting.h"
 #include "portcap/tests/guarantees/region_log.h"
 #include "portcap/tests/guarantees/testbed.h"
-#include "portcap/tools/lab/process.h"
 
 namespace portcap::guarantees {
 namespace {
@@ -103,7 +103,7 @@ TEST_P(GuaranteeTest, AClosedConnectionLeavesNoRegionOrDescriptor) {
     Must(ends.client.PostReceive(arena));
   }
   EXPECT_EQ(log.PinnedBytes(), 0);
-  EXPECT_TRUE(lab::Eventually(Deadline(kLongWait), [&] { return descriptors() <= before; }));
+  EXPECT_TRUE(Eventually(Deadline(kLongWait), [&] { return descriptors() <= before; }));
 }
 
 TEST_P(GuaranteeTest, RepeatedUseRegistersLittle) {

@@ -117,7 +117,7 @@ class Run {
   }
 
  private:
-  Duration patience() const {
+  Duration timeout() const {
     if (!harmed_) return kLongWait;
     return testbed_.emulated ? 300ms : 25ms;
   }
@@ -145,12 +145,12 @@ class Run {
     if (roll < 55) return PostOneSided(side, peer, offset, /*writes=*/roll < 45);
     if (roll < 63) return PostReceive(side, end);
     if (roll < 75) return TakeSome(side);
-    if (roll < 88) return Confirm(side, end.Flush(patience()));
+    if (roll < 88) return Confirm(side, end.Flush(timeout()));
     if (roll < 91) return Revoke(side, dice_.Below(kExposures));
     if (roll < 94) return Trespass(side, peer, offset);
     if (roll < 96) return Close(side);
     if (roll < 99) {
-      std::ignore = end.Probe(patience());
+      std::ignore = end.Probe(timeout());
     } else if (!std::exchange(cut_, true)) {
       harmed_ = true;
       testbed_.Cut(end);
@@ -253,7 +253,7 @@ class Run {
     if (dice_.OneIn(4)) {
       side.connection->Abort();
     } else {
-      Confirm(side, side.connection->Disconnect(patience()));
+      Confirm(side, side.connection->Disconnect(timeout()));
     }
     harmed_ = true;
   }

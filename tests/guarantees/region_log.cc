@@ -54,7 +54,8 @@ RegionLog::State& RegionLog::state() {
 RegionLog::RegionLog(Environment& environment) {
   state().query_interface =
       std::exchange(environment.provider.query_interface, State::QueryInterface);
-  environment.commons = MakeCommons();  // A device that is open already would go unseen.
+  environment.resource_cache =
+      MakeResourceCache();  // A device that is open already would go unseen.
 }
 
 RegionLog::~RegionLog() {

@@ -14,8 +14,8 @@ portcap_library(
     deps = [
         "//base:json",
         "//base:testing",
+        "//base/process",
         "//consumer",
-        "//tools/lab:process",
     ],
 )
 
@@ -41,7 +41,7 @@ portcap_binary(
     testonly = True,
     srcs = ["rdmacm_peer.cc"],
     deps = [
-        "//tools/ping:protocol",
+        "//tools/commands/ping:protocol",
         "@portcap_ibverbs",
         "@portcap_rdmacm",
     ],

@@ -53,9 +53,9 @@ class ConsumerTest : public DeviceTest {
  protected:
   // An attempt that was left behind ends when the CM's does.
   static void ExpectNothingLeft(std::size_t descriptors) {
-    EXPECT_TRUE(Eventually(Deadline(kPatience), [&] { return OpenDescriptors() <= descriptors; }));
+    EXPECT_TRUE(Eventually(Deadline(kTimeout), [&] { return OpenDescriptors() <= descriptors; }));
     std::string objects;
-    Eventually(Deadline(kPatience),
+    Eventually(Deadline(kTimeout),
                [&] { return (objects = KernelObjects().value_or("")).empty(); });
     EXPECT_EQ(objects, "");
   }
@@ -78,9 +78,9 @@ TEST_P(ConsumerTest, EachSideGivesARemoteAddressInTheHandshake) {
 
   const Buffer note(4);
   Must(client.PostWrite(clients, Must(RemoteAddress::Decode(client.private_data()))));
-  Must(client.AwaitCompletion(kPatience));
+  Must(client.AwaitCompletion(kTimeout));
   Must(server.PostRead(note, Must(RemoteAddress::Decode(server.private_data()))));
-  Must(server.AwaitCompletion(kPatience));
+  Must(server.AwaitCompletion(kTimeout));
   EXPECT_EQ(TextOf(note.bytes()), "ping");
   EXPECT_EQ(TextOf(servers.bytes()), "ping");
   EXPECT_THAT(client.SetPrivateData({}), FailsWith(ErrorCode::kInvalidArgument, "is over"));
@@ -102,7 +102,7 @@ TEST_P(ConsumerTest, ALentQpServesOneConnectionAtATime) {
   const auto carries = [&](Meeting& ends) {
     Must(ends.server->PostReceive(buffer));
     Must(ends.client->PostSend(buffer.first(3)));
-    return Must(ends.server->AwaitCompletion(kPatience)).byte_len == 3;
+    return Must(ends.server->AwaitCompletion(kTimeout)).byte_len == 3;
   };
 
   Meeting first = meet();
@@ -110,8 +110,8 @@ TEST_P(ConsumerTest, ALentQpServesOneConnectionAtATime) {
   EXPECT_THAT(meet().client, FailsWith(ErrorCode::kInvalidArgument, "another connection"));
   EXPECT_TRUE(carries(first));
 
-  auto leaving = std::async([&] { return first.server->AwaitDisconnect(kPatience); });
-  Must(first.client->Disconnect(kPatience));
+  auto leaving = std::async([&] { return first.server->AwaitDisconnect(kTimeout); });
+  Must(first.client->Disconnect(kTimeout));
   Must(leaving.get());
   Meeting second = meet();
   if (OnIwarp()) {
@@ -137,12 +137,12 @@ TEST_P(ConsumerTest, AnswersEachRequestAsTheListenerChooses) {
     EXPECT_THAT(listener.AwaitRequest(1ms), FailsWith(ErrorCode::kTimedOut, "no request"));
 
     auto call = Call(listener);
-    EXPECT_THAT(listener.AwaitRequest(kPatience), FailsWith(ErrorCode::kRejected, "open files"));
+    EXPECT_THAT(listener.AwaitRequest(kTimeout), FailsWith(ErrorCode::kRejected, "open files"));
     EXPECT_THAT(call.get(), FailsWith(ErrorCode::kRejected, "refused"));
     channels->left = 4;
 
     call = Call(listener, {.private_data = ToBytes("may I")});
-    Request request = Must(listener.AwaitRequest(kPatience));
+    Request request = Must(listener.AwaitRequest(kTimeout));
     EXPECT_EQ(TextOf(request.private_data()), "may I");
     EXPECT_EQ(request.path().port.Name(), port());
     Must(std::move(request).Reject(ToBytes("not now")));
@@ -151,17 +151,17 @@ TEST_P(ConsumerTest, AnswersEachRequestAsTheListenerChooses) {
     EXPECT_EQ(TextOf(rejected.error().event.value().parameters.private_data), "not now");
 
     call = Call(listener);
-    Must(listener.AwaitRequest(kPatience));  // Dropped unanswered.
+    Must(listener.AwaitRequest(kTimeout));  // Dropped unanswered.
     EXPECT_THAT(call.get(), FailsWith(ErrorCode::kRejected, "refused"));
 
     call = Call(listener);
     const auto refuse = [](Connection&) -> Result<void> { return SystemError("prepare", ENOMEM); };
-    EXPECT_THAT(Must(listener.AwaitRequest(kPatience)).Accept({.prepare = refuse}),
+    EXPECT_THAT(Must(listener.AwaitRequest(kTimeout)).Accept({.prepare = refuse}),
                 FailsWith(ErrorCode::kSystem, "prepare"));
     EXPECT_THAT(call.get(), FailsWith(ErrorCode::kRejected, "refused"));
 
     call = Call(listener);
-    request = Must(listener.AwaitRequest(kPatience));
+    request = Must(listener.AwaitRequest(kTimeout));
     {
       const Listener gone = std::move(listener);
     }
@@ -174,16 +174,16 @@ TEST_P(ConsumerTest, AnswersEachRequestAsTheListenerChooses) {
 TEST_P(ConsumerTest, KeepsToItsTimeLimits) {
   const std::size_t descriptors = OpenDescriptors();
   // Left to itself, the kernel would wait 10 s for siw's reply, and here 7 s for TCP's.
-  constexpr Duration kLongest = 4s;
-  const Deadline silent(kLongest);
+  constexpr Duration kMaxLength = 4s;
+  const Deadline silent(kMaxLength);
   EXPECT_THAT(Connect("192.0.2.2:7471", {.timeout = 500ms}),
               FailsWith(ErrorCode::kTimedOut, "does not answer"));
   EXPECT_FALSE(silent.Passed());
   {
     Listener listener = Must(Listener::Open("192.0.2.1:0"));
-    const Deadline ignored(kLongest);
+    const Deadline ignored(kMaxLength);
     auto call = Call(listener, {.timeout = 1500ms});
-    Request request = Must(listener.AwaitRequest(kPatience));
+    Request request = Must(listener.AwaitRequest(kTimeout));
     EXPECT_THAT(call.get(), FailsWith(ErrorCode::kTimedOut, "does not answer"));
     EXPECT_FALSE(ignored.Passed());
 
@@ -273,7 +273,7 @@ TEST_P(ConsumerTest, TriesEachCandidateOnThePortThatWasGivenOut) {
 
   candidates.push_back({AddressOf("2001:db8::1"), number});
   auto call = std::async(std::launch::async, [&] { return Connect(candidates); });
-  const Connection server = Must(Must(listener.AwaitRequest(kPatience)).Accept());
+  const Connection server = Must(Must(listener.AwaitRequest(kTimeout)).Accept());
   EXPECT_EQ(Must(call.get()).peer(), candidates.back());
   EXPECT_EQ(ToString(server.peer().address), "2001:db8::1");
 }
@@ -302,8 +302,8 @@ TEST_P(ConsumerTest, ReachesLocalhostSpeaksFirstAndProbes) {
   Must(server.PostSend(inbox.first(5)));
   Must(PollFor(server));
   EXPECT_EQ(heard.get(), 5);
-  Must(client.Probe(kPatience));
-  Must(server.Probe(kPatience));
+  Must(client.Probe(kTimeout));
+  Must(server.Probe(kTimeout));
   EXPECT_THAT(server.AwaitCompletion(0s), FailsWith(ErrorCode::kTimedOut, ""));
   EXPECT_EQ(Carry(client, server), "hello");
   EXPECT_EQ(Carry(client, server, ""), "") << "siw refuses a receive with no entries";
@@ -331,19 +331,19 @@ TEST_P(ConsumerTest, DatagramsGoThereAndBackWhereThePortHasThem) {
     DatagramSocket a = Must(DatagramSocket::Open(local));
     DatagramSocket b = Must(DatagramSocket::Open(local));
     auto answering = std::async([&] {
-      const Datagram datagram = Must(b.AwaitDatagram(kPatience));
+      const Datagram datagram = Must(b.AwaitDatagram(kTimeout));
       Must(b.Send(datagram.data, Must(b.SenderOf(datagram))));
     });
-    Must(a.Send(ToBytes("hello"), Must(a.Find(b.endpoint().ToString(), kPatience))));
-    EXPECT_EQ(TextOf(Must(a.AwaitDatagram(kPatience)).data), "hello");
+    Must(a.Send(ToBytes("hello"), Must(a.Find(b.endpoint().ToString(), kTimeout))));
+    EXPECT_EQ(TextOf(Must(a.AwaitDatagram(kTimeout)).data), "hello");
     answering.get();
-    EXPECT_THAT(a.Find(Endpoint{b.endpoint().address, 7}.ToString(), kPatience),
+    EXPECT_THAT(a.Find(Endpoint{b.endpoint().address, 7}.ToString(), kTimeout),
                 FailsWith(ErrorCode::kNoListener, "port 7"));
   }
   DatagramSocket member = Must(DatagramSocket::Open("192.0.2.1:0"));
-  Must(member.Join("239.1.2.3", kPatience));
+  Must(member.Join("239.1.2.3", kTimeout));
   Must(member.Leave("239.1.2.3"));
-  EXPECT_THAT(Must(DatagramSocket::Open("[2001:db8::1]:0")).Join("ff0e::1", kPatience),
+  EXPECT_THAT(Must(DatagramSocket::Open("[2001:db8::1]:0")).Join("ff0e::1", kTimeout),
               FailsWith(ErrorCode::kUnsupported, "IPv6 group"));
 }
 

@@ -1,4 +1,4 @@
-// `portcap doctor` on faults staged in a real kernel. Cases are numbered as in docs/doctor.md.
+// `portcap doctor` on faults staged in a real kernel.
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -96,7 +96,7 @@ class Job {
       : process_(Must(Process::Start(
             {.argv = {"sh", "-c", launcher + " sh -c 'echo $$; exec tail -f /dev/null'"}}))) {
     const auto started = [&] { return process_.output().ends_with('\n'); };
-    if (!Eventually(Deadline(kPatience), started)) throw std::runtime_error("no job started");
+    if (!Eventually(Deadline(kTimeout), started)) throw std::runtime_error("no job started");
   }
 
   std::string pid() const { return std::string(Trim(process_.output())); }
@@ -167,7 +167,7 @@ TEST_F(DoctorTest, Cases01To04And07AWrongGidIndex) {
     EXPECT_EQ(found.command, "export NCCL_IB_GID_INDEX=1");
   }
   Ip("address add 192.0.2.1/24 dev d0\naddress delete 2001:db8::1/64 dev d0");
-  ASSERT_TRUE(Eventually(Deadline(kPatience), [] {
+  ASSERT_TRUE(Eventually(Deadline(kTimeout), [] {
     return ReadHost().table.ports[0].gids.back().index == 2 &&
            ReadHost().table.ports[0].gids.size() == 2;
   }));
@@ -322,10 +322,10 @@ TEST_F(DoctorTest, SeesALinkFallAndSetsItUpAgain) {
   AddRxe();
   Process sampler =
       Must(Process::Start({.argv = PortcapCommand({"doctor", "--json", "--sample", "2s"}),
-                           .streams = Streams::kSeparate}));
-  ASSERT_TRUE(Eventually(Deadline(kPatience), [&] { return !sampler.errors().empty(); }));
+                           .streams = OutputCapture::kSeparate}));
+  ASSERT_TRUE(Eventually(Deadline(kTimeout), [&] { return !sampler.errors().empty(); }));
   Ip("link set d0 down");
-  ASSERT_EQ(sampler.Wait(Deadline(kPatience)), 0);
+  ASSERT_EQ(sampler.Wait(Deadline(kTimeout)), 0);
   EXPECT_THAT(Answer(sampler.output())["warning errors_rising rxe0/1"].text,
               HasSubstr("link_downed rose by"));
 

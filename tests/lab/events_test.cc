@@ -6,11 +6,11 @@
 #include <future>
 #include <mutex>
 
-#include "portcap/addr/live_host.h"
+#include "portcap/addr/linux/live_host.h"
+#include "portcap/addr/linux/read_system.h"
 #include "portcap/addr/port_events.h"
-#include "portcap/addr/read_system.h"
-#include "portcap/capabilities/notifier.h"
-#include "portcap/capabilities/verbs_probe.h"
+#include "portcap/capabilities/linux/notifier.h"
+#include "portcap/capabilities/linux/verbs_probe.h"
 #include "portcap/tests/lab/child.h"
 #include "portcap/tests/lab/fixture.h"
 
@@ -30,7 +30,7 @@ std::string Summary(const PortEvent& event) {
 
 Words Take(PortEvents& events, std::size_t count) {
   Words taken;
-  while (taken.size() < count) taken.push_back(Summary(Must(events.Next(kPatience))));
+  while (taken.size() < count) taken.push_back(Summary(Must(events.Next(kTimeout))));
   if (const Result<PortEvent> extra = events.Next(0s)) taken.push_back("also " + Summary(*extra));
   return taken;
 }
@@ -99,7 +99,7 @@ TEST_F(EventsTest, GidsFollowAddresses) {
   PortEvents events = Open({.names = {"d0"}, .types = {kGidAdded, kGidRemoved}});
   for (const auto& [verb, type] : {std::pair("add", kGidAdded), std::pair("delete", kGidRemoved)}) {
     Ip(fmt::format("address {} 192.0.2.1/24 dev d0", verb));
-    const PortEvent event = Must(events.Next(kPatience));
+    const PortEvent event = Must(events.Next(kTimeout));
     EXPECT_EQ(event.type, type);
     EXPECT_EQ(event.gid.value().gid.ToString(), "::ffff:192.0.2.1");
     EXPECT_EQ(event.gid.value().netdev, "d0");
@@ -111,17 +111,17 @@ TEST_F(EventsTest, ADeviceThatCannotBeOpenedIsPolled) {
   PortEvents events = Open({.names = {"mixed0/1"}, .types = {kPortUp, kPortDown, kPkeyRemoved}});
   // With IPoIB down, the kernel announces nothing of these.
   Shell("echo 0xffff,0x8001 >/sys/module/portcap_mixed/parameters/pkeys");
-  EXPECT_EQ(Must(events.Next(kPatience)).pkey, (PkeyEntry{3, Pkey{0x0002}}));
+  EXPECT_EQ(Must(events.Next(kTimeout)).pkey, (PkeyEntry{3, Pkey{0x0002}}));
   Shell("echo init >/sys/module/portcap_mixed/parameters/ib_state");
   EXPECT_THAT(Take(events, 1), ElementsAre("port_down mixed0/1"));
 
   Process watch =
       Must(Process::Start({.argv = PortcapCommand({"watch", "MIXED0:1", "--until", "active"})}));
   ASSERT_TRUE(
-      Eventually(Deadline(kPatience), [&] { return watch.output() == "watching 1 port\n"; }));
+      Eventually(Deadline(kTimeout), [&] { return watch.output() == "watching 1 port\n"; }));
   Shell("echo active >/sys/module/portcap_mixed/parameters/ib_state");
   EXPECT_THAT(Take(events, 1), ElementsAre("port_up mixed0/1"));
-  EXPECT_EQ(watch.Wait(Deadline(kPatience)), 0) << watch.output();
+  EXPECT_EQ(watch.Wait(Deadline(kTimeout)), 0) << watch.output();
 }
 
 // Another namespace shares the device but not its netdev, so there only verbs tell of the port.
@@ -134,7 +134,7 @@ TEST_F(EventsTest, ADeviceThatIsHeldOpenTellsOfItsPortAndCanBeRemoved) {
     heard.push_back(event ? Summary(*event) : event.error().cause);
   };
   const auto hear = [&](std::size_t count) {
-    Eventually(Deadline(kPatience), [&] {
+    Eventually(Deadline(kTimeout), [&] {
       const std::scoped_lock lock(mutex);
       return heard.size() >= count;
     });

@@ -75,15 +75,15 @@ void AddAddressedDevice(const std::string& driver) {
     const Host host = ReadHost();
     return Resolve(host, AddressOf("2001:db8::1")) && Resolve(host, AddressOf("2001:db8::2"));
   };
-  if (!Eventually(Deadline(kPatience), ready)) throw std::runtime_error("it got no GIDs");
+  if (!Eventually(Deadline(kTimeout), ready)) throw std::runtime_error("it got no GIDs");
 }
 
-Finished Finish(const Words& command) {
-  return Must(RunProcess({.argv = command, .streams = Streams::kSeparate}, kPatience));
+ProcessResult Finish(const Words& command) {
+  return Must(RunProcess({.argv = command, .streams = OutputCapture::kSeparate}, kTimeout));
 }
 
 std::string Shell(const std::string& script) {
-  const Finished shell = Finish({"/bin/sh", "-ec", script});
+  const ProcessResult shell = Finish({"/bin/sh", "-ec", script});
   if (shell.status != 0) throw std::runtime_error(script + "\nfailed: " + shell.errors);
   return shell.output;
 }
@@ -121,7 +121,7 @@ Host AwaitGid(const std::string& address) {
     return std::ranges::any_of(host.table.ports, has_gid) &&
            std::ranges::none_of(host.ip.value().addresses, &LocalAddress::tentative);
   };
-  if (Eventually(Deadline(kPatience), settled)) return host;
+  if (Eventually(Deadline(kTimeout), settled)) return host;
   throw std::runtime_error(std::ranges::any_of(host.table.ports, has_gid)
                                ? "an address is still tentative"
                                : address + " has no GID");
@@ -148,8 +148,8 @@ Result<CmId> AskKernel(const Address& destination, const std::optional<Address>&
   CmId id = Must(CmId::Create(Must(DefaultEnvironment().channels->Open())));
   std::optional<sockaddr_storage> from;
   if (source) from = Endpoint{*source}.ToSockaddr();
-  PORTCAP_TRY(id.ResolveAddress(from, Endpoint{destination, 1}.ToSockaddr(), Deadline(kPatience)));
-  const CmEvent event = Must(AwaitEvent(id.channel(), Deadline(2 * kPatience))).value();
+  PORTCAP_TRY(id.ResolveAddress(from, Endpoint{destination, 1}.ToSockaddr(), Deadline(kTimeout)));
+  const CmEvent event = Must(AwaitEvent(id.channel(), Deadline(2 * kTimeout))).value();
   if (event.type != CmEventType::kAddrResolved) return SystemError("resolve", -event.status);
   return id;
 }

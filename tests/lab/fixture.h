@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "portcap/base/json.h"
+#include "portcap/base/process/process.h"
 #include "portcap/base/testing.h"
 #include "portcap/consumer/connect.h"
 #include "portcap/consumer/listener.h"
-#include "portcap/tools/lab/process.h"
 #include "portcap/ucma/cm_id.h"
 
 // A helper that cannot do its job throws, which fails the test.
@@ -17,7 +17,7 @@ namespace portcap::lab {
 using Words = std::vector<std::string>;
 
 // For what should happen at once. Only a failing test waits this long.
-inline constexpr Duration kPatience = std::chrono::seconds(30);
+inline constexpr Duration kTimeout = std::chrono::seconds(30);
 
 // Outside a lab guest the first throws, and neither touches anything.
 void PrepareGuest();
@@ -66,7 +66,7 @@ Host ReadHost();
 
 Words PortcapCommand(Words arguments);
 Words PeerCommand(Words arguments);
-Finished Finish(const Words& command);
+ProcessResult Finish(const Words& command);
 
 template <typename T>
 T FieldOf(const std::string& document, std::string_view key) {

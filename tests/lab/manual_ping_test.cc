@@ -19,14 +19,14 @@ class ManualPingTest : public LabTest {
   static Process Listen(const Words& command) {
     Process server = Must(Process::Start({.argv = WithToken(command)}));
     const auto listens = [&] { return server.output().find("listening on") != std::string::npos; };
-    if (!Eventually(Deadline(kPatience), listens)) throw std::runtime_error(server.output());
+    if (!Eventually(Deadline(kTimeout), listens)) throw std::runtime_error(server.output());
     return server;
   }
 
   // Both streams, after a check of the status.
   static std::string Ping(int status, Words arguments) {
     arguments.insert(arguments.begin(), {"ping", "--timeout", "20s"});
-    const Finished client = Finish(WithToken(arguments));
+    const ProcessResult client = Finish(WithToken(arguments));
     EXPECT_EQ(client.status, status) << client.output << client.errors;
     return client.output + client.errors;
   }
@@ -46,7 +46,7 @@ TEST_F(ManualPingTest, WiresRxeAndSweepsSiw) {
               ContainsRegex("rxe0/1 +ok +-\nsiw1/1 +- +ok\n"));
   // siw's handshake is TCP, so it does reach this server.
   EXPECT_THAT(Ping(1, {"198.51.100.1:7471"}), HasSubstr("If the server has --manual"));
-  EXPECT_TRUE(Eventually(Deadline(kPatience), [&] {
+  EXPECT_TRUE(Eventually(Deadline(kTimeout), [&] {
     return server.output().find("came through rdma_cm") != std::string::npos;
   })) << server.output();
 }
@@ -59,7 +59,7 @@ TEST_F(ManualPingTest, ExplainsTheKernelsRefusalOfAGid) {
   Process server = Listen({"ping", "--listen", "127.0.0.1:7471", "--manual", "--once"});
   EXPECT_THAT(Ping(1, {"127.0.0.1:7471", "--manual", "--gid-index", "0"}),
               ContainsRegex("to RTR: .*link-local.*use GID index 1 on the client"));
-  EXPECT_EQ(server.Wait(Deadline(kPatience)), 1);
+  EXPECT_EQ(server.Wait(Deadline(kTimeout)), 1);
 }
 
 TEST_F(ManualPingTest, ExplainsSiwListeningThroughRdmaCm) {

@@ -13,7 +13,7 @@ using testing::HasSubstr;
 class Server {
  public:
   explicit Server(const Words& command)
-      : process_(Must(Process::Start({.argv = command, .streams = Streams::kSeparate}))) {
+      : process_(Must(Process::Start({.argv = command, .streams = OutputCapture::kSeparate}))) {
     const std::string errors = AwaitErrors("\n");
     const std::string line = errors.substr(0, errors.find('\n'));
     if (!line.starts_with("listening on")) throw std::runtime_error("no server: " + errors);
@@ -26,13 +26,13 @@ class Server {
   }
 
   std::string AwaitErrors(const std::string& words) const {
-    Eventually(Deadline(kPatience),
+    Eventually(Deadline(kTimeout),
                [&] { return process_.errors().find(words) != std::string::npos; });
     return process_.errors();
   }
 
-  Finished Wait() {
-    const int status = process_.Wait(Deadline(kPatience)).value_or(-1);
+  ProcessResult Wait() {
+    const int status = process_.Wait(Deadline(kTimeout)).value_or(-1);
     return {status, process_.output(), process_.errors()};
   }
 
@@ -46,12 +46,13 @@ Words Ping(Words arguments) {
   return PortcapCommand(std::move(arguments));
 }
 
-void ExpectFailure(const Finished& ping, ErrorCode code, const std::string& words, int status = 1) {
+void ExpectFailure(const ProcessResult& ping, ErrorCode code, const std::string& words,
+                   int status = 1) {
   EXPECT_EQ(ping.status, status) << ping.output << ping.errors;
   EXPECT_THAT(Result<void>(FieldOf<Error>(ping.output, "error")), FailsWith(code, words));
 }
 
-void ExpectSuccess(const Finished& ping, const std::string& port, const std::string& source,
+void ExpectSuccess(const ProcessResult& ping, const std::string& port, const std::string& source,
                    int rounds) {
   ASSERT_EQ(ping.status, 0) << ping.output << ping.errors;
   EXPECT_EQ(FieldOf<int>(ping.output, "schema"), 1);
@@ -68,7 +69,7 @@ TEST_P(PingTest, PassesOverBothFamilies) {
     SCOPED_TRACE(address);
     Server server(Ping({"--listen", ":0", "--once"}));
     server.AwaitErrors("[::]");
-    const Finished client = Finish(Ping({server.At(address), "-c", "4", "-s", size}));
+    const ProcessResult client = Finish(Ping({server.At(address), "-c", "4", "-s", size}));
     ExpectSuccess(client, port(), address, 4);
     ExpectSuccess(server.Wait(), port(), address, 4);
     EXPECT_EQ(FieldOf<std::string>(client.output, "protocol"), OnIwarp() ? "iwarp" : "roce");
@@ -85,7 +86,7 @@ TEST_P(PingTest, WorksWithLibrdmacmEitherWay) {
     EXPECT_EQ(theirs.Wait().status, 0);
 
     Server ours(Ping({"--listen", fmt::format("[{}]:0", address), "--once"}));
-    const Finished client = Finish(PeerCommand({"client", address, ours.port(), "none"}));
+    const ProcessResult client = Finish(PeerCommand({"client", address, ours.port(), "none"}));
     EXPECT_EQ(client.status, 0) << client.errors;
     ExpectSuccess(ours.Wait(), port(), address, 3);
   }
@@ -135,7 +136,7 @@ TEST_P(PingTest, TakesTheSourceOfTheRightFamilyFromAName) {
   const Server server(Ping({"--listen", "192.0.2.1:7471"}));
   // The resolver puts this name's IPv6 address first.
   Shell("printf '2001:db8::1 self\\n192.0.2.1 self\\n' >>/etc/hosts");
-  const Finished text = Finish(PortcapCommand({"ping", "192.0.2.1:7471", "--from", "self"}));
+  const ProcessResult text = Finish(PortcapCommand({"ping", "192.0.2.1:7471", "--from", "self"}));
   EXPECT_EQ(text.status, 0) << text.errors;
   EXPECT_THAT(text.output, HasSubstr("3 x 4096 bytes verified"));
 }

@@ -19,7 +19,7 @@
 #include <string>
 #include <vector>
 
-#include "portcap/tools/ping/protocol.h"
+#include "portcap/tools/commands/ping/protocol.h"
 
 namespace portcap::ping {
 namespace {

@@ -68,12 +68,12 @@ Words Answer(const std::vector<Case>& cases) {
     SCOPED_TRACE(fmt::format("{} from {}", c.destination, c.source));
     Words command = PortcapCommand({"route", c.destination, "--json"});
     if (!c.source.empty()) command.insert(command.end(), {"--from", c.source});
-    const Finished live = Finish(command);
+    const ProcessResult live = Finish(command);
     EXPECT_EQ(Digest(live.output), c.expected) << live.output;
     EXPECT_EQ(live.status, FieldOf<std::optional<Error>>(live.output, "error") ? 1 : 0);
     ExpectSysfsAgrees(live.output);
     command.insert(command.end(), {"--snapshot", "/run/host.json"});
-    const Finished stored = Finish(command);
+    const ProcessResult stored = Finish(command);
     EXPECT_EQ(stored.output, live.output);
     EXPECT_EQ(stored.status, live.status);
     answers.push_back(live.output);

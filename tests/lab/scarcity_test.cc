@@ -93,7 +93,7 @@ TEST_P(ScarcityTest, SignalsInterruptNothing) {
       const Buffer buffer(8);
       Must(ends.server.PostReceive(buffer));
       Must(ends.client.PostSend(buffer));
-      Must(ends.server.AwaitCompletion(kPatience));
+      Must(ends.server.AwaitCompletion(kTimeout));
     }
   };
   EXPECT_EQ(Child(work).Wait(), 0);
@@ -104,8 +104,8 @@ class CostTest : public LabTest {};
 
 TEST_F(CostTest, ConnectionsAndRequestsStayWithinTheirCounts) {
   const auto bin = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
-  const Finished bench = Must(RunProcess(
-      {.argv = {bin / "bench/connections/bench", "calls", "allocations"}}, 4 * kPatience));
+  const ProcessResult bench = Must(RunProcess(
+      {.argv = {bin / "bench/connections/bench", "calls", "allocations"}}, 4 * kTimeout));
   EXPECT_THAT(bench.output, testing::ContainsRegex("at most 18: met.*at most 0: met"));
 }
 

@@ -11,8 +11,8 @@
 #include <shared_mutex>
 #include <thread>
 
+#include "portcap/base/blocking_io.h"
 #include "portcap/base/file.h"
-#include "portcap/base/io.h"
 #include "portcap/base/latch.h"
 #include "portcap/base/test_setting.h"
 #include "portcap/tests/lab/child.h"
@@ -65,7 +65,7 @@ Result<void> Exchange(Connection& end, std::byte fill) {
 
 // Tries until a message has gone there and back.
 Connection Reach(const char* peer) {
-  for (const Deadline deadline(kPatience);; Pause(10ms)) {
+  for (const Deadline deadline(kTimeout);; Pause(10ms)) {
     Result<Connection, ConnectError> end = Connect(peer, {.timeout = kBrief});
     const Result<void> done = end ? Exchange(*end, std::byte{1}) : end.error();
     if (done) return *std::move(end);
@@ -81,7 +81,7 @@ class Churn {
 
   void AwaitProgress() {
     const int goal = done_ + 4;
-    if (!Eventually(Deadline(kPatience), [&] { return done_ >= goal; })) {
+    if (!Eventually(Deadline(kTimeout), [&] { return done_ >= goal; })) {
       throw std::runtime_error("connections no longer work");
     }
   }
@@ -92,7 +92,7 @@ class Churn {
     const std::scoped_lock hush(dialling_);
     const int before = openings_;
     restore();
-    if (!Eventually(Deadline(kPatience), [&] { return openings_ > before; })) {
+    if (!Eventually(Deadline(kTimeout), [&] { return openings_ > before; })) {
       throw std::runtime_error("the server does not listen again");
     }
   }
@@ -211,10 +211,10 @@ class SoakTest : public DeviceTest {
     std::optional<Child> server(std::in_place, [&] {
       Serve(Must(Listener::Open(kChilds)), [&] { listening->Set(); }, {});
     });
-    ASSERT_TRUE(IsReadable(listening->fd(), kPatience));
+    ASSERT_TRUE(IsReadable(listening->fd(), kTimeout));
     Connection end = Reach(kChilds);
     server.reset();
-    Must(end.AwaitDisconnect(kPatience));
+    Must(end.AwaitDisconnect(kTimeout));
   }
 
   static void Play(int rounds) {
@@ -231,7 +231,7 @@ TEST_P(SoakTest, EverythingReturnsToWhereItBegan) {
   const Holdings cold = Count();
   Play(1);  // Libraries and the allocator keep some of what they first take.
   Holdings start{};
-  ASSERT_TRUE(Eventually(Deadline(kPatience),
+  ASSERT_TRUE(Eventually(Deadline(kTimeout),
                          [&] {
                            start = Count();
                            return start.descriptors <= cold.descriptors &&
@@ -244,7 +244,7 @@ TEST_P(SoakTest, EverythingReturnsToWhereItBegan) {
 
   Play(Setting("PORTCAP_RUNS", 1));
   Holdings end{};
-  EXPECT_TRUE(Eventually(Deadline(kPatience), [&] { return (end = Count()).IsWithin(start); }));
+  EXPECT_TRUE(Eventually(Deadline(kTimeout), [&] { return (end = Count()).IsWithin(start); }));
   fmt::print("before: {}\nafter:  {}\n", start.ToString(), end.ToString());
 }
 

@@ -5,11 +5,11 @@
 
 #include <csignal>
 
-#include "portcap/addr/live_host.h"
-#include "portcap/addr/read_system.h"
+#include "portcap/addr/linux/live_host.h"
+#include "portcap/addr/linux/read_system.h"
 #include "portcap/base/file.h"
 #include "portcap/base/text.h"
-#include "portcap/capabilities/verbs_probe.h"
+#include "portcap/capabilities/linux/verbs_probe.h"
 #include "portcap/tests/lab/fixture.h"
 
 namespace portcap::lab {
@@ -45,7 +45,7 @@ std::ptrdiff_t Lines(const std::string& trace, std::string_view with = " = ") {
 }
 
 TEST_F(TableTest, VerbsGivesWhatSysfsDoes) {
-  const Host files = Must(ReadSysroot("/", kPatience));
+  const Host files = Must(ReadSysroot("/", kTimeout));
   ASSERT_EQ(files.table.ports.size(), 3U);
   for (const Port& slow : files.table.ports) {
     SCOPED_TRACE(slow.Name());
@@ -90,7 +90,7 @@ TEST_F(TableTest, ADeviceThatGoesWhileItIsReadIsLeftOut) {
       return probe(name);
     };
   };
-  const PortTable table = Must(ReadLiveTable(host.links, prober, kPatience));
+  const PortTable table = Must(ReadLiveTable(host.links, prober, kTimeout));
   EXPECT_THAT(table.ports, ElementsAre(host.table.ports.at(1), host.table.ports.at(2)));
   EXPECT_THAT(table.unread, testing::IsEmpty());
 }
@@ -116,7 +116,7 @@ TEST_F(TableTest, TooFewDescriptorsNeverGiveAWrongAnswer) {
     };
     const std::string right = run(1024).output;
     int limit = 4;  // With three, no library can be loaded.
-    Finished tried = run(limit);
+    ProcessResult tried = run(limit);
     for (; tried.status != 0 && limit < 32; tried = run(++limit)) {
       EXPECT_THAT(tried.errors, HasSubstr("ulimit -n")) << command << " with " << limit;
       EXPECT_EQ(tried.output, "");
@@ -126,7 +126,7 @@ TEST_F(TableTest, TooFewDescriptorsNeverGiveAWrongAnswer) {
 }
 
 TEST_F(TableTest, AFullDiskKeepsTheOldSnapshot) {
-  const Finished run = Finish({"unshare", "--mount", "sh", "-c", R"(
+  const ProcessResult run = Finish({"unshare", "--mount", "sh", "-c", R"(
     mount -t tmpfs -o size=8k tmpfs /mnt && echo old >/mnt/host.json
     "$PORTCAP" snapshot -o /mnt/host.json; echo $? $(ls -A /mnt) $(cat /mnt/host.json))"});
   EXPECT_EQ(run.output, "1 host.json old\n");

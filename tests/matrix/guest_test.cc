@@ -27,20 +27,20 @@ constexpr Duration kLong = std::chrono::minutes(5);
 
 class MatrixTest : public testing::Test {
  protected:
-  lab::Process Start(const Words& arguments) const {
+  Process Start(const Words& arguments) const {
     const char* portcap = std::getenv("PORTCAP");
     if (portcap == nullptr) throw std::runtime_error("set PORTCAP to the program's path");
     Words argv{portcap, "matrix"};
     argv.insert(argv.end(), arguments.begin(), arguments.end());
-    return Must(lab::Process::Start({.argv = argv,
-                                     .environment = {{"TMPDIR", temporary_.path()}},
-                                     .streams = lab::Streams::kSeparate}));
+    return Must(Process::Start({.argv = argv,
+                                .environment = {{"TMPDIR", temporary_.path()}},
+                                .streams = OutputCapture::kSeparate}));
   }
 
   // The cells of a run that must end with this status.
   json Cells(int status, Words arguments) const {
     arguments.insert(arguments.begin(), "--json");
-    lab::Process run = Start(arguments);
+    Process run = Start(arguments);
     EXPECT_EQ(run.Wait(Deadline(kLong)), status) << run.errors() << run.output();
     return json::parse(run.output()).at("cells");
   }
@@ -285,7 +285,7 @@ TEST_F(MatrixTest, HereUsesTheMachinesOwnPortsAndChangesNothing) {
 }
 
 TEST_F(MatrixTest, TheShellTakesInputAndGivesItsStatus) {
-  const lab::Finished shell = Must(lab::RunProcess(
+  const ProcessResult shell = Must(RunProcess(
       {.argv =
            {"bash", "-c",
             R"(printf 'uname -r; portcap\nexit 7\n' | "$PORTCAP" matrix shell --kernel 6.1 --device siw)"}},
@@ -295,23 +295,23 @@ TEST_F(MatrixTest, TheShellTakesInputAndGivesItsStatus) {
 }
 
 TEST_F(MatrixTest, CtrlCLeavesNoGuestAndNoReport) {
-  lab::Process run =
+  Process run =
       Start({"--kernel", "6.12", "--topology", "two-guests", "-j", "1", "-o", Scratch("report")});
-  ASSERT_TRUE(lab::Eventually(Deadline(kLong), [&] { return RunningGuests().size() == 2; }));
+  ASSERT_TRUE(Eventually(Deadline(kLong), [&] { return RunningGuests().size() == 2; }));
   run.Signal(SIGINT);
   EXPECT_EQ(run.Wait(Deadline(std::chrono::seconds(20))), 128 + SIGINT);
   EXPECT_FALSE(fs::exists(Scratch("report")));
 }
 
 TEST_F(MatrixTest, AnInterruptedPreparationLeavesNoEntry) {
-  lab::Process run = Start({"prepare", "--kernel", "6.12", "--cache", Scratch("cache")});
-  ASSERT_TRUE(lab::Eventually(Deadline(kLong), [&] {
+  Process run = Start({"prepare", "--kernel", "6.12", "--cache", Scratch("cache")});
+  ASSERT_TRUE(Eventually(Deadline(kLong), [&] {
     return run.errors().find("downloading") != std::string::npos;
   })) << run.errors();
-  lab::Process second = Start({"prepare", "--kernel", "6.12", "--cache", Scratch("cache")});
-  ASSERT_TRUE(lab::Eventually(Deadline(kLong), [&] { return !second.errors().empty(); }));
+  Process second = Start({"prepare", "--kernel", "6.12", "--cache", Scratch("cache")});
+  ASSERT_TRUE(Eventually(Deadline(kLong), [&] { return !second.errors().empty(); }));
   EXPECT_THAT(second.errors(), HasSubstr("waiting for another run"));
-  for (lab::Process* process : {&second, &run}) {
+  for (Process* process : {&second, &run}) {
     process->Signal(SIGINT);
     EXPECT_EQ(process->Wait(Deadline(kLong)), 128 + SIGINT);
   }
@@ -320,7 +320,7 @@ TEST_F(MatrixTest, AnInterruptedPreparationLeavesNoEntry) {
 }
 
 TEST_F(MatrixTest, TwoShardsShareACacheThatWasMoved) {
-  lab::Process prepare = Start({"prepare", "--kernel", "6.12"});
+  Process prepare = Start({"prepare", "--kernel", "6.12"});
   ASSERT_EQ(prepare.Wait(Deadline(kLong)), 0);
   const fs::path entry(Trim(prepare.output()));
   const fs::path moved = Scratch("a moved, odd cache");
@@ -331,8 +331,8 @@ TEST_F(MatrixTest, TwoShardsShareACacheThatWasMoved) {
     return Start({"--kernel", "6.12", "--device", "rxe", "--topology", "one-host", "--scenario",
                   "connect", "--cache", moved, "--shard", share, "--json"});
   };
-  lab::Process first = shard("1/2");
-  lab::Process second = shard("2/2");
+  Process first = shard("1/2");
+  Process second = shard("2/2");
   for (const auto& [run, family] : {std::pair(&first, "ipv4"), std::pair(&second, "ipv6")}) {
     ASSERT_EQ(run->Wait(Deadline(kLong)), 0) << run->errors();
     EXPECT_THAT(run->errors(), Not(HasSubstr("downloading")));
@@ -358,14 +358,14 @@ TEST_F(MatrixTest, BadInputIsRefusedBeforeAnyGuestBoots) {
       {{"--kernel-image", Scratch("text"), "--kernel-modules", Scratch("")},
        "has no modules.builtin"}};
   for (const auto& [arguments, words] : cases) {
-    lab::Process run = Start(arguments);
+    Process run = Start(arguments);
     EXPECT_EQ(run.Wait(Deadline(kLong)), 2) << words;
     EXPECT_THAT(run.errors(), AllOf(HasSubstr(words), HasSubstr("remedy: ")));
   }
 }
 
 TEST_F(MatrixTest, ARunWithNothingToExecuteFails) {
-  lab::Process run = Start({"--device", "mixed", "--scenario", "transfer"});
+  Process run = Start({"--device", "mixed", "--scenario", "transfer"});
   EXPECT_EQ(run.Wait(Deadline(kLong)), 1);
   EXPECT_THAT(run.errors(), HasSubstr("nothing to run"));
 }

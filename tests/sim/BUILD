@@ -25,7 +25,7 @@ portcap_library(
     deps = [
         "//addr:simulated",
         "//base:testing",
-        "//tools/lab:process",
+        "//base/process",
     ],
 )
 

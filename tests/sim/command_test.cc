@@ -22,7 +22,7 @@ using testing::Not;
 constexpr const char* kNoAttach = "no process used the simulated fabric";
 
 // Starts a ping server on host a, and goes on once it listens. `ping ADDRESS` runs on host b.
-Finished WithPingServer(const std::string& script, Words arguments = {}) {
+ProcessResult WithPingServer(const std::string& script, Words arguments = {}) {
   arguments.insert(
       arguments.end(),
       {"--daemon", "--server", "portcap ping --listen :7471 >/dev/null 2>&1", "--client",
@@ -32,9 +32,9 @@ Finished WithPingServer(const std::string& script, Words arguments = {}) {
   return Sim(arguments);
 }
 
-void AwaitOutput(const lab::Process& process, const std::string& words) {
-  ASSERT_TRUE(lab::Eventually(Deadline(kPatience),
-                              [&] { return process.output().find(words) != std::string::npos; }))
+void AwaitOutput(const Process& process, const std::string& words) {
+  ASSERT_TRUE(Eventually(Deadline(kTimeout),
+                         [&] { return process.output().find(words) != std::string::npos; }))
       << process.output() << process.errors();
 }
 
@@ -103,14 +103,14 @@ TEST(SimTest, EndsAsItsCommandDoesOrSaysWhyNot) {
 }
 
 TEST(SimTest, PortcapSeesTheSimulatedHostAsTheLiveOne) {
-  const Finished run = SimScript(
+  const ProcessResult run = SimScript(
       "export PORTCAP_HOST=b; diff <(portcap ports -v) <(portcap ports -v --fabric builtin)");
   EXPECT_THAT(run, Ends(0, ""));
   EXPECT_THAT(run.errors, OnlyTheSummary());
 }
 
 TEST(SimTest, PingPassesOnEveryFabric) {
-  const Finished run = WithPingServer(R"(
+  const ProcessResult run = WithPingServer(R"(
       for address in $PORTCAP_SERVER_ADDRESS_{INFINIBAND,ROCE,IWARP} 192.0.2.129 [2001:db8::1]; do
         portcap ping $address:7471 -s 100000 --json | grep -e '"protocol"' -e '"pkey"' | tr -d ' \n'
       done)");
@@ -121,7 +121,7 @@ TEST(SimTest, PingPassesOnEveryFabric) {
 }
 
 TEST(SimTest, CausesFaultsDuringARun) {
-  const Finished run = WithPingServer(R"(
+  const ProcessResult run = WithPingServer(R"(
       fail() { ping $1 --timeout 200ms ${@:2}; }
       ctl port-down mixed0/2; fail 198.51.100.1; ping 192.0.2.1
       ctl port-up mixed0/2; ping 198.51.100.1; echo
@@ -134,8 +134,7 @@ TEST(SimTest, CausesFaultsDuringARun) {
 
 TEST(SimTest, ProgramsGetDeviceRemovalIfTheFabricIsKilled) {
   if (!IsInstalled("rping")) GTEST_SKIP() << "rping is not installed; it is in rdmacm-utils";
-  const lab::Process sim =
-      Must(lab::Process::Start(AsUser({"portcap", "sim", "--", "bash", "-c", R"(
+  const Process sim = Must(Process::Start(AsUser({"portcap", "sim", "--", "bash", "-c", R"(
       rping -s -a 192.0.2.1 2>&1 &
       until PORTCAP_HOST=b rping -c -v -a 192.0.2.1 2>>client.log | { read && kill -KILL $PPID && cat >/dev/null; }
       do :; done
@@ -145,7 +144,7 @@ TEST(SimTest, ProgramsGetDeviceRemovalIfTheFabricIsKilled) {
 }
 
 TEST(SimTest, LeavesNothingBehind) {
-  const Finished run = SimScript(R"(
+  const ProcessResult run = SimScript(R"(
       echo $PORTCAP_SIM; stat -c %a $PORTCAP_SIM
       sleep 100 & echo $!
       (setsid bash -c 'trap "" TERM; echo $$; exec sleep 100 >&-' &) | head -1)");
@@ -159,7 +158,7 @@ TEST(SimTest, LeavesNothingBehind) {
 
 TEST(SimTest, ForwardsSignalsAndStillCleansUp) {
   for (const auto& [name, number] : {std::pair("INT", SIGINT), std::pair("TERM", SIGTERM)}) {
-    const Finished run =
+    const ProcessResult run =
         SimScript(fmt::format("echo $PORTCAP_SIM; kill -{} $PPID; exec sleep 100", name));
     EXPECT_THAT(run, Ends(128 + number, "/portcap-"));
     EXPECT_FALSE(fs::exists(FirstLine(run.output)));
@@ -170,8 +169,8 @@ TEST(SimTest, KeepsAnExistingPreloadAndPassesOverAnUnfitTmpdir) {
   const fs::path spaced = Scratch() / "with space";
   fs::create_directory(spaced);
   fs::permissions(spaced, fs::perms::all);
-  const Finished run = SimScript("echo $LD_PRELOAD; portcap ports",
-                                 {{"LD_PRELOAD", "libm.so.6"}, {"TMPDIR", spaced}});
+  const ProcessResult run = SimScript("echo $LD_PRELOAD; portcap ports",
+                                      {{"LD_PRELOAD", "libm.so.6"}, {"TMPDIR", spaced}});
   EXPECT_THAT(run, AllOf(Ends(0, "libm.so.6:/tmp/portcap-"), Ends(0, "iwarp0/1")));
   EXPECT_TRUE(fs::is_empty(spaced));
 }
@@ -181,7 +180,7 @@ TEST(SimTest, CapturesTheHandshakes) {
                    "portcap ping $PORTCAP_SERVER_ADDRESS_ROCE:7471"}),
               Ends(0, ""));
   if (!IsInstalled("tshark")) GTEST_SKIP() << "tshark is not installed";
-  const Finished read = Must(lab::RunProcess(AsUser({"tshark", "-nr", "run.pcap"}), kPatience));
+  const ProcessResult read = Must(RunProcess(AsUser({"tshark", "-nr", "run.pcap"}), kTimeout));
   EXPECT_THAT(read.output, ContainsRegex("ConnectRequest.*ConnectReply.*ReadyToUse.*Disconnect"));
 }
 
@@ -196,8 +195,9 @@ TEST(SimTest, ShowsADeviceWithIwarpAndOtherPortsAsTwo) {
       host = "only"
       action = "port_down"
       target = "both0/2")"));
-  const Finished run = Sim({"--fabric", "both.toml", "--", "sh", "-c",
-                            "portcap ports; echo_address 203.0.113.1; echo_address 198.51.100.1"});
+  const ProcessResult run =
+      Sim({"--fabric", "both.toml", "--", "sh", "-c",
+           "portcap ports; echo_address 203.0.113.1; echo_address 198.51.100.1"});
   EXPECT_THAT(run.output, ContainsRegex("both0/1 +[Rr]o[Cc][Ee].*both0_iw/1 +i.*sum 210\nsum 210"));
 }
 
@@ -208,11 +208,11 @@ TEST(SimTest, RunsSanitizedProgramsAndStillShowsTheirBugs) {
   for (const auto& [program, finding] :
        {std::pair("echo_address", "heap-buffer-overflow"), std::pair("echo_thread", "data race")}) {
     for (const char* address : {"192.0.2.1", "198.51.100.1", "203.0.113.1"}) {
-      const Finished run = Sim({"--", program, address});
+      const ProcessResult run = Sim({"--", program, address});
       EXPECT_THAT(run, Ends(0, "sum 210")) << program << " " << address;
       EXPECT_THAT(run.errors, OnlyTheSummary());
     }
-    const Finished buggy =
+    const ProcessResult buggy =
         Sim({"--", "env", "-u", "ASAN_OPTIONS", "-u", "TSAN_OPTIONS", program, "192.0.2.1", "bug"});
     EXPECT_THAT(buggy.errors, AllOf(HasSubstr(finding), Not(HasSubstr("libportcap_sim"))));
   }
@@ -221,7 +221,7 @@ TEST(SimTest, RunsSanitizedProgramsAndStillShowsTheirBugs) {
 // Without their versions.
 std::set<std::string> ExportsOf(const std::string& library) {
   const Words argv{"nm", "--dynamic", "--defined-only", "--format=just-symbols", library};
-  const std::string listing = Must(lab::RunProcess({.argv = argv}, kPatience)).output;
+  const std::string listing = Must(RunProcess({.argv = argv}, kTimeout)).output;
   std::set<std::string> names;
   for (const std::string_view line : Split(Trim(listing), '\n')) {
     names.emplace(line.substr(0, line.find('@')));

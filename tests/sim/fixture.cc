@@ -48,26 +48,25 @@ const fs::path& Scratch() {
   return scratch.path();
 }
 
-lab::ProcessOptions AsUser(Words argv, lab::Variables environment) {
+ProcessOptions AsUser(Words argv, Variables environment) {
   argv.insert(argv.begin(), {"env", "--chdir", Scratch()});
   if (geteuid() == 0) {
     argv.insert(argv.begin(), {"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"});
   }
   environment.emplace("PATH", Scratch().native() + ":/usr/bin:/bin");
   environment.emplace("TMPDIR", Scratch());
-  return {.argv = argv, .environment = environment, .streams = lab::Streams::kSeparate};
+  return {.argv = argv, .environment = environment, .streams = OutputCapture::kSeparate};
 }
 
-Finished Sim(Words arguments, lab::Variables environment) {
+ProcessResult Sim(Words arguments, Variables environment) {
   arguments.insert(arguments.begin(), {"portcap", "sim"});
-  lab::Process process =
-      Must(lab::Process::Start(AsUser(std::move(arguments), std::move(environment))));
-  const std::optional<int> status = process.Wait(Deadline(kPatience));
+  Process process = Must(Process::Start(AsUser(std::move(arguments), std::move(environment))));
+  const std::optional<int> status = process.Wait(Deadline(kTimeout));
   EXPECT_TRUE(status) << "it did not end";
   return {status.value_or(-1), process.output(), process.errors()};
 }
 
-Finished SimScript(const std::string& script, lab::Variables environment) {
+ProcessResult SimScript(const std::string& script, Variables environment) {
   return Sim({"--", "bash", "-c", script}, std::move(environment));
 }
 

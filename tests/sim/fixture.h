@@ -4,35 +4,34 @@
 #include <string>
 #include <vector>
 
+#include "portcap/base/process/process.h"
 #include "portcap/base/testing.h"
-#include "portcap/tools/lab/process.h"
 
 namespace portcap::sim {
 
 using Words = std::vector<std::string>;
-using lab::Finished;
 
-inline constexpr Duration kPatience = std::chrono::seconds(60);
+inline constexpr Duration kTimeout = std::chrono::seconds(60);
 
 // A directory that anyone may write. It is first in PATH, and holds copies of portcap and of the
 // test programs, far from anything else that was built.
 const std::filesystem::path& Scratch();
 
 // How to run `argv` in Scratch() as a user other than root.
-lab::ProcessOptions AsUser(Words argv, lab::Variables environment = {});
+ProcessOptions AsUser(Words argv, Variables environment = {});
 
 // `portcap sim ARGUMENTS`, to its end.
-Finished Sim(Words arguments, lab::Variables environment = {});
+ProcessResult Sim(Words arguments, Variables environment = {});
 
 // `portcap sim -- bash -c SCRIPT`
-Finished SimScript(const std::string& script, lab::Variables environment = {});
+ProcessResult SimScript(const std::string& script, Variables environment = {});
 
 bool IsInstalled(const std::string& program);
 
 // False under sim. Otherwise it runs the current test again there, and reports how that went.
 bool RanUnderSim();
 
-// Matches a Finished with that status, which wrote `words` to either stream.
+// Matches a ProcessResult with that status, which wrote `words` to either stream.
 MATCHER_P2(Ends, status, words, "") {
   return arg.status == status && (arg.output + arg.errors).find(words) != std::string::npos;
 }
@@ -41,7 +40,7 @@ MATCHER_P2(Ends, status, words, "") {
 
 namespace portcap::lab {
 
-inline void PrintTo(const Finished& run, std::ostream* out) {
+inline void PrintTo(const ProcessResult& run, std::ostream* out) {
   *out << "status " << run.status << "\n--- stdout\n" << run.output << "--- stderr\n" << run.errors;
 }
 

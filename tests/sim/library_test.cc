@@ -19,8 +19,8 @@
 #include <thread>
 
 #include "portcap/addr/address.h"
+#include "portcap/base/blocking_io.h"
 #include "portcap/base/file.h"
-#include "portcap/base/io.h"
 #include "portcap/tests/sim/fixture.h"
 
 namespace portcap::sim {
@@ -149,7 +149,7 @@ void RaiseAlarms(int flags) {
 }
 
 bool ComesToSleep(const std::atomic<pid_t>& thread) {
-  return lab::Eventually(Deadline(kPatience), [&] {
+  return Eventually(Deadline(kTimeout), [&] {
     const std::string path = "/proc/self/task/" + std::to_string(thread) + "/stat";
     return ReadFile(path).value_or("").find(") S ") != std::string::npos;
   });

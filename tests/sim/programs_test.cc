@@ -30,13 +30,20 @@ constexpr Transport kTransports[] = {
     {"iWARP", "203.0.113.1", "203.0.113.2", "iwarp0", "1", "-g 0", true},
 };
 
+struct Unsupported {
+  const char* reason;
+  const char* message;  // What the client or the server fails with.
+};
+
+constexpr Unsupported kNoUd{"no UD", "unable to create QP: Operation not supported"};
+
 struct Program {
   const char* name;
   const char* server;  // Empty if it runs alone.
   const char* client;
   const char* server_says;
   const char* client_says;
-  const char* not_on_iwarp = nullptr;  // The reason.
+  std::optional<Unsupported> not_on_iwarp;
   bool listens = true;
   bool daemon = false;
 };
@@ -50,15 +57,15 @@ constexpr Program kPrograms[] = {
      "data transfers complete.*disconnected.*return status 0",
      "data transfers complete.*return status 0"},
     {"udaddy", "udaddy -c 2", "udaddy -c 2 -s $A", "data transfers complete.*return status 0",
-     "data transfers complete.*return status 0", "no UD"},
+     "data transfers complete.*return status 0", kNoUd},
     {"mckey", "mckey -m 239.1.2.3 -b $A", "mckey -m 239.1.2.3 -b $B -s",
      "joined dgid.*receiving data transfers.*data transfers complete.*return status 0",
-     "joined dgid.*data transfers complete.*return status 0", "no UD", false},
+     "joined dgid.*data transfers complete.*return status 0", kNoUd, false},
     {"cmtime", "cmtime", "cmtime -c 20 -s $A", "", "\nconnect +: +[0-9.]+.*\ndestroy +: +[0-9.]+",
-     nullptr, true, true},
+     std::nullopt, true, true},
     {"rdma_server", "rdma_server", "rdma_client -s $A", "rdma_server: end 0", "rdma_client: end 0"},
     {"rdma_xserver", "rdma_xserver -c x", "rdma_xclient -c x -s $A", "rdma_xserver: end 0",
-     "rdma_xclient: end 0", "no XRC"},
+     "rdma_xclient: end 0", Unsupported{"no XRC", "rdma_create_ep: Operation not supported"}},
     {"rstream", "rstream -S 4096 -C 10 -I 5 -T v", "rstream -S 4096 -C 10 -I 5 -T v -s $A",
      "custom +4k +10 +5 +400k", "custom +4k +10 +5 +400k"},
     {"ibv_devices", "", "ibv_devices | grep $DEV", "", "0\\s+025000[0-9a-f]{10}\n"},
@@ -66,7 +73,7 @@ constexpr Program kPrograms[] = {
      "max_qp_rd_atom:\\s+128.*PORT_ACTIVE.*link_layer:.*gid_tbl_len:"},
     {"ibv_rc_pingpong", "ibv_rc_pingpong -d $DEV -i $PORT $GID -n 50 -c",
      "ibv_rc_pingpong -d $DEV -i $PORT $GID -n 50 -c $A", "409600 bytes in.*50 iters in",
-     "409600 bytes in.*50 iters in", "needs rdma_cm"},
+     "409600 bytes in.*50 iters in", Unsupported{"needs rdma_cm", "Failed to modify QP to RTS"}},
     {"ib_send_lat", "ib_send_lat -R -F -d $DEV -i $PORT -n 50",
      "ib_send_lat -R -F -d $DEV -i $PORT -n 50 $A", "\n 2 +50 +[0-9.]+", "\n 2 +50 +[0-9.]+"},
     {"ib_write_bw", "ib_write_bw -R -F -d $DEV -i $PORT -n 50",
@@ -76,7 +83,7 @@ constexpr Program kPrograms[] = {
 };
 
 bool Allows(const Transport& transport, const Program& program) {
-  return !transport.iwarp || program.not_on_iwarp == nullptr;
+  return !transport.iwarp || !program.not_on_iwarp;
 }
 
 // The server's words go to the file $LOG.
@@ -89,19 +96,20 @@ Words ArgumentsFor(const Program& program) {
           fmt::format("{} & PORTCAP_HOST=b {} && wait $!", server, program.client)};
 }
 
+ProcessResult RunCell(const Program& program, const Transport& transport, const std::string& log) {
+  return Sim(ArgumentsFor(program), {{"A", transport.server},
+                                     {"B", transport.client},
+                                     {"DEV", transport.device},
+                                     {"PORT", transport.port},
+                                     {"GID", transport.gid},
+                                     {"LOG", log}});
+}
+
 // perftest's client connects a second time without waiting for the server to listen again. On a
 // busy machine it can be first, and is rightly refused.
-Finished RunCell(const Program& program, const Transport& transport, const std::string& log) {
-  constexpr int kAttempts = 8;
-  const lab::Variables variables{{"A", transport.server},   {"B", transport.client},
-                                 {"DEV", transport.device}, {"PORT", transport.port},
-                                 {"GID", transport.gid},    {"LOG", log}};
-  for (int attempt = 1;; ++attempt) {
-    Finished run = Sim(ArgumentsFor(program), variables);
-    const bool came_first =
-        run.errors.find("Failed to connect RDMA CM events") != std::string::npos;
-    if (!came_first || attempt == kAttempts) return run;
-  }
+bool LostPerftestRace(const ProcessResult& run) {
+  return testing::Value(run.errors, ContainsRegex("Failed to connect RDMA CM events.\nERRNO: "
+                                                  "Connection refused.*: 1 connection, "));
 }
 
 using Cell = std::tuple<Program, Transport>;
@@ -119,13 +127,17 @@ TEST_P(ProgramTest, PassesWhereTheTransportAllows) {
                  << " is not installed; it is in rdmacm-utils, ibverbs-utils or perftest";
   }
   const std::filesystem::path log = Scratch() / NameOf(GetParam());
-  const Finished run = RunCell(program, transport, log);
+  const ProcessResult run = RunCell(program, transport, log);
   const std::string server_said = ReadFile(log).value_or("");
   SCOPED_TRACE(testing::PrintToString(run) + "--- the server\n" + server_said);
   if (!Allows(transport, program)) {
     EXPECT_NE(run.status, 0);
     EXPECT_THAT(run.status, testing::Not(testing::AnyOf(128 + SIGSEGV, 128 + SIGABRT)));
+    EXPECT_THAT(run.errors + server_said, testing::HasSubstr(program.not_on_iwarp->message));
     return;
+  }
+  if (LostPerftestRace(run)) {
+    GTEST_SKIP() << "known deviation: perftest connected again before its server listened again";
   }
   EXPECT_EQ(run.status, 0);
   EXPECT_THAT(run.output, ContainsRegex(program.client_says));
@@ -149,7 +161,8 @@ TEST(ProgramTableTest, IsInTheManual) {
     table += *program.server != '\0' ? fmt::format("| `{}` | `{}` |", program.server, client)
                                      : fmt::format("| | `{}` |", client);
     for (const Transport& transport : kTransports) {
-      table += fmt::format(" {} |", Allows(transport, program) ? "passes" : program.not_on_iwarp);
+      table += fmt::format(" {} |",
+                           Allows(transport, program) ? "passes" : program.not_on_iwarp->reason);
     }
     table += "\n";
   }

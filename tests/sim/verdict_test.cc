@@ -117,7 +117,7 @@ Words ArgumentsOf(const Case& c) {
 json Cells(int status, const std::string& devices, const Words& arguments) {
   Words argv{"portcap", "matrix", "--json", "--family", "ipv4", "--device", devices};
   argv.insert(argv.end(), arguments.begin(), arguments.end());
-  const Finished run = Must(lab::RunProcess(AsUser(argv), kPatience));
+  const ProcessResult run = Must(RunProcess(AsUser(argv), kTimeout));
   EXPECT_THAT(run, Ends(status, ""));
   return json::parse(run.output).at("cells");
 }
@@ -168,7 +168,7 @@ TEST(VerdictTest, RequireAttachNeedsAConnectionOrAPacket) {
 TEST(VerdictTest, SaysInOneLineWhatCrossedEachWire) {
   EXPECT_EQ(Sim({"--", "portcap", "ports"}).errors,
             "portcap sim: traffic: ib: nothing; roce: nothing; iwarp: nothing\n");
-  const Finished run =
+  const ProcessResult run =
       Sim({"--daemon", "--server", "portcap ping -l :7471", "--client",
            "for at in 192.0.2.1 203.0.113.1 203.0.113.1; do portcap ping $at:7471 || exit; done"});
   EXPECT_THAT(
@@ -224,32 +224,32 @@ class KillTest : public testing::TestWithParam<Killing> {};
 
 TEST_P(KillTest, LeavesNoProcessAndKeepsTheCapture) {
   const std::string capture = fmt::format("{}.pcap", GetParam().name);
-  lab::Process sim = Must(
-      lab::Process::Start(AsUser({"portcap", "sim", "--capture", capture, "--", "bash", "-c", R"(
+  Process sim =
+      Must(Process::Start(AsUser({"portcap", "sim", "--capture", capture, "--", "bash", "-c", R"(
       trap '' TERM
       portcap ping -l :7471 >&2 & server=$!
       until PORTCAP_HOST=b portcap ping 198.51.100.1:7471 >&2; do :; done
       stray=$(setsid sleep 1000 >&2 & echo $!)
       echo $PPID $PORTCAP_SIM /proc/{$PPID,$$,$server,$stray}
       exec sleep 1000)"})));
-  ASSERT_TRUE(lab::Eventually(Deadline(kPatience), [&] { return sim.output().ends_with('\n'); }))
+  ASSERT_TRUE(Eventually(Deadline(kTimeout), [&] { return sim.output().ends_with('\n'); }))
       << sim.errors();
   const std::string output = sim.output();
   const std::vector<std::string_view> words = Split(Trim(output), ' ');
   ASSERT_EQ(words.size(), 6);
 
   kill(GetParam().hub ? ParseDigits<pid_t>(words[0], 10).value() : sim.id(), GetParam().signal);
-  EXPECT_EQ(sim.Wait(Deadline(kPatience)), 128 + GetParam().signal);
+  EXPECT_EQ(sim.Wait(Deadline(kTimeout)), 128 + GetParam().signal);
   for (const fs::path path : std::span(words).subspan(1)) {
     const auto gone = [&] {
       return !fs::exists(path) ||
              ReadFile(path / "stat").value_or("").find(") Z ") != std::string::npos;
     };
-    EXPECT_TRUE(lab::Eventually(Deadline(std::chrono::seconds(10)), gone)) << path;
+    EXPECT_TRUE(Eventually(Deadline(std::chrono::seconds(10)), gone)) << path;
   }
 
   if (!IsInstalled("tshark")) GTEST_SKIP() << "tshark is not installed";
-  const Finished read = Must(lab::RunProcess(AsUser({"tshark", "-nr", capture}), kPatience));
+  const ProcessResult read = Must(RunProcess(AsUser({"tshark", "-nr", capture}), kTimeout));
   EXPECT_EQ(read.status, 0) << read.errors;
   EXPECT_THAT(read.output, ContainsRegex("ConnectRequest.*ConnectReply.*ReadyToUse"));
 }

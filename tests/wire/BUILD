@@ -7,8 +7,8 @@ portcap_library(
     hdrs = ["tshark.h"],
     deps = [
         "//base:testing",
+        "//base/process",
         "//fabric/capture",
-        "//tools/lab:process",
     ],
 )
 
@@ -23,10 +23,10 @@ portcap_test(
     data = glob(["recorded/*.pcap"]),
     deps = [
         ":tshark",
-        "//cma/ib:messages",
         "//cma/iwarp",
         "//cma/iwarp:test_link",
         "//fabric:qp_table",
+        "//wire/ib",
     ],
 )
 

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "portcap/base/testing.h"
-#include "portcap/cma/ib/messages.h"
 #include "portcap/tests/wire/tshark.h"
+#include "portcap/wire/ib/messages.h"
 
-namespace portcap::cma::ib {
+namespace portcap::ib {
 namespace {
 
 using IbCaptureTest = TsharkTest;
@@ -216,4 +216,4 @@ TEST(CaptureTest, SaysWhyItCannotSave) {
 }
 
 }  // namespace
-}  // namespace portcap::cma::ib
+}  // namespace portcap::ib

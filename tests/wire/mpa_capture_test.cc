@@ -9,7 +9,7 @@
 #include "portcap/fabric/qp_table.h"
 #include "portcap/tests/wire/tshark.h"
 
-namespace portcap::cma::iwarp {
+namespace portcap::iwarp {
 namespace {
 
 using Kind = fabric::Segment::Kind;
@@ -31,21 +31,21 @@ class MpaCaptureTest : public TsharkTest {
     show(0, Kind::kOpen);
     show(1, Kind::kOpened);
 
-    Timeline timeline;
-    TestLink link(timeline, TestLink::kUncut, [&](int side, ByteView bytes) {
+    TimerQueue timer_queue;
+    TestLink link(timer_queue, TestLink::kUncut, [&](int side, ByteView bytes) {
       show(side, bytes.empty() ? Kind::kClose : Kind::kData, bytes);
     });
     fabric::QpTable qps;
     const QpHook hold = [&](std::uint32_t number) { return qps.Hold(number); };
-    Connection a(timeline, hold, connector, {});
-    Connection b(timeline, hold, acceptor, {});
+    Connection a(timer_queue, hold, connector, {});
+    Connection b(timer_queue, hold, acceptor, {});
 
     Must(a.Connect({Must(qps.Create(true)), {3, 5}, ToBytes("hi")}, [&] { return link.Open(0); }));
     b.AwaitRequest(link.Open(1));
-    timeline.Advance({});
+    timer_queue.Advance({});
     Must(accept ? b.Accept({Must(qps.Create(true)), {2, 4}, ToBytes("yes")})
                 : b.Reject(ToBytes("no")));
-    timeline.Advance({});
+    timer_queue.Advance({});
   }
 
  private:
@@ -144,4 +144,4 @@ TEST_F(MpaCaptureTest, NumbersTcpSegmentsEvenWhenPortsAreUsedAgain) {
 }
 
 }  // namespace
-}  // namespace portcap::cma::iwarp
+}  // namespace portcap::iwarp

@@ -5,10 +5,10 @@
 
 #include "portcap/base/file.h"
 #include "portcap/base/testing.h"
-#include "portcap/cma/ib/messages.h"
 #include "portcap/cma/iwarp/negotiation.h"
-#include "portcap/cma/iwarp/octets.h"
-#include "portcap/fabric/capture/packets.h"
+#include "portcap/wire/ib/messages.h"
+#include "portcap/wire/octets.h"
+#include "portcap/wire/packets.h"
 
 namespace portcap::cma {
 namespace {
@@ -67,7 +67,7 @@ TEST_P(RecordedRxeTest, EncodingGivesBackEachMessageAndItsCrc) {
   for (const ByteView packet : packets) {
     EXPECT_THAT(Must(ib::Encode(Must(ib::Decode(MadOf(packet))))),
                 testing::ElementsAreArray(MadOf(packet).begin(), MadOf(packet).end()));
-    EXPECT_EQ(fabric::capture::RoceV2Icrc(packet.first(packet.size() - kIcrcSize)),
+    EXPECT_EQ(wire::RoceV2Icrc(packet.first(packet.size() - kIcrcSize)),
               Load<std::uint32_t>(packet.last(kIcrcSize)));
   }
 }

@@ -8,16 +8,16 @@
 #include <string_view>
 
 #include "portcap/base/file.h"
+#include "portcap/base/process/process.h"
 #include "portcap/base/testing.h"
 #include "portcap/base/text.h"
-#include "portcap/tools/lab/process.h"
 
 namespace portcap {
 namespace {
 
 using Fields = std::map<std::string, std::string>;
 
-constexpr auto kPatience = std::chrono::seconds(50);
+constexpr auto kTimeout = std::chrono::seconds(50);
 
 constexpr std::string_view kFaulty =
     "_ws.malformed || ip.checksum.status != 1 || tcp.checksum.status != 1 || "
@@ -50,14 +50,14 @@ std::string Tshark(const fabric::Capture& capture, const std::vector<std::string
   const auto file = directory.path() / "capture.pcapng";
   Must(capture.Save(file));
 
-  lab::ProcessOptions options{.argv = {"tshark", "-n", "-r", file, "-oip.check_checksum:true",
-                                       "-otcp.check_checksum:true", "-oudp.check_checksum:true"},
-                              .environment = {{"WIRESHARK_CONFIG_DIR", directory.path()}},
-                              .streams = lab::Streams::kSeparate};
+  ProcessOptions options{.argv = {"tshark", "-n", "-r", file, "-oip.check_checksum:true",
+                                  "-otcp.check_checksum:true", "-oudp.check_checksum:true"},
+                         .environment = {{"WIRESHARK_CONFIG_DIR", directory.path()}},
+                         .streams = OutputCapture::kSeparate};
   // It takes an empty Send for a malformed message of NFS's.
   options.argv.emplace_back("--disable-protocol=rpcordma");
   options.argv.insert(options.argv.end(), arguments.begin(), arguments.end());
-  const lab::Finished tshark = Must(lab::RunProcess(options, kPatience));
+  const ProcessResult tshark = Must(RunProcess(options, kTimeout));
   EXPECT_EQ(tshark.status, 0) << tshark.errors;
   return tshark.output;
 }
@@ -82,7 +82,7 @@ std::vector<Fields> Dissect(const fabric::Capture& capture, const std::string& f
 }  // namespace
 
 void TsharkTest::SetUp() {
-  if (Must(lab::RunProcess({.argv = {"sh", "-c", "command -v tshark"}}, kPatience)).status != 0) {
+  if (Must(RunProcess({.argv = {"sh", "-c", "command -v tshark"}}, kTimeout)).status != 0) {
     GTEST_SKIP() << "tshark is not installed; run: apt-get install tshark";
   }
 }

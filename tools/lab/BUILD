@@ -7,27 +7,6 @@ package(default_visibility = [
 ])
 
 portcap_library(
-    name = "exec_list",
-    hdrs = ["exec_list.h"],
-)
-
-portcap_library(
-    name = "process",
-    srcs = [
-        "interrupt.cc",
-        "process.cc",
-    ],
-    hdrs = [
-        "interrupt.h",
-        "process.h",
-    ],
-    deps = [
-        ":exec_list",
-        "//base",
-    ],
-)
-
-portcap_library(
     name = "server_watch",
     srcs = [
         "listeners.cc",
@@ -39,7 +18,7 @@ portcap_library(
         "process_tree.h",
         "server_watch.h",
     ],
-    deps = ["//capabilities:sources"],
+    deps = ["//capabilities/linux"],
 )
 
 portcap_library(
@@ -62,27 +41,27 @@ portcap_library(
     name = "lab",
     srcs = [
         "agent.cc",
+        "agent_channel.cc",
         "guest.cc",
         "kernel.cc",
-        "order_link.cc",
         "terminal_relay.cc",
         "traffic_meter.cc",
     ],
     hdrs = [
         "agent.h",
+        "agent_channel.h",
         "guest.h",
         "kernel.h",
         "machine.h",
-        "order_link.h",
         "terminal_relay.h",
         "traffic_meter.h",
     ],
     deps = [
         ":preparation_files",
-        ":process",
         ":server_watch",
-        "//addr:host_source",
+        "//addr/linux",
         "//base:json",
-        "//capabilities:verbs_probe",
+        "//base/process",
+        "//capabilities/linux:verbs_probe",
     ],
 )

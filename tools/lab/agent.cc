@@ -8,26 +8,26 @@
 #include <csignal>
 
 #include "portcap/addr/host_source.h"
-#include "portcap/addr/live_host.h"
+#include "portcap/addr/linux/live_host.h"
 #include "portcap/addr/resolve.h"
 #include "portcap/base/file.h"
+#include "portcap/base/process/interrupt.h"
 #include "portcap/base/text.h"
-#include "portcap/capabilities/verbs_probe.h"
-#include "portcap/tools/lab/interrupt.h"
-#include "portcap/tools/lab/order_link.h"
+#include "portcap/capabilities/linux/verbs_probe.h"
+#include "portcap/tools/lab/agent_channel.h"
 
 namespace portcap::lab {
 namespace {
 
-constexpr std::size_t kLongestOutput = std::size_t{256} << 10;
+constexpr std::size_t kMaxOutputSize = std::size_t{256} << 10;
 constexpr int kCannotRun = 127;
 
-Result<Process> Start(const Order& order) {
+Result<Process> Start(const Request& request) {
   return Process::Start(
-      {.argv = order.argv, .environment = order.environment, .capture_limit = kLongestOutput});
+      {.argv = request.argv, .environment = request.environment, .capture_limit = kMaxOutputSize});
 }
 
-Answer Finish(Process& process, Duration timeout) {
+Response Finish(Process& process, Duration timeout) {
   const std::optional<int> status = process.Wait(Deadline(timeout));
   if (!status) {
     process.Signal(SIGTERM);  // A chance to write its last words.
@@ -36,25 +36,25 @@ Answer Finish(Process& process, Duration timeout) {
   return {status, process.output()};
 }
 
-Answer Run(const Order& order) {
-  Result<Process> process = Start(order);
+Response Run(const Request& request) {
+  Result<Process> process = Start(request);
   if (!process) return {kCannotRun, process.error().cause + "\n"};
-  return Finish(*process, order.timeout);
+  return Finish(*process, request.timeout);
 }
 
 // GIDs and port states follow the commands that cause them a moment later.
-Answer AwaitPort(const Order& order) {
+Response AwaitPort(const Request& request) {
   const std::unique_ptr<HostSource> source = LiveHostSource(MakeVerbsAccess);
-  const IpAddress address = IpAddress::Parse(order.argv.at(1)).value_or(IpAddress{});
+  const IpAddress address = IpAddress::Parse(request.argv.at(1)).value_or(IpAddress{});
   const auto look = [&]() -> Result<int> {
     const Path path = PORTCAP_TRY(Resolve(*PORTCAP_TRY(source->Current()), address, address));
-    if (path.port.Name() != order.argv[0]) return Error{.cause = "it is on " + path.port.Name()};
+    if (path.port.Name() != request.argv[0]) return Error{.cause = "it is on " + path.port.Name()};
     if (!IsActive(path.port)) return Error{.cause = "the port is not active"};
     return path.gid->index;
   };
   Result<int> index = Error{};
-  Eventually(Deadline(order.timeout), [&] { return static_cast<bool>(index = look()); });
-  return index ? Answer{0, std::to_string(*index)} : Answer{std::nullopt, index.error().cause};
+  Eventually(Deadline(request.timeout), [&] { return static_cast<bool>(index = look()); });
+  return index ? Response{0, std::to_string(*index)} : Response{std::nullopt, index.error().cause};
 }
 
 Result<Fd> OpenAgentPort() {
@@ -83,44 +83,44 @@ Agent::Agent(std::function<RdmaProbe()> make_probe, TrafficMeter meter)
   lseek(kernel_log_.get(), 0, SEEK_END);
 }
 
-Result<Answer> Agent::Ask(const Order& order) {
-  Answer answer;
-  switch (order.task) {
+Result<Response> Agent::Call(const Request& request) {
+  Response response;
+  switch (request.task) {
     case Task::kRun:
-      answer = Run(order);
+      response = Run(request);
       break;
     case Task::kStartServer:
-      answer = StartServer(order);
+      response = StartServer(request);
       break;
     case Task::kEndServer:
-      answer = EndServer(order);
+      response = EndServer(request);
       break;
     case Task::kStopDaemon:
-      answer = StopDaemon(order);
+      response = StopDaemon(request);
       break;
     case Task::kActivity:
-      answer = {0, std::string(NameOf(meter_.Take(order.argv.at(0))))};
+      response = {0, std::string(NameOf(meter_.Take(request.argv.at(0))))};
       break;
     case Task::kAwaitPort:
-      answer = AwaitPort(order);
+      response = AwaitPort(request);
       break;
     case Task::kKernelLog:
-      answer = ReadKernelLog();
+      response = ReadKernelLog();
       break;
   }
   if (Interrupted()) return InterruptedError();
-  return answer;
+  return response;
 }
 
 // Status 0 once it is ready, or has ended well.
-Answer Agent::StartServer(const Order& order) {
+Response Agent::StartServer(const Request& request) {
   server_.reset();
   watch_.emplace(make_probe_());
-  Result<Process> process = Start(order);
+  Result<Process> process = Start(request);
   if (!process) return {kCannotRun, process.error().cause + "\n"};
   server_.emplace(*std::move(process));
   std::optional<int> status;
-  Eventually(Deadline(order.timeout), [&] {
+  Eventually(Deadline(request.timeout), [&] {
     status = server_->Wait(Deadline(std::chrono::milliseconds(40)));
     if (!status && watch_->IsReady(server_->id())) status = 0;
     return status.has_value();
@@ -128,46 +128,46 @@ Answer Agent::StartServer(const Order& order) {
   return {status, ""};
 }
 
-Answer Agent::EndServer(const Order& order) {
-  Answer answer = server_ ? Finish(*server_, order.timeout) : Answer{kCannotRun, ""};
+Response Agent::EndServer(const Request& request) {
+  Response response = server_ ? Finish(*server_, request.timeout) : Response{kCannotRun, ""};
   server_.reset();
-  return answer;
+  return response;
 }
 
-Answer Agent::StopDaemon(const Order& order) {
+Response Agent::StopDaemon(const Request& request) {
   if (!server_) return {kCannotRun, ""};
   Eventually(Deadline(kGrace), [&] { return watch_->HasSettled(server_->id()); });
   const bool running = !server_->Wait(Deadline(Duration::zero()));
   if (running) TerminateDaemon(server_->id());
-  Answer answer = EndServer(order);
-  if (running && answer.status && StoppedCleanly(*answer.status)) answer.status = 0;
-  return answer;
+  Response response = EndServer(request);
+  if (running && response.status && StoppedCleanly(*response.status)) response.status = 0;
+  return response;
 }
 
-Answer Agent::ReadKernelLog() const {
+Response Agent::ReadKernelLog() const {
   if (!kernel_log_) return {1, ""};
-  Answer answer{.status = 0};
+  Response response{.status = 0};
   std::array<char, 8192> buffer;
-  while (answer.output.size() < kLongestOutput) {
+  while (response.output.size() < kMaxOutputSize) {
     const ssize_t count = read(kernel_log_.get(), buffer.data(), buffer.size());
     if (count < 0 && errno == EPIPE) continue;  // Some records were overwritten.
     if (count <= 0) break;
     // A record is "level,sequence,time,flags;text\n", and perhaps lines of keys.
     std::string_view record(buffer.data(), static_cast<std::size_t>(count));
     record.remove_prefix(record.find(';') + 1);
-    answer.output += record.substr(0, record.find('\n') + 1);
+    response.output += record.substr(0, record.find('\n') + 1);
   }
-  return answer;
+  return response;
 }
 
 Result<void> ServeHost() {
-  OrderLink link(PORTCAP_TRY(OpenAgentPort()));
+  AgentChannel link(PORTCAP_TRY(OpenAgentPort()));
   TrafficMeter meter;
   meter.StartTracing();
   Agent agent(KernelProbe, std::move(meter));
-  PORTCAP_TRY(link.Send(Answer{.status = 0}));  // Says that the guest is up.
-  while (const Result<Order> order = link.ReceiveOrder(Deadline(kForever))) {
-    PORTCAP_TRY(link.Send(PORTCAP_TRY(agent.Ask(*order))));
+  PORTCAP_TRY(link.Send(Response{.status = 0}));  // Says that the guest is up.
+  while (const Result<Request> request = link.ReceiveRequest(Deadline(kForever))) {
+    PORTCAP_TRY(link.Send(PORTCAP_TRY(agent.Call(*request))));
   }
   return {};
 }

@@ -13,19 +13,19 @@ namespace portcap::lab {
 
 inline constexpr const char* kAgentPortName = "portcap.agent";
 
-// Carries out orders on the machine that it runs on.
+// Carries out requests on the machine that it runs on.
 class Agent final : public Machine {
  public:
   // `make_probe` is called before each server starts.
   explicit Agent(std::function<RdmaProbe()> make_probe = KernelProbe, TrafficMeter meter = {});
 
-  Result<Answer> Ask(const Order& order) override;
+  Result<Response> Call(const Request& request) override;
 
  private:
-  Answer StartServer(const Order& order);
-  Answer EndServer(const Order& order);
-  Answer StopDaemon(const Order& order);
-  Answer ReadKernelLog() const;
+  Response StartServer(const Request& request);
+  Response EndServer(const Request& request);
+  Response StopDaemon(const Request& request);
+  Response ReadKernelLog() const;
 
   std::function<RdmaProbe()> make_probe_;
   TrafficMeter meter_;
@@ -34,7 +34,7 @@ class Agent final : public Machine {
   std::optional<ServerWatch> watch_;  // Of that server.
 };
 
-// In a guest: answers the host's orders until it hangs up.
+// In a guest: answers the host's requests until it hangs up.
 Result<void> ServeHost();
 
 }  // namespace portcap::lab

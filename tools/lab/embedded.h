@@ -13,7 +13,7 @@ struct EmbeddedFile {
 // tools/lab/files/: what turns a kernel into a guest.
 std::vector<EmbeddedFile> PreparationFiles();
 
-// tools/matrix/rig.sh: what builds a cell's network in one.
+// tools/commands/matrix/rig.sh: what builds a cell's network in one.
 std::vector<EmbeddedFile> RigFiles();
 
 }  // namespace portcap::lab

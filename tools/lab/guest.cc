@@ -5,10 +5,10 @@
 
 #include <cerrno>
 
-#include "portcap/base/io.h"
+#include "portcap/base/blocking_io.h"
+#include "portcap/base/process/interrupt.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/lab/agent.h"
-#include "portcap/tools/lab/interrupt.h"
 
 namespace portcap::lab {
 namespace {
@@ -127,17 +127,17 @@ Result<std::unique_ptr<Guest>> Guest::Start(const Kernel& kernel, const GuestOpt
 }
 
 Result<void> Guest::AwaitBoot() {
-  const Result<Answer> hello = link_.ReceiveAnswer(boot_);
+  const Result<Response> hello = link_.ReceiveResponse(boot_);
   if (!hello) return Lost(hello.error(), " while booting");
   return {};
 }
 
-Result<Answer> Guest::Ask(const Order& order) {
-  if (const Result<void> sent = link_.Send(order); !sent) return Lost(sent.error(), "");
-  Result<Answer> answer = link_.ReceiveAnswer(
-      Deadline(std::min(order.timeout, kForever - kHangTimeout) + kHangTimeout));
-  if (!answer) return Lost(answer.error(), "");
-  return answer;
+Result<Response> Guest::Call(const Request& request) {
+  if (const Result<void> sent = link_.Send(request); !sent) return Lost(sent.error(), "");
+  Result<Response> response = link_.ReceiveResponse(
+      Deadline(std::min(request.timeout, kForever - kHangTimeout) + kHangTimeout));
+  if (!response) return Lost(response.error(), "");
+  return response;
 }
 
 Error Guest::Lost(const Error& error, std::string_view when) {

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "portcap/base/file.h"
+#include "portcap/tools/lab/agent_channel.h"
 #include "portcap/tools/lab/kernel.h"
 #include "portcap/tools/lab/machine.h"
-#include "portcap/tools/lab/order_link.h"
 
 namespace portcap::lab {
 
@@ -49,7 +49,7 @@ class Guest final : public Machine {
                                               GuestPlugs plugs);
 
   Result<void> AwaitBoot();
-  Result<Answer> Ask(const Order& order) override;
+  Result<Response> Call(const Request& request) override;
 
   const std::filesystem::path& job_directory() const { return job_.path(); }
 
@@ -64,7 +64,7 @@ class Guest final : public Machine {
 
   TemporaryDirectory job_;
   Process qemu_;
-  OrderLink link_;
+  AgentChannel link_;
   Deadline boot_;
 };
 

@@ -7,13 +7,13 @@
 
 #include <cerrno>
 
+#include "portcap/base/blocking_io.h"
 #include "portcap/base/environment.h"
-#include "portcap/base/io.h"
 #include "portcap/base/printable.h"
+#include "portcap/base/process/interrupt.h"
+#include "portcap/base/process/process.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/lab/embedded.h"
-#include "portcap/tools/lab/interrupt.h"
-#include "portcap/tools/lab/process.h"
 
 namespace portcap::lab {
 namespace {
@@ -130,7 +130,7 @@ Result<fs::path> DefaultCacheDirectory() {
   for (const auto& [variable, below] :
        {std::pair("PORTCAP_CACHE", ""), std::pair("XDG_CACHE_HOME", "portcap"),
         std::pair("HOME", ".cache/portcap")}) {
-    const std::string value = Variable(variable);
+    const std::string value = GetEnv(variable);
     if (!value.empty()) return fs::path(value) / below;
   }
   return Error{.code = ErrorCode::kInvalidArgument,

@@ -5,7 +5,7 @@
 
 #include "portcap/base/file.h"
 #include "portcap/base/text.h"
-#include "portcap/capabilities/nldev.h"
+#include "portcap/capabilities/linux/nldev.h"
 
 namespace portcap::lab {
 

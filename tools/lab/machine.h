@@ -7,8 +7,8 @@
 
 #include "portcap/base/clock.h"
 #include "portcap/base/names.h"
+#include "portcap/base/process/process.h"
 #include "portcap/base/result.h"
-#include "portcap/tools/lab/process.h"
 
 namespace portcap::lab {
 
@@ -33,14 +33,14 @@ constexpr auto NamesOf(Task) {
                                      {kActivity, "activity"}});
 }
 
-struct Order {
+struct Request {
   Task task = Task::kRun;
   std::vector<std::string> argv;
   Variables environment;
   Duration timeout{};
 };
 
-struct Answer {
+struct Response {
   std::optional<int> status;  // As a shell gives it. Empty if the time ran out.
   std::string output;
 };
@@ -51,7 +51,7 @@ class Machine {
   virtual ~Machine() = default;
 
   // An error means that the machine itself crashed or hung, or that we were interrupted.
-  virtual Result<Answer> Ask(const Order& order) = 0;
+  virtual Result<Response> Call(const Request& request) = 0;
 };
 
 }  // namespace portcap::lab

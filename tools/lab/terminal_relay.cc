@@ -6,7 +6,7 @@
 #include <array>
 #include <cerrno>
 
-#include "portcap/base/io.h"
+#include "portcap/base/blocking_io.h"
 
 namespace portcap::lab {
 

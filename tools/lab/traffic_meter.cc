@@ -9,8 +9,8 @@
 #include <optional>
 #include <thread>
 
+#include "portcap/base/blocking_io.h"
 #include "portcap/base/file.h"
-#include "portcap/base/io.h"
 #include "portcap/base/text.h"
 
 namespace portcap::lab {
@@ -65,10 +65,10 @@ Activity TrafficMeter::Take(const std::string& device) {
 }
 
 Activity TrafficMeter::TakeEvents() const {
-  constexpr std::size_t kMostAtOnce = std::size_t{1} << 20;  // A program may keep adding to them.
+  constexpr std::size_t kMaxAtOnce = std::size_t{1} << 20;  // A program may keep adding to them.
   std::string events;
   std::array<char, 4096> chunk;
-  for (ssize_t count = 0; events.size() < kMostAtOnce &&
+  for (ssize_t count = 0; events.size() < kMaxAtOnce &&
                           (count = read(trace_.get(), chunk.data(), chunk.size())) > 0;) {
     events.append(chunk.data(), static_cast<std::size_t>(count));
   }

@@ -65,6 +65,7 @@ PORTCAP_1 {
     "portcap::DatagramSocket::operator=(portcap::DatagramSocket&&)";
     "portcap::DatagramSocket::qp() const";
     "portcap::DatagramSocket::~DatagramSocket()";
+    "portcap::Deadline::Remaining() const";
     "portcap::Deadline::RemainingMilliseconds() const";
     "portcap::DefaultEnvironment()";
     "portcap::DefaultGidType(portcap::Port const&)";
@@ -121,7 +122,7 @@ PORTCAP_1 {
     "portcap::LoadProvider(std::filesystem::__cxx11::path const&, portcap::Provider const&)";
     "portcap::LookUpAddress(std::basic_string_view<char, std::char_traits<char> >, std::span<portcap::Link const, 18446744073709551615ul>)";
     "portcap::LookUpEndpoint(std::basic_string_view<char, std::char_traits<char> >, std::span<portcap::Link const, 18446744073709551615ul>)";
-    "portcap::MakeCommons()";
+    "portcap::MakeResourceCache()";
     "portcap::Nearer(std::optional<int>)";
     "portcap::PendingConnection::Await(portcap::Wait const&)";
     "portcap::PendingConnection::PendingConnection(portcap::PendingConnection&&)";

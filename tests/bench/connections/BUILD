@@ -4,7 +4,7 @@ portcap_library(
     name = "rig",
     srcs = ["rig.cc"],
     hdrs = ["rig.h"],
-    deps = ["//tools/lab:process"],
+    deps = ["//base/process"],
 )
 
 portcap_binary(

@@ -125,12 +125,13 @@ Result<double> MicrosecondsAWrite(End& end, RemoteAddress to, int count) {
   return watch.Microseconds() / count;
 }
 
-Result<std::pair<Connection, Connection>> Meet(const Environment& environment) {
+Result<std::pair<Connection, Connection>> Meet(const Environment& environment,
+                                               const ConnectionOptions& options = {}) {
   Listener listener = PORTCAP_TRY(Listener::Open(Peer(), environment));
   auto accepted = std::async([&]() -> Result<Connection> {
-    return PORTCAP_TRY(PORTCAP_TRY(listener.AwaitRequest(kDefaultTimeout)).Accept());
+    return PORTCAP_TRY(PORTCAP_TRY(listener.AwaitRequest(kDefaultTimeout)).Accept(options));
   });
-  Connection client = PORTCAP_TRY(Connect(Peer(), {}, environment));
+  Connection client = PORTCAP_TRY(Connect(Peer(), options, environment));
   return std::pair(std::move(client), PORTCAP_TRY(accepted.get()));
 }
 
@@ -139,9 +140,11 @@ BaseVerbs VerbsOf(const Environment& environment, const Port& port) {
       .value_or(BaseVerbs{});
 }
 
-Result<void> PlayOn(const std::string& driver) {
+Result<void> PlayOn(const std::string& driver, bool confirm_each_request = true) {
   PORTCAP_TRY(UseDevice(driver));
-  auto ends = PORTCAP_TRY(Meet(DefaultEnvironment()));
+  auto ends =
+      PORTCAP_TRY(Meet(DefaultEnvironment(), {.confirm_each_request = confirm_each_request}));
+  const std::string where = driver + (confirm_each_request ? "" : ", unconfirmed");
   const Buffer target(kLarge, Access::kWrite);
   const RemoteAddress to = PORTCAP_TRY(ends.second.Expose(target));
   const BaseVerbs verbs = VerbsOf(DefaultEnvironment(), ends.first.path().port);
@@ -159,14 +162,14 @@ Result<void> PlayOn(const std::string& driver) {
   };
 
   // Short turns, so that both meet the same moods of the emulator.
-  PORTCAP_TRY(Play({.work = "64-byte SEND on " + driver,
+  PORTCAP_TRY(Play({.work = "64-byte SEND on " + where,
                     .unit = "µs one way",
                     .ours = [&] { return flushed(MicrosecondsOneWay(a, b, 100)); },
                     .peer = "raw verbs",
                     .theirs = [&] { return MicrosecondsOneWay(raw_a, raw_b, 100); },
                     .target = 0.97,
                     .turns = 201}));
-  return Play({.work = "64 KiB RDMA WRITE on " + driver,
+  return Play({.work = "64 KiB RDMA WRITE on " + where,
                .unit = "µs each",
                .ours = [&] { return flushed(MicrosecondsAWrite(a, to, 2 * kInFlight)); },
                .peer = "raw verbs",
@@ -237,6 +240,7 @@ Result<void> PlayOverhead() {
 
 const bool kRegistered = Register("data-rxe", [] { return PlayOn("rxe"); }) &&
                          Register("data-siw", [] { return PlayOn("siw"); }) &&
+                         Register("data-siw-unconfirmed", [] { return PlayOn("siw", false); }) &&
                          Register("allocations", PlayAllocations) &&
                          Register("overhead", PlayOverhead);
 

@@ -21,7 +21,7 @@ class OneCq {
  public:
   ConnectionOptions Options() {
     return {.queue_depth = 1,
-            .timeout = kPatience,
+            .timeout = kTimeout,
             .own_verbs = [this](const Port& port) -> Result<OwnVerbs> {
               if (!domain_)
                 domain_ = PORTCAP_TRY(Domain::Open(DefaultEnvironment().provider, port));
@@ -48,19 +48,19 @@ Result<void> Serve(const ConnectionOptions& options) {
   std::deque<Connection> all;
   while (all.size() < Count()) {
     std::vector<PendingConnection> round;
-    std::optional<Request> request = PORTCAP_TRY(listener.AwaitRequest(kPatience));
+    std::optional<Request> request = PORTCAP_TRY(listener.AwaitRequest(kTimeout));
     for (; request; request = PORTCAP_TRY(listener.PollRequest())) {
       round.push_back(PORTCAP_TRY(std::move(*request).StartAccept(options)));
     }
     for (PendingConnection& pending : round) all.push_back(PORTCAP_TRY(pending.Await()));
   }
-  for (; !all.empty(); all.pop_front()) PORTCAP_TRY(all.front().AwaitDisconnect(kPatience));
+  for (; !all.empty(); all.pop_front()) PORTCAP_TRY(all.front().AwaitDisconnect(kTimeout));
   return {};
 }
 
 struct Pair {
-  lab::ProcessOptions server;
-  lab::ProcessOptions client;
+  ProcessOptions server;
+  ProcessOptions client;
   bool server_ends;
 };
 
@@ -78,10 +78,10 @@ Pair Cmtime(int count) {
 // From the client's start to its end. Ours does not wait for its goodbyes to be answered, so its
 // time runs on until the server has taken everything down.
 Result<double> Milliseconds(const Pair& pair) {
-  lab::Process server = PORTCAP_TRY(StartServer(pair.server));
+  Process server = PORTCAP_TRY(StartServer(pair.server));
   const Stopwatch watch;
   const std::string output = PORTCAP_TRY(Run(pair.client));
-  if (pair.server_ends && server.Wait(Deadline(kPatience)) != 0) return Wrong(server.output());
+  if (pair.server_ends && server.Wait(Deadline(kTimeout)) != 0) return Wrong(server.output());
   const double taken = watch.Microseconds() / 1000;
   // cmtime exits with 0 all the same.
   if (output.find("fail") != std::string::npos || output.find("error") != std::string::npos) {
@@ -161,8 +161,8 @@ const bool kRegistered =
              }) &&
     Register("call-shared", [] { return Call(OneCq().Options()); }) &&
     Register("serve-shared", [] { return Serve(OneCq().Options()); }) &&
-    Register("call-apart", [] { return Call({.queue_depth = 1, .timeout = kPatience}); }) &&
-    Register("serve-apart", [] { return Serve({.queue_depth = 1, .timeout = kPatience}); });
+    Register("call-apart", [] { return Call({.queue_depth = 1, .timeout = kTimeout}); }) &&
+    Register("serve-apart", [] { return Serve({.queue_depth = 1, .timeout = kTimeout}); });
 
 }  // namespace
 }  // namespace portcap::bench

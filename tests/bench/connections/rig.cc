@@ -18,8 +18,8 @@ Error Wrong(std::string cause) {
   return {ErrorCode::kWrongResult, std::move(cause), "a contest counts only if its work is done"};
 }
 
-Result<std::string> Run(const lab::ProcessOptions& options) {
-  const lab::Finished finished = PORTCAP_TRY(lab::RunProcess(options, kPatience));
+Result<std::string> Run(const ProcessOptions& options) {
+  const ProcessResult finished = PORTCAP_TRY(RunProcess(options, kTimeout));
   if (finished.status != 0) return Wrong(options.argv[0] + " failed: " + finished.output);
   return finished.output;
 }
@@ -41,16 +41,16 @@ Result<void> UseDevice(const std::string& driver) {
   return {};
 }
 
-Result<lab::Process> StartServer(const lab::ProcessOptions& options) {
-  lab::Process server = PORTCAP_TRY(lab::Process::Start(options));
+Result<Process> StartServer(const ProcessOptions& options) {
+  Process server = PORTCAP_TRY(Process::Start(options));
   const auto listens = [] {
     return Shell("rdma resource show cm_id").value_or("").find("LISTEN") != std::string::npos;
   };
-  if (lab::Eventually(Deadline(kPatience), listens)) return server;
+  if (Eventually(Deadline(kTimeout), listens)) return server;
   return Wrong(options.argv[0] + " does not listen: " + server.output());
 }
 
-lab::ProcessOptions Role(const std::string& name, int count) {
+ProcessOptions Role(const std::string& name, int count) {
   return {{std::filesystem::read_symlink("/proc/self/exe"), name},
           {{kCountVariable, std::to_string(count)}}};
 }

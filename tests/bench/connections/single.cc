@@ -73,7 +73,7 @@ Turn MillisecondsEach(std::function<Result<void>()> connect) {
 // librdmacm never closes a device, which then cannot be removed. So each gets a process.
 Result<void> PlayOn(const std::string& driver) {
   PORTCAP_TRY(UseDevice(driver));
-  const lab::Process server = PORTCAP_TRY(StartServer(Role("serve-single", 0)));
+  const Process server = PORTCAP_TRY(StartServer(Role("serve-single", 0)));
   const std::unique_ptr<rdma_event_channel, void (*)(rdma_event_channel*)> channel(
       rdma_create_event_channel(), rdma_destroy_event_channel);
   if (!channel) return SystemError("open a channel", errno);

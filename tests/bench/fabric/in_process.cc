@@ -145,8 +145,8 @@ Result<Cost> KeepAlive(std::size_t count) {
   live.reserve(count);
   while (live.size() < count) live.push_back(PORTCAP_TRY(pair.Meet(live.size() % kListeningPorts)));
   const double kib = ResidentKib() - before;
-  const fabric::Census census = pair.simulation.TakeCensus();
-  if (census.qps != 2 * count || census.ids != 2 * count + kListeningPorts) {
+  const fabric::Census counts = pair.simulation.TakeCensus();
+  if (counts.qps != 2 * count || counts.ids != 2 * count + kListeningPorts) {
     return Error{ErrorCode::kWrongResult, "the fabric does not hold every connection",
                  "run the fabric's tests"};
   }

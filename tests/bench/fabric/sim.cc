@@ -117,7 +117,7 @@ Result<double> Idle(const Writer& writer) {
 }
 
 Result<void> Run() {
-  if (Variable(kSimVariable).empty()) {
+  if (GetEnv(kSimVariable).empty()) {
     return Error{ErrorCode::kInvalidArgument, "this suite is not under `portcap sim`",
                  "run: portcap sim -- PROGRAM sim"};
   }

@@ -10,9 +10,9 @@
 #include <cstdio>
 #include <functional>
 
+#include "portcap/base/blocking_io.h"
 #include "portcap/base/bytes.h"
 #include "portcap/base/fd.h"
-#include "portcap/base/io.h"
 
 // What both suites need: TCP on loopback, and a second process to talk to.
 namespace portcap::bench {

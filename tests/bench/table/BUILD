@@ -8,8 +8,8 @@ portcap_binary(
         "table.cc",
     ],
     deps = [
+        "//base/process",
         "//consumer/c",
         "//tests/bench:contest",
-        "//tools/lab:process",
     ],
 )

@@ -6,16 +6,16 @@
 #include <filesystem>
 
 #include "portcap/base/environment.h"
+#include "portcap/base/process/process.h"
 #include "portcap/base/text.h"
 #include "portcap/tests/bench/contest.h"
-#include "portcap/tools/lab/process.h"
 
 namespace portcap::bench {
 namespace {
 
 using Words = std::vector<std::string>;
 
-constexpr Duration kPatience = std::chrono::minutes(10);
+constexpr Duration kTimeout = std::chrono::minutes(10);
 
 // A program, and a text that it must print so many times.
 struct Run {
@@ -24,9 +24,9 @@ struct Run {
   int times = 0;
 };
 
-Result<lab::Finished> Finish(const Run& run) {
-  lab::Finished finished = PORTCAP_TRY(
-      lab::RunProcess({.argv = run.argv, .streams = lab::Streams::kSeparate}, kPatience));
+Result<ProcessResult> Finish(const Run& run) {
+  ProcessResult finished =
+      PORTCAP_TRY(RunProcess({.argv = run.argv, .streams = OutputCapture::kSeparate}, kTimeout));
   if (finished.status == 0) return finished;
   return Error{ErrorCode::kWrongResult, fmt::format("{} failed: {}", run.argv[0], finished.errors),
                "run it by hand, in: portcap matrix shell --device none"};
@@ -45,7 +45,7 @@ Result<void> Verify(const Run& run, std::string_view output) {
 Turn Milliseconds(const Run& run) {
   return [=]() -> Result<double> {
     const Stopwatch stopwatch;
-    const lab::Finished finished = PORTCAP_TRY(Finish(run));
+    const ProcessResult finished = PORTCAP_TRY(Finish(run));
     const double taken = stopwatch.Microseconds() / 1000;
     PORTCAP_TRY(Verify(run, finished.output));
     return taken;
@@ -55,7 +55,7 @@ Turn Milliseconds(const Run& run) {
 Turn SystemCalls(Run run) {
   run.argv.insert(run.argv.begin(), {"strace", "-f", "-c", "-U", "calls"});
   return [=]() -> Result<double> {
-    const lab::Finished finished = PORTCAP_TRY(Finish(run));
+    const ProcessResult finished = PORTCAP_TRY(Finish(run));
     PORTCAP_TRY(Verify(run, finished.output));
     const std::string_view total = Trim(Split(Trim(finished.errors), '\n').back());
     if (const auto calls = ParseNumber<int>(total.substr(0, total.find(' ')))) return *calls;
@@ -84,13 +84,13 @@ Result<void> AddDevices(int first, int end) {
 
 // Each rxe device shows its address as a GID.
 Run OurListing(int devices) {
-  return {{Variable("PORTCAP"), "ports", "--json"}, "::ffff:10.", devices / 2};
+  return {{GetEnv("PORTCAP"), "ports", "--json"}, "::ffff:10.", devices / 2};
 }
 
 Result<void> Table() {
   constexpr int kDevices = 64;
   PORTCAP_TRY(AddDevices(0, kDevices));
-  const std::string portcap = Variable("PORTCAP");
+  const std::string portcap = GetEnv("PORTCAP");
   const Run one{{"ibv_devinfo", "-d", "rxe32"}, "PORT_ACTIVE", 1};
   const struct {
     std::string work;

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <sys/epoll.h>
+
+#include <cstdint>
+#include <span>
+
+#include "portcap/base/fd.h"
+#include "portcap/base/result.h"
+
+namespace portcap {
+
+// An epoll instance. An event names its descriptor in `data.fd`. Thread-safe.
+class Poller {
+ public:
+  static Result<Poller> Create();
+
+  // Readable while Wait has an event to give.
+  int fd() const { return epoll_.get(); }
+
+  // Does nothing to a descriptor that is being watched already.
+  Result<void> Add(int fd, std::uint32_t events = EPOLLIN) const;
+
+  // These allocate nothing, so they cannot fail for a descriptor that is being watched.
+  void Modify(int fd, std::uint32_t events) const;
+  void Remove(int fd) const;
+
+  // Blocks, and returns the part of `events` that it has filled. That may be empty.
+  std::span<const epoll_event> Wait(std::span<epoll_event> events) const;
+
+  // Leaves the instance to another process that shares it.
+  void Disown() { epoll_ = {}; }
+
+ private:
+  explicit Poller(Fd epoll) : epoll_(std::move(epoll)) {}
+
+  Fd epoll_;
+};
+
+}  // namespace portcap

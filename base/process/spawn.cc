@@ -1,0 +1,71 @@
+#include "portcap/base/process/spawn.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <cerrno>
+
+#include "portcap/base/blocking_io.h"
+
+namespace portcap {
+namespace {
+
+std::vector<std::string> EnvironmentWith(const Variables& added) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string text = *entry;
+    if (!added.contains(text.substr(0, text.find('=')))) entries.push_back(text);
+  }
+  for (const auto& [name, value] : added) entries.emplace_back(name).append("=").append(value);
+  return entries;
+}
+
+std::vector<char*> NullTerminated(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// Runs between fork and exec, so it must not allocate.
+void PrepareChild(const SpawnOptions& options, int input) {
+  if (options.own_session) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setsid();
+  }
+  dup2(input, STDIN_FILENO);
+  dup2(options.output, STDOUT_FILENO);
+  dup2(options.errors, STDERR_FILENO);
+  for (const int fd : options.shared_fds) fcntl(fd, F_SETFD, 0);
+  std::signal(SIGXFSZ, SIG_DFL);  // portcap ignores it, and exec would keep that.
+  if (options.signal_mask) pthread_sigmask(SIG_SETMASK, &*options.signal_mask, nullptr);
+}
+
+}  // namespace
+
+Result<pid_t> Spawn(const SpawnOptions& options) {
+  const std::vector<std::string> environment = EnvironmentWith(options.environment);
+  const std::vector<char*> argv = NullTerminated(options.argv);
+  const std::vector<char*> envp = NullTerminated(environment);
+  const Fd null(options.input ? -1 : open("/dev/null", O_RDONLY | O_CLOEXEC));
+  if (!options.input && !null) return SystemError("open /dev/null", errno);
+  Pipe failure = PORTCAP_TRY(MakePipe());  // Carries exec's errno. A successful exec closes it.
+
+  const pid_t child = fork();
+  if (child < 0) return SystemError("start a process", errno);
+  if (child == 0) {
+    PrepareChild(options, options.input.value_or(null.get()));
+    execvpe(argv.front(), argv.data(), envp.data());
+    const int os_error = errno;
+    _exit(write(failure.writer.get(), &os_error, sizeof os_error) < 0 ? 126 : 127);
+  }
+  failure.writer = Fd();
+  int os_error = 0;
+  if (TEMP_FAILURE_RETRY(read(failure.reader.get(), &os_error, sizeof os_error)) <= 0) return child;
+  TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
+  return SystemError("run " + options.argv.front(), os_error);
+}
+
+}  // namespace portcap

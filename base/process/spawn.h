@@ -1,0 +1,34 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <csignal>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "portcap/base/environment.h"
+#include "portcap/base/result.h"
+
+namespace portcap {
+
+struct SpawnOptions {
+  std::vector<std::string> argv;  // The program is looked for as a shell would.
+  Variables environment;          // On top of ours.
+
+  // The descriptors that become the child's standard streams, in this order.
+  std::optional<int> input = STDIN_FILENO;  // Empty for /dev/null.
+  int output = STDOUT_FILENO;
+  int errors = STDERR_FILENO;
+  std::vector<int> shared_fds;  // These stay open in the child, under the same numbers.
+
+  std::optional<sigset_t> signal_mask;  // By default, the calling thread's.
+
+  // The child leads a new session, and is killed when the calling thread ends.
+  bool own_session = false;
+};
+
+// Starts a program, and fails if it cannot be executed. The caller has to reap it.
+Result<pid_t> Spawn(const SpawnOptions& options);
+
+}  // namespace portcap

@@ -1,0 +1,145 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "portcap/consumer/connect/probe_byte.h"
+#include "portcap/consumer/data/completion_fifo.h"
+#include "portcap/consumer/data/delivery.h"
+#include "portcap/consumer/data/queue_pair.h"
+#include "portcap/consumer/data/registration_cache.h"
+#include "portcap/consumer/data/send_hold.h"
+#include "portcap/consumer/data/work_table.h"
+
+namespace portcap {
+
+// Posts one connection's requests, and reports each exactly once, even when the device is no longer
+// there to flush it. With the caller's own CQ it only posts.
+class WorkTracker {
+ public:
+  WorkTracker(QueuePair queue_pair, const Port& port, const ConnectionOptions& options);
+  WorkTracker(const WorkTracker&) = delete;
+  WorkTracker& operator=(const WorkTracker&) = delete;
+  ~WorkTracker();
+
+  QueuePair& queue_pair() { return queue_pair_; }
+  const QueuePair& queue_pair() const { return queue_pair_; }
+  RegistrationCache& registrations() { return registrations_; }
+  const RegistrationCache& registrations() const { return registrations_; }
+  const Delivery& delivery() const { return delivery_; }
+
+  // Null once it is known to have been released. Until then, all but receives go there.
+  const std::shared_ptr<SendHold>& hold() const { return hold_; }
+  void ForgetHold() { hold_.reset(); }
+
+  // Adds to the handshake's private data, if this device needs that.
+  void OfferProbeByte(Bytes& private_data);
+
+  // The handshake is over, and has settled how many READs may be in flight.
+  void Start(int read_depth, std::optional<RemoteAddress> peer_probe_byte);
+  bool can_probe() const { return queue_pair_.cq_is_ours() && (!iwarp_ || read_depth_ > 0); }
+
+  // Whether a probe may end the connection if the peer is sending. A peer of siw that has offered
+  // no probe byte is likely to be another program on siw.
+  bool probe_is_risky() const { return needs_probe_byte_ && !peer_probe_byte_; }
+
+  Result<void> Register(const Buffer& buffer, bool read_sink) {
+    return registrations_.RegisterAhead(buffer, read_sink && sinks_need_remote_write_);
+  }
+
+  Result<void> Receive(Slice into, std::uint64_t tag);
+  Result<void> Post(ibv_wr_opcode opcode, Slice local, RemoteAddress remote, std::uint64_t tag);
+
+  // A probe is an empty request that the peer's device answers. This one's completion is the
+  // program's. Gives its sequence number.
+  Result<std::uint64_t> PostVisibleProbe(std::uint64_t tag);
+
+  // Sees to it that the request of that number gets confirmed, by a probe if need be.
+  void Confirm(std::uint64_t sequence);
+
+  // An empty WRITE, which on iWARP has no answer.
+  void PostEmptyWrite();
+
+  // Takes one completion from the CQ. False if there is none.
+  bool Poll();
+
+  // The first thing to go wrong. A completion has the program's tag.
+  struct Failure {
+    std::optional<ibv_wc> completion;
+    bool of_probe = false;
+    int os_error = 0;  // Without a completion: of polling the CQ, or of posting a probe.
+  };
+  const std::optional<Failure>& failure() const { return failure_; }
+
+  bool has_completion() const { return !completed_.empty(); }
+  const ibv_wc& next_completion() const { return completed_.front().completion; }
+  const ibv_wc& TakeCompletion();
+
+  // The QP is about to stop. Nothing more is posted to it, not even what is held.
+  void Stop();
+
+  // Only for a QP that has been stopped: fails all that is still in flight.
+  void SynthesizeFlush();
+
+  // Those that no message has taken, whether they are in flight or have failed.
+  std::uint64_t unused_receives() const { return receives_posted_ - receives_used_; }
+  int sends_in_flight() const { return sends_in_flight_; }                 // The library's own too.
+  bool has_untracked_outbound() const { return has_untracked_outbound_; }  // With an own CQ.
+  bool has_posted_receive() const { return receives_posted_ > 0; }
+  bool has_received() const { return messages_received_ > 0; }
+
+  // Rises with each sign that the peer is alive.
+  std::uint64_t signs_of_life() const;
+  std::uint32_t largest_request() const { return largest_request_; }
+
+ private:
+  Result<void> CheckLength(std::size_t length);
+  PostOutcome Submit(std::span<Work> works, std::span<SendRequest> requests);
+  SendRequest EmptyRequest(ibv_wr_opcode opcode) const;
+  Result<void> SubmitEmpty(ibv_wr_opcode opcode, Work::Role role, std::uint64_t tag);
+  ibv_wr_opcode probe_opcode() const { return iwarp_ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE; }
+  void PostProbeIfNeeded(int max_in_flight);
+  void PostOwn(ibv_wr_opcode opcode, int max_in_flight);
+  void Retire(const Work& work, ibv_wc completion);
+  void OnForeign(const ibv_wc& completion);
+  void Fail(const Failure& failure);
+
+  const int depth_;
+  const std::uint8_t port_number_;
+  const bool iwarp_;
+  const bool sinks_need_remote_write_;
+  const bool needs_probe_byte_;
+  const bool wants_each_confirmed_;
+  bool confirms_each_ = false;
+  bool stopped_ = false;
+  bool has_untracked_outbound_ = false;
+  int read_depth_ = 0;
+  std::optional<std::uint32_t> max_message_;  // Asked of the port when a long request needs it.
+
+  std::unique_ptr<ProbeByte> probe_byte_;
+  std::optional<RemoteAddress> peer_probe_byte_;  // Only with the above, to read it into.
+
+  RegistrationCache registrations_;
+  WorkTable in_flight_;
+  Delivery delivery_;
+  CompletionFifo completed_;
+  std::optional<Failure> failure_;
+
+  // A request counts against the depth until the program has taken its completion.
+  int receives_owed_ = 0;
+  int sends_owed_ = 0;
+
+  int sends_in_flight_ = 0;
+  int own_in_flight_ = 0;
+  std::uint64_t receives_posted_ = 0;
+  std::uint64_t receives_used_ = 0;
+  std::uint64_t messages_received_ = 0;  // Also into those posted to the ibv_qp or an SRQ.
+  std::uint64_t bytes_departed_ = 0;
+  std::uint32_t largest_request_ = 0;
+
+  std::shared_ptr<SendHold> hold_;
+  QueuePair queue_pair_;  // Last, so that the QP goes before the memory that it uses.
+};
+
+}  // namespace portcap

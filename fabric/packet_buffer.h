@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <utility>
+
+#include "portcap/base/bytes.h"
+
+namespace portcap::fabric {
+
+// A packet's bytes, wherever they lie. Copies share them, so only their maker may write, and only
+// before it hands them on.
+class PacketBuffer {
+ public:
+  PacketBuffer() = default;
+  PacketBuffer(std::shared_ptr<std::byte[]> bytes, std::size_t size)
+      : bytes_(std::move(bytes)), size_(size) {}
+
+  // On the heap. The first leaves them unset.
+  explicit PacketBuffer(std::size_t size)
+      : bytes_(size > 0 ? std::make_shared_for_overwrite<std::byte[]>(size) : nullptr),
+        size_(size) {}
+  explicit PacketBuffer(ByteView bytes) : PacketBuffer(bytes.size()) {
+    if (!empty()) std::memcpy(data(), bytes.data(), size_);
+  }
+
+  std::byte* data() const { return bytes_.get(); }
+  std::size_t size() const { return bytes_ ? size_ : 0; }
+  bool empty() const { return size() == 0; }
+  std::byte* begin() const { return data(); }
+  std::byte* end() const { return data() + size(); }
+
+ private:
+  std::shared_ptr<std::byte[]> bytes_;
+  std::size_t size_ = 0;
+};
+
+}  // namespace portcap::fabric

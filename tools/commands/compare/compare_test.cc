@@ -1,0 +1,246 @@
+#include <fmt/core.h>
+
+#include "portcap/addr/test_host.h"
+#include "portcap/base/testing.h"
+#include "portcap/base/text.h"
+#include "portcap/tools/commands/compare/differences.h"
+#include "portcap/tools/commands/compare/findings.h"
+#include "portcap/tools/commands/compare/host_list.h"
+
+namespace portcap::compare {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+// mlx5_N is on ethN, with the Nth address.
+TestHost Roce(const std::vector<std::string>& addresses) {
+  TestHost host;
+  for (const std::string& text : addresses) {
+    const std::string netdev = fmt::format("eth{}", host.table.ports.size());
+    const std::string address = Net(text).address.ToString();
+    host.AddLink(netdev, {text}).mtu = 9000;
+    host.AddPort(fmt::format("mlx5_{}", host.table.ports.size()), Protocol::kRoce, netdev,
+                 {V1(2, address, netdev), V2(3, address, netdev)})
+        .mtu = 4096;
+  }
+  return host;
+}
+
+TestHost Rails(int n) {
+  return Roce({fmt::format("192.0.2.{}/24", n), fmt::format("198.51.100.{}/24", n)});
+}
+
+TestHost InfiniBand(std::vector<PkeyEntry> pkeys, std::uint16_t ipoib = 0,
+                    const std::string& address = "") {
+  TestHost host;
+  if (ipoib != 0) host.AddIpoib("ib0", ipoib, {address});
+  Port& port = host.AddPort("mlx5_0", Protocol::kInfiniBand, std::nullopt,
+                            {{0, Ip("fe80::1").ToGid(), GidType::kIb}});
+  port.pkeys = std::move(pkeys);
+  port.sm_lid = 1;
+  return host;
+}
+
+// Named n1, n2 and so on.
+std::vector<NamedSnapshot> Cluster(const std::vector<Host>& hosts) {
+  std::vector<NamedSnapshot> members;
+  for (const Host& host : hosts) {
+    const std::string name = fmt::format("n{}", members.size() + 1);
+    members.push_back({name, {name}, host});
+    members.back().host.name = name;
+  }
+  return members;
+}
+
+// The errors and warnings, as "error mtu: MTU 4096 = n[1-2]; MTU 1024 = n3".
+std::vector<std::string> Conflicts(const std::vector<Host>& hosts) {
+  std::vector<std::string> lines;
+  for (const Finding& finding : FindConflicts(Cluster(hosts))) {
+    if (finding.severity == Severity::kNote) continue;
+    std::vector<std::string> sides;
+    sides.reserve(finding.sides.size());
+    for (const Side& side : finding.sides)
+      sides.push_back(side.value + " = " + FoldHosts(side.hosts));
+    lines.push_back(
+        fmt::format("{} {}: {}", NameOf(finding.severity), finding.id, Join(sides, "; ")));
+  }
+  return lines;
+}
+
+TEST(FieldCaseTest, TheIndexMovesAfterALinkFlap) {
+  const TestHost before = Roce({"192.0.2.6/24"});
+  TestHost after = before;
+  after.table.ports[0].gids[1].index = 5;
+  const std::vector<Difference> changes = Changes(before, after);
+  ASSERT_EQ(changes.size(), 1U);
+  EXPECT_EQ(changes[0].AsChange(), "GID 192.0.2.6 (RoCE v2) moved from index 3 to 5");
+}
+
+TEST(FieldCaseTest, TheIndexDiffersInEachPod) {
+  std::vector<Host> pods;
+  for (int n = 1; n <= 4; ++n) pods.push_back(Roce({fmt::format("192.0.2.{}/24", n)}));
+  for (const int pod : {2, 3}) pods[pod].table.ports[0].gids[1].index = 7;
+  const std::vector<Group> groups = GroupHosts(Cluster(pods));
+  ASSERT_EQ(groups.size(), 2U);
+  EXPECT_THAT(groups[1].hosts, ElementsAre("n3", "n4"));
+  EXPECT_FALSE(groups[1].odd);
+  EXPECT_EQ(groups[1].differences.at(0).AsChange(), "GID IPv4 (RoCE v2) moved from index 3 to 7");
+}
+
+TEST(FieldCaseTest, TheFirstDeviceIsTheWrongKindOnOneHost) {
+  const TestHost ib = InfiniBand({{0, kDefaultPkey}});
+  TestHost mixed = Roce({"192.0.2.6/24"});
+  EXPECT_THAT(Conflicts({ib, ib, mixed}),
+              ElementsAre("error link_layer: InfiniBand = n[1-2]; RoCE = n3"));
+  mixed.table.ports.push_back(ib.table.ports[0]);
+  mixed.table.ports[1].device.name = "mlx5_1";
+  EXPECT_THAT(Conflicts({ib, ib, mixed}),
+              ElementsAre("warning port_name: InfiniBand = n[1-2]; RoCE = n3"));
+}
+
+TEST(FieldCaseTest, TheWorkingPkeyIsNotAtIndexZero) {
+  const TestHost host = InfiniBand({{0, {0x7fff}}, {1, {0x8012}}});
+  EXPECT_THAT(Conflicts({host, host}),
+              ElementsAre("warning pkey_index: limited member of 0x7fff = n[1-2]"));
+}
+
+TEST(FieldCaseTest, IpoibHidesThatBothAreLimitedMembers) {
+  const auto member = [](int n, std::uint16_t pkey) {
+    return InfiniBand({{0, kDefaultPkey}, {1, {pkey}}}, 0x8123, fmt::format("192.0.2.{}/24", n));
+  };
+  EXPECT_THAT(Conflicts({member(1, 0x0123), member(2, 0x8123)}), IsEmpty());
+  EXPECT_THAT(Conflicts({member(1, 0x0123), member(2, 0x0123)}),
+              ElementsAre("error limited_members: limited member of 0x0123 = n[1-2]"));
+  EXPECT_THAT(
+      Conflicts({member(1, 0x8123), member(2, 0x8124)}),
+      ElementsAre(
+          "error ipoib_partition: full member of 0x0123 = n1; not a member of 0x0123 = n2"));
+}
+
+TEST(FieldCaseTest, RailsWithNoRouteBetweenThem) {
+  const std::vector<Finding> findings = FindConflicts(Cluster({Rails(1), Rails(2)}));
+  ASSERT_EQ(findings.size(), 1U);
+  EXPECT_EQ(findings[0].id, "separate_rails");
+  EXPECT_EQ(findings[0].severity, Severity::kNote);
+
+  TestHost swapped = Roce({"198.51.100.3/24", "192.0.2.3/24"});
+  swapped.AddLink("mgmt", {"203.0.113.3/24"});
+  swapped.AddRoute("0.0.0.0/0", "mgmt", "203.0.113.1");
+  EXPECT_THAT(Conflicts({Rails(1), Rails(2), swapped}),
+              ElementsAre("warning crossed_rails: 192.0.2.0/24 = n[1-2]; 198.51.100.0/24; the port "
+                          "that reaches the others is mlx5_1/1 = n3",
+                          testing::HasSubstr("mlx5_0/1 = n3")));
+}
+
+TEST(FieldCaseTest, Mtu4096Against1024) {
+  TestHost small = Rails(2);
+  for (Port& port : small.table.ports) port.mtu = 1024;
+  for (Link& link : small.links) link.mtu = 1500;
+  EXPECT_THAT(Conflicts({Rails(1), small}),
+              ElementsAre("error mtu: MTU 4096 (netdev 9000) = n1; MTU 1024 (netdev 1500) = n2"));
+  const Finding finding = FindConflicts(Cluster({Rails(1), small})).at(0);
+  EXPECT_THAT(finding.remedy, testing::StartsWith("use 1024"));
+  EXPECT_THAT(finding.ports, ElementsAre("mlx5_0/1", "mlx5_1/1"));
+}
+
+TEST(ConflictsTest, SubnetsNeedARouteEachWay) {
+  TestHost near = Roce({"192.0.2.1/24"});
+  TestHost far = Roce({"198.51.100.1/24"});
+  far.table.ports[0].mtu = 1024;
+  near.AddRoute("198.51.100.0/24", "eth0", "192.0.2.254");
+  EXPECT_THAT(Conflicts({near, far}),
+              ElementsAre("error subnet: 192.0.2.0/24 = n1; 198.51.100.0/24 = n2"));
+  far.AddRoute("0.0.0.0/0", "eth0", "198.51.100.254");
+  EXPECT_THAT(Conflicts({near, far}), ElementsAre(testing::StartsWith("error mtu")));
+  far.table.ports[0].mtu = 4096;
+  EXPECT_THAT(Conflicts({near, far}), IsEmpty());
+  far.table.ports[0].configured_gid_type = near.table.ports[0].configured_gid_type =
+      GidType::kRoceV1;
+  EXPECT_THAT(Conflicts({near, far}),
+              ElementsAre("error roce_version: rdma_cm uses RoCE v1 = n[1-2]"));
+}
+
+TEST(ConflictsTest, RoceVersions) {
+  TestHost a = Roce({"192.0.2.1/24"});
+  TestHost b = Roce({"192.0.2.2/24"});
+  a.table.ports[0].configured_gid_type = GidType::kRoceV1;
+  EXPECT_THAT(
+      Conflicts({a, b}),
+      ElementsAre("warning roce_version: rdma_cm uses RoCE v1 = n1; rdma_cm uses RoCE v2 = n2"));
+  a.table.ports[0].gids.pop_back();
+  b.table.ports[0].gids.erase(b.table.ports[0].gids.begin());
+  EXPECT_THAT(Conflicts({a, b}),
+              ElementsAre("error roce_version: only RoCE v1 = n1; only RoCE v2 = n2"));
+}
+
+TEST(ConflictsTest, PartitionsAndSubnetManagers) {
+  const TestHost blue = InfiniBand({{0, {0x8001}}, {1, {0x7fff}}});
+  TestHost other = InfiniBand({{0, {0x8002}}, {1, {0x7fff}}});
+  EXPECT_THAT(
+      Conflicts({blue, blue, other}),
+      ElementsAre(testing::MatchesRegex("error partition: .*0x0001.* = n.1-2.; .*0x0002.* = n3")));
+  other = blue;
+  other.table.ports[0].sm_lid = 9;
+  EXPECT_THAT(Conflicts({blue, other}), ElementsAre(testing::StartsWith("warning ib_subnet")));
+}
+
+TEST(ConflictsTest, DeadPortsAndClashingAddresses) {
+  TestHost half = Rails(3);
+  half.table.ports[1].state = PortState::kDown;
+  TestHost bare = Rails(5);
+  bare.ip->addresses.pop_back();
+  EXPECT_THAT(Conflicts({Rails(1), Rails(2), half, TestHost(), bare, Roce({"192.0.2.1/24"})}),
+              ElementsAre("error no_active_port: no active port = n4",
+                          "error duplicate_address: 192.0.2.1 = n[1,6]",
+                          "error no_address: an address = n[1-2]; no address = n5",
+                          "warning port_down: active = n[1-2,5]; not active = n3"));
+}
+
+TEST(GroupsTest, AnOddHostIsHeldAgainstItsOwnKind) {
+  std::vector<Host> hosts;
+  for (int n = 1; n <= 4; ++n) hosts.push_back(Rails(n));
+  hosts.insert(hosts.end(), 4, InfiniBand({{0, kDefaultPkey}}));
+  hosts.back().kernel = "6.1";
+  const std::vector<Group> groups = GroupHosts(Cluster(hosts));
+  ASSERT_EQ(groups.size(), 3U);
+  EXPECT_EQ(groups[0].summary, "2 x RoCE");
+  EXPECT_FALSE(groups[1].odd);
+  EXPECT_TRUE(groups[2].odd);
+  EXPECT_EQ(groups[2].like, 1U);
+  ASSERT_EQ(groups[2].differences.size(), 1U);
+  EXPECT_EQ(groups[2].differences[0].what, "kernel");
+}
+
+TEST(HostListTest, FoldsWhatItExpands) {
+  for (const char* list :
+       {"gpu[01-03,07],login", "n[8-11]", "n[098-101].dc1", "10.0.0.[1-3]", "a1b,a2", "n[1,01]"}) {
+    EXPECT_EQ(FoldHosts(Must(ExpandHosts(list))), list);
+  }
+  EXPECT_THAT(Must(ExpandHosts("r[1-2]n[1,3]")), ElementsAre("r1n1", "r1n3", "r2n1", "r2n3"));
+  EXPECT_THAT(Must(ExpandHosts("# rack 1\r\na slots=8\r\n\r\nb, c # spare")),
+              ElementsAre("a", "b", "c"));
+}
+
+TEST(HostListTest, FoldsPortsByDevice) {
+  EXPECT_EQ(FoldPorts(std::vector<std::string>{"mlx5_1/1", "mlx5_0/1", "mlx5_0/2"}),
+            "mlx5_0/2,mlx5_[0-1]/1");
+}
+
+TEST(HostListTest, RefusesABadList) {
+  for (const char* list :
+       {"n[1-", "n[3-1]", "n[]", "n[a]", "n[0-4000000000]", "n[1-2000][1-2000]", " ,"}) {
+    EXPECT_THAT(ExpandHosts(list), FailsWith(ErrorCode::kInvalidArgument, "the host list")) << list;
+  }
+}
+
+TEST(HostListTest, NamesTheSilent) {
+  const std::vector<NamedSnapshot> members{
+      {.aliases = {"N1.dc1"}}, {.aliases = {"n2"}}, {.aliases = {"10.0.0.1"}}};
+  EXPECT_THAT(
+      SilentHosts(Must(ExpandHosts("n1 n1.dc2 n2.dc1 pod/n2 root@n1 n3 n3 10.0.0.[1-2]")), members),
+      ElementsAre("n1.dc2", "n3", "10.0.0.2"));
+}
+
+}  // namespace
+}  // namespace portcap::compare

@@ -1,0 +1,131 @@
+// What is going on now: the kernel's QPs and a job's, and counters that rise.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "portcap/base/text.h"
+#include "portcap/tools/commands/doctor/counters.h"
+#include "portcap/tools/commands/doctor/rules.h"
+#include "portcap/tools/common/words.h"
+
+namespace portcap::doctor {
+namespace {
+
+// "3 in RTS on mlx5_0/1: RC 17, RC 18, RC 19", for each state and port.
+std::vector<std::string> ByState(const std::vector<QueuePair>& queue_pairs) {
+  constexpr std::size_t kExamples = 6;
+  std::map<std::string, std::vector<std::string>> groups;
+  for (const auto& [port, number, type, state] : queue_pairs) {
+    groups[fmt::format("{} on {}", state, port)].push_back(fmt::format("{} {}", type, number));
+  }
+  std::vector<std::string> lines;
+  lines.reserve(groups.size());
+  for (const auto& [group, members] : groups) {
+    lines.push_back(
+        fmt::format("{} in {}: {}", members.size(), group, cli::Some(members, kExamples)));
+  }
+  return lines;
+}
+
+void CheckManagementQps(const HostReport& subject, Report& report) {
+  const std::vector<Port>& ports = subject.host.table.ports;
+  if (std::ranges::none_of(ports, [](const Port& port) { return port.Has(Cap::kIbCm); })) return;
+  const auto& stopped = subject.facts.stopped_ports;
+  if (!stopped) return SkipFor(subject.facts, "stopped_ports", "each port's QP1", report);
+  for (const Port& port : ports) {
+    if (std::ranges::count(*stopped, port.Name()) == 0) continue;
+    Finding finding{
+        .id = Id::kManagementQpFailed,
+        .severity = Severity::kError,
+        .port = port.Name(),
+        .cause = port.Name() +
+                 " is active, but its QP1 is in the error state, so rdma_cm can make no connection",
+        .advice = "reload its driver, which ends all use of the device"};
+    if (port.device.driver == "rxe" && port.netdev) {
+      finding.evidence = {"rxe leaves it so once its netdev has been set down"};
+      finding.advice = "make the device anew, which ends all use of it";
+      finding.command = fmt::format("rdma link delete {0} && rdma link add {0} type rxe netdev {1}",
+                                    ShellQuote(port.device.name), ShellQuote(*port.netdev));
+    }
+    report.Add(std::move(finding));
+  }
+}
+
+void CheckQueuePairs(const Facts& facts, Report& report) {
+  if (!facts.job) return report.Skip("a running job, whose settings may differ", "give --pid");
+  if (!facts.queue_pairs) return SkipFor(facts, "queue_pairs", "the job's QPs", report);
+  report.Skip("QPs made by threads that have ended", "the kernel may name no owner for them");
+  const std::vector<QueuePair>& all = *facts.queue_pairs;
+  const std::string job = fmt::format("process {} ({})", facts.job->pid, facts.job->name);
+  report.Add({.id = Id::kQueuePairs,
+              .severity = Severity::kNote,
+              .cause = fmt::format("{} has {}", job, cli::Counted(all.size(), "QP")),
+              .evidence = ByState(all),
+              .advice = all.empty() ? "if it is a launcher, give the pid of a worker; if not, it "
+                                      "may have fallen back to TCP"
+                                    : "a QP that stays in INIT has not been connected to a peer"});
+
+  std::vector<QueuePair> failed = all;
+  std::erase_if(failed, [](const QueuePair& qp) { return qp.state != "ERR" && qp.state != "SQE"; });
+  if (failed.empty()) return;
+  report.Add({.id = Id::kQueuePairsFailed,
+              .severity = Severity::kWarning,
+              .cause = fmt::format("{} has {} in an error state, after a failed transfer or a "
+                                   "disconnect",
+                                   job, cli::Counted(failed.size(), "QP")),
+              .evidence = ByState(failed),
+              .advice = "give the first failed completion in its log to `portcap decode`"});
+}
+
+void CheckCounts(const std::string& port, const std::map<std::string, Count>& counts,
+                 double seconds, Report& report) {
+  for (const CounterKind& kind : kCounterKinds) {
+    std::vector<std::string> risen;
+    for (const auto& [name, count] : counts) {
+      if (count.after <= count.before || KindOfCounter(name) != &kind) continue;
+      risen.push_back(fmt::format("{} rose by {} in {:g} s, to {}", name,
+                                  count.after - count.before, seconds, count.after));
+    }
+    if (risen.empty()) continue;
+    report.Add({.id = kind.congestion ? Id::kCongestion : Id::kErrorsRising,
+                .severity = WarningIf(!kind.congestion),
+                .port = port,
+                .cause = fmt::format("on {}, {}", port, kind.meaning),
+                .evidence = risen,
+                .advice = std::string(kind.advice)});
+  }
+}
+
+void CheckSample(const HostReport& subject, Report& report) {
+  const std::optional<Sample>& sample = subject.facts.sample;
+  if (!sample) return SkipFor(subject.facts, "sample", "error and retry counters", report);
+  std::vector<std::string> without;
+  for (const Port& port : subject.host.table.ports) {
+    if (const auto found = sample->counts.find(port.Name()); found != sample->counts.end()) {
+      CheckCounts(port.Name(), found->second, sample->seconds, report);
+    } else {
+      without.push_back(port.Name());
+    }
+  }
+  if (without.empty()) return;
+  report.Skip("the counters of " + cli::Some(without, 2),
+              "none could be read; some drivers have none, and a container sees none");
+}
+
+}  // namespace
+
+const CounterKind* KindOfCounter(std::string_view name) {
+  for (const CounterKind& kind : kCounterKinds) {
+    if (std::ranges::count(Split(kind.names, ' '), name) > 0) return &kind;
+  }
+  return nullptr;
+}
+
+void CheckActivity(const HostReport& subject, Report& report) {
+  CheckManagementQps(subject, report);
+  CheckSample(subject, report);
+  CheckQueuePairs(subject.facts, report);
+}
+
+}  // namespace portcap::doctor

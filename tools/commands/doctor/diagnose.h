@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+
+#include "portcap/addr/resolve.h"
+#include "portcap/tools/commands/doctor/facts.h"
+#include "portcap/tools/commands/doctor/finding.h"
+
+namespace portcap::doctor {
+
+// What the user expects of the host.
+struct Question {
+  std::optional<Result<Path, NoPath>> path;  // What Resolve gives for the destination.
+  int active_ports = 0;
+};
+
+// A pure function. The findings come gravest first.
+Report Diagnose(const HostReport& subject, const Question& question = {});
+
+}  // namespace portcap::doctor

@@ -1,0 +1,176 @@
+#include "portcap/tools/commands/sim/command.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+
+#include "portcap/addr/simulated.h"
+#include "portcap/base/environment.h"
+#include "portcap/base/text.h"
+#include "portcap/fabric/capture/capture.h"
+#include "portcap/fabric/hub/attachment.h"
+#include "portcap/tools/commands/sim/pair.h"
+#include "portcap/tools/commands/sim/split_devices.h"
+#include "portcap/tools/commands/sim/traffic_view.h"
+#include "portcap/tools/common/load_host.h"
+
+namespace portcap::cli {
+namespace {
+
+constexpr Duration kListenTimeout = std::chrono::seconds(30);
+
+// As a shell exits.
+constexpr int kCannotRun = 126;
+constexpr int kNotFound = 127;
+
+Error Misused(std::string cause, std::string_view command) {
+  return {ErrorCode::kInvalidArgument, std::move(cause),
+          fmt::format("see portcap {} --help", command)};
+}
+
+sim::Ending RunOne(const std::vector<std::string>& argv, const Variables& environment,
+                   sim::Children& children, bool json) {
+  const Result<pid_t> child = children.Start(argv, environment);
+  if (!child) {
+    Fail(child.error(), json);
+    return {child.error().os_error == ENOENT ? kNotFound : kCannotRun};
+  }
+  const bool ended = children.AwaitUntil([&] { return children.StatusOf(*child).has_value(); });
+  return {ended ? *children.StatusOf(*child) : *children.cut_short()};
+}
+
+sim::Pair PairOf(const SimCommand& command, const fabric::Description& description) {
+  return {.server = {*command.server, *sim::ServerHost(description).name},
+          .client = {*command.client, *sim::ClientHost(description).name},
+          .listen_timeout = command.timeout.value_or(kListenTimeout),
+          .server_timeout = command.verdict.server_timeout.value_or(lab::kServerTimeout),
+          .daemon = command.verdict.daemon};
+}
+
+// Tests that skip themselves would otherwise pass for green.
+Result<Exit> Judge(int status, const fabric::Hub& hub, const SimCommand& command) {
+  const bool attached = hub.attached() > 0;
+  const Error unused{ErrorCode::kUnavailable, "no process used the simulated fabric",
+                     "check that the program did not skip its RDMA work, that it is not static or "
+                     "setuid, and that LD_PRELOAD reaches it"};
+  if (status == 0 && command.verdict.require_attach) {
+    if (!attached) return unused;
+    if (std::ranges::none_of(hub.Traffic(), &fabric::WireTraffic::Any)) {
+      return Error{ErrorCode::kUnavailable, "no connection or packet crossed the simulated fabric",
+                   "check that the program did not skip its RDMA work; if it only reads devices, "
+                   "leave out --require-attach"};
+    }
+  }
+  if (!attached && status != kCannotRun && status != kNotFound) {
+    NoteError({.cause = "warning: " + unused.cause, .remedy = unused.remedy});
+  }
+  return static_cast<Exit>(status);
+}
+
+// Runs the programs to their end, and reports on them.
+Result<Exit> Perform(const SimCommand& command, const fabric::Description& description,
+                     const Host& host, const sim::SimRun& sim_run, sim::Children& children,
+                     bool json) {
+  const std::optional<Duration> limit = command.verdict.run_timeout;
+  if (limit) children.SetTimeLimit(*limit);
+  const Result<sim::Ending> ending =
+      command.server ? sim::RunPair(PairOf(command, description), sim_run, children)
+                     : RunOne(command.command, sim_run.EnvironmentOn(*host.name), children, json);
+  const bool timed_out = children.cut_short() == sim::kTimedOut;
+  children.EndAll();
+  Note("portcap sim: traffic: " + TrafficText(sim_run.hub().Traffic()));
+
+  const auto [status, note] = PORTCAP_TRY(ending);
+  if (!note.empty()) Note("portcap: " + note);
+  if (timed_out && status == sim::kTimedOut) {
+    Fail({ErrorCode::kTimedOut, "the run did not end within " + FormatDuration(*limit),
+          "look for a hang, or raise --run-timeout"},
+         json);
+    return static_cast<Exit>(status);
+  }
+  return Judge(status, sim_run.hub(), command);
+}
+
+Result<fabric::Change> ChangeOf(const SimControlCommand& command) {
+  using enum SimControlCommand::Action;
+  using Kind = fabric::Change::Kind;
+  if (command.chance || command.from || command.larger_than) {
+    return Misused("only loss takes a chance, --from or --larger-than", "sim ctl");
+  }
+  if (command.action == kSilence || command.action == kResume) {
+    if (command.host) return Misused("name the host without --host", "sim ctl");
+    return fabric::Change{command.action == kSilence ? Kind::kSilenceHost : Kind::kResumeHost,
+                          command.target};
+  }
+  const std::string host = command.host.value_or(GetEnv(kHostVariable));
+  if (host.empty()) return Misused("neither --host nor PORTCAP_HOST names a host", "sim ctl");
+  const std::map<SimControlCommand::Action, Kind> kinds{{kPortDown, Kind::kPortDown},
+                                                        {kPortUp, Kind::kPortUp},
+                                                        {kRemove, Kind::kRemoveDevice},
+                                                        {kRestore, Kind::kRestoreDevice},
+                                                        {kFailOver, Kind::kFailOver}};
+  return fabric::Change{kinds.at(command.action), host, command.target};
+}
+
+Result<fabric::Faults> FaultsOf(const SimControlCommand& command) {
+  if (!command.chance) return Misused("loss needs a chance, such as 0.1 or 10%", "sim ctl");
+  if (command.host) return Misused("loss is on a wire; for one way, use --from", "sim ctl");
+  return fabric::Faults{.drop = *command.chance,
+                        .from = command.from,
+                        .larger_than = command.larger_than.value_or(0)};
+}
+
+}  // namespace
+
+std::optional<double> ParseChance(std::string_view text) {
+  const bool percent = text.ends_with('%');
+  if (percent) text.remove_suffix(1);
+  double chance = 0;
+  const auto [stop, error] = std::from_chars(text.begin(), text.end(), chance);
+  if (percent) chance /= 100;
+  const bool valid = error == std::errc{} && stop == text.end() && chance >= 0 && chance <= 1;
+  return valid ? std::optional(chance) : std::nullopt;
+}
+
+Result<Exit> Run(const SimCommand& command, bool json) {
+  if (command.command.empty() && !command.server) {
+    return Misused("give either -- CMD, or --server and --client", "sim");
+  }
+  const fabric::Description description =
+      sim::SplitMixedDevices(PORTCAP_TRY(LoadFabricFile(command.fabric.value_or("builtin"))));
+  const Host* host = command.server ? &sim::ServerHost(description)
+                                    : PORTCAP_TRY(ChooseHost(description, command.host));
+  const auto capture = command.capture ? std::make_shared<fabric::Capture>() : nullptr;
+  // A path that cannot be written is better found before the run than after it.
+  if (capture) PORTCAP_TRY(capture->StreamTo(*command.capture));
+
+  const std::unique_ptr<sim::Children> children = PORTCAP_TRY(sim::Children::Create());
+  // Both processes own it, so that it goes whichever is killed.
+  TemporaryDirectory directory = PORTCAP_TRY(sim::MakeRunDirectory());
+  if (const std::optional<int> status = PORTCAP_TRY(children->ForkGuardian())) {
+    if (capture) fabric::Capture::DropIncompletePacket(*command.capture);
+    return static_cast<Exit>(*status);
+  }
+  const sim::SimRun sim_run =
+      PORTCAP_TRY(sim::SimRun::Open(std::move(directory), description, capture));
+  const Exit exit = PORTCAP_TRY(Perform(command, description, *host, sim_run, *children, json));
+  if (capture) PORTCAP_TRY(capture->status());
+  return exit;
+}
+
+Result<Exit> Run(const SimControlCommand& command, bool json) {
+  Fd hub = PORTCAP_TRY(sim::ConnectToOwnRun());
+  if (command.action == SimControlCommand::Action::kLoss) {
+    const fabric::Faults faults = PORTCAP_TRY(FaultsOf(command));
+    PORTCAP_TRY(fabric::SetFaultsThroughHub(std::move(hub), command.target, faults));
+  } else {
+    const fabric::Change change = PORTCAP_TRY(ChangeOf(command));
+    PORTCAP_TRY(fabric::ApplyThroughHub(std::move(hub), change));
+  }
+  if (json) PORTCAP_TRY(PrintJson([](Json& /*document*/) {}));
+  return Exit::kDone;
+}
+
+}  // namespace portcap::cli

@@ -1,0 +1,21 @@
+load("//bazel:rules.bzl", "portcap_library")
+
+package(default_visibility = ["//:__subpackages__"])
+
+portcap_library(
+    name = "octets",
+    hdrs = ["octets.h"],
+    deps = ["//base"],
+)
+
+# Whole frames, from Ethernet or the LRH up. Tested against tshark, in //tests/wire.
+portcap_library(
+    name = "packets",
+    srcs = ["packets.cc"],
+    hdrs = ["packets.h"],
+    deps = [
+        ":octets",
+        "//addr",
+        "//wire/ib",
+    ],
+)

@@ -1,0 +1,251 @@
+#include "portcap/wire/packets.h"
+
+#include <netinet/in.h>
+
+#include <initializer_list>
+#include <utility>
+
+#include "portcap/addr/address.h"
+#include "portcap/wire/octets.h"
+
+namespace portcap::wire {
+namespace {
+
+using ib::Datagram;
+using ib::PathRecord;
+using octets::Append;
+using octets::AppendBig;
+using octets::AppendLittle;
+
+enum EtherType { kEtherIpv4 = 0x0800, kEtherIpv6 = 0x86dd, kEtherRoceV1 = 0x8915 };
+
+constexpr std::size_t kLrhSize = 8;
+constexpr std::size_t kIpv4Size = 20;
+constexpr std::size_t kIpv6Size = 40;  // A GRH has the same layout.
+constexpr std::size_t kUdpSize = 8;
+constexpr std::size_t kIcrcSize = 4;
+
+constexpr std::size_t kIpv4ChecksumAt = 10;
+constexpr std::size_t kUdpChecksumAt = 6;
+constexpr std::size_t kTcpChecksumAt = 16;
+
+constexpr std::uint8_t kIbTransport = 0x1b;  // As a GRH's next header.
+constexpr std::uint16_t kRoceV2Port = 4791;
+constexpr std::uint32_t kCrc32 = 0xedb88320;
+constexpr std::uint16_t kCrc16 = 0xd008;
+
+// What an IP header or a GRH says.
+struct Route {
+  Gid from;
+  Gid to;
+  std::uint8_t protocol = 0;
+  std::uint8_t hop_limit = 64;
+  std::uint8_t traffic_class = 0;
+  std::uint32_t flow_label = 0;
+
+  bool IsIpv4() const {
+    return IpAddress::FromGid(from).family == Family::kInet &&
+           IpAddress::FromGid(to).family == Family::kInet;
+  }
+};
+
+Route RouteOf(const PathRecord& path, std::uint8_t protocol) {
+  return {path.local_gid, path.remote_gid,    protocol,
+          path.hop_limit, path.traffic_class, path.flow_label};
+}
+
+Bytes Joined(std::initializer_list<ByteView> parts) {
+  Bytes out;
+  for (const ByteView part : parts) Append(out, part);
+  return out;
+}
+
+ByteView Tail(const Gid& gid) { return BytesOf(gid.bytes).last(4); }
+
+// The Internet checksum of `before` and `bytes`, written into the latter.
+void FillChecksum(Bytes& bytes, std::size_t at, ByteView before = {}) {
+  Bytes summed = Joined({before, bytes});
+  summed.resize(octets::PaddedToWords(summed.size()));
+  std::uint64_t sum = 0;
+  for (std::size_t i = 0; i < summed.size(); i += 2) {
+    sum += octets::ReadBig(ByteView(summed).subspan(i, 2));
+  }
+  const std::uint64_t checksum = 0xffff - sum % 0xffff;  // Never 0, which to UDP means none.
+  bytes[at] = static_cast<std::byte>(checksum >> 8);
+  bytes[at + 1] = static_cast<std::byte>(checksum);
+}
+
+Bytes Addresses(const Route& route) {
+  return route.IsIpv4() ? Joined({Tail(route.from), Tail(route.to)})
+                        : Joined({BytesOf(route.from.bytes), BytesOf(route.to.bytes)});
+}
+
+// IPv4's and IPv6's differ in layout, but not in what a checksum makes of them.
+Bytes PseudoHeader(const Route& route, std::size_t payload_size) {
+  Bytes out = Addresses(route);
+  AppendBig<2>(out, route.protocol);
+  AppendBig<2>(out, payload_size);
+  return out;
+}
+
+Bytes Ipv6Header(const Route& route, std::size_t payload_size) {
+  Bytes out;
+  AppendBig<4>(out, 6U << 28 | unsigned{route.traffic_class} << 20 | (route.flow_label & 0xfffff));
+  AppendBig<2>(out, payload_size);
+  AppendBig<1>(out, route.protocol);
+  AppendBig<1>(out, route.hop_limit);
+  return Joined({out, BytesOf(route.from.bytes), BytesOf(route.to.bytes)});
+}
+
+Bytes IpHeader(const Route& route, std::size_t payload_size) {
+  if (!route.IsIpv4()) return Ipv6Header(route, payload_size);
+  Bytes out;
+  AppendBig<1>(out, 0x45);  // Version 4, and five words.
+  AppendBig<1>(out, route.traffic_class);
+  AppendBig<2>(out, kIpv4Size + payload_size);
+  AppendBig<4>(out, 0x4000);  // Do not fragment.
+  AppendBig<1>(out, route.hop_limit);
+  AppendBig<1>(out, route.protocol);
+  AppendBig<2>(out, 0);
+  Append(out, Addresses(route));
+  FillChecksum(out, kIpv4ChecksumAt);
+  return out;
+}
+
+Packet EthernetPacket(const Route& route, EtherType type, ByteView payload) {
+  Bytes out;
+  for (const Gid& gid : {route.to, route.from}) {
+    AppendBig<2>(out, 0x0200);  // Locally administered.
+    Append(out, Tail(gid));
+  }
+  AppendBig<2>(out, static_cast<unsigned>(type));
+  Append(out, payload);
+  return {Wire::kEthernet, std::move(out)};
+}
+
+// Takes a UDP or TCP packet that lacks only its checksum.
+Packet IpPacket(const Route& route, Bytes payload, std::size_t checksum_at) {
+  FillChecksum(payload, checksum_at, PseudoHeader(route, payload.size()));
+  return EthernetPacket(route, route.IsIpv4() ? kEtherIpv4 : kEtherIpv6,
+                        Joined({IpHeader(route, payload.size()), payload}));
+}
+
+// The BTH, the DETH and the MAD.
+Bytes UdSend(const Datagram& datagram) {
+  constexpr unsigned kUdSendOnly = 0x64;
+  constexpr std::uint32_t kManagementQp = 1;
+  constexpr std::uint32_t kManagementQkey = 0x80010000;
+  Bytes out;
+  AppendBig<2>(out, kUdSendOnly << 8);
+  AppendBig<2>(out, datagram.path.pkey.value);
+  AppendBig<4>(out, kManagementQp);
+  AppendBig<4>(out, 0);  // The PSN, which no receiver of a datagram checks.
+  AppendBig<4>(out, kManagementQkey);
+  AppendBig<4>(out, kManagementQp);
+  Append(out, datagram.mad);
+  return out;
+}
+
+// The invariant CRC takes as all ones whatever a switch or a router may change.
+Bytes MaskedNetworkHeader(ByteView header) {
+  Bytes out(header.begin(), header.end());
+  const auto mask = [&out](std::initializer_list<std::size_t> places) {
+    for (const std::size_t at : places) out[at] = std::byte{0xff};
+  };
+  if (header.size() == kIpv4Size) {
+    mask({1, 8, kIpv4ChecksumAt, kIpv4ChecksumAt + 1});  // Type of service, TTL and checksum.
+  } else {
+    out[0] |= std::byte{0x0f};
+    mask({1, 2, 3, 7});  // Traffic class, flow label and hop limit.
+  }
+  return out;
+}
+
+std::uint32_t Icrc(ByteView masked_headers, ByteView send) {
+  constexpr std::size_t kCongestionBitsAt = 4;
+  Bytes covered = Joined({masked_headers, send});
+  covered[masked_headers.size() + kCongestionBitsAt] = std::byte{0xff};
+  return octets::Crc(kCrc32, covered);
+}
+
+// A packet that can be routed counts as having an LRH of all ones.
+std::uint32_t GlobalIcrc(ByteView network_header, ByteView masked_udp, ByteView send) {
+  const Bytes lrh(kLrhSize, std::byte{0xff});
+  return Icrc(Joined({lrh, MaskedNetworkHeader(network_header), masked_udp}), send);
+}
+
+// From the GRH to the invariant CRC.
+Bytes GlobalSend(const Datagram& datagram) {
+  const Bytes send = UdSend(datagram);
+  const Bytes grh = Ipv6Header(RouteOf(datagram.path, kIbTransport), send.size() + kIcrcSize);
+  Bytes out = Joined({grh, send});
+  AppendLittle<kIcrcSize>(out, GlobalIcrc(grh, {}, send));
+  return out;
+}
+
+Packet InfiniBandPacket(const Datagram& datagram) {
+  constexpr unsigned kBthFollows = 2;
+  constexpr unsigned kGrhFollows = 3;
+  const PathRecord& path = datagram.path;
+  const bool global = path.hop_limit > 1;
+  const Bytes rest = global ? GlobalSend(datagram) : UdSend(datagram);
+
+  Bytes out;
+  AppendBig<2>(out, (path.service_level & 0xfU) << 4 | (global ? kGrhFollows : kBthFollows));
+  AppendBig<2>(out, path.remote_lid);
+  AppendBig<2>(out, (kLrhSize + rest.size() + (global ? 0 : kIcrcSize)) / 4);
+  AppendBig<2>(out, path.local_lid);
+  Bytes masked_lrh = out;
+  masked_lrh[0] |= std::byte{0xf0};  // The virtual lane.
+
+  Append(out, rest);
+  if (!global) AppendLittle<kIcrcSize>(out, Icrc(masked_lrh, rest));
+  AppendLittle<2>(out, octets::Crc(kCrc16, out));  // The variant CRC.
+  return {Wire::kInfiniBand, std::move(out)};
+}
+
+Packet RoceV2Packet(const Datagram& datagram) {
+  constexpr std::uint32_t kFirstSourcePort = 0xc000;
+  const Route route = RouteOf(datagram.path, IPPROTO_UDP);
+  const Bytes send = UdSend(datagram);
+  const std::size_t size = kUdpSize + send.size() + kIcrcSize;
+
+  Bytes udp;
+  AppendBig<2>(udp, kFirstSourcePort | (route.flow_label ^ route.flow_label >> 14));
+  AppendBig<2>(udp, kRoceV2Port);
+  AppendBig<2>(udp, size);
+  AppendBig<2>(udp, 0);
+  Append(udp, send);
+  AppendLittle<kIcrcSize>(udp, RoceV2Icrc(Joined({IpHeader(route, size), udp})));
+  return IpPacket(route, std::move(udp), kUdpChecksumAt);
+}
+
+}  // namespace
+
+Packet MadPacket(const Datagram& datagram) {
+  if (datagram.path.gid_type == GidType::kRoceV2) return RoceV2Packet(datagram);
+  if (datagram.path.gid_type != GidType::kRoceV1) return InfiniBandPacket(datagram);
+  return EthernetPacket(RouteOf(datagram.path, kIbTransport), kEtherRoceV1, GlobalSend(datagram));
+}
+
+std::uint32_t RoceV2Icrc(ByteView packet) {
+  const std::size_t ip_size = (packet.front() >> 4) == std::byte{4} ? kIpv4Size : kIpv6Size;
+  Bytes masked_udp = Joined({packet.subspan(ip_size, kUdpChecksumAt)});
+  AppendBig<2>(masked_udp, 0xffff);
+  return GlobalIcrc(packet.first(ip_size), masked_udp, packet.subspan(ip_size + kUdpSize));
+}
+
+Packet TcpPacket(const Gid& from, const Gid& to, const TcpHeader& header, ByteView data) {
+  Bytes tcp;
+  AppendBig<2>(tcp, header.source_port);
+  AppendBig<2>(tcp, header.destination_port);
+  AppendBig<4>(tcp, header.sequence);
+  AppendBig<4>(tcp, header.acknowledged);
+  AppendBig<2>(tcp, 5U << 12 | header.flags);  // Five words.
+  AppendBig<2>(tcp, 0xffff);                   // The window.
+  AppendBig<4>(tcp, 0);                        // The checksum and the urgent pointer.
+  Append(tcp, data);
+  return IpPacket({from, to, IPPROTO_TCP}, std::move(tcp), kTcpChecksumAt);
+}
+
+}  // namespace portcap::wire
