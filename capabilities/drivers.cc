@@ -40,8 +40,8 @@ constexpr DriverTraits kDrivers[] = {
      .reject_errno = ECONNREFUSED,
      .private_data_excess = 4,
      .first_frame = kDeviceWaits},
-    // rxe_init_port_param, which gives 8 MiB on Linux 6.1.
-    {.name = "rxe", .understates_max_message = true},
+    // rxe_init_port_param, which gives 8 MiB on Linux 6.1; rxe_completer.
+    {.name = "rxe", .understates_max_message = true, .max_retry_count = 6},
     {.name = "mlx4", .pci_drivers = {"mlx4_core"}, .max_message = kGibibyte},
     // mlx5_set_ece, in rdma-core.
     {.name = "mlx5", .pci_drivers = {"mlx5_core"}, .max_message = kGibibyte, .has_ece = true},

@@ -47,6 +47,8 @@ struct DriverTraits {
   std::uint32_t max_message = 1U << 31;  // What its ports report.
   bool understates_max_message = false;  // It carries more than some versions report.
 
+  int max_retry_count = 7;  // With any higher `retry_cnt`, a request is retried for ever.
+
   // ibv_set_ece only stores the peer's options. They are narrowed at the next ibv_modify_qp.
   bool has_ece = false;
 };

@@ -282,7 +282,8 @@ Result<void> Handshake::MoveQp(const ib_uverbs_qp_attr& abi) {
 
   // The CM would have each side go by numbers that the other sent.
   const Retries& retries = options_.retries;
-  attributes.retry_cnt = static_cast<std::uint8_t>(retries.count.value_or(abi.retry_cnt));
+  attributes.retry_cnt = static_cast<std::uint8_t>(
+      std::min(retries.count.value_or(abi.retry_cnt), TraitsOf(port().device).max_retry_count));
   attributes.rnr_retry = static_cast<std::uint8_t>(retries.not_ready_count.value_or(abi.rnr_retry));
   if (retries.ack_timeout) attributes.timeout = TimeCodeOf(*retries.ack_timeout);
   attributes.min_rnr_timer = RnrCodeOf(retries.not_ready_delay);

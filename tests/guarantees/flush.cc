@@ -159,8 +159,7 @@ TEST_P(GuaranteeTest, DestructionReportsALossThatNoCallHas) {
 
 TEST_P(GuaranteeTest, AKeepaliveFindsADeadPeerAndSparesAnIdleOne) {
   const Duration interval = testbed->emulated ? 500ms : 200ms;
-  const ConnectionOptions watchful{.retries = {.count = 2, .ack_timeout = interval},
-                                   .keepalive = interval};
+  const ConnectionOptions watchful{.retries = {.ack_timeout = interval / 2}, .keepalive = interval};
   Ends ends = Join(watchful);
   EXPECT_THAT(ends.client.AwaitCompletion(5 * interval), FailsWith(kTimedOut, "no completion"));
   testbed->Cut(ends.server);

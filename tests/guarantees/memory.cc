@@ -130,6 +130,7 @@ TEST_P(GuaranteeTest, ManyConnectionsPinOnlyWhatEachUses) {
                                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0),
                                       [](void* start) { munmap(start, kSize); });
   ASSERT_NE(mapping.get(), MAP_FAILED);
+  madvise(mapping.get(), kSize, MADV_NOHUGEPAGE);  // Or a small guest runs out of memory.
   const RegionLog log(testbed->client);
   const Buffer arena =
       Buffer::Borrow({static_cast<std::byte*>(mapping.get()), kSize}, Access::kReadWrite);
