@@ -14,32 +14,33 @@ bool IsZero(const Wait& wait) { return wait.timeout <= Duration::zero(); }
 
 // Waits for the CM, the host and, if need be, the completion queue. False if the time runs out.
 template <typename Done>
-Result<bool> AwaitSession(ConnectionState& session, const Wait& wait, bool completions, Done done) {
-  PORTCAP_TRY(session.CheckEstablished());
+Result<bool> AwaitSession(ConnectionState& connection_state, const Wait& wait, bool completions,
+                          Done done) {
+  PORTCAP_TRY(connection_state.CheckEstablished());
   if (done()) return true;
-  Waiter waiter(wait, *session.environment.clock);
+  Waiter waiter(wait, *connection_state.environment.clock);
   while (true) {
-    session.Arm(completions);
+    connection_state.Arm(completions);
     if (done()) return true;  // A completion that came just before raises no event.
-    const bool in_time = PORTCAP_TRY(session.wait_set(completions).Sleep(waiter));
+    const bool in_time = PORTCAP_TRY(connection_state.wait_set(completions).Sleep(waiter));
     if (done()) return true;
-    PORTCAP_TRY(session.HandleEvents());
+    PORTCAP_TRY(connection_state.HandleEvents());
     if (done()) return true;
     if (!in_time) return false;
   }
 }
 
-Result<bool> AwaitEnd(ConnectionState& session, const Wait& wait) {
-  return AwaitSession(session, wait, false, [&] {
-    session.Drain();
-    return session.ended();
+Result<bool> AwaitEnd(ConnectionState& connection_state, const Wait& wait) {
+  return AwaitSession(connection_state, wait, false, [&] {
+    connection_state.Drain();
+    return connection_state.ended();
   });
 }
 
 // Once the close has begun. It has ended when this returns, even if the wait was cut short.
-Result<void> AwaitClose(ConnectionState& session, const Wait& wait) {
-  const Result<bool> ended = AwaitEnd(session, wait);
-  session.CloseNow();
+Result<void> AwaitClose(ConnectionState& connection_state, const Wait& wait) {
+  const Result<bool> ended = AwaitEnd(connection_state, wait);
+  connection_state.CloseNow();
   return ended ? Result<void>() : ended.error();
 }
 
@@ -49,7 +50,9 @@ Error Pending(std::string_view what) {
           .remedy = "take its outcome from PollCompletion"};
 }
 
-Wait DefaultWait(const ConnectionState& session) { return session.dial ? Wait() : Wait(kForever); }
+Wait DefaultWait(const ConnectionState& connection_state) {
+  return connection_state.dial ? Wait() : Wait(kForever);
+}
 
 Result<void> CheckFits(Slice local, const RemoteRegion& remote) {
   PORTCAP_TRY(remote.slice(0, local.size()));
@@ -58,56 +61,61 @@ Result<void> CheckFits(Slice local, const RemoteRegion& remote) {
 
 }  // namespace
 
-Connection::Connection(std::unique_ptr<ConnectionState> session) : session_(std::move(session)) {}
+Connection::Connection(std::unique_ptr<ConnectionState> connection_state)
+    : connection_state_(std::move(connection_state)) {}
 Connection::Connection(Connection&&) noexcept = default;
 
 Connection& Connection::operator=(Connection&& other) noexcept {
   Connection replaced(std::move(other));
-  session_.swap(replaced.session_);
+  connection_state_.swap(replaced.connection_state_);
   wait_set_fd_.swap(replaced.wait_set_fd_);
   return *this;
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only if memory runs out.
 Connection::~Connection() {
-  if (!session_) return;
-  ConnectionState& session = *session_;
-  if (session.NeedsOrderlyClose()) {
-    session.StartClose(session.work->delivery().last_outbound());
-    std::ignore = AwaitClose(session, kForever);
+  if (!connection_state_) return;
+  ConnectionState& connection_state = *connection_state_;
+  if (connection_state.NeedsOrderlyClose()) {
+    connection_state.StartClose(connection_state.work->delivery().last_outbound());
+    std::ignore = AwaitClose(connection_state, kForever);
   }
-  const std::optional<Error> loss = session.UnreportedLoss();
-  if (loss && session.environment.report_loss) session.environment.report_loss(*loss);
+  const std::optional<Error> loss = connection_state.UnreportedLoss();
+  if (loss && connection_state.environment.report_loss)
+    connection_state.environment.report_loss(*loss);
 }
 
-const Path& Connection::path() const { return *session_->path; }
-const Endpoint& Connection::peer() const { return session_->peer; }
-const ReadDepths& Connection::read_depths() const { return session_->read_depths; }
-ByteView Connection::private_data() const { return session_->private_data; }
+const Path& Connection::path() const { return *connection_state_->path; }
+const Endpoint& Connection::peer() const { return connection_state_->peer; }
+const ReadDepths& Connection::read_depths() const { return connection_state_->read_depths; }
+ByteView Connection::private_data() const { return connection_state_->private_data; }
 
 ibv_qp* Connection::qp() const {
-  session_->OnQpShared();
-  return session_->work->queue_pair().qp();
+  connection_state_->OnQpShared();
+  return connection_state_->work->queue_pair().qp();
 }
 
-Result<void> Connection::SetPrivateData(ByteView data) { return session_->SetPrivateData(data); }
+Result<void> Connection::SetPrivateData(ByteView data) {
+  return connection_state_->SetPrivateData(data);
+}
 
 Result<void> Connection::PostReceive(Slice into, std::uint64_t tag) {
-  Result<void> posted = session_->Receive(into, tag);
-  if (wait_set_fd_ && (session_->work->has_completion() || session_->ended())) wait_set_fd_->Wake();
+  Result<void> posted = connection_state_->Receive(into, tag);
+  if (wait_set_fd_ && (connection_state_->work->has_completion() || connection_state_->ended()))
+    wait_set_fd_->Wake();
   return posted;
 }
 
 Result<void> Connection::PostSend(Slice from, std::uint64_t tag) {
-  return session_->Post(IBV_WR_SEND, from, {}, tag);
+  return connection_state_->Post(IBV_WR_SEND, from, {}, tag);
 }
 
 Result<void> Connection::PostWrite(Slice from, RemoteAddress to, std::uint64_t tag) {
-  return session_->Post(IBV_WR_RDMA_WRITE, from, to, tag);
+  return connection_state_->Post(IBV_WR_RDMA_WRITE, from, to, tag);
 }
 
 Result<void> Connection::PostRead(Slice into, RemoteAddress from, std::uint64_t tag) {
-  return session_->Post(IBV_WR_RDMA_READ, into, from, tag);
+  return connection_state_->Post(IBV_WR_RDMA_READ, into, from, tag);
 }
 
 Result<void> Connection::PostWrite(Slice from, const RemoteRegion& to, std::uint64_t tag) {
@@ -121,49 +129,50 @@ Result<void> Connection::PostRead(Slice into, const RemoteRegion& from, std::uin
 }
 
 Result<void> Connection::Register(const Buffer& buffer, bool read_sink) {
-  return session_->work->Register(buffer, read_sink);
+  return connection_state_->work->Register(buffer, read_sink);
 }
 
 Result<RemoteAddress> Connection::Expose(Slice memory) {
-  return session_->work->registrations().Expose(memory);
+  return connection_state_->work->registrations().Expose(memory);
 }
 
 Result<Exposure> Connection::ExposeScoped(Slice memory, std::optional<Access> access) {
-  return session_->work->registrations().ExposeScoped(memory, access);
+  return connection_state_->work->registrations().ExposeScoped(memory, access);
 }
 
 Result<ibv_wc, TransferError> Connection::AwaitCompletion() {
-  return AwaitCompletion(DefaultWait(*session_));
+  return AwaitCompletion(DefaultWait(*connection_state_));
 }
 
 Result<ibv_wc, TransferError> Connection::AwaitCompletion(const Wait& wait) {
-  ConnectionState& session = WakeEventLoop();
-  if (!PORTCAP_TRY(AwaitSession(session, wait, true, [&] { return session.HasOutcome(); }))) {
-    return ExplainSilence("completion", peer(), wait.timeout, session.IsSendStalled());
+  ConnectionState& connection_state = WakeEventLoop();
+  if (!PORTCAP_TRY(AwaitSession(connection_state, wait, true,
+                                [&] { return connection_state.HasOutcome(); }))) {
+    return ExplainSilence("completion", peer(), wait.timeout, connection_state.IsSendStalled());
   }
-  return session.TakeOutcome();
+  return connection_state.TakeOutcome();
 }
 
 Result<std::optional<ibv_wc>, TransferError> Connection::PollCompletion() {
-  ConnectionState& session = *session_;
-  if (!session.established()) return session.CheckEstablished().error();
-  if (!session.HasOutcome()) {
+  ConnectionState& connection_state = *connection_state_;
+  if (!connection_state.established()) return connection_state.CheckEstablished().error();
+  if (!connection_state.HasOutcome()) {
     if (wait_set_fd_) {
-      session.Arm(true);
-      PORTCAP_TRY(session.HandleEvents());
+      connection_state.Arm(true);
+      PORTCAP_TRY(connection_state.HandleEvents());
     } else {
-      PORTCAP_TRY(session.HandleEventsAtTimes());
+      PORTCAP_TRY(connection_state.HandleEventsAtTimes());
     }
-    if (!session.HasOutcome()) {
-      if (wait_set_fd_) PORTCAP_TRY(wait_set_fd_->Watch(session.wait_set(true)));
+    if (!connection_state.HasOutcome()) {
+      if (wait_set_fd_) PORTCAP_TRY(wait_set_fd_->Watch(connection_state.wait_set(true)));
       return std::nullopt;
     }
   }
-  WorkTracker& work = *session.work;
+  WorkTracker& work = *connection_state.work;
   if (work.has_completion() && work.next_completion().status == IBV_WC_SUCCESS) {
     return work.TakeCompletion();
   }
-  return session.TakeOutcome().error();
+  return connection_state.TakeOutcome().error();
 }
 
 Result<int> Connection::fd() { return WaitSetFd::FdOf(wait_set_fd_); }
@@ -171,76 +180,84 @@ Result<int> Connection::fd() { return WaitSetFd::FdOf(wait_set_fd_); }
 // A call other than PollCompletion may take what the program's event loop was to wake for.
 ConnectionState& Connection::WakeEventLoop() {
   if (wait_set_fd_) wait_set_fd_->Wake();
-  return *session_;
+  return *connection_state_;
 }
 
 Result<void> Connection::Probe(const Wait& wait) {
-  ConnectionState& session = WakeEventLoop();
-  const std::uint64_t probe = PORTCAP_TRY(session.StartProbe());
+  ConnectionState& connection_state = WakeEventLoop();
+  const std::uint64_t probe = PORTCAP_TRY(connection_state.StartProbe());
   if (IsZero(wait)) {
-    PORTCAP_TRY(session.Announce(kProbeTag));
+    PORTCAP_TRY(connection_state.Announce(kProbeTag));
     return Pending("probe");
   }
-  session.Confirm(probe);
-  if (!PORTCAP_TRY(AwaitSession(session, wait, false, [&] { return session.IsSettled(probe); }))) {
-    return ExplainSilence("answer to a probe", peer(), wait.timeout, session.IsSendStalled());
+  connection_state.Confirm(probe);
+  if (!PORTCAP_TRY(AwaitSession(connection_state, wait, false,
+                                [&] { return connection_state.IsSettled(probe); }))) {
+    return ExplainSilence("answer to a probe", peer(), wait.timeout,
+                          connection_state.IsSendStalled());
   }
-  return session.work->delivery().IsConfirmed(probe) ? Result<void>() : session.CheckOpen();
+  return connection_state.work->delivery().IsConfirmed(probe) ? Result<void>()
+                                                              : connection_state.CheckOpen();
 }
 
 Result<void> Connection::Flush(const Wait& wait) {
-  ConnectionState& session = WakeEventLoop();
-  const std::uint64_t last = PORTCAP_TRY(session.StartFlush());
-  if (session.IsSettled(last)) return session.FlushOutcome(last);
+  ConnectionState& connection_state = WakeEventLoop();
+  const std::uint64_t last = PORTCAP_TRY(connection_state.StartFlush());
+  if (connection_state.IsSettled(last)) return connection_state.FlushOutcome(last);
   if (IsZero(wait)) {
-    PORTCAP_TRY(session.Announce(kFlushTag));
+    PORTCAP_TRY(connection_state.Announce(kFlushTag));
     return Pending("flush");
   }
-  session.Confirm(last);
-  if (!PORTCAP_TRY(AwaitSession(session, wait, false, [&] { return session.IsSettled(last); }))) {
+  connection_state.Confirm(last);
+  if (!PORTCAP_TRY(AwaitSession(connection_state, wait, false,
+                                [&] { return connection_state.IsSettled(last); }))) {
     return ExplainSilence("confirmation of the last request", peer(), wait.timeout,
-                          session.IsSendStalled());
+                          connection_state.IsSendStalled());
   }
-  return session.FlushOutcome(last);
+  return connection_state.FlushOutcome(last);
 }
 
-Result<void> Connection::AwaitDisconnect() { return AwaitDisconnect(DefaultWait(*session_)); }
+Result<void> Connection::AwaitDisconnect() {
+  return AwaitDisconnect(DefaultWait(*connection_state_));
+}
 
 Result<void> Connection::AwaitDisconnect(const Wait& wait) {
-  ConnectionState& session = WakeEventLoop();
-  if (!PORTCAP_TRY(AwaitEnd(session, wait))) {
-    return ExplainSilence("disconnect", peer(), wait.timeout, session.IsSendStalled());
+  ConnectionState& connection_state = WakeEventLoop();
+  if (!PORTCAP_TRY(AwaitEnd(connection_state, wait))) {
+    return ExplainSilence("disconnect", peer(), wait.timeout, connection_state.IsSendStalled());
   }
-  return session.end().code == ErrorCode::kDisconnected ? Result<void>() : session.CheckOpen();
+  return connection_state.end().code == ErrorCode::kDisconnected ? Result<void>()
+                                                                 : connection_state.CheckOpen();
 }
 
 Result<void> Connection::Disconnect(const Wait& wait) {
-  ConnectionState& session = WakeEventLoop();
-  PORTCAP_TRY(session.CheckEstablished());
-  PORTCAP_TRY(session.HandleEvents());
-  session.Drain();
-  session.StartClose(session.LastToConfirm(),
-                     IsZero(wait) ? std::nullopt : std::optional(wait.timeout));
-  if (IsZero(wait) && !session.ended()) return Pending("disconnect");
-  const Result<void> waited = AwaitClose(session, wait);
-  const Result<void> closed = session.CloseOutcome();
+  ConnectionState& connection_state = WakeEventLoop();
+  PORTCAP_TRY(connection_state.CheckEstablished());
+  PORTCAP_TRY(connection_state.HandleEvents());
+  connection_state.Drain();
+  connection_state.StartClose(connection_state.LastToConfirm(),
+                              IsZero(wait) ? std::nullopt : std::optional(wait.timeout));
+  if (IsZero(wait) && !connection_state.ended()) return Pending("disconnect");
+  const Result<void> waited = AwaitClose(connection_state, wait);
+  const Result<void> closed = connection_state.CloseOutcome();
   return closed || waited ? closed : waited;
 }
 
 void Connection::Abort() {
-  ConnectionState& session = WakeEventLoop();
-  if (!session.established()) return;
-  session.End({.code = ErrorCode::kDisconnected,
-               .cause = fmt::format("the connection to {} was aborted", peer().ToString()),
-               .remedy = "connect again"});
-  std::ignore = session.CheckOpen();
+  ConnectionState& connection_state = WakeEventLoop();
+  if (!connection_state.established()) return;
+  connection_state.End({.code = ErrorCode::kDisconnected,
+                        .cause = fmt::format("the connection to {} was aborted", peer().ToString()),
+                        .remedy = "connect again"});
+  std::ignore = connection_state.CheckOpen();
 }
 
 Result<Connection, ConnectError> Connection::Reconnect(const Wait& wait, LateRequests late) {
-  const Deadline deadline(wait.timeout, *session_->environment.clock);
+  const Deadline deadline(wait.timeout, *connection_state_->environment.clock);
   // If the old path still works, or heals soon, the peer's answer is the fence.
-  if (late == LateRequests::kRefuse && session_->established() && session_->dial && !IsZero(wait) &&
-      session_->TimeUntilFenced() == kForever) {
+  if (late == LateRequests::kRefuse && connection_state_->established() &&
+      connection_state_->dial && !IsZero(wait) &&
+      connection_state_->TimeUntilFenced() == kForever) {
     const Result<void> flushed = Flush({wait.timeout / 2, wait.stop});
     if (!flushed && flushed.error().code == ErrorCode::kCancelled) return flushed.error();
   }
@@ -248,16 +265,16 @@ Result<Connection, ConnectError> Connection::Reconnect(const Wait& wait, LateReq
 }
 
 Result<PendingConnection> Connection::StartReconnect(Duration timeout, LateRequests late) {
-  ConnectionState& session = WakeEventLoop();
-  PORTCAP_TRY(session.CheckEstablished());
-  if (!session.dial) {
+  ConnectionState& connection_state = WakeEventLoop();
+  PORTCAP_TRY(connection_state.CheckEstablished());
+  if (!connection_state.dial) {
     return Error{.code = ErrorCode::kInvalidArgument,
                  .cause = "this side accepted the connection, so it has no address to go back to",
                  .remedy = "let the peer reconnect, and accept again"};
   }
-  PORTCAP_TRY(session.HandleEvents());
+  PORTCAP_TRY(connection_state.HandleEvents());
   const Duration delay =
-      late == LateRequests::kAccept ? Duration::zero() : session.TimeUntilFenced();
+      late == LateRequests::kAccept ? Duration::zero() : connection_state.TimeUntilFenced();
   if (delay == kForever) {
     return Error{
         .code = ErrorCode::kUnconfirmed,
@@ -268,11 +285,12 @@ Result<PendingConnection> Connection::StartReconnect(Duration timeout, LateReque
             "Flush first; or pass LateRequests::kAccept, if a late request does no harm or "
             "the peer drops the old connection"};
   }
-  session.End({.code = ErrorCode::kDisconnected,
-               .cause = fmt::format("the connection to {} was replaced", peer().ToString()),
-               .remedy = "use the new one"});
-  std::ignore = session.CheckOpen();
-  return PendingConnection(Redial(session.dial, path().port.Name(), delay, timeout));
+  connection_state.End(
+      {.code = ErrorCode::kDisconnected,
+       .cause = fmt::format("the connection to {} was replaced", peer().ToString()),
+       .remedy = "use the new one"});
+  std::ignore = connection_state.CheckOpen();
+  return PendingConnection(Redial(connection_state.dial, path().port.Name(), delay, timeout));
 }
 
 }  // namespace portcap

@@ -137,11 +137,11 @@ class Connection {
   friend class Handshake;
   friend class PendingConnection;
 
-  explicit Connection(std::unique_ptr<ConnectionState> session);
+  explicit Connection(std::unique_ptr<ConnectionState> connection_state);
 
   ConnectionState& WakeEventLoop();
 
-  std::unique_ptr<ConnectionState> session_;
+  std::unique_ptr<ConnectionState> connection_state_;
   std::unique_ptr<WaitSetFd> wait_set_fd_;  // Made on demand.
 };
 
@@ -174,7 +174,7 @@ class PendingConnection {
 
   Result<std::optional<Connection>, ConnectError> Advance(WaitSet& wait_set);
 
-  std::unique_ptr<ConnectOperation> task_;  // Null once spent.
+  std::unique_ptr<ConnectOperation> operation_;  // Null once spent.
   std::unique_ptr<WaitSetFd> wait_set_fd_;
 };
 

@@ -33,9 +33,9 @@ class Request {
  private:
   friend class Listener;
 
-  Request(std::unique_ptr<ConnectionState> session, CmParameters offer);
+  Request(std::unique_ptr<ConnectionState> connection_state, CmParameters offer);
 
-  std::unique_ptr<ConnectionState> session_;
+  std::unique_ptr<ConnectionState> connection_state_;
   CmParameters offer_;
 };
 

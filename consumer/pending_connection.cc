@@ -23,7 +23,7 @@ ConnectOperation::Progress Drive(ConnectOperation& task, WaitSet& wait_set) {
 }  // namespace
 
 PendingConnection::PendingConnection(std::unique_ptr<ConnectOperation> task)
-    : task_(std::move(task)) {}
+    : operation_(std::move(task)) {}
 PendingConnection::PendingConnection(PendingConnection&&) noexcept = default;
 PendingConnection& PendingConnection::operator=(PendingConnection&&) noexcept = default;
 PendingConnection::~PendingConnection() = default;
@@ -34,17 +34,17 @@ Result<std::optional<Connection>, ConnectError> PendingConnection::Poll() {
 }
 
 Result<std::optional<Connection>, ConnectError> PendingConnection::Advance(WaitSet& wait_set) {
-  if (!task_) {
+  if (!operation_) {
     return Error{.code = ErrorCode::kInvalidArgument,
                  .cause = "this pending connection has already given its outcome",
                  .remedy = "start another"};
   }
-  ConnectOperation::Progress progress = Drive(*task_, wait_set);
+  ConnectOperation::Progress progress = Drive(*operation_, wait_set);
   if (progress && !*progress) {
     if (wait_set_fd_) PORTCAP_TRY(wait_set_fd_->WatchAnew(wait_set));
     return progress;
   }
-  task_.reset();
+  operation_.reset();
   if (progress && wait_set_fd_) {
     wait_set = {.wake_after = Duration::zero()};
     PORTCAP_TRY(wait_set_fd_->WatchAnew(wait_set));

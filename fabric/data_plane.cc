@@ -29,14 +29,15 @@ DataStream* StreamOf(const QpTable& table, QpName name) {
 }  // namespace
 
 void DataPlane::SetHost(std::size_t host, std::shared_ptr<const Host> now) {
-  HostQps& site = sites_[host];
-  if (site.host && *site.host == *now) return;
-  site.host = std::move(now);
-  for (auto next = site.qps.begin(); next != site.qps.end();) {
+  HostQps& host_qps = host_qps_[host];
+  if (host_qps.host && *host_qps.host == *now) return;
+  host_qps.host = std::move(now);
+  for (auto next = host_qps.qps.begin(); next != host_qps.qps.end();) {
     const Qp& qp = *next++->second;
     if (FindPort(host, qp.name.device) == nullptr) qp.qp_client->DestroyQp(qp.name);
   }
-  for (const QpClient* qp_client : site.qp_clients) qp_client->owner_.OnHostChanged(site.host);
+  for (const QpClient* qp_client : host_qps.qp_clients)
+    qp_client->owner_.OnHostChanged(host_qps.host);
 }
 
 std::size_t DataPlane::qp_count() const {
@@ -46,7 +47,7 @@ std::size_t DataPlane::qp_count() const {
 }
 
 const Port* DataPlane::FindPort(std::size_t host, int device, std::optional<int> number) const {
-  for (const Port& port : sites_.at(host).host->table.ports) {
+  for (const Port& port : host_qps_.at(host).host->table.ports) {
     if (port.device.index == device && port.number == number.value_or(port.number)) return &port;
   }
   return nullptr;
@@ -101,21 +102,21 @@ void DataPlane::Carry(const Qp& sender, const FabricPort& from, const Arrival& a
 
 void DataPlane::Deliver(TrafficCounter::End sender, const FabricPort& to, Packet packet) {
   if (!to.Works()) return;
-  const HostQps& site = sites_.at(to.host);
+  const HostQps& host_qps = host_qps_.at(to.host);
   if (packet.local.number != kMulticastQp) {
     // A device that has been restored has a new index.
     const auto same_device = [&](const Port& port) {
       return port.device.name == to.port->device.name;
     };
-    const int device = *std::ranges::find_if(site.host->table.ports, same_device)->device.index;
-    const auto found = site.qps.find({device, packet.local.number});
-    if (found != site.qps.end()) HandOver(sender, to, *found->second, std::move(packet));
+    const int device = *std::ranges::find_if(host_qps.host->table.ports, same_device)->device.index;
+    const auto found = host_qps.qps.find({device, packet.local.number});
+    if (found != host_qps.qps.end()) HandOver(sender, to, *found->second, std::move(packet));
     return;
   }
   const auto group = groups_.find(packet.path.local_gid);
   if (group == groups_.end() || !group->second.contains(&to)) return;
   for (const QpName member : group->second.at(&to)) {
-    HandOver(sender, to, *site.qps.at(member), packet);
+    HandOver(sender, to, *host_qps.qps.at(member), packet);
   }
 }
 
@@ -157,12 +158,12 @@ void DataPlane::Prune(const McastMember& member, const Qp& qp) {
 
 DataPlane::QpClient::QpClient(DataPlane& plane, std::size_t host, PacketSink& owner, JobId job)
     : plane_(plane), host_(host), owner_(owner), job_(job) {
-  plane_.sites_.at(host_).qp_clients.insert(this);
+  plane_.host_qps_.at(host_).qp_clients.insert(this);
 }
 
 DataPlane::QpClient::~QpClient() {
   while (!qps_.empty()) DestroyQp(qps_.begin()->first);
-  plane_.sites_.at(host_).qp_clients.erase(this);
+  plane_.host_qps_.at(host_).qp_clients.erase(this);
 }
 
 Result<QpName> DataPlane::QpClient::CreateQp(int device, bool iwarp) {
@@ -179,7 +180,7 @@ Result<QpName> DataPlane::QpClient::CreateQp(int device, bool iwarp) {
     plane_.OnMoved(qps_.at({device, number}), state, depths);
   };
   const QpName name{device, PORTCAP_TRY(table.Create(iwarp, on_moved))};
-  plane_.sites_.at(host_).qps[name] = &(qps_[name] = {this, name, &table, iwarp});
+  plane_.host_qps_.at(host_).qps[name] = &(qps_[name] = {this, name, &table, iwarp});
   return name;
 }
 
@@ -219,7 +220,7 @@ void DataPlane::QpClient::DestroyQp(QpName name) {
   for (const McastMember& member : qp->mcast_members) plane_.Prune(member, *qp);
   member_count_ -= qp->mcast_members.size();
   qp->table->Destroy(name.number);
-  plane_.sites_.at(host_).qps.erase(name);
+  plane_.host_qps_.at(host_).qps.erase(name);
   qps_.erase(name);
 }
 

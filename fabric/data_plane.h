@@ -85,7 +85,7 @@ class DataPlane {
   LossyWires& wires_;
   TrafficCounter& traffic_;
   std::map<std::pair<std::size_t, std::string>, QpTable> tables_;  // By host and device name.
-  std::map<std::size_t, HostQps> sites_;
+  std::map<std::size_t, HostQps> host_qps_;
   std::map<Gid, std::map<const FabricPort*, std::set<QpName>>> groups_;
 };
 

@@ -14,7 +14,7 @@
 namespace portcap::fabric {
 
 // The uplink of software verbs that share a process with their fabric. A call takes a turn at the
-// core on the caller's thread. What comes back waits for a thread of its own, since a listener
+// network on the caller's thread. What comes back waits for a thread of its own, since a listener
 // takes locks that are held while sending.
 class DirectUplink final : public Uplink, private DataPlane::PacketSink {
  public:

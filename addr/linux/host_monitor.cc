@@ -22,7 +22,7 @@ using namespace std::chrono_literals;
 using HostResult = Result<std::shared_ptr<const Host>>;
 
 constexpr Duration kTick = 1s;
-constexpr Duration kMaxKeptLength = 5s;  // How stale a fact that is never announced may be.
+constexpr Duration kMaxAge = 5s;  // How stale a fact that is never announced may be.
 constexpr Duration kFirstSettling = 10ms;
 constexpr Duration kSettled = 2s;
 constexpr int kRestFactor = 10;  // From the time that a reading takes to the pause after it.
@@ -171,10 +171,10 @@ class Monitor {
     const TimePoint now = Now();
     // Each reading of a device that hangs leaves a thread behind, so those get the longest rest.
     const Duration rest =
-        cost < kDeviceTimeout ? std::min(kRestFactor * cost, kMaxKeptLength) : kRestFactor * cost;
+        cost < kDeviceTimeout ? std::min(kRestFactor * cost, kMaxAge) : kRestFactor * cost;
     const Duration calm = now - stirred_;
     read_at_ = polled ? now + std::max(kTick, rest) : kNever;
-    expires_ = now + (polled ? rest : std::max(kMaxKeptLength, rest));
+    expires_ = now + (polled ? rest : std::max(kMaxAge, rest));
     if (calm >= kSettled) return;
     const TimePoint again = now + std::max(kFirstSettling, 2 * calm);
     read_at_ = std::min(read_at_, again);

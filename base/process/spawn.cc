@@ -5,8 +5,10 @@
 #include <sys/wait.h>
 
 #include <cerrno>
+#include <filesystem>
 
 #include "portcap/base/blocking_io.h"
+#include "portcap/base/text.h"
 
 namespace portcap {
 namespace {
@@ -29,6 +31,19 @@ std::vector<char*> NullTerminated(const std::vector<std::string>& strings) {
   return pointers;
 }
 
+// execvp would give a file that the kernel cannot execute to /bin/sh, even another CPU's program.
+Result<std::string> FindProgram(const std::string& name) {
+  if (name.find('/') != std::string::npos) return name;
+  const std::string path = GetEnv("PATH");
+  const std::string directories = path.empty() ? "/bin:/usr/bin" : path;
+  for (const std::string_view directory : Split(directories, ':')) {
+    const std::filesystem::path file = std::filesystem::path(directory) / name;
+    std::error_code ignored;
+    if (is_regular_file(file, ignored) && access(file.c_str(), X_OK) == 0) return file.native();
+  }
+  return SystemError("run " + name, ENOENT);
+}
+
 // Runs between fork and exec, so it must not allocate.
 void PrepareChild(const SpawnOptions& options, int input) {
   if (options.own_session) {
@@ -46,6 +61,7 @@ void PrepareChild(const SpawnOptions& options, int input) {
 }  // namespace
 
 Result<pid_t> Spawn(const SpawnOptions& options) {
+  const std::string program = PORTCAP_TRY(FindProgram(options.argv.front()));
   const std::vector<std::string> environment = EnvironmentWith(options.environment);
   const std::vector<char*> argv = NullTerminated(options.argv);
   const std::vector<char*> envp = NullTerminated(environment);
@@ -57,7 +73,7 @@ Result<pid_t> Spawn(const SpawnOptions& options) {
   if (child < 0) return SystemError("start a process", errno);
   if (child == 0) {
     PrepareChild(options, options.input.value_or(null.get()));
-    execvpe(argv.front(), argv.data(), envp.data());
+    execve(program.c_str(), argv.data(), envp.data());
     const int os_error = errno;
     _exit(write(failure.writer.get(), &os_error, sizeof os_error) < 0 ? 126 : 127);
   }
@@ -65,7 +81,9 @@ Result<pid_t> Spawn(const SpawnOptions& options) {
   int os_error = 0;
   if (TEMP_FAILURE_RETRY(read(failure.reader.get(), &os_error, sizeof os_error)) <= 0) return child;
   TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
-  return SystemError("run " + options.argv.front(), os_error);
+  Error error = SystemError("run " + options.argv.front(), os_error);
+  if (os_error == ENOEXEC) error.remedy = "start a script with a #! line, or build for this CPU";
+  return error;
 }
 
 }  // namespace portcap

@@ -28,7 +28,8 @@ struct SpawnOptions {
   bool own_session = false;
 };
 
-// Starts a program, and fails if it cannot be executed. The caller has to reap it.
+// Starts a program, and fails if it cannot be executed. The caller has to reap it, and must
+// have its three standard streams open.
 Result<pid_t> Spawn(const SpawnOptions& options);
 
 }  // namespace portcap

@@ -61,12 +61,12 @@ Result<void> CheckOptions(const ConnectionOptions& options) {
   return {};
 }
 
-Handshake::Handshake(std::unique_ptr<ConnectionState> session, ConnectionOptions options,
+Handshake::Handshake(std::unique_ptr<ConnectionState> connection_state, ConnectionOptions options,
                      Duration timeout)
-    : session_(*session),
-      connection_(std::move(session)),
+    : connection_state_(*connection_state),
+      connection_(std::move(connection_state)),
       options_(std::move(options)),
-      deadline_(timeout, *session_.environment.clock) {}
+      deadline_(timeout, *connection_state_.environment.clock) {}
 
 // Neither an iWARP id nor its QP can be destroyed while its request is unanswered, and Linux cannot
 // call one off. So a thread waits for that in our place.
@@ -92,18 +92,19 @@ Handshake::Started Handshake::Connect(ConnectionParts parts, const std::optional
                                       const ConnectionOptions& options, Duration timeout) {
   auto self = std::make_unique<Handshake>(std::make_unique<ConnectionState>(std::move(parts)),
                                           options, timeout);
-  ConnectionState& session = self->session_;
+  ConnectionState& connection_state = self->connection_state_;
   if (options.type_of_service)
-    PORTCAP_TRY(session.cm_events.id().SetTypeOfService(*options.type_of_service));
+    PORTCAP_TRY(connection_state.cm_events.id().SetTypeOfService(*options.type_of_service));
   if (options.retries.ack_timeout) {
-    PORTCAP_TRY(session.cm_events.id().SetAckTimeout(TimeCodeOf(*options.retries.ack_timeout)));
+    PORTCAP_TRY(
+        connection_state.cm_events.id().SetAckTimeout(TimeCodeOf(*options.retries.ack_timeout)));
   }
-  self->resolution_.emplace(session.environment, session.cm_events, session.path, session.peer,
-                            source, self->deadline_);
+  self->resolution_.emplace(connection_state.environment, connection_state.cm_events,
+                            connection_state.path, connection_state.peer, source, self->deadline_);
   return self;
 }
 
-Handshake::Started Handshake::Accept(std::unique_ptr<ConnectionState> session,
+Handshake::Started Handshake::Accept(std::unique_ptr<ConnectionState> connection_state,
                                      const CmParameters& request,
                                      const ConnectionOptions& options) {
   PORTCAP_TRY(CheckOptions(options));
@@ -112,42 +113,45 @@ Handshake::Started Handshake::Accept(std::unique_ptr<ConnectionState> session,
                  .cause = "the side that accepts has no choice of source or type of service",
                  .remedy = "give them to Connect"};
   }
-  PORTCAP_TRY(CheckPrivateData(session->path->port, FamilyOf(session->path->source),
-                               HandshakeMessage::kAccept, options.private_data.size()));
-  auto self = std::make_unique<Handshake>(std::move(session), options, options.timeout);
+  PORTCAP_TRY(CheckPrivateData(connection_state->path->port,
+                               FamilyOf(connection_state->path->source), HandshakeMessage::kAccept,
+                               options.private_data.size()));
+  auto self = std::make_unique<Handshake>(std::move(connection_state), options, options.timeout);
   PORTCAP_TRY(self->SendAccept(request));
   return self;
 }
 
 ConnectOperation::Progress Handshake::Advance() {
-  if (session_.watch.needs_refresh()) {
-    if (const std::optional<Error> loss = session_.watch.Follow(session_.path)) return *loss;
+  if (connection_state_.watch.needs_refresh()) {
+    if (const std::optional<Error> loss = connection_state_.watch.Follow(connection_state_.path))
+      return *loss;
   }
   if (resolution_) {
-    if (!PORTCAP_TRY(resolution_->Advance(session_.watch))) return std::nullopt;
+    if (!PORTCAP_TRY(resolution_->Advance(connection_state_.watch))) return std::nullopt;
     PORTCAP_TRY(SendRequest(resolution_->initial()));
     resolution_.reset();
   }
   if (call_ && !call_->done()) {
     if (!deadline_.Passed()) return std::nullopt;
-    return TimedOutWaitingFor(expected(), port(), session_.peer, deadline_);
+    return TimedOutWaitingFor(expected(), port(), connection_state_.peer, deadline_);
   }
   if (call_ && !call_->result()) {
-    return ExplainCommand(std::exchange(call_, {})->result().error(), port(), session_.peer);
+    return ExplainCommand(std::exchange(call_, {})->result().error(), port(),
+                          connection_state_.peer);
   }
-  const auto answer =
-      TakeExpectedEvent(session_.cm_events, expected(), port(), session_.peer, deadline_);
+  const auto answer = TakeExpectedEvent(connection_state_.cm_events, expected(), port(),
+                                        connection_state_.peer, deadline_);
   if (answer ? answer->has_value() : answer.error().event.has_value()) call_.reset();
   if (!answer) return answer.error();
   if (!*answer) return std::nullopt;
-  if (session_.dial) PORTCAP_TRY(TakeReply((*answer)->parameters));
+  if (connection_state_.dial) PORTCAP_TRY(TakeReply((*answer)->parameters));
   if (port().Has(Cap::kIwCm)) TakeIwarpDepths((*answer)->parameters);
-  PORTCAP_TRY(session_.Establish(options_));
+  PORTCAP_TRY(connection_state_.Establish(options_));
   return std::move(connection_);
 }
 
 void Handshake::AddTo(WaitSet& wait_set) const {
-  session_.watch.AddTo(wait_set);
+  connection_state_.watch.AddTo(wait_set);
   if (resolution_) {
     resolution_->AddTo(wait_set);
     return;
@@ -157,13 +161,13 @@ void Handshake::AddTo(WaitSet& wait_set) const {
   if (call_ && !(call_->done() && call_->result())) {
     wait_set.Add(call_->fd());
   } else {
-    wait_set.event_queues.push_back(&session_.cm_events);
+    wait_set.event_queues.push_back(&connection_state_.cm_events);
   }
 }
 
 // The InfiniBand CM hands the connecting side the reply, and waits for it to confirm.
 ExpectedEvent Handshake::expected() const {
-  const bool confirms = session_.dial && port().Has(Cap::kIbCm);
+  const bool confirms = connection_state_.dial && port().Has(Cap::kIbCm);
   return {confirms ? CmEventType::kConnectResponse : CmEventType::kEstablished,
           CmEventType::kUnreachable};
 }
@@ -173,25 +177,25 @@ Result<void> Handshake::SendRequest(const std::optional<ib_uverbs_qp_attr>& init
   if (port().Has(Cap::kIwCm)) {
     // siw makes its TCP connection within the command, for as long as TCP keeps trying.
     call_ = PORTCAP_TRY(AsyncCall<Result<void>>::Start(
-        session_.cm_events.thread_pool(), session_.environment.linger,
-        [id = &session_.cm_events.id(), offer] { return id->Connect(offer); }));
+        connection_state_.cm_events.thread_pool(), connection_state_.environment.linger,
+        [id = &connection_state_.cm_events.id(), offer] { return id->Connect(offer); }));
     return {};
   }
   offer.ece = queue_pair().QueryEce();
-  const Result<void> sent = session_.cm_events.id().Connect(offer);
-  return sent ? sent : ExplainCommand(sent.error(), port(), session_.peer);
+  const Result<void> sent = connection_state_.cm_events.id().Connect(offer);
+  return sent ? sent : ExplainCommand(sent.error(), port(), connection_state_.peer);
 }
 
 Result<void> Handshake::TakeReply(const CmParameters& reply) {
-  session_.private_data = reply.private_data;
+  connection_state_.private_data = reply.private_data;
   if (port().Has(Cap::kIwCm)) {
-    session_.peer_probe_byte = ProbeByte::RemoveOffer(session_.private_data);
+    connection_state_.peer_probe_byte = ProbeByte::RemoveOffer(connection_state_.private_data);
     return {};
   }
-  session_.read_depths = session_.read_depths.AtMost(DepthsIn(reply));
+  connection_state_.read_depths = connection_state_.read_depths.AtMost(DepthsIn(reply));
   PORTCAP_TRY(queue_pair().SetPeerEce(reply.ece));
   Result<void> done = MakeQpReady();
-  if (done) done = session_.cm_events.id().Confirm();
+  if (done) done = connection_state_.cm_events.id().Confirm();
   return done ? done : PreferDisconnectCause(done.error());
 }
 
@@ -205,7 +209,7 @@ void Handshake::TakeIwarpDepths(const CmParameters& established) {
     const auto qp = queue_pair().Query(IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MAX_DEST_RD_ATOMIC);
     if (qp) agreed = {qp->max_rd_atomic, qp->max_dest_rd_atomic};
   }
-  session_.read_depths = session_.read_depths.AtMost(agreed);
+  connection_state_.read_depths = connection_state_.read_depths.AtMost(agreed);
 }
 
 Result<void> Handshake::SendAccept(const CmParameters& request) {
@@ -223,39 +227,44 @@ Result<void> Handshake::SendAccept(const CmParameters& request) {
   };
   const Result<CmParameters> answer = ready();
   if (!answer) return PreferDisconnectCause(answer.error());
-  const Result<void> sent = session_.cm_events.id().Accept(*answer);
+  const Result<void> sent = connection_state_.cm_events.id().Accept(*answer);
   if (sent) return {};
   // Its parameters have been checked, so only the id's state can be invalid.
-  if (sent.error().os_error == EINVAL && port().Has(Cap::kIbCm)) return Withdrawn(session_.peer);
-  return ExplainCommand(sent.error(), port(), session_.peer);
+  if (sent.error().os_error == EINVAL && port().Has(Cap::kIbCm))
+    return Withdrawn(connection_state_.peer);
+  return ExplainCommand(sent.error(), port(), connection_state_.peer);
 }
 
 // An id has no QP attributes once its peer is gone, though the event may be yet to come, or never.
 Error Handshake::PreferDisconnectCause(const Error& error) const {
-  const Result<ib_uverbs_qp_attr> probe = session_.cm_events.id().QueryQpAttributes(IBV_QPS_INIT);
+  const Result<ib_uverbs_qp_attr> probe =
+      connection_state_.cm_events.id().QueryQpAttributes(IBV_QPS_INIT);
   if (probe) return error;
-  if (probe.error().os_error == EINVAL) return Withdrawn(session_.peer);
-  return ExplainCommand(probe.error(), port(), session_.peer);
+  if (probe.error().os_error == EINVAL) return Withdrawn(connection_state_.peer);
+  return ExplainCommand(probe.error(), port(), connection_state_.peer);
 }
 
 Result<CmParameters> Handshake::Prepare(ReadDepths depths,
                                         std::optional<ib_uverbs_qp_attr> initial) {
-  depths = session_.read_depths = FitReadDepths(port(), depths);
+  depths = connection_state_.read_depths = FitReadDepths(port(), depths);
   const OwnVerbs own = options_.own_verbs ? PORTCAP_TRY(options_.own_verbs(port())) : OwnVerbs{};
   const QueuePair::Shape shape{.depth = options_.queue_depth,
                                .completion_channel = options_.completion_channel,
                                .shares_pd = options_.share_protection_domain};
-  session_.work.emplace(PORTCAP_TRY(QueuePair::Create(session_.environment, port(), shape, own)),
-                        port(), options_);
-  if (!initial) initial = PORTCAP_TRY(session_.cm_events.id().QueryQpAttributes(IBV_QPS_INIT));
+  connection_state_.work.emplace(
+      PORTCAP_TRY(QueuePair::Create(connection_state_.environment, port(), shape, own)), port(),
+      options_);
+  if (!initial)
+    initial = PORTCAP_TRY(connection_state_.cm_events.id().QueryQpAttributes(IBV_QPS_INIT));
   PORTCAP_TRY(MoveQp(*initial));
   if (options_.prepare) PORTCAP_TRY(options_.prepare(connection_));
-  Bytes data = std::exchange(session_.own_private_data, {}).value_or(options_.private_data);
+  Bytes data =
+      std::exchange(connection_state_.own_private_data, {}).value_or(options_.private_data);
   const HandshakeMessage message =
-      session_.dial ? HandshakeMessage::kRequest : HandshakeMessage::kAccept;
-  if (port().Has(Cap::kIwCm) && CheckPrivateData(port(), FamilyOf(session_.path->source), message,
-                                                 data.size() + ProbeByte::kOfferSize)) {
-    session_.work->OfferProbeByte(data);
+      connection_state_.dial ? HandshakeMessage::kRequest : HandshakeMessage::kAccept;
+  if (port().Has(Cap::kIwCm) && CheckPrivateData(port(), FamilyOf(connection_state_.path->source),
+                                                 message, data.size() + ProbeByte::kOfferSize)) {
+    connection_state_.work->OfferProbeByte(data);
   }
   const Retries& retries = options_.retries;
   return CmParameters{.qp_number = queue_pair().qp()->qp_num,
@@ -270,7 +279,7 @@ Result<CmParameters> Handshake::Prepare(ReadDepths depths,
 
 Result<void> Handshake::MoveQp(const ib_uverbs_qp_attr& abi) {
   ibv_qp_attr attributes = FromAbi(abi);
-  const ReadDepths& depths = session_.read_depths;
+  const ReadDepths& depths = connection_state_.read_depths;
   // Before a handshake the CM grants no access; giving it now saves a second move to INIT.
   attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
   if (depths.incoming > 0) {
@@ -287,12 +296,13 @@ Result<void> Handshake::MoveQp(const ib_uverbs_qp_attr& abi) {
   attributes.rnr_retry = static_cast<std::uint8_t>(retries.not_ready_count.value_or(abi.rnr_retry));
   if (retries.ack_timeout) attributes.timeout = TimeCodeOf(*retries.ack_timeout);
   attributes.min_rnr_timer = RnrCodeOf(retries.not_ready_delay);
-  if ((abi.qp_attr_mask & IBV_QP_TIMEOUT) != 0) session_.ack_timeout = TimeOf(attributes.timeout);
+  if ((abi.qp_attr_mask & IBV_QP_TIMEOUT) != 0)
+    connection_state_.ack_timeout = TimeOf(attributes.timeout);
   return queue_pair().Modify(attributes, static_cast<int>(abi.qp_attr_mask));
 }
 
 Result<void> Handshake::MakeQpReady() {
-  const auto [rtr, rts] = PORTCAP_TRY(session_.cm_events.id().QueryRtrAndRts());
+  const auto [rtr, rts] = PORTCAP_TRY(connection_state_.cm_events.id().QueryRtrAndRts());
   PORTCAP_TRY(MoveQp(rtr));
   return MoveQp(rts);
 }

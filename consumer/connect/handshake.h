@@ -17,10 +17,11 @@ class Handshake final : public ConnectOperation {
 
   static Started Connect(ConnectionParts parts, const std::optional<Address>& source,
                          const ConnectionOptions& options, Duration timeout);
-  static Started Accept(std::unique_ptr<ConnectionState> session, const CmParameters& request,
-                        const ConnectionOptions& options);
+  static Started Accept(std::unique_ptr<ConnectionState> connection_state,
+                        const CmParameters& request, const ConnectionOptions& options);
 
-  Handshake(std::unique_ptr<ConnectionState> session, ConnectionOptions options, Duration timeout);
+  Handshake(std::unique_ptr<ConnectionState> connection_state, ConnectionOptions options,
+            Duration timeout);
   ~Handshake() override;
 
   Progress Advance() override;
@@ -38,10 +39,10 @@ class Handshake final : public ConnectOperation {
   Result<void> MakeQpReady();
 
   ExpectedEvent expected() const;
-  QueuePair& queue_pair() const { return session_.work->queue_pair(); }
-  const Port& port() const { return session_.path->port; }
+  QueuePair& queue_pair() const { return connection_state_.work->queue_pair(); }
+  const Port& port() const { return connection_state_.path->port; }
 
-  ConnectionState& session_;  // That of connection_.
+  ConnectionState& connection_state_;  // That of connection_.
   Connection connection_;
   ConnectionOptions options_;
   Deadline deadline_;

@@ -49,7 +49,7 @@ class Resolution {
   std::optional<ib_uverbs_qp_attr> initial_;
 };
 
-// One question to the CM, and the events that may answer it.
+// One request to the CM, and the events that may answer it.
 struct ExpectedEvent {
   CmEventType success;
   CmEventType silence;  // By which the CM would say that no answer came.

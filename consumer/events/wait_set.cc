@@ -10,19 +10,19 @@ void WaitSet::Clear() {
 }
 
 Result<bool> WaitSet::Sleep(Waiter& waiter) {
-  for (IdEventQueue* box : event_queues) {
-    PORTCAP_TRY(box->MigrateToThisThread());
-    if (box->has_event()) return true;
-    Add(box->ready_fd());
+  for (IdEventQueue* queue : event_queues) {
+    PORTCAP_TRY(queue->MigrateToThisThread());
+    if (queue->has_event()) return true;
+    Add(queue->ready_fd());
   }
   return waiter.Sleep(fds, wake_after);
 }
 
 Result<void> WaitSet::UsePrivateChannel() {
-  for (IdEventQueue* box : event_queues) {
-    PORTCAP_TRY(box->UsePrivateChannel());
-    if (box->has_event()) WakeAfter(Duration::zero());
-    Add(box->ready_fd());
+  for (IdEventQueue* queue : event_queues) {
+    PORTCAP_TRY(queue->UsePrivateChannel());
+    if (queue->has_event()) WakeAfter(Duration::zero());
+    Add(queue->ready_fd());
   }
   event_queues.clear();
   return {};

@@ -8,7 +8,7 @@
 
 namespace portcap {
 
-// One descriptor that stands for an WaitSet, for the caller's event loop. It starts out readable.
+// One descriptor that stands for a WaitSet, for the caller's event loop. It starts out readable.
 class WaitSetFd {
  public:
   explicit WaitSetFd(Poller poller) : poller_(std::move(poller)) {}

@@ -24,12 +24,12 @@ std::shared_ptr<const Host> WithoutDevices(Host host) {
 
 Result<void> AskOnce(Fd socket, hub::ToHub request) {
   const NoCancel no_cancel;
-  HubClient line(std::move(socket), PORTCAP_TRY(Poller::Create()));
-  Result<void> outcome = line.Start(nullptr);
+  HubClient client(std::move(socket), PORTCAP_TRY(Poller::Create()));
+  Result<void> outcome = client.Start(nullptr);
   if (outcome) {
-    if (const auto answer = line.Invoke(std::move(request)); !answer) outcome = answer.error();
+    if (const auto answer = client.Invoke(std::move(request)); !answer) outcome = answer.error();
   }
-  line.Stop();
+  client.Stop();
   return outcome;
 }
 
@@ -53,7 +53,7 @@ class Attachment::State final : public HubClient::Handler, public Uplink, public
     return {};
   }
 
-  HubClient& line() { return hub_; }
+  HubClient& client() { return hub_; }
   hub::Channels& channels() { return channels_; }
 
   // A change that has been made may still be on its way here.
@@ -214,7 +214,7 @@ Result<std::shared_ptr<Attachment>> Attachment::Open(Fd socket, std::string_view
   const auto state = std::make_shared<State>(std::move(socket), PORTCAP_TRY(Poller::Create()));
   std::shared_ptr<Attachment> attachment(new Attachment(state));
   state->channels().SetOwner(attachment);
-  PORTCAP_TRY(state->line().Start(state));
+  PORTCAP_TRY(state->client().Start(state));
   PORTCAP_TRY(state->Attach(host));
   return attachment;
 }
@@ -222,7 +222,7 @@ Result<std::shared_ptr<Attachment>> Attachment::Open(Fd socket, std::string_view
 Attachment::~Attachment() {
   const NoCancel no_cancel;
   state_->SetListener(nullptr);
-  state_->line().Stop();
+  state_->client().Stop();
   state_.reset();
 }
 
@@ -233,7 +233,7 @@ std::shared_ptr<ChannelSource> Attachment::channels() {
 std::shared_ptr<HostSource> Attachment::host_source() { return {shared_from_this(), state_.get()}; }
 
 Result<Fd> Attachment::OpenChanges() {
-  if (state_->line().disowned()) return SystemError("watch the parent's host", EACCES);
+  if (state_->client().disowned()) return SystemError("watch the parent's host", EACCES);
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data()) != 0) {
     return SystemError("make a socket pair", errno);
@@ -244,7 +244,7 @@ Result<Fd> Attachment::OpenChanges() {
 
 std::shared_ptr<Uplink> Attachment::uplink() { return {shared_from_this(), state_.get()}; }
 
-void Attachment::Disown() { state_->line().Disown(); }
+void Attachment::Disown() { state_->client().Disown(); }
 
 Result<void> ApplyThroughHub(Fd socket, const Change& change) {
   return AskOnce(std::move(socket), change);

@@ -24,7 +24,7 @@ Result<Answer> Plainly(const Result<void>& outcome) {
 ClientSession::ClientSession(Fd socket, const Poller& poller, NetworkRunner& runner,
                              std::shared_ptr<Pool> pool, ConnectionTracker& connections,
                              Identity identity, std::function<void()> on_attach)
-    : pipe_(std::move(socket), poller, kToHubLimits),
+    : socket_(std::move(socket), poller, kToHubLimits),
       runner_(runner),
       pool_(std::move(pool)),
       connections_(connections),
@@ -41,7 +41,7 @@ ClientSession::~ClientSession() {
 }
 
 bool ClientSession::Serve(std::uint32_t events) {
-  return pipe_.Serve(events, [this](Frame frame) { return Take(std::move(frame)); });
+  return socket_.Serve(events, [this](Frame frame) { return Take(std::move(frame)); });
 }
 
 // An answer goes out after its turn has ended, and so after the notifications of all that took no
@@ -77,8 +77,8 @@ bool ClientSession::IsInOrder(const ToHub& message) const {
 }
 
 void ClientSession::Send(ToProcess message) {
-  pipe_.Send(Encode(std::move(message)));
-  if (pipe_.backlog() > kMaxBacklog) pipe_.Break();
+  socket_.Send(Encode(std::move(message)));
+  if (socket_.backlog() > kMaxBacklog) socket_.Break();
 }
 
 Result<Answer> ClientSession::Run(const Hello& hello) {
@@ -90,7 +90,7 @@ Result<Answer> ClientSession::Run(const Hello& hello) {
                  "use the portcap command and the libraries of one release", EPROTONOSUPPORT};
   }
   greeted_ = true;
-  if (pool_) pipe_.Enclose(pool_->fd());
+  if (pool_) socket_.Enclose(pool_->fd());
   return Answer{};
 }
 

@@ -25,7 +25,7 @@ class ClientSession final : private DataPlane::PacketSink {
                 ConnectionTracker& connections, Identity identity, std::function<void()> on_attach);
   ~ClientSession() override;
 
-  FramedSocket& pipe() { return pipe_; }
+  FramedSocket& pipe() { return socket_; }
   pid_t process() const { return process_; }
 
   // Makes this the answer to its Hello.
@@ -60,9 +60,9 @@ class ClientSession final : private DataPlane::PacketSink {
   void OnPacket(Packet packet) override;
   void OnQpMoved(QpName qp, QpState state, iwarp::ReadDepths depths) override;
   void OnHostChanged(const std::shared_ptr<const Host>& now) override;
-  std::size_t backlog() const override { return pipe_.backlog(); }
+  std::size_t backlog() const override { return socket_.backlog(); }
 
-  FramedSocket pipe_;
+  FramedSocket socket_;
   NetworkRunner& runner_;
   const std::shared_ptr<Pool> pool_;
   std::shared_ptr<Loans> loans_;  // Null unless the process has mapped the pool.

@@ -92,7 +92,7 @@ class Hub::Loop {
     const std::scoped_lock lock(mutex_);
     KeepSpare();
     PORTCAP_TRY(poller_.Add(acceptor->fd(), EPOLLIN | EPOLLET));
-    doors_.push_back(std::move(acceptor));
+    acceptors_.push_back(std::move(acceptor));
     return {};
   }
 
@@ -120,7 +120,7 @@ class Hub::Loop {
         if (fd == stop_.get()) return;
         ClientSession* client = Find(fd);
         if (client != nullptr && client->Serve(event.events)) continue;
-        // A guest that leaves frees a descriptor, for which a caller may be waiting.
+        // A client that leaves frees a descriptor, for which a caller may be waiting.
         const std::scoped_lock lock(mutex_);
         clients_.erase(fd);
         AdmitCallers();
@@ -138,7 +138,7 @@ class Hub::Loop {
   // One that is refused sees its socket close. With no descriptor left, the spare lets us tell one
   // caller at a time why.
   void AdmitCallers() {
-    for (const auto& acceptor : doors_) {
+    for (const auto& acceptor : acceptors_) {
       KeepSpare();
       while (Fd socket = acceptor->Accept()) (void)AdmitLocked(std::move(socket));
       if ((errno != EMFILE && errno != ENFILE) || !spare_) continue;
@@ -183,7 +183,7 @@ class Hub::Loop {
 
   std::mutex mutex_;                                       // Taken before a turn, never in one.
   Fd spare_;                                               // Guarded by mutex_.
-  std::vector<std::unique_ptr<Acceptor>> doors_;           // Likewise.
+  std::vector<std::unique_ptr<Acceptor>> acceptors_;       // Likewise.
   std::map<int, std::unique_ptr<ClientSession>> clients_;  // Likewise. By descriptor.
 };
 

@@ -27,7 +27,7 @@ Error HubClient::Gone() {
 }
 
 Result<void> HubClient::Start(const std::shared_ptr<Handler>& handler) {
-  PORTCAP_TRY(pipe_.Watch());
+  PORTCAP_TRY(socket_.Watch());
   thread_ = PORTCAP_TRY(StartQuietThread([this, handler] { Run(handler.get()); }));
   Call call{.timeout = kHelloTimeout};
   PORTCAP_TRY(Await(Hello{}, call));
@@ -37,14 +37,14 @@ Result<void> HubClient::Start(const std::shared_ptr<Handler>& handler) {
 void HubClient::Stop() {
   if (disowned_ || !thread_.joinable()) return;
   const NoCancel no_cancel;
-  pipe_.Finish();
+  socket_.Finish();
   OnOwnThread() ? thread_.detach() : thread_.join();
 }
 
 void HubClient::Notify(ToHub message) {
   if (disowned_) return;
   const NoCancel no_cancel;
-  pipe_.Send(Encode(std::move(message)));
+  socket_.Send(Encode(std::move(message)));
 }
 
 Result<Answer> HubClient::Invoke(ToHub request,
@@ -67,10 +67,10 @@ Result<Answer> HubClient::Await(ToHub request, Call& call) {
   std::unique_lock lock(mutex_);
   if (ended_) return Gone();
   calls_.push_back(&call);
-  pipe_.Send(std::move(frame));
+  socket_.Send(std::move(frame));
 
   const auto answered = [&call] { return call.answer.has_value(); };
-  if (call.timeout && !call.answered.wait_for(lock, *call.timeout, answered)) pipe_.Break();
+  if (call.timeout && !call.answered.wait_for(lock, *call.timeout, answered)) socket_.Break();
   call.answered.wait(lock, answered);
   if (call.answer->error) return *call.answer->error;
   return *std::move(call.answer);
@@ -78,7 +78,7 @@ Result<Answer> HubClient::Await(ToHub request, Call& call) {
 
 void HubClient::Disown() {
   if (disowned_.exchange(true)) return;
-  pipe_.Disown();
+  socket_.Disown();
   poller_.Disown();
 }
 
@@ -92,10 +92,10 @@ void HubClient::Run(Handler* handler) {
   };
   // The wait comes back empty only if the program has closed our descriptors.
   std::array<epoll_event, 1> event{};
-  while (!poller_.Wait(event).empty() && pipe_.Serve(event[0].events, take)) {
+  while (!poller_.Wait(event).empty() && socket_.Serve(event[0].events, take)) {
   }
 
-  pipe_.Break();
+  socket_.Break();
   if (handler != nullptr) handler->OnEnd();
   {
     const std::scoped_lock lock(mutex_);

@@ -25,7 +25,7 @@ class HubClient {
   };
 
   HubClient(Fd socket, Poller poller)
-      : poller_(std::move(poller)), pipe_(std::move(socket), poller_, kToProcessLimits) {}
+      : poller_(std::move(poller)), socket_(std::move(socket), poller_, kToProcessLimits) {}
 
   // Greets the hub. The thread keeps the handler alive, which may own this, or be null. Whatever
   // comes of it, Stop must follow.
@@ -36,7 +36,7 @@ class HubClient {
   void Stop();
 
   // After Start: that of the hub's pool, if it came.
-  Fd TakeDescriptor() { return pipe_.TakeDescriptor(); }
+  Fd TakeDescriptor() { return socket_.TakeDescriptor(); }
 
   // Never waits.
   void Notify(ToHub message);
@@ -59,7 +59,7 @@ class HubClient {
   bool OnOwnThread() const { return std::this_thread::get_id() == reader_; }
 
   Poller poller_;
-  FramedSocket pipe_;
+  FramedSocket socket_;
   std::thread thread_;
   std::atomic<std::thread::id> reader_;
   std::atomic<bool> disowned_ = false;

@@ -14,7 +14,7 @@ namespace portcap::fabric::hub {
 
 // What one end of a socket has lent of the pool, and has borrowed. A sender lends a slot to the
 // hub, the hub lends it to each receiver, and it comes back the same way. Whenever there is no slot
-// to be had, the content takes the socket. Thread-safe. Content keeps this alive.
+// to be had, the content takes the socket. Thread-safe. A PacketBuffer keeps this alive.
 class Loans : public std::enable_shared_from_this<Loans> {
  public:
   // A copy through the socket costs less than the loan of a slot for fewer bytes.

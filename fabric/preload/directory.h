@@ -21,7 +21,7 @@ struct Directory {
 
   std::filesystem::path Library() const { return root / kLibraryName; }
   std::filesystem::path Socket() const { return root / "hub"; }
-  std::filesystem::path Addresses() const { return root / "addresses"; }  // An NatTable.
+  std::filesystem::path Addresses() const { return root / "addresses"; }  // A NatTable.
 
   // A snapshot of each host as it starts, for programs that have no need to attach.
   std::filesystem::path Hosts() const { return root / "hosts"; }

@@ -36,13 +36,13 @@ std::optional<SocketName> EndOf(int fd, Ask ask) {
 // null.
 class Redirection {
  public:
-  Redirection(const NatTable& book, int fd, const SocketName& name)
-      : book_(book), host_(HostName(book)), fd_(fd), name_(name) {}
+  Redirection(const NatTable& table, int fd, const SocketName& name)
+      : table_(table), host_(HostName(table)), fd_(fd), name_(name) {}
 
   Result<const Entry*> Bind() const {
     if (name_.address.IsAny()) return BindWildcard();
-    const Entry* entry = book_.Find(name_.address, host_);
-    if (entry != nullptr ? entry->host != host_ : book_.Covers(name_.address)) {
+    const Entry* entry = table_.Find(name_.address, host_);
+    if (entry != nullptr ? entry->host != host_ : table_.Covers(name_.address)) {
       return Refuse(EADDRNOTAVAIL);
     }
     // A wildcard that had this port number must have let go of it.
@@ -52,9 +52,9 @@ class Redirection {
 
   Result<const Entry*> Reach() const {
     if (name_.address.IsAny() || name_.address.IsLoopback()) return BoundWildcard(host_);
-    const Entry* entry = book_.Find(name_.address, host_);
+    const Entry* entry = table_.Find(name_.address, host_);
     if (entry == nullptr) {
-      if (book_.Covers(name_.address)) return Refuse(EHOSTUNREACH);
+      if (table_.Covers(name_.address)) return Refuse(EHOSTUNREACH);
       return entry;
     }
     const Entry* wildcard = BoundWildcard(entry->host);
@@ -64,8 +64,8 @@ class Redirection {
   // So that the peer sees this host's address, and not 127.0.0.1.
   void ChooseSource() const {
     const std::optional<SocketName> own = EndOf(fd_, PORTCAP_REAL(getsockname));
-    const Entry* source = book_.FindNearest(name_.address, host_);
-    if (!own || own->port != 0 || source == nullptr || !book_.Covers(name_.address)) return;
+    const Entry* source = table_.FindNearest(name_.address, host_);
+    if (!own || own->port != 0 || source == nullptr || !table_.Covers(name_.address)) return;
     const SocketName name{name_.form, source->loopback_address};
     const sockaddr_storage storage = name.ToSockaddr();
     PORTCAP_REAL(bind)(fd_, reinterpret_cast<const sockaddr*>(&storage), name.size());
@@ -76,7 +76,7 @@ class Redirection {
   const Entry* BindWildcard() const {
     if (name_.port == 0) return nullptr;
     const bool only_ipv6 = OptionOf(fd_, IPPROTO_IPV6, IPV6_V6ONLY) != 0;
-    const Entry* wildcard = book_.FindWildcard(only_ipv6 ? Family::kInet6 : Family::kInet, host_);
+    const Entry* wildcard = table_.FindWildcard(only_ipv6 ? Family::kInet6 : Family::kInet, host_);
     if (wildcard != nullptr) {
       const Fd mark(
           open(MarkOf(*wildcard).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
@@ -87,7 +87,7 @@ class Redirection {
   // A socket of both families is bound at IPv4's.
   const Entry* BoundWildcard(std::string_view host) const {
     for (const Family family : {name_.address.family, Family::kInet}) {
-      const Entry* wildcard = book_.FindWildcard(family, host);
+      const Entry* wildcard = table_.FindWildcard(family, host);
       if (wildcard != nullptr && access(MarkOf(*wildcard).c_str(), F_OK) == 0) return wildcard;
     }
     return nullptr;
@@ -99,7 +99,7 @@ class Redirection {
                                                     OptionOf(fd_, SOL_SOCKET, SO_TYPE), name_.port);
   }
 
-  const NatTable& book_;
+  const NatTable& table_;
   const std::string host_;
   const int fd_;
   const SocketName name_;
@@ -107,14 +107,14 @@ class Redirection {
 
 // A wildcard's loopback address does not say which address was meant, but the connection's other
 // end does.
-const Entry* BehindWildcard(const NatTable& book, int fd, const Entry& wildcard) {
+const Entry* BehindWildcard(const NatTable& table, int fd, const Entry& wildcard) {
   const std::optional<SocketName> own = EndOf(fd, PORTCAP_REAL(getsockname));
   const std::optional<SocketName> peer = EndOf(fd, PORTCAP_REAL(getpeername));
   if (!own) return nullptr;
   const bool is_own = own->address == wildcard.loopback_address;
   if (!peer) return is_own ? &wildcard : nullptr;
-  const Entry* other = book.FindByLoopback((is_own ? peer : own)->address);
-  return other != nullptr ? book.FindNearest(other->prefix.address, wildcard.host) : nullptr;
+  const Entry* other = table.FindByLoopback((is_own ? peer : own)->address);
+  return other != nullptr ? table.FindNearest(other->prefix.address, wildcard.host) : nullptr;
 }
 
 }  // namespace
@@ -141,13 +141,13 @@ socklen_t SocketName::size() const {
 Result<std::optional<SocketName>> Redirect(int fd, const SocketName& name, Use use) {
   if (NatTable::IsInLoopbackRange(name.address)) return std::nullopt;
   const NoCancel no_cancel;
-  const NatTable* book = Addresses();
-  if (book == nullptr) {
+  const NatTable* table = Addresses();
+  if (table == nullptr) {
     // It might be an address of the fabric, and that of a stranger on the real network.
     if (name.address.IsLoopback()) return std::nullopt;
     return Refuse(ENETDOWN);
   }
-  const Redirection redirection(*book, fd, name);
+  const Redirection redirection(*table, fd, name);
   const Entry* entry = PORTCAP_TRY(use == Use::kBind ? redirection.Bind() : redirection.Reach());
   if (entry == nullptr) return std::nullopt;
   if (const int off = 0; name.form == Family::kInet6) {
@@ -159,9 +159,9 @@ Result<std::optional<SocketName>> Redirect(int fd, const SocketName& name, Use u
 }
 
 std::optional<SocketName> TranslateBack(int fd, const SocketName& name) {
-  const NatTable* book = NatTable::IsInLoopbackRange(name.address) ? Addresses() : nullptr;
-  const Entry* entry = book != nullptr ? book->FindByLoopback(name.address) : nullptr;
-  if (entry != nullptr && entry->prefix.address.IsAny()) entry = BehindWildcard(*book, fd, *entry);
+  const NatTable* table = NatTable::IsInLoopbackRange(name.address) ? Addresses() : nullptr;
+  const Entry* entry = table != nullptr ? table->FindByLoopback(name.address) : nullptr;
+  if (entry != nullptr && entry->prefix.address.IsAny()) entry = BehindWildcard(*table, fd, *entry);
   if (entry == nullptr) return std::nullopt;
   const IpAddress& address = entry->prefix.address;
   if (name.form == Family::kInet && address.family == Family::kInet6) return std::nullopt;

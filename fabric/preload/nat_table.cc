@@ -46,17 +46,17 @@ std::string NatTable::ToString() const {
 Result<NatTable> NatTable::Parse(std::string_view text) {
   const Error damaged{ErrorCode::kInvalidFile, "the list of the fabric's addresses is damaged",
                       "leave the files in $PORTCAP_SIM alone"};
-  NatTable book;
+  NatTable table;
   for (const std::string_view line : Split(Trim(text), '\n')) {
     const std::vector<std::string_view> words = Split(line, ' ');
     if (words.size() != 3) return damaged;
     const std::optional<Prefix> prefix = Prefix::Parse(words[1]);
     const std::optional<IpAddress> loopback_address = IpAddress::Parse(words[2]);
     if (!prefix || !loopback_address) return damaged;
-    book.entries_.push_back({std::string(words[0]), *prefix, *loopback_address});
+    table.entries_.push_back({std::string(words[0]), *prefix, *loopback_address});
   }
-  if (book.entries_.empty()) return damaged;
-  return book;
+  if (table.entries_.empty()) return damaged;
+  return table;
 }
 
 bool NatTable::IsInLoopbackRange(const IpAddress& address) {

@@ -65,19 +65,19 @@ void PrintError(const Error& error) {
 Directory RunDirectory() { return {std::filesystem::path(OwnPath()).parent_path()}; }
 
 const NatTable* Addresses() {
-  if (const NatTable* book = addresses) return book;
+  if (const NatTable* table = addresses) return table;
   const NoCancel no_cancel;
   Result<NatTable> parsed = NatTable::Parse(ReadFile(RunDirectory().Addresses()).value_or(""));
   if (!parsed) return nullptr;
-  auto book = std::make_unique<const NatTable>(*std::move(parsed));
+  auto table = std::make_unique<const NatTable>(*std::move(parsed));
   const NatTable* earlier = nullptr;
-  return addresses.compare_exchange_strong(earlier, book.get()) ? book.release() : earlier;
+  return addresses.compare_exchange_strong(earlier, table.get()) ? table.release() : earlier;
 }
 
-std::string HostName(const NatTable& book) {
+std::string HostName(const NatTable& table) {
   if (const Attached* now = attached) return *now->attachment->uplink()->host()->name;
   const std::string name = GetEnv(kHostVariable);
-  return name.empty() ? book.first_host() : name;
+  return name.empty() ? table.first_host() : name;
 }
 
 const Attached* Attach() {
@@ -102,9 +102,9 @@ const Attached* Attach() {
 Result<std::shared_ptr<const Host>> CurrentHost() {
   if (const Attached* now = attached) return now->attachment->uplink()->host();
   const NoCancel no_cancel;
-  const NatTable* book = Addresses();
-  if (book == nullptr) return SystemError("find the fabric", ENODEV);
-  const std::filesystem::path path = RunDirectory().Snapshot(HostName(*book));
+  const NatTable* table = Addresses();
+  if (table == nullptr) return SystemError("find the fabric", ENODEV);
+  const std::filesystem::path path = RunDirectory().Snapshot(HostName(*table));
   const std::string snapshot = PORTCAP_TRY(ReadFile(path));
   return std::make_shared<const Host>(PORTCAP_TRY(ReadSnapshot(snapshot, path.native())));
 }

@@ -21,7 +21,7 @@ Directory RunDirectory();
 const NatTable* Addresses();
 
 // The host that the process is on, or would be on if it attached now.
-std::string HostName(const NatTable& book);
+std::string HostName(const NatTable& table);
 
 struct Attached {
   std::shared_ptr<Attachment> attachment;

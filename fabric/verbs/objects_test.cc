@@ -58,10 +58,10 @@ TEST(DeviceTest, DescribesEachPortFromTheTable) {
 TEST(DeviceTest, RefusesWhatItLacks) {
   Pair p(kIb);
   p.Connect();
-  EXPECT_EQ(ErrnoError(ibv_alloc_mw(p.a.pd, IBV_MW_TYPE_1)), EOPNOTSUPP);
-  EXPECT_EQ(ErrnoError(ibv_alloc_null_mr(p.a.pd)), EOPNOTSUPP);
-  EXPECT_EQ(ErrnoError(p.a.TryQp(p.a.QpOptions(IBV_QPT_UC))), EOPNOTSUPP);
-  EXPECT_EQ(ErrnoError(RegMr(p.a.pd, &p, 1, IBV_ACCESS_ON_DEMAND)), EOPNOTSUPP);
+  EXPECT_EQ(ErrnoIfNull(ibv_alloc_mw(p.a.pd, IBV_MW_TYPE_1)), EOPNOTSUPP);
+  EXPECT_EQ(ErrnoIfNull(ibv_alloc_null_mr(p.a.pd)), EOPNOTSUPP);
+  EXPECT_EQ(ErrnoIfNull(p.a.TryQp(p.a.QpOptions(IBV_QPT_UC))), EOPNOTSUPP);
+  EXPECT_EQ(ErrnoIfNull(RegMr(p.a.pd, &p, 1, IBV_ACCESS_ON_DEMAND)), EOPNOTSUPP);
   EXPECT_EQ(p.a.Post(p.a.To(p.b, IBV_WR_SEND_WITH_INV)), EOPNOTSUPP);
 }
 
@@ -90,8 +90,8 @@ TEST(DeviceTest, RemovalFlushesAllWorkAndWakesAllWaiters) {
   EXPECT_EQ(p.a.Next().status, IBV_WC_WR_FLUSH_ERR);
   EXPECT_EQ(p.a.Next().status, IBV_WC_WR_FLUSH_ERR);
   EXPECT_THAT(p.wire.driver(0).Devices(), IsEmpty());
-  EXPECT_EQ(ErrnoError(OpenDevice(p.a.context->device)), ENODEV);
-  EXPECT_EQ(ErrnoError(AllocPd(p.a.context)), EIO);
+  EXPECT_EQ(ErrnoIfNull(OpenDevice(p.a.context->device)), ENODEV);
+  EXPECT_EQ(ErrnoIfNull(AllocPd(p.a.context)), EIO);
   EXPECT_EQ(p.a.Move(IBV_QPS_RESET), EIO);
   EXPECT_EQ(DestroyQp(p.a.qp), 0);
   EXPECT_EQ(DestroyCq(p.a.cq), 0);
@@ -104,7 +104,7 @@ TEST(DeviceTest, ARemovedOneLastsOnlyWhileAListOrAContextHoldsIt) {
   const std::weak_ptr<ibv_device> listed = list.at(1);
   ibv_context* context = Made(OpenDevice(list[0].get()));
   wire.Change(0, [](std::vector<Port>& ports) { ports.clear(); });
-  EXPECT_EQ(ErrnoError(OpenDevice(list[1].get())), ENODEV);
+  EXPECT_EQ(ErrnoIfNull(OpenDevice(list[1].get())), ENODEV);
 
   list.clear();
   EXPECT_TRUE(listed.expired());
@@ -131,8 +131,8 @@ TEST(MemoryTest, RefusesWhatIsUnmappedBeforeOrAfterRegistration) {
   p.Connect();
   auto* pages = static_cast<char*>(
       mmap(nullptr, 3 * kPages, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  EXPECT_EQ(ErrnoError(RegMr(p.b.pd, pages, 8, IBV_ACCESS_REMOTE_WRITE)), EINVAL);
-  EXPECT_EQ(ErrnoError(RegMr(p.b.pd, nullptr, 8, kAllAccess)), EFAULT);
+  EXPECT_EQ(ErrnoIfNull(RegMr(p.b.pd, pages, 8, IBV_ACCESS_REMOTE_WRITE)), EINVAL);
+  EXPECT_EQ(ErrnoIfNull(RegMr(p.b.pd, nullptr, 8, kAllAccess)), EFAULT);
   Request write = p.a.To(p.b, IBV_WR_RDMA_WRITE);
   write.wr.wr.rdma = {0, Made(RegMrIova(p.b.pd, pages + kPages, kPages, 0, kAllAccess))->rkey};
   p.a.memory[0] = 'x';
@@ -140,7 +140,7 @@ TEST(MemoryTest, RefusesWhatIsUnmappedBeforeOrAfterRegistration) {
   EXPECT_EQ(pages[kPages], 'x');
 
   munmap(pages + kPages, kPages);
-  EXPECT_EQ(ErrnoError(RegMr(p.b.pd, pages, 3 * kPages, kAllAccess)), EFAULT);
+  EXPECT_EQ(ErrnoIfNull(RegMr(p.b.pd, pages, 3 * kPages, kAllAccess)), EFAULT);
   EXPECT_EQ(p.a.Run(write), IBV_WC_REM_ACCESS_ERR);
   munmap(pages, 3 * kPages);
 }
@@ -404,9 +404,9 @@ TEST(XrcTest, ReachesEverySrqOfTheDomainAndNoOther) {
   const Fd file(memfd_create("domain", 0));
   Pair p(kIb, IBV_QPT_XRC_SEND);
   End other(p.wire, 1, kIb);
-  EXPECT_EQ(ErrnoError(OpenDomain(p.b, file.get(), 0)), EAGAIN);
+  EXPECT_EQ(ErrnoIfNull(OpenDomain(p.b, file.get(), 0)), EAGAIN);
   ibv_xrcd* xrcd = Made(OpenDomain(p.b, file.get(), O_CREAT));
-  EXPECT_EQ(ErrnoError(OpenDomain(other, file.get(), O_CREAT | O_EXCL)), EINVAL);
+  EXPECT_EQ(ErrnoIfNull(OpenDomain(other, file.get(), O_CREAT | O_EXCL)), EINVAL);
   ibv_xrcd* shared = Made(OpenDomain(other, file.get(), 0));
   p.b.qp = Made(
       p.b.TryQp({.qp_type = IBV_QPT_XRC_RECV, .comp_mask = IBV_QP_INIT_ATTR_XRCD, .xrcd = xrcd}));
@@ -444,9 +444,9 @@ TEST(XrcTest, IsOfferedOnlyWhereThePortHasIt) {
     const Provider provider = p.wire.driver(0).provider();
     EXPECT_EQ(provider.Query<XrcVerbs>({"mixed0", 2}).has_value(), option);
     EXPECT_FALSE(provider.Query<XrcVerbs>({"iwarp0", 1}));
-    EXPECT_EQ(ErrnoError(OpenDomain(p.a, -1, O_CREAT)), option ? 0 : EOPNOTSUPP);
+    EXPECT_EQ(ErrnoIfNull(OpenDomain(p.a, -1, O_CREAT)), option ? 0 : EOPNOTSUPP);
     EXPECT_EQ(
-        ErrnoError(provider.Query<BaseVerbs>({"none", 1})->open_device(provider.self, "none")),
+        ErrnoIfNull(provider.Query<BaseVerbs>({"none", 1})->open_device(provider.self, "none")),
         ENODEV);
   }
 }

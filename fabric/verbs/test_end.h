@@ -41,7 +41,7 @@ T* Made(T* object) {
 }
 
 // The errno of a call that should have made nothing.
-inline int ErrnoError(const void* object) { return object == nullptr ? errno : 0; }
+inline int ErrnoIfNull(const void* object) { return object == nullptr ? errno : 0; }
 
 // An open device with the usual objects, all of which closing it destroys.
 struct End {

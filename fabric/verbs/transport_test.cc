@@ -366,8 +366,8 @@ TEST(ReliableTest, IgnoresWhatNoQpWouldSend) {
 TEST(IwarpTest, LacksDatagramsAtomicsAndImmediateData) {
   Pair p(kIwarp);
   EXPECT_EQ(p.a.context->device->transport_type, IBV_TRANSPORT_IWARP);
-  EXPECT_EQ(ErrnoError(p.a.TryQp(p.a.QpOptions(IBV_QPT_UD))), EOPNOTSUPP);
-  EXPECT_EQ(ErrnoError(p.a.TryQp(p.a.QpOptions(IBV_QPT_XRC_SEND))), EOPNOTSUPP);
+  EXPECT_EQ(ErrnoIfNull(p.a.TryQp(p.a.QpOptions(IBV_QPT_UD))), EOPNOTSUPP);
+  EXPECT_EQ(ErrnoIfNull(p.a.TryQp(p.a.QpOptions(IBV_QPT_XRC_SEND))), EOPNOTSUPP);
   p.Connect();
   for (const ibv_wr_opcode opcode : {IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE_WITH_IMM,
                                      IBV_WR_ATOMIC_CMP_AND_SWP, IBV_WR_ATOMIC_FETCH_AND_ADD}) {

@@ -16,10 +16,11 @@ using namespace decode;
 void CheckExplanation(const LogMatch& match) {
   const Meaning anywhere = Explain(match);
   Require(anywhere.subject == match.subject && anywhere.status == match.status,
-          "the meaning is that of the clue");
+          "the meaning is that of the match");
   for (const auto& [transport, name] : NamesOf(Transport{})) {
     const Meaning meaning = Explain(match, transport);
-    Require(!meaning.text.empty() && !meaning.next.empty(), "a clue has a meaning and a next step");
+    Require(!meaning.text.empty() && !meaning.next.empty(),
+            "a match has a meaning and a next step");
     Require(meaning.code == anywhere.code, "the code is the same on every transport");
   }
   if (!match.status) return;

@@ -37,8 +37,8 @@ class Process {
     auto [hubs, own] = Must(MakeSocketPair());
     hubs_fd_ = hubs.get();
     own_fd_ = own.get();
-    guest_.emplace(std::move(hubs), poller, runner, pool, connections, ClientSession::Identity{},
-                   [] {});
+    session_.emplace(std::move(hubs), poller, runner, pool, connections, ClientSession::Identity{},
+                     [] {});
     pipe_.emplace(std::move(own), poller, kToProcessLimits);
   }
 
@@ -49,11 +49,11 @@ class Process {
 
   // False if neither end had anything to do.
   bool Serve() {
-    const bool asked = guest_ && IsReadable(hubs_fd_);
-    if (asked && !guest_->Serve(EPOLLIN | EPOLLOUT)) guest_.reset();
+    const bool asked = session_ && IsReadable(hubs_fd_);
+    if (asked && !session_->Serve(EPOLLIN | EPOLLOUT)) session_.reset();
     if (ended_ || !IsReadable(own_fd_)) return asked;
     ended_ = !pipe_->Serve(EPOLLIN | EPOLLOUT, [&](Frame frame) { return Hear(std::move(frame)); });
-    if (guest_) guest_->Serve(EPOLLOUT);
+    if (session_) session_->Serve(EPOLLOUT);
     return true;
   }
 
@@ -71,7 +71,7 @@ class Process {
 
   int hubs_fd_ = -1;
   int own_fd_ = -1;
-  std::optional<ClientSession> guest_;  // Until the hub drops it.
+  std::optional<ClientSession> session_;  // Until the hub drops it.
   std::optional<FramedSocket> pipe_;
   bool ended_ = false;
   int granted_ = 0;

@@ -67,6 +67,11 @@ TEST(SimTest, EndsAsItsCommandDoesOrSaysWhyNot) {
       {{"--", "sh", "-c", "kill -USR1 $$"}, 128 + SIGUSR1, ""},
       {{"--", "no-such-program"}, 127, "cannot run no-such-program"},
       {{"--", "/etc/passwd"}, 126, "Permission denied"},
+      {{"--", "sh", "-c",
+        "cd $TMPDIR; echo true >bare; chmod +x bare; portcap sim -- ./bare; s=$?; rm bare; exit "
+        "$s"},
+       126,
+       "#! line"},
       {{"--", "true"}, 0, "warning: no process used"},
       {{"--require-attach", "--", "true"}, 1, kNoAttach},
       {{"--require-attach", "--", "portcap", "sim", "ctl", "silence", "a"}, 1, kNoAttach},

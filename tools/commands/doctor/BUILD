@@ -34,15 +34,15 @@ portcap_library(
 
 # Reads those facts, and keeps them in snapshots.
 portcap_library(
-    name = "host_report",
+    name = "host_facts",
     srcs = [
-        "host_report.cc",
+        "host_facts.cc",
         "job.cc",
         "read_activity.cc",
         "read_facts.cc",
     ],
     hdrs = [
-        "host_report.h",
+        "host_facts.h",
         "job.h",
         "read_facts.h",
     ],
@@ -60,7 +60,7 @@ portcap_library(
     srcs = ["command.cc"],
     hdrs = ["command.h"],
     deps = [
-        ":host_report",
+        ":host_facts",
         ":rules",
         "//addr:lookup",
         "//tools/common",
@@ -69,9 +69,9 @@ portcap_library(
 )
 
 portcap_library(
-    name = "test_report",
+    name = "test_facts",
     testonly = True,
-    hdrs = ["test_report.h"],
+    hdrs = ["test_facts.h"],
     deps = [
         ":rules",
         "//addr:snapshot",
@@ -94,7 +94,7 @@ portcap_test(
         "//tools:portcap",
     ],
     deps = [
-        ":test_report",
+        ":test_facts",
         "//capabilities/linux:fake_sysroot",
         "//tests/cli:run_portcap",
     ],

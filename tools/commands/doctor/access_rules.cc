@@ -73,7 +73,7 @@ std::optional<Finding> JudgeDevice(const Port& port, const DeviceFacts& facts) {
   return finding;
 }
 
-void CheckDevices(const HostReport& subject, Report& report) {
+void CheckDevices(const HostFacts& subject, Report& report) {
   const auto& devices = subject.facts.devices;
   if (!devices) SkipFor(subject.facts, "devices", "device nodes and providers", report);
   std::vector<Finding> faults;
@@ -97,7 +97,7 @@ void CheckDevices(const HostReport& subject, Report& report) {
   }
 }
 
-void CheckCmNode(const HostReport& subject, Report& report) {
+void CheckCmNode(const HostFacts& subject, Report& report) {
   const std::vector<Port>& ports = subject.host.table.ports;
   if (std::ranges::none_of(ports, HasConnectionManager)) return;
   const std::optional<Node>& node = subject.facts.cm_node;
@@ -149,7 +149,7 @@ void CheckMemoryLock(const Facts& facts, Report& report) {
 
 }  // namespace
 
-void CheckAccess(const HostReport& subject, Report& report) {
+void CheckAccess(const HostFacts& subject, Report& report) {
   CheckDevices(subject, report);
   CheckCmNode(subject, report);
   CheckMemoryLock(subject.facts, report);

@@ -28,7 +28,7 @@ std::vector<std::string> ByState(const std::vector<QueuePair>& queue_pairs) {
   return lines;
 }
 
-void CheckManagementQps(const HostReport& subject, Report& report) {
+void CheckManagementQps(const HostFacts& subject, Report& report) {
   const std::vector<Port>& ports = subject.host.table.ports;
   if (std::ranges::none_of(ports, [](const Port& port) { return port.Has(Cap::kIbCm); })) return;
   const auto& stopped = subject.facts.stopped_ports;
@@ -97,7 +97,7 @@ void CheckCounts(const std::string& port, const std::map<std::string, Count>& co
   }
 }
 
-void CheckSample(const HostReport& subject, Report& report) {
+void CheckSample(const HostFacts& subject, Report& report) {
   const std::optional<Sample>& sample = subject.facts.sample;
   if (!sample) return SkipFor(subject.facts, "sample", "error and retry counters", report);
   std::vector<std::string> without;
@@ -122,7 +122,7 @@ const CounterKind* KindOfCounter(std::string_view name) {
   return nullptr;
 }
 
-void CheckActivity(const HostReport& subject, Report& report) {
+void CheckActivity(const HostFacts& subject, Report& report) {
   CheckManagementQps(subject, report);
   CheckSample(subject, report);
   CheckQueuePairs(subject.facts, report);

@@ -93,7 +93,7 @@ bool LacksGids(const Host& host, const Port& port) {
   return port.Has(Cap::kEthAh) && !port.unknown.contains("gids") && !HasOwnGid(host, port);
 }
 
-void ReportNoGid(const HostReport& subject, const Port& port, Report& report) {
+void ReportNoGid(const HostFacts& subject, const Port& port, Report& report) {
   const Host& host = subject.host;
   // A container that was not given the device is not meant to have its GIDs.
   if (const auto& devices = subject.facts.devices; devices && devices->contains(port.device.name)) {
@@ -209,7 +209,7 @@ bool IsOlderThan(std::string_view release, std::pair<int, int> version) {
   return major && minor && std::pair(*major, *minor) < version;
 }
 
-void CheckKernel(const HostReport& subject, const Port& port, Report& report) {
+void CheckKernel(const HostFacts& subject, const Port& port, Report& report) {
   const auto& network = subject.facts.network_namespace;
   const std::string release = subject.host.kernel.value_or("");
   const GidEntry* gid = RoutableGid(subject.host, port);
@@ -226,7 +226,7 @@ void CheckKernel(const HostReport& subject, const Port& port, Report& report) {
 
 }  // namespace
 
-void CheckPartitions(const HostReport& subject, Report& report) {
+void CheckPartitions(const HostFacts& subject, Report& report) {
   const Host& host = subject.host;
   for (const Port& port : host.table.ports) {
     if (!IsActive(port) || !port.Has(Cap::kIbSa) || port.unknown.contains("pkeys")) continue;
@@ -238,7 +238,7 @@ void CheckPartitions(const HostReport& subject, Report& report) {
   }
 }
 
-void CheckAddresses(const HostReport& subject, Report& report) {
+void CheckAddresses(const HostFacts& subject, Report& report) {
   const Host& host = subject.host;
   for (const Port& port : host.table.ports) {
     if (!IsActive(port) || !HasConnectionManager(port)) continue;

@@ -6,7 +6,7 @@
 
 #include "portcap/base/printable.h"
 #include "portcap/tools/commands/doctor/diagnose.h"
-#include "portcap/tools/commands/doctor/host_report.h"
+#include "portcap/tools/commands/doctor/host_facts.h"
 #include "portcap/tools/commands/doctor/read_facts.h"
 #include "portcap/tools/common/find_path.h"
 #include "portcap/tools/common/words.h"
@@ -77,7 +77,7 @@ void NoteUnusedVariables(const doctor::Facts& stored) {
 }  // namespace
 
 Result<Exit> Run(const DoctorCommand& command, bool json) {
-  const doctor::HostReport subject = PORTCAP_TRY(doctor::LoadHostReport(
+  const doctor::HostFacts subject = PORTCAP_TRY(doctor::LoadHostFacts(
       command.host, {.pid = std::optional<int>(command.pid), .sample = command.sample}));
   doctor::Question question{.active_ports = static_cast<int>(command.expected_ports)};
   if (command.destination) {
@@ -85,7 +85,7 @@ Result<Exit> Run(const DoctorCommand& command, bool json) {
         PORTCAP_TRY(FindPath(subject.host, *command.destination, command.source)));
     if (!path && path.error().code == ErrorCode::kInvalidArgument) return path.error();
   }
-  if (command.save) PORTCAP_TRY(doctor::SaveHostReport(subject, *command.save));
+  if (command.save) PORTCAP_TRY(doctor::SaveHostFacts(subject, *command.save));
   if (command.host.snapshot) NoteUnusedVariables(subject.facts);
 
   Report report = doctor::Diagnose(subject, question);

@@ -4,7 +4,7 @@
 #include "portcap/base/text.h"
 #include "portcap/capabilities/linux/fake_sysroot.h"
 #include "portcap/tests/cli/run_portcap.h"
-#include "portcap/tools/commands/doctor/test_report.h"
+#include "portcap/tools/commands/doctor/test_facts.h"
 
 namespace portcap::doctor {
 namespace {

@@ -97,7 +97,7 @@ std::string GidText(const GidEntry& entry) {
                      cli::TitleOf(entry.type), entry.netdev ? ", on " + *entry.netdev : "");
 }
 
-Report Diagnose(const HostReport& subject, const Question& question) {
+Report Diagnose(const HostFacts& subject, const Question& question) {
   Report report;
   CheckPorts(subject, question, report);
   CheckRouting(subject, question, report);

@@ -15,6 +15,6 @@ struct Question {
 };
 
 // A pure function. The findings come gravest first.
-Report Diagnose(const HostReport& subject, const Question& question = {});
+Report Diagnose(const HostFacts& subject, const Question& question = {});
 
 }  // namespace portcap::doctor

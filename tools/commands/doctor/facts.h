@@ -106,7 +106,7 @@ struct Facts {
 };
 
 // All that the rules read, and all that a snapshot holds.
-struct HostReport {
+struct HostFacts {
   Host host;
   Facts facts;
 };

@@ -1,6 +1,6 @@
 // Faults that people have reported.
 
-#include "portcap/tools/commands/doctor/test_report.h"
+#include "portcap/tools/commands/doctor/test_facts.h"
 
 namespace portcap::doctor {
 namespace {

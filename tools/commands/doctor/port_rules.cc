@@ -16,7 +16,7 @@ std::string StateText(const Port& port) {
   return fmt::format("{} is {}", port.Name(), port.state ? NameOf(*port.state) : "unknown");
 }
 
-void CheckCount(const HostReport& subject, int expected, Report& report) {
+void CheckCount(const HostFacts& subject, int expected, Report& report) {
   const PortTable& table = subject.host.table;
   std::vector<std::string> idle;
   for (const Port& port : table.ports) {
@@ -250,7 +250,7 @@ void CheckLinkLayers(const PortTable& table, Report& report) {
 
 }  // namespace
 
-void CheckPorts(const HostReport& subject, const Question& question, Report& report) {
+void CheckPorts(const HostFacts& subject, const Question& question, Report& report) {
   const PortTable& table = subject.host.table;
   CheckCount(subject, question.active_ports, report);
   for (const UnreadDevice& device : table.unread) {

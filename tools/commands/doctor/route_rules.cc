@@ -93,7 +93,7 @@ bool AddArpFlux(const Facts& facts, const std::vector<LinkAddress>& group, Findi
   return flux;
 }
 
-void CheckSharedSubnet(const HostReport& subject, const std::vector<LinkAddress>& group,
+void CheckSharedSubnet(const HostFacts& subject, const std::vector<LinkAddress>& group,
                        FreeTables& tables, Report& report) {
   const Host& host = subject.host;
   const Prefix subnet = group.front().prefix.Subnet();
@@ -251,7 +251,7 @@ void ReportPath(const Path& path, Report& report) {
 
 }  // namespace
 
-void CheckRouting(const HostReport& subject, const Question& question, Report& report) {
+void CheckRouting(const HostFacts& subject, const Question& question, Report& report) {
   const Host& host = subject.host;
   const auto& path = question.path;
   if (path && *path) {

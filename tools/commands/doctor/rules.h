@@ -8,13 +8,13 @@
 // The groups of rules, and the questions that they share.
 namespace portcap::doctor {
 
-void CheckPorts(const HostReport& subject, const Question& question, Report& report);
-void CheckPartitions(const HostReport& subject, Report& report);
-void CheckAddresses(const HostReport& subject, Report& report);
-void CheckRouting(const HostReport& subject, const Question& question, Report& report);
-void CheckAccess(const HostReport& subject, Report& report);
-void CheckActivity(const HostReport& subject, Report& report);
-void CheckVariables(const HostReport& subject, const Question& question, Report& report);
+void CheckPorts(const HostFacts& subject, const Question& question, Report& report);
+void CheckPartitions(const HostFacts& subject, Report& report);
+void CheckAddresses(const HostFacts& subject, Report& report);
+void CheckRouting(const HostFacts& subject, const Question& question, Report& report);
+void CheckAccess(const HostFacts& subject, Report& report);
+void CheckActivity(const HostFacts& subject, Report& report);
+void CheckVariables(const HostFacts& subject, const Question& question, Report& report);
 
 // Records that `what` went unchecked for want of this field of Facts.
 void SkipFor(const Facts& facts, const std::string& field, std::string what, Report& report);

@@ -2,7 +2,7 @@
 
 #include "portcap/base/file.h"
 #include "portcap/base/text.h"
-#include "portcap/tools/commands/doctor/test_report.h"
+#include "portcap/tools/commands/doctor/test_facts.h"
 
 namespace portcap::doctor {
 namespace {

@@ -38,7 +38,7 @@ bool Works(const Pick& pick) { return pick.skipped.empty() && !pick.port->Has(Ca
 // One library's settings on one host.
 class Review {
  public:
-  Review(const Library& library, const HostReport& subject, Report& report)
+  Review(const Library& library, const HostFacts& subject, Report& report)
       : library_(library),
         host_(subject.host),
         settings_(*subject.facts.variables),
@@ -320,7 +320,7 @@ class Review {
 
 }  // namespace
 
-void CheckVariables(const HostReport& subject, const Question& question, Report& report) {
+void CheckVariables(const HostFacts& subject, const Question& question, Report& report) {
   const std::optional<Settings>& settings = subject.facts.variables;
   if (!settings) return SkipFor(subject.facts, "variables", "NCCL's and UCX's variables", report);
   const Path* path = question.path && *question.path ? &**question.path : nullptr;

@@ -190,11 +190,11 @@ std::span<const Deviation> KnownDeviations() {
   static constexpr Deviation kDeviations[] = {
       {.scenario = "ucmatose-server",
        .driver = "siw",
-       .symptom = "CONNECT_ERROR",
+       .symptom = "CONNECT_ERROR, status -22",
        .reason = kServerSendsFirst},
       {.scenario = "ucmatose-client",
        .driver = "siw",
-       .symptom = "CONNECT_ERROR",
+       .symptom = "CONNECT_ERROR, error: -22",
        .reason = kServerSendsFirst},
       {.scenario = "link-flap",
        .driver = "rxe",

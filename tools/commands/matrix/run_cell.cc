@@ -145,20 +145,20 @@ class CellRun {
     }
   }
 
-  void Judge(std::string_view who, const Role& role, const lab::Response& answer) {
-    Log(who, answer.output);
+  void Judge(std::string_view who, const Role& role, const lab::Response& response) {
+    Log(who, response.output);
     const std::optional<std::string_view> said =
-        role.function ? ReadMarks(answer.output) : std::nullopt;
+        role.function ? ReadMarks(response.output) : std::nullopt;
     constexpr int kSignalled = 128;
-    if (!answer.status) {
+    if (!response.status) {
       Fail(fmt::format("the {} timed out after {}", who, FormatDuration(timeout_)));
     } else if (said) {
       Fail(fmt::format("{}: {}", who, *said));
-    } else if (const char* signal = sigabbrev_np(*answer.status - kSignalled);
-               signal && *answer.status > kSignalled) {
-      Fail(fmt::format("the {} ended with status {} (SIG{})", who, *answer.status, signal));
-    } else if (answer.status != 0) {
-      Fail(fmt::format("the {} ended with status {}", who, *answer.status));
+    } else if (const char* signal = sigabbrev_np(*response.status - kSignalled);
+               signal && *response.status > kSignalled) {
+      Fail(fmt::format("the {} ended with status {} (SIG{})", who, *response.status, signal));
+    } else if (response.status != 0) {
+      Fail(fmt::format("the {} ended with status {}", who, *response.status));
     }
   }
 

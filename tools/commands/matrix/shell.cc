@@ -58,12 +58,12 @@ Result<int> RunShell(const Cell& cell, const lab::Kernel& kernel,
                        nodes->client.variables,
                        kForever};
   if (isatty(STDIN_FILENO) == 0) request.environment["TERM"] = "dumb";
-  const Result<lab::Response> answer = [&] {
+  const Result<lab::Response> response = [&] {
     const lab::TerminalRelay relay(std::move(terminal.first));
     return nodes->client.machine->Call(request);
   }();
-  if (!answer) return with_console(answer.error());
-  return answer->status.value_or(1);
+  if (!response) return with_console(response.error());
+  return response->status.value_or(1);
 }
 
 }  // namespace portcap::matrix

@@ -34,7 +34,7 @@ class Simulated final : public Testbed {
   Result<Nodes> Enter(const Cell& cell) override {
     hosts_.clear();
     TemporaryDirectory directory = PORTCAP_TRY(sim::MakeRunDirectory());
-    stage_.emplace(PORTCAP_TRY(sim::SimRun::Open(std::move(directory), description_, nullptr)));
+    sim_run_.emplace(PORTCAP_TRY(sim::SimRun::Open(std::move(directory), description_, nullptr)));
     artifacts_.emplace(PORTCAP_TRY(TemporaryDirectory::Create()));
     Nodes nodes = PORTCAP_TRY(NodesFor(cell, artifacts_->path()));
     PORTCAP_TRY(Take(nodes.server, sim::ServerHost(description_)));
@@ -45,7 +45,7 @@ class Simulated final : public Testbed {
 
   Result<Traffic> TakeTraffic(const Cell& /*cell*/, const Nodes& /*nodes*/) override {
     using fabric::WireTraffic;
-    const std::vector<WireTraffic> wires = stage_->hub().Traffic();
+    const std::vector<WireTraffic> wires = sim_run_->hub().Traffic();
     if (std::ranges::any_of(wires, &WireTraffic::between_jobs)) return Traffic::kBetweenSides;
     return std::ranges::any_of(wires, &WireTraffic::Any) ? Traffic::kWithinOneSide : Traffic::kNone;
   }
@@ -61,14 +61,14 @@ class Simulated final : public Testbed {
     const IpAddress own = IpAddress::Parse(node.variables["PORTCAP_ADDRESS"]).value_or(IpAddress{});
     const Path path = PORTCAP_TRY(Resolve(host, own));
     node.variables["PORTCAP_GID_INDEX"] = std::to_string(path.gid->index);
-    node.variables.merge(stage_->EnvironmentOn(*host.name));
-    node.machine = &hosts_.emplace_back(*stage_);
+    node.variables.merge(sim_run_->EnvironmentOn(*host.name));
+    node.machine = &hosts_.emplace_back(*sim_run_);
     return {};
   }
 
   const fabric::Description description_ = fabric::BuiltinFabric();
   std::optional<TemporaryDirectory> artifacts_;
-  std::optional<sim::SimRun> stage_;
+  std::optional<sim::SimRun> sim_run_;
   std::list<SimulatedHost> hosts_;
 };
 

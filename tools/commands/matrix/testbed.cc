@@ -30,12 +30,12 @@ std::string NextService() {
 
 Result<std::string> Require(lab::Machine& machine, const lab::Request& request,
                             std::string_view what) {
-  lab::Response answer = PORTCAP_TRY(machine.Call(request));
-  if (answer.status == 0) return std::move(answer.output);
+  lab::Response response = PORTCAP_TRY(machine.Call(request));
+  if (response.status == 0) return std::move(response.output);
   return Error{
       .code = ErrorCode::kUnavailable,
-      .cause = fmt::format("{} {}: {}", what, answer.status ? "failed" : "timed out",
-                           Trim(answer.output)),
+      .cause = fmt::format("{} {}: {}", what, response.status ? "failed" : "timed out",
+                           Trim(response.output)),
       .remedy = "guests use the host's bash, ip and rdma; check that iproute2 is installed"};
 }
 
@@ -57,9 +57,9 @@ Result<void> SettleBoth(Nodes& nodes) {
 }
 
 Result<lab::Activity> TakeActivity(const Cell& cell, const Node& node) {
-  const lab::Response answer =
+  const lab::Response response =
       PORTCAP_TRY(node.machine->Call({lab::Task::kActivity, {cell.target.device}}));
-  return FromName<lab::Activity>(answer.output).value_or(lab::Activity::kUnknown);
+  return FromName<lab::Activity>(response.output).value_or(lab::Activity::kUnknown);
 }
 
 class Here final : public Testbed {

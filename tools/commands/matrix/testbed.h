@@ -37,7 +37,7 @@ class Testbed {
   // Makes the cell's network, or keeps the last cell's if that will do.
   virtual Result<Nodes> Enter(const Cell& cell) = 0;
 
-  // Since this was last asked, or perhaps since Enter. By default, each seat's kernel is asked.
+  // Since this was last asked, or perhaps since Enter. By default, each node's kernel is asked.
   virtual Result<Traffic> TakeTraffic(const Cell& cell, const Nodes& nodes);
 
   // Moves what the cell left in PORTCAP_ARTIFACTS into an existing directory.
@@ -54,7 +54,7 @@ std::unique_ptr<Testbed> SimTestbed();
 Result<std::unique_ptr<Testbed>> GuestTestbed(const lab::Kernel& kernel, std::string_view topology,
                                               const lab::GuestOptions& options, Fd terminal = Fd());
 
-// For venues: seats with the variables that describe the cell, and no machines yet.
+// For testbeds: nodes with the variables that describe the cell, and no machines yet.
 Result<Nodes> NodesFor(const Cell& cell, const std::filesystem::path& artifacts);
 
 }  // namespace portcap::matrix

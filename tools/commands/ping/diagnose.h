@@ -6,7 +6,7 @@
 
 namespace portcap::ping {
 
-// Adds the likely reason to what a trial met, and says what to try next. `server_doubt` is what
+// Adds the likely reason to what a pair test met, and says what to try next. `server_doubt` is what
 // the server made of its route back.
 Failure Diagnose(Failure failure, const Plan& plan, const Sides& sides, PortPair ports,
                  const std::optional<Error>& server_doubt);

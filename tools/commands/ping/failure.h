@@ -18,7 +18,7 @@ constexpr auto NamesOf(Role) {
 enum class Step {
   kExchange,  // On the TCP socket. It says nothing about the pair, and ends the run.
   kTable,     // Ruled out by the two tables, so nothing was sent.
-  kRdmaCm,    // Anywhere in the trial of an iWARP pair.
+  kRdmaCm,    // Anywhere in the pair test of an iWARP pair.
   kCreate,
   kInit,
   kRtr,

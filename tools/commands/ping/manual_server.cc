@@ -23,7 +23,7 @@ class ClientHandler {
  public:
   ClientHandler(ControlChannel line, const ManualServerOptions& options,
                 const Environment& environment)
-      : line_(std::move(line)), options_(options), environment_(environment) {}
+      : channel_(std::move(line)), options_(options), environment_(environment) {}
 
   // Whether every pair passed. Empty for a client that has the wrong token.
   Result<std::optional<bool>> Run() && {
@@ -31,17 +31,17 @@ class ClientHandler {
     PORTCAP_TRY(Introduce());
     bool all_passed = true;
     while (true) {
-      const TestRequest order = PORTCAP_TRY(line_.Receive<TestRequest>());
-      if (order.wire) {
-        PORTCAP_TRY(Reply(Wire(*order.wire)));
-        if (listener_) ServeThroughRdmaCm(*order.wire);
-      } else if (order.check) {
-        PORTCAP_TRY(Reply(Check(*order.check)));
-      } else if (order.outcome) {
+      const TestRequest test_request = PORTCAP_TRY(channel_.Receive<TestRequest>());
+      if (test_request.wire) {
+        PORTCAP_TRY(Reply(Wire(*test_request.wire)));
+        if (listener_) ServeThroughRdmaCm(*test_request.wire);
+      } else if (test_request.check) {
+        PORTCAP_TRY(Reply(Check(*test_request.check)));
+      } else if (test_request.outcome) {
         qp_.reset();
-        all_passed = all_passed && !order.outcome->error;
-        options_.on_outcome(line_.peer(), *order.outcome);
-        PORTCAP_TRY(line_.Send(Answer{}));
+        all_passed = all_passed && !test_request.outcome->error;
+        options_.on_outcome(channel_.peer(), *test_request.outcome);
+        PORTCAP_TRY(channel_.Send(Answer{}));
       } else {
         return all_passed;
       }
@@ -52,10 +52,10 @@ class ClientHandler {
   // Says nothing to a caller that has not greeted. It may be siw, which crashes its kernel on a
   // reply that is not iWARP's.
   Result<bool> Authenticate() {
-    PORTCAP_TRY(line_.Receive<Greeting>());
+    PORTCAP_TRY(channel_.Receive<Greeting>());
     const std::string nonce = PORTCAP_TRY(RandomText());
-    PORTCAP_TRY(line_.Send(Challenge{nonce}));
-    const Proof proof = PORTCAP_TRY(line_.Receive<Proof>());
+    PORTCAP_TRY(channel_.Send(Challenge{nonce}));
+    const Proof proof = PORTCAP_TRY(channel_.Receive<Proof>());
     const auto is_held = [&](const std::string& token) {
       return IsSignature(proof.digest, token, nonce);
     };
@@ -63,21 +63,21 @@ class ClientHandler {
 
     const std::string remedy = fmt::format(
         "give the client the {} that the server printed, or was started with", kTokenVariable);
-    options_.on_error({ErrorCode::kRejected,
-                       fmt::format("refused {}: it has the wrong token", line_.peer().ToString()),
-                       remedy});
+    options_.on_error(
+        {ErrorCode::kRejected,
+         fmt::format("refused {}: it has the wrong token", channel_.peer().ToString()), remedy});
     const Error refusal{ErrorCode::kRejected, "this client does not have its token", remedy};
-    (void)line_.Send(Introduction{.refusal = refusal});
+    (void)channel_.Send(Introduction{.refusal = refusal});
     return false;
   }
 
   Result<void> Introduce() {
     if (Result<void> ready = ReadHost(); !ready) {
-      (void)line_.Send(Introduction{.refusal = ready.error()});
+      (void)channel_.Send(Introduction{.refusal = ready.error()});
       return ready;
     }
-    const IpAddress called = PORTCAP_TRY(line_.LocalAddress());
-    return line_.Send(Introduction{
+    const IpAddress called = PORTCAP_TRY(channel_.LocalAddress());
+    return channel_.Send(Introduction{
         .host = host_->name, .side = side_, .addressed_port = PortHolding(*host_, called)});
   }
 
@@ -89,9 +89,9 @@ class ClientHandler {
   }
 
   Result<void> Reply(const Result<Answer, Failure>& answer) {
-    if (answer) return line_.Send(*answer);
+    if (answer) return channel_.Send(*answer);
     if (answer.error().step == Step::kExchange) return answer.error();
-    return line_.Send(Answer{.failure = answer.error()});
+    return channel_.Send(Answer{.failure = answer.error()});
   }
 
   // The client cannot see our routes, so among entries for one GID the choice is ours.
@@ -153,7 +153,7 @@ class ClientHandler {
     const Duration clients = std::chrono::milliseconds(wiring.rdma_cm_timeout_ms);
     const Duration limit = std::min(options_.timeout, clients) * 3 / 2;
     const Deadline deadline(options_.timeout);
-    while (!deadline.Passed() && !line_.HasInput()) {
+    while (!deadline.Passed() && !channel_.HasInput()) {
       Result<Request> request = listener_->AwaitRequest(kGlance);
       if (!request && request.error().code == ErrorCode::kTimedOut) continue;
       if (request) (void)Serve(*std::move(request), limit);
@@ -163,7 +163,7 @@ class ClientHandler {
   }
 
   Result<Answer, Failure> Check(std::uint32_t round) {
-    if (!qp_) return line_.Foreign("it asked for a check before any wiring");
+    if (!qp_) return channel_.Foreign("it asked for a check before any wiring");
     const std::uint32_t length = PORTCAP_TRY(qp_->AwaitReceive(options_.timeout));
     if (!IsIntact(qp_->written(), round, Operation::kWrite)) return Corrupt(Step::kWrite, round);
     if (length != qp_->received().size() || !IsIntact(qp_->received(), round, Operation::kSend)) {
@@ -174,7 +174,7 @@ class ClientHandler {
     return Answer{};
   }
 
-  ControlChannel line_;
+  ControlChannel channel_;
   const ManualServerOptions& options_;
   Environment environment_;
   std::shared_ptr<const Host> host_;

@@ -137,10 +137,10 @@ void Describe(Json& json, Introduction& introduction) {
   }
 }
 
-void Describe(Json& json, TestRequest& order) {
-  json.Field("wire", order.wire);
-  json.Field("check", order.check);
-  json.Field("outcome", order.outcome);
+void Describe(Json& json, TestRequest& test_request) {
+  json.Field("wire", test_request.wire);
+  json.Field("check", test_request.check);
+  json.Field("outcome", test_request.outcome);
 }
 
 void Describe(Json& json, Answer& answer) {

@@ -12,16 +12,17 @@
 //   Proof                         ->    checks it against its tokens
 //                                 <-    Introduction
 //   then, for each pair:
-//   Order{wire}                   ->    wires its end, or for iWARP listens through rdma_cm
+//   TestRequest{wire}             ->    wires its end, or for iWARP listens through rdma_cm
 //                                 <-    Answer{wired}
 //     for each round:
-//     WRITE, SEND; TestRequest{check}   ->    checks both, and fills its outbox
+//     WRITE, SEND
+//     TestRequest{check}          ->    checks both, and fills its outbox
 //                                 <-    Answer{}
 //     READ
-//   Order{outcome}                ->    lets go of its end
+//   TestRequest{outcome}          ->    lets go of its end
 //                                 <-    Answer{}
 //   and at last:
-//   Order{}                       ->
+//   TestRequest{}                 ->
 //
 // A pair may skip to its outcome at any point. A sweep runs several such connections at once.
 // Reading checks every number that sizes something or goes to a device.
@@ -93,7 +94,7 @@ void Describe(Json& json, Greeting& greeting);
 void Describe(Json& json, Challenge& challenge);
 void Describe(Json& json, Proof& proof);
 void Describe(Json& json, Introduction& introduction);
-void Describe(Json& json, TestRequest& order);
+void Describe(Json& json, TestRequest& test_request);
 void Describe(Json& json, Answer& answer);
 
 }  // namespace portcap::ping

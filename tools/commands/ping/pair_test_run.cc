@@ -37,9 +37,9 @@ Result<void> PairTestRun::Run(PortPair ports, PairReport& report) && {
   return {};
 }
 
-Result<Answer, Failure> PairTestRun::Ask(const TestRequest& order) {
-  PORTCAP_TRY(line_.Send(order));
-  Answer answer = PORTCAP_TRY(line_.Receive<Answer>());
+Result<Answer, Failure> PairTestRun::Ask(const TestRequest& test_request) {
+  PORTCAP_TRY(channel_.Send(test_request));
+  Answer answer = PORTCAP_TRY(channel_.Receive<Answer>());
   if (answer.wired) server_doubt_ = answer.wired->route_doubt;
   if (!answer.failure) return answer;
   answer.failure->role = Role::kServer;
@@ -51,7 +51,7 @@ Result<Wired, Failure> PairTestRun::WireServer(Plan& plan, const QpDetails& own)
   const auto limit =
       std::chrono::ceil<std::chrono::duration<std::uint32_t, std::milli>>(RdmaCmTimeout(plan));
   const Answer answer = PORTCAP_TRY(Ask({.wire = Wiring{plan, fixed, own, limit.count()}}));
-  if (!answer.wired) return line_.Foreign("it answered out of turn");
+  if (!answer.wired) return channel_.Foreign("it answered out of turn");
   plan.server.gid = answer.wired->gid;
   return *answer.wired;
 }

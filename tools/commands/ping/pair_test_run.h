@@ -9,14 +9,14 @@ class PairTestRun {
  public:
   PairTestRun(ControlChannel& line, const Sides& sides, const ManualOptions& options,
               const Environment& environment)
-      : line_(line), sides_(sides), options_(options), environment_(environment) {}
+      : channel_(line), sides_(sides), options_(options), environment_(environment) {}
 
   // Fills in a report whose pair is planned, and tells the server the outcome. Fails only if the
   // line does.
   Result<void> Run(PortPair ports, PairReport& report) &&;
 
  private:
-  Result<Answer, Failure> Ask(const TestRequest& order);
+  Result<Answer, Failure> Ask(const TestRequest& test_request);
   Result<Wired, Failure> WireServer(Plan& plan, const QpDetails& own);
   Result<Timings, Failure> ByHand(const Port& port, Plan& plan);
   Result<Timings, Failure> ThroughRdmaCm(Plan& plan);
@@ -24,7 +24,7 @@ class PairTestRun {
   Result<void, Failure> Probe(Step step, std::uint32_t size, int mtu);
   Result<Duration, Failure> Transfer(Step step, std::uint32_t size, Duration timeout);
 
-  ControlChannel& line_;
+  ControlChannel& channel_;
   const Sides& sides_;
   const ManualOptions& options_;
   const Environment& environment_;

@@ -7,7 +7,7 @@ portcap_library(
     srcs = ["command.cc"],
     hdrs = ["command.h"],
     deps = [
-        "//tools/commands/doctor:host_report",
+        "//tools/commands/doctor:host_facts",
         "//tools/common",
     ],
 )

@@ -1,12 +1,12 @@
 #include "portcap/tools/commands/snapshot/command.h"
 
-#include "portcap/tools/commands/doctor/host_report.h"
+#include "portcap/tools/commands/doctor/host_facts.h"
 
 namespace portcap::cli {
 
 Result<Exit> Run(const SnapshotCommand& command, bool /*json*/) {
-  PORTCAP_TRY(doctor::SaveHostReport(PORTCAP_TRY(doctor::LoadHostReport(command.host)),
-                                     command.output.value_or("-")));
+  PORTCAP_TRY(doctor::SaveHostFacts(PORTCAP_TRY(doctor::LoadHostFacts(command.host)),
+                                    command.output.value_or("-")));
   return Exit::kDone;
 }
 

@@ -14,9 +14,9 @@ struct Extras {
   std::optional<Duration> sample;  // Only of that, or of a sysroot.
 };
 
-Result<HostReport> LoadHostReport(const cli::HostArguments& source, const Extras& extras = {});
+Result<HostFacts> LoadHostFacts(const cli::HostArguments& source, const Extras& extras = {});
 
 // As a snapshot, whole or not at all. "-" is standard output.
-Result<void> SaveHostReport(HostReport subject, const std::string& file);
+Result<void> SaveHostFacts(HostFacts subject, const std::string& file);
 
 }  // namespace portcap::doctor

@@ -1,4 +1,4 @@
-#include "portcap/tools/commands/doctor/host_report.h"
+#include "portcap/tools/commands/doctor/host_facts.h"
 
 #include <fmt/core.h>
 
@@ -19,12 +19,12 @@ namespace {
 
 constexpr char kSnapshotKey[] = "facts";
 
-Result<HostReport> ReadStored(const std::string& file) {
+Result<HostFacts> ReadStored(const std::string& file) {
   std::optional<Facts> facts;
   Host host =
       PORTCAP_TRY(ReadSnapshot(PORTCAP_TRY(cli::ReadSnapshotText(file)), cli::InputName(file),
                                [&](Json& json) { json.Field(kSnapshotKey, facts); }));
-  return HostReport{std::move(host), facts.value_or(Facts{})};
+  return HostFacts{std::move(host), facts.value_or(Facts{})};
 }
 
 // For a host that is not this machine, whose nodes and limits would mislead.
@@ -37,12 +37,12 @@ Facts NoneBecause(const std::string& why) {
   return facts;
 }
 
-Result<HostReport> Read(const cli::HostArguments& source, const Extras& extras,
-                        const Viewer& viewer) {
+Result<HostFacts> Read(const cli::HostArguments& source, const Extras& extras,
+                       const Viewer& viewer) {
   constexpr char kSimulated[] = "the host is simulated";
   const Duration timeout = source.device_timeout;
   const bool simulated = source.fabric || (!source.sysroot && !GetEnv(kSimVariable).empty());
-  HostReport subject{.host = PORTCAP_TRY(cli::LoadHost(source))};
+  HostFacts subject{.host = PORTCAP_TRY(cli::LoadHost(source))};
   const PortTable& table = subject.host.table;
   Facts& facts = subject.facts;
 
@@ -89,18 +89,18 @@ Result<void> CheckSameWorld(const Viewer& viewer) {
 
 }  // namespace
 
-Result<HostReport> LoadHostReport(const cli::HostArguments& source, const Extras& extras) {
+Result<HostFacts> LoadHostFacts(const cli::HostArguments& source, const Extras& extras) {
   if (source.snapshot) return ReadStored(*source.snapshot);
   if (!extras.pid) return Read(source, extras, ViewerOfSelf());
 
   const Viewer viewer = PORTCAP_TRY(ViewerOfJob(*extras.pid));
   PORTCAP_TRY(CheckSameWorld(viewer));
-  std::optional<Result<HostReport>> subject;
+  std::optional<Result<HostFacts>> subject;
   PORTCAP_TRY(InNetworkOf(*extras.pid, [&] { subject = Read(source, extras, viewer); }));
   return *std::move(subject);
 }
 
-Result<void> SaveHostReport(HostReport subject, const std::string& file) {
+Result<void> SaveHostFacts(HostFacts subject, const std::string& file) {
   const std::string snapshot = WriteSnapshot(
       std::move(subject.host), [&](Json& json) { json.Field(kSnapshotKey, subject.facts); });
   if (file == "-") return cli::Print(snapshot);

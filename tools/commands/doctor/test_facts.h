@@ -48,13 +48,13 @@ class RulesTest : public testing::Test {
     for (Port& port : host.table.ports) {
       port.link_layer = port.Has(Cap::kTechIb) ? LinkLayer::kInfiniBand : LinkLayer::kEthernet;
     }
-    const auto diagnose = [&](const HostReport& subject) {
+    const auto diagnose = [&](const HostFacts& subject) {
       Question question{.active_ports = expected_ports};
       const auto from = source.empty() ? std::nullopt : std::optional<Address>(Ip(source));
       if (!destination.empty()) question.path = Resolve(subject.host, Ip(destination), from);
       return LinesOf(Diagnose(subject, question));
     };
-    HostReport stored;
+    HostFacts stored;
     const std::string text = WriteSnapshot(host, [&](Json& json) { json.Field("f", facts); });
     stored.host = Must(ReadSnapshot(text, "", [&](Json& json) { json.Field("f", stored.facts); }));
     Lines lines = diagnose({static_cast<const Host&>(host), facts});
