@@ -38,10 +38,10 @@ MATCHER_P2(Ends, status, words, "") {
 
 }  // namespace portcap::sim
 
-namespace portcap::lab {
+namespace portcap {
 
 inline void PrintTo(const ProcessResult& run, std::ostream* out) {
   *out << "status " << run.status << "\n--- stdout\n" << run.output << "--- stderr\n" << run.errors;
 }
 
-}  // namespace portcap::lab
+}  // namespace portcap

@@ -108,8 +108,10 @@ ProcessResult RunCell(const Program& program, const Transport& transport, const 
 // perftest's client connects a second time without waiting for the server to listen again. On a
 // busy machine it can be first, and is rightly refused.
 bool LostPerftestRace(const ProcessResult& run) {
-  return testing::Value(run.errors, ContainsRegex("Failed to connect RDMA CM events.\nERRNO: "
-                                                  "Connection refused.*: 1 connection, "));
+  constexpr const char* kSecondIsRefused =
+      "(REJECTED; error: (8|-111)\\.|Connection refused).*"
+      "Failed to connect RDMA CM events.*: 1 connection, ";
+  return testing::Value(run.errors, ContainsRegex(kSecondIsRefused));
 }
 
 using Cell = std::tuple<Program, Transport>;
