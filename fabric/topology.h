@@ -33,8 +33,8 @@ struct Arrival {
 };
 
 struct IpArrival {
-  const FabricPort* fabric_port =
-      nullptr;  // Its device may have been removed, which leaves the netdev.
+  // Its device may have been removed, which leaves the netdev.
+  const FabricPort* fabric_port = nullptr;
   int link = 0;
 };
 
