@@ -113,8 +113,7 @@ class PairRun {
   }
 
   Result<Ending> AwaitServer(const Deadline& deadline) {
-    if (AwaitEnd(server_, deadline.timeout() - deadline.Elapsed()))
-      return EndingOf("server", server_);
+    if (AwaitEnd(server_, deadline.Remaining())) return EndingOf("server", server_);
     return StillRuns("its client", "if it serves until it is stopped, add --daemon");
   }
 
