@@ -44,6 +44,7 @@ portcap_library(
         "names.h",
         "printable.h",
         "result.h",
+        "rng.h",
         "text.h",
         "wait.h",
         "waiter.h",
@@ -61,14 +62,8 @@ portcap_library(
 
 portcap_library(
     name = "json",
-    srcs = [
-        "json.cc",
-        "json_syntax.cc",
-    ],
-    hdrs = [
-        "json.h",
-        "json_syntax.h",
-    ],
+    srcs = ["json.cc"],
+    hdrs = ["json.h"],
     deps = [
         ":base",
         "@portcap_json",

@@ -44,6 +44,11 @@ bool IsReadable(int fd, Duration within) {
   return WaitReadable({fd}, Deadline(within)).value_or(std::nullopt).has_value();
 }
 
+bool WaitWritable(int fd, const Deadline& deadline) {
+  pollfd room{.fd = fd, .events = POLLOUT};
+  return TEMP_FAILURE_RETRY(poll(&room, 1, deadline.RemainingMilliseconds())) > 0;
+}
+
 Result<void> WriteAll(int fd, std::string_view bytes, std::string_view name) {
   while (!bytes.empty()) {
     const ssize_t written = TEMP_FAILURE_RETRY(write(fd, bytes.data(), bytes.size()));
@@ -52,8 +57,7 @@ Result<void> WriteAll(int fd, std::string_view bytes, std::string_view name) {
     } else if (const int os_error = errno; os_error != EAGAIN) {
       return SystemError(fmt::format("write {}", name), os_error);
     } else {  // Whoever shares a standard stream can make it non-blocking.
-      pollfd room{.fd = fd, .events = POLLOUT};
-      poll(&room, 1, -1);
+      WaitWritable(fd, Deadline(kForever));
     }
   }
   return {};

@@ -29,6 +29,9 @@ Result<std::optional<int>> WaitReadable(std::initializer_list<int> fds, const De
 // The same for one. False too if it cannot be waited for.
 bool IsReadable(int fd, Duration within = {});
 
+// False once the deadline passes.
+bool WaitWritable(int fd, const Deadline& deadline);
+
 // `name` says what is being written, for the error.
 Result<void> WriteAll(int fd, std::string_view bytes, std::string_view name);
 

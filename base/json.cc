@@ -1,90 +1,85 @@
 #include "portcap/base/json.h"
 
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
-#include "portcap/base/json_syntax.h"
+#include <algorithm>
+#include <variant>
+
 #include "portcap/base/text.h"
 
 namespace portcap {
 namespace {
 
-// Writes as it is told, and builds no tree. So each key must be given once, and each list in order.
-class Writer final : public Json {
- public:
-  explicit Writer(JsonLayout layout) : indented_(layout == JsonLayout::kIndented) {}
+// The parsed tree takes about 100 bytes for each.
+constexpr std::ptrdiff_t kMaxValues = 1 << 25;
 
-  std::string Write(const Visit& visit) {
-    WriteValue(visit);
-    out_ += '\n';
-    return std::move(out_);
-  }
+// Each key must be given once, and each list in order.
+class Writer final : public Json {
+  using Tree = nlohmann::ordered_json;
+
+ public:
+  explicit Writer(Tree& root) : here_(&root) {}
 
   void Refuse(std::string_view) override {}
   bool reading() const override { return false; }
-  void Scalar(bool& value) override { out_ += value ? "true" : "false"; }
-  void Scalar(std::int64_t& value) override { out_ += std::to_string(value); }
-  void Scalar(double& value) override { AppendJson(out_, value); }
-  void Scalar(std::string& value) override { AppendJson(out_, value); }
+  void Scalar(bool& value) override { *here_ = value; }
+  void Scalar(std::int64_t& value) override { *here_ = value; }
+  void Scalar(double& value) override { *here_ = value; }
+  void Scalar(std::string& value) override { *here_ = value; }
   bool Present(bool present) override { return present; }
 
   std::size_t Array(std::size_t size) override {
-    Open("[]");
+    *here_ = Tree::array();
     return size;
   }
+
   std::vector<std::string> Object(std::vector<std::string> keys) override {
-    Open("{}");
+    if (here_->is_null()) *here_ = Tree::object();
     return keys;
   }
-  void Element(std::size_t, const Visit& visit) override {
-    StartEntry();
-    WriteValue(visit);
-  }
+
+  void Element(std::size_t, const Visit& visit) override { here_->push_back(Build(visit)); }
+
   void Member(std::string_view key, const Visit& visit) override {
-    Open("{}");
-    StartEntry();
-    AppendJson(out_, key);
-    out_ += indented_ ? ": " : ":";
-    WriteValue(visit);
+    Object({});
+    // Indexing would search all the keys so far.
+    here_->get_ref<Tree::object_t&>().emplace_back(key, Build(visit));
   }
 
  private:
-  struct Level {
-    std::size_t depth = 0;
-    char closer = '\0';  // Once it is known to be a list or an object.
-    bool has_entries = false;
-  };
-
-  void WriteValue(const Visit& visit) {
-    const Level parent = std::exchange(here_, {.depth = here_.depth + 1});
-    const std::size_t start = out_.size();
+  Tree Build(const Visit& visit) {
+    Tree child;
+    Tree* parent = std::exchange(here_, &child);
     visit();
-    if (out_.size() == start) out_ += "null";
-    if (here_.has_entries) StartLine(parent.depth);
-    if (here_.closer != '\0') out_ += here_.closer;
     here_ = parent;
+    return child;
   }
 
-  void Open(std::string_view brackets) {
-    if (std::exchange(here_.closer, brackets.back()) == '\0') out_ += brackets.front();
-  }
-
-  void StartEntry() {
-    if (std::exchange(here_.has_entries, true)) out_ += ',';
-    StartLine(here_.depth);
-  }
-
-  void StartLine(std::size_t depth) {
-    if (indented_) out_.append(1, '\n').append(2 * depth, ' ');
-  }
-
-  const bool indented_;
-  std::string out_;
-  Level here_;
+  Tree* here_;
 };
+
+struct RepeatedKey {
+  std::string key;
+};
+
+// The parser indexes an object once for each member, and would let the last of two win.
+template <typename Key, typename Value, typename... Rest>
+struct UniqueKeys : std::map<Key, Value, Rest...> {
+  using std::map<Key, Value, Rest...>::map;
+
+  Value& operator[](const Key& key) {
+    const auto [member, is_new] = this->try_emplace(key);
+    if (!is_new) throw RepeatedKey{key};
+    return member->second;
+  }
+};
+
+using Parsed = nlohmann::basic_json<UniqueKeys>;
 
 class Reader final : public Json {
  public:
-  explicit Reader(const JsonTree& tree) : tree_(tree), here_(&tree.root()) {}
+  explicit Reader(const Parsed& root) : here_(&root) {}
 
   const std::optional<std::string>& refusal() const { return refusal_; }
 
@@ -92,55 +87,56 @@ class Reader final : public Json {
     if (!refusal_) refusal_ = fmt::format("{} {}", Place(), why);
   }
   bool reading() const override { return true; }
-  void Scalar(bool& value) override { value = Expect<bool>("true or false"); }
-  void Scalar(std::string& value) override {
-    value = tree_.TextOf(Expect<JsonTree::String>("a string"));
+
+  void Scalar(bool& value) override {
+    if (Expect(here_->is_boolean(), "true or false")) here_->get_to(value);
   }
-  void Scalar(std::int64_t& value) override {
-    if (Is<std::uint64_t>()) Refuse("is out of range");
-    value = Expect<std::int64_t>("a whole number");
+  void Scalar(std::string& value) override {
+    if (Expect(here_->is_string(), "a string")) here_->get_to(value);
   }
   void Scalar(double& value) override {
-    value = Is<std::int64_t>()    ? static_cast<double>(Expect<std::int64_t>("a number"))
-            : Is<std::uint64_t>() ? static_cast<double>(Expect<std::uint64_t>("a number"))
-                                  : Expect<double>("a number");
+    if (Expect(here_->is_number(), "a number")) here_->get_to(value);
   }
-  bool Present(bool) override { return !Is<std::nullptr_t>(); }
+  void Scalar(std::int64_t& value) override {
+    if (!Expect(here_->is_number_integer(), "a whole number")) return;
+    here_->get_to(value);
+    if (here_->is_number_unsigned() && value < 0) Refuse("is out of range");
+  }
 
-  std::size_t Array(std::size_t) override { return Expect<JsonTree::List>("a list").size; }
+  bool Present(bool) override { return !here_->is_null(); }
+
+  std::size_t Array(std::size_t) override {
+    return Expect(here_->is_array(), "a list") ? here_->size() : 0;
+  }
+
   std::vector<std::string> Object(std::vector<std::string>) override {
-    const auto object = Expect<JsonTree::Object>("an object");
-    std::vector<std::string> keys(object.size);
-    for (std::size_t i = 0; i < keys.size(); ++i) keys[i] = tree_.TextOf(tree_.At(object, i).key);
+    std::vector<std::string> keys;
+    if (!Expect(here_->is_object(), "an object")) return keys;
+    for (const auto& member : here_->items()) keys.push_back(member.key());
     return keys;
   }
+
   void Element(std::size_t index, const Visit& visit) override {
-    At(&tree_.At(Expect<JsonTree::List>("a list"), index), index, visit);
+    At(here_->at(index), index, visit);
   }
+
   void Member(std::string_view key, const Visit& visit) override {
-    const JsonTree::Value* member = tree_.Find(Expect<JsonTree::Object>("an object"), key);
-    At(member != nullptr ? member : &null_, key, visit);
+    if (!Expect(here_->is_object(), "an object")) return;
+    const auto member = here_->find(key);
+    At(member != here_->end() ? *member : null_, key, visit);
   }
 
  private:
   using Step = std::variant<std::string_view, std::size_t>;
 
-  template <typename T>
-  bool Is() const {
-    return std::holds_alternative<T>(here_->content);
+  bool Expect(bool is_of_kind, std::string_view kind) {
+    if (!is_of_kind) Refuse(here_->is_null() ? "is missing" : fmt::format("must be {}", kind));
+    return is_of_kind;
   }
 
-  // Zero or empty, after a refusal.
-  template <typename T>
-  T Expect(std::string_view kind) {
-    if (Is<T>()) return std::get<T>(here_->content);
-    Refuse(Is<std::nullptr_t>() ? "is missing" : fmt::format("must be {}", kind));
-    return {};
-  }
-
-  void At(const JsonTree::Value* child, Step step, const Visit& visit) {
+  void At(const Parsed& child, Step step, const Visit& visit) {
     if (refusal_) return;
-    const JsonTree::Value* parent = std::exchange(here_, child);
+    const Parsed* parent = std::exchange(here_, &child);
     path_.push_back(step);
     visit();
     path_.pop_back();
@@ -158,18 +154,32 @@ class Reader final : public Json {
     return place;
   }
 
-  const JsonTree& tree_;
-  const JsonTree::Value null_{};
-  const JsonTree::Value* here_;
+  const Parsed null_;
+  const Parsed* here_;
   std::vector<Step> path_;
   std::optional<std::string> refusal_;
 };
 
-// By its byte order mark, or by the zero half of each of its first two characters.
-bool IsUtf16(std::string_view text) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) return true;
-  const auto zero = [&](std::size_t i) { return text[i] == '\0'; };
-  return text.size() >= 4 && zero(0) != zero(1) && zero(0) == zero(2) && zero(1) == zero(3);
+// The error has only a cause.
+Result<Parsed> Parse(std::string_view text) try {
+  if (Trim(text).empty()) return Error{.cause = "the file is empty"};
+  // The parser would take a zero byte for the end.
+  if (text.find('\0') != std::string_view::npos) {
+    return Error{.cause = "the file is UTF-16 or is not text, and must be UTF-8"};
+  }
+  const auto starts_value = [](char c) { return c == ',' || c == '[' || c == '{'; };
+  if (std::ranges::count_if(text, starts_value) > kMaxValues) {
+    return Error{.cause = fmt::format("the document has more than {} values", kMaxValues)};
+  }
+  return Parsed::parse(text);
+} catch (const RepeatedKey& repeated) {
+  return Error{.cause = fmt::format("an object has the key \"{:.80}\" twice", repeated.key)};
+} catch (const Parsed::out_of_range&) {
+  return Error{.cause = "a number is out of range"};
+} catch (const Parsed::parse_error& error) {
+  if (error.byte > text.size()) return Error{.cause = "the file is cut short"};
+  const auto line = std::ranges::count(text.substr(0, error.byte - 1), '\n') + 1;
+  return Error{.cause = fmt::format("line {} is not valid JSON", line)};
 }
 
 }  // namespace
@@ -193,8 +203,12 @@ void Describe(Json& json, Error& error) {
 }
 
 std::string WriteJson(const std::function<void(Json&)>& describe, JsonLayout layout) {
-  Writer writer(layout);
-  return writer.Write([&] { describe(writer); });
+  nlohmann::ordered_json root;
+  Writer writer(root);
+  describe(writer);
+  return root.dump(layout == JsonLayout::kIndented ? 2 : -1, ' ', /*ensure_ascii=*/true,
+                   nlohmann::json::error_handler_t::replace) +
+         '\n';
 }
 
 Result<void> ReadJson(std::string_view text, std::string_view name, std::string_view remedy,
@@ -204,14 +218,7 @@ Result<void> ReadJson(std::string_view text, std::string_view name, std::string_
                  .cause = fmt::format("{}: {}", name, why),
                  .remedy = std::string(remedy)};
   };
-  if (Trim(text).empty()) return invalid("the file is empty");
-  if (IsUtf16(text)) {
-    return invalid("the file is UTF-16, and must be UTF-8 (iconv -f utf-16 -t utf-8 converts it)");
-  }
-  // The parser would take a zero byte for the end.
-  if (text.find('\0') != std::string_view::npos) return invalid("the file is not text");
-  const Result<JsonTree> tree = JsonTree::Parse(text);
-  if (!tree && !tree.error().remedy.empty()) remedy = tree.error().remedy;
+  const Result<Parsed> tree = Parse(text);
   if (!tree) return invalid(tree.error().cause);
   Reader reader(*tree);
   describe(reader);

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <bit>
+#include <locale>
 #include <optional>
 
 namespace portcap {
@@ -15,19 +15,17 @@ struct Character {
 
 // The UTF-8 character that starts `text`, unless it is cut short, overlong or out of range.
 std::optional<Character> DecodeUtf8(std::string_view text) {
-  constexpr char32_t kMinCodePoint[] = {0, 0, 0x80, 0x800, 0x10000};
-  const auto lead = static_cast<unsigned char>(text.front());
-  const auto length = static_cast<std::size_t>(std::countl_one(lead));
-  if (length == 0) return Character{lead, 1};
-  if (length == 1 || length > 4 || length > text.size()) return std::nullopt;
-  char32_t code = lead & (0x7fU >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xc0) != 0x80) return std::nullopt;
-    code = code << 6 | (next & 0x3f);
-  }
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  if (code < kMinCodePoint[length] || code > 0x10ffff || surrogate) return std::nullopt;
-  return Character{code, length};
+  using Utf8 = std::codecvt<char32_t, char8_t, std::mbstate_t>;
+  static const Utf8& utf8 = std::use_facet<Utf8>(std::locale::classic());
+  const auto* first = reinterpret_cast<const char8_t*>(text.data());
+  const char8_t* read = first;
+  char32_t code = 0;
+  char32_t* written = nullptr;
+  std::mbstate_t state{};
+  utf8.in(state, first, first + text.size(), read, &code, &code + 1, written);
+  const bool surrogate = code >= 0xd800 && code <= 0xdfff;  // libstdc++ lets them through.
+  if (written == &code || surrogate) return std::nullopt;
+  return Character{code, static_cast<std::size_t>(read - first)};
 }
 
 bool IsControl(char32_t code) {

@@ -3,7 +3,7 @@ load(":rules.bzl", "COPTS", "TEST_COPTS")
 
 package(default_visibility = ["//:__subpackages__"])
 
-# It does without the precompiled headers. So does clang-tidy, which thus finds a missing #include.
+# It compiles each file alone and without the precompiled headers, so it finds a missing #include.
 config_setting(
     name = "clang",
     flag_values = {"@bazel_tools//tools/cpp:compiler": "clang"},

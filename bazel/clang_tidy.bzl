@@ -1,7 +1,7 @@
 """Runs clang-tidy as build actions, so that only what changed is checked again."""
 
 def _flags(source, context):
-    flags = ["-std=c++20" if source.extension == "cc" else "-std=gnu99"]
+    flags = ["-std=c++20" if source.extension == "cc" else "-std=gnu99", "-iquote."]
     flags += ["-D" + define for define in context.defines.to_list()]
     for prefix, directories in [("-I", context.includes), ("-isystem", context.system_includes)]:
         flags += [prefix + directory for directory in directories.to_list()]
@@ -13,12 +13,13 @@ def _clang_tidy_impl(target, ctx):
     context = target[CcInfo].compilation_context
 
     # Path-by-path analysis of GoogleTest's macros takes minutes and finds nothing of ours.
-    testonly = getattr(ctx.rule.attr, "testonly", False)
-    checks = [] if ctx.attr._analyze and not testonly else ["--checks=-clang-analyzer-*"]
-    folder = "tidy" if ctx.attr._analyze or testonly else "quick_tidy"
+    if ctx.attr._analyze and getattr(ctx.rule.attr, "testonly", False):
+        return []
+    checks = ["--checks=-*,clang-analyzer-*" if ctx.attr._analyze else "--checks=-clang-analyzer-*"]
+    folder = "analyzer" if ctx.attr._analyze else "tidy"
     stamps = []
     for source in getattr(ctx.rule.files, "srcs", []):
-        if source.extension not in ["c", "cc"] or not source.is_source:
+        if source.extension not in ["c", "cc"] or not (source.is_source or source.path.endswith(".unit.cc")):
             continue
         stamp = ctx.actions.declare_file("%s.%s/%s" % (ctx.label.name, folder, source.basename))
         ctx.actions.run_shell(
@@ -42,5 +43,5 @@ def _aspect(analyze):
 
 clang_tidy = _aspect(analyze = False)
 
-# The same, with the static analyzer, which doubles the time.
+# Only the static analyzer, which takes longer than all the other checks.
 clang_analyzer = _aspect(analyze = True)

@@ -8,6 +8,7 @@ def portcap_dependencies():
     pkg_config(name = "portcap_fmt", modules = ["fmt"], headers_only = True)
     pkg_config(name = "portcap_gtest", modules = ["gtest_main", "gmock"])
     pkg_config(name = "portcap_ibverbs", modules = ["libibverbs"])
+    pkg_config(name = "portcap_isal", modules = ["libisal"])
     pkg_config(name = "portcap_json", modules = ["nlohmann_json"])
     pkg_config(name = "portcap_nettle", modules = ["nettle"])
     pkg_config(name = "portcap_nl", modules = ["libnl-3.0"])

@@ -49,7 +49,6 @@ portcap_library(
     hdrs = [
         "host_state.h",
         "lossy_wire.h",
-        "rng.h",
         "streams.h",
         "subnet_admin.h",
         "topology.h",

@@ -3,8 +3,8 @@
 #include <map>
 #include <vector>
 
+#include "portcap/base/rng.h"
 #include "portcap/fabric/description.h"
-#include "portcap/fabric/rng.h"
 #include "portcap/fabric/topology.h"
 
 namespace portcap::fabric {

@@ -4,7 +4,7 @@
 
 readonly BUILD_PACKAGES=(
   bazel-bootstrap g++ pkg-config ibverbs-providers libcli11-dev libfmt-dev libibverbs-dev
-  libnl-3-dev librdmacm-dev libtomlplusplus-dev nettle-dev nlohmann-json3-dev
+  libisal-dev libnl-3-dev librdmacm-dev libtomlplusplus-dev nettle-dev nlohmann-json3-dev
 )
 # To prepare guests, and for the host's programs that run in them.
 readonly LAB_PACKAGES=(

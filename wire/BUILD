@@ -8,12 +8,23 @@ portcap_library(
     deps = ["//base"],
 )
 
+portcap_library(
+    name = "crc",
+    srcs = ["crc.cc"],
+    hdrs = ["crc.h"],
+    deps = [
+        "//base",
+        "@portcap_isal",
+    ],
+)
+
 # Whole frames, from Ethernet or the LRH up. Tested against tshark, in //tests/wire.
 portcap_library(
     name = "packets",
     srcs = ["packets.cc"],
     hdrs = ["packets.h"],
     deps = [
+        ":crc",
         ":octets",
         "//addr",
         "//wire/ib",

@@ -41,17 +41,4 @@ inline void DropFront(Bytes& bytes, std::size_t count) {
 
 constexpr std::size_t PaddedToWords(std::size_t size) { return (size + 3) / 4 * 4; }
 
-// A CRC that starts and ends inverted and takes the low bit first, as all of these wires' do.
-template <std::unsigned_integral T>
-constexpr T Crc(T reversed_polynomial, ByteView bytes) {
-  auto crc = static_cast<T>(~T{0});
-  for (const std::byte byte : bytes) {
-    crc ^= std::to_integer<T>(byte);
-    for (int bit = 0; bit < 8; ++bit) {
-      crc = static_cast<T>((crc >> 1) ^ ((crc & 1) != 0 ? reversed_polynomial : T{0}));
-    }
-  }
-  return static_cast<T>(~crc);
-}
-
 }  // namespace portcap::octets

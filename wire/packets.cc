@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "portcap/addr/address.h"
+#include "portcap/wire/crc.h"
 #include "portcap/wire/octets.h"
 
 namespace portcap::wire {
@@ -31,8 +32,6 @@ constexpr std::size_t kTcpChecksumAt = 16;
 
 constexpr std::uint8_t kIbTransport = 0x1b;  // As a GRH's next header.
 constexpr std::uint16_t kRoceV2Port = 4791;
-constexpr std::uint32_t kCrc32 = 0xedb88320;
-constexpr std::uint16_t kCrc16 = 0xd008;
 
 // What an IP header or a GRH says.
 struct Route {
@@ -165,7 +164,7 @@ std::uint32_t Icrc(ByteView masked_headers, ByteView send) {
   constexpr std::size_t kCongestionBitsAt = 4;
   Bytes covered = Joined({masked_headers, send});
   covered[masked_headers.size() + kCongestionBitsAt] = std::byte{0xff};
-  return octets::Crc(kCrc32, covered);
+  return wire::Crc32(covered);
 }
 
 // A packet that can be routed counts as having an LRH of all ones.
@@ -200,7 +199,7 @@ Packet InfiniBandPacket(const Datagram& datagram) {
 
   Append(out, rest);
   if (!global) AppendLittle<kIcrcSize>(out, Icrc(masked_lrh, rest));
-  AppendLittle<2>(out, octets::Crc(kCrc16, out));  // The variant CRC.
+  AppendLittle<2>(out, wire::Crc16(out));  // The variant CRC.
   return {Wire::kInfiniBand, std::move(out)};
 }
 

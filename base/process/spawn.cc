@@ -31,19 +31,6 @@ std::vector<char*> NullTerminated(const std::vector<std::string>& strings) {
   return pointers;
 }
 
-// execvp would give a file that the kernel cannot execute to /bin/sh, even another CPU's program.
-Result<std::string> FindProgram(const std::string& name) {
-  if (name.find('/') != std::string::npos) return name;
-  const std::string path = GetEnv("PATH");
-  const std::string directories = path.empty() ? "/bin:/usr/bin" : path;
-  for (const std::string_view directory : Split(directories, ':')) {
-    const std::filesystem::path file = std::filesystem::path(directory) / name;
-    std::error_code ignored;
-    if (is_regular_file(file, ignored) && access(file.c_str(), X_OK) == 0) return file.native();
-  }
-  return SystemError("run " + name, ENOENT);
-}
-
 // Runs between fork and exec, so it must not allocate.
 void PrepareChild(const SpawnOptions& options, int input) {
   if (options.own_session) {
@@ -59,6 +46,20 @@ void PrepareChild(const SpawnOptions& options, int input) {
 }
 
 }  // namespace
+
+// Not execvp, which would give a file that the kernel cannot execute to /bin/sh, even another CPU's
+// program.
+Result<std::string> FindProgram(const std::string& name) {
+  if (name.find('/') != std::string::npos) return name;
+  const std::string path = GetEnv("PATH");
+  const std::string directories = path.empty() ? "/bin:/usr/bin" : path;
+  for (const std::string_view directory : Split(directories, ':')) {
+    const std::filesystem::path file = std::filesystem::path(directory) / name;
+    std::error_code ignored;
+    if (is_regular_file(file, ignored) && access(file.c_str(), X_OK) == 0) return file.native();
+  }
+  return SystemError("run " + name, ENOENT);
+}
 
 Result<pid_t> Spawn(const SpawnOptions& options) {
   const std::string program = PORTCAP_TRY(FindProgram(options.argv.front()));

@@ -28,6 +28,9 @@ struct SpawnOptions {
   bool own_session = false;
 };
 
+// The file that a shell would run for this name.
+Result<std::string> FindProgram(const std::string& name);
+
 // Starts a program, and fails if it cannot be executed. The caller has to reap it, and must
 // have its three standard streams open.
 Result<pid_t> Spawn(const SpawnOptions& options);

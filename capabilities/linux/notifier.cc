@@ -1,5 +1,7 @@
 #include "portcap/capabilities/linux/notifier.h"
 
+#include <net/if.h>
+// It has IFF_LOWER_UP, and has to follow the C library's.
 #include <linux/if.h>
 #include <linux/netlink.h>
 #include <linux/rtnetlink.h>

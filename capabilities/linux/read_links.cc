@@ -17,7 +17,8 @@ namespace {
 
 HardwareAddress AddressIn(const Attributes& attributes, int type) {
   HardwareAddress address;
-  for (const std::byte byte : attributes.Find(type).value_or(ByteView())) {
+  const ByteView bytes = attributes.Find(type).value_or(ByteView());
+  for (const std::byte byte : bytes) {
     address.bytes.push_back(std::to_integer<std::uint8_t>(byte));
   }
   return address;

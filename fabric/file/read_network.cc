@@ -109,7 +109,8 @@ Result<std::vector<Pkey>> ChildPkeys(const Node& port) {
 NetworkReader::NetworkReader(const Node& host, HostBuilder& builder)
     : builder_(builder), host_(builder.host()) {
   for (const auto& [list, key] : {std::pair("port", "netdev"), std::pair("link", "name")}) {
-    for (const Node& item : host.Items(list, kMaxPerHost).value_or({})) {
+    const std::span<const Node> items = host.Items(list, kMaxPerHost).value_or({});
+    for (const Node& item : items) {
       spoken_for_.emplace(TextIn(item.At(key)));
     }
   }

@@ -25,7 +25,7 @@ bool PicksDevice(const Field& field) {
 }
 
 template <Plain Reply>
-int Answer(const Reply& answer, std::span<std::byte> reply) {
+int CopyReply(const Reply& answer, std::span<std::byte> reply) {
   std::ranges::copy(BytesOf(answer).first(std::min(sizeof answer, reply.size())), reply.begin());
   return 0;
 }
@@ -129,7 +129,7 @@ int IdLedger::Execute(std::uint32_t channel, ByteView request, std::span<std::by
   const std::uint32_t number = BodyOf<rdma_ucm_destroy_id>(request).id;
   if (leaving ? !groups_.contains(number) : !ids_.contains(number)) return ENOENT;
   if (ids_[leaving ? groups_[number].member : number].channel != channel) return EINVAL;
-  return Answer(rdma_ucm_destroy_id_resp{leaving ? Leave(number) : Destroy(number)}, reply);
+  return CopyReply(rdma_ucm_destroy_id_resp{leaving ? Leave(number) : Destroy(number)}, reply);
 }
 
 int IdLedger::GetEvent(std::uint32_t channel, std::span<std::byte> reply) {
@@ -141,7 +141,7 @@ int IdLedger::GetEvent(std::uint32_t channel, std::span<std::byte> reply) {
                                   .id = number,
                                   .event = static_cast<std::uint32_t>(CmEventType::kDeviceRemoval)};
   NoteEvent(channel, event);
-  return Answer(event, reply);
+  return CopyReply(event, reply);
 }
 
 std::uint32_t IdLedger::Destroy(std::uint32_t number) {

@@ -29,11 +29,11 @@ struct Way {
   std::string port;
   std::string device;
 };
-const Way kIb{"192.0.2.2", "ib", "mixed0/1", "mixed0"};
+const Way kOverIb{"192.0.2.2", "ib", "mixed0/1", "mixed0"};
 const Way kIbChild{"192.0.2.130", "ib", "mixed0/1", "mixed0"};
-const Way kRoce{"198.51.100.2", "roce", "mixed0/2", "mixed0"};
+const Way kOverRoce{"198.51.100.2", "roce", "mixed0/2", "mixed0"};
 const Way kRoce6{"2001:db8::2", "roce", "mixed0/2", "mixed0"};
-const Way kIwarp{"203.0.113.2", "iwarp", "iwarp0/1", "iwarp0"};
+const Way kOverIwarp{"203.0.113.2", "iwarp", "iwarp0/1", "iwarp0"};
 
 // A program with one id and its QP.
 struct Side {
@@ -112,14 +112,14 @@ class WayTest : public testing::TestWithParam<const Way*> {
   Fabric fabric_ = Start();
 };
 INSTANTIATE_TEST_SUITE_P(Builtin, WayTest,
-                         testing::Values(&kIb, &kIbChild, &kRoce, &kRoce6, &kIwarp));
+                         testing::Values(&kOverIb, &kIbChild, &kOverRoce, &kRoce6, &kOverIwarp));
 
 TEST_P(WayTest, ConnectsInNoTimeAndLeavesNothing) {
   {
     Call call(fabric_, way_);
     ASSERT_EQ(call.Make(), kConnected);
     EXPECT_EQ(fabric_.now(), 0s);
-    EXPECT_EQ(call.a.qp->state(), &way_ == &kIwarp ? QpState::kRts : QpState::kReset);
+    EXPECT_EQ(call.a.qp->state(), &way_ == &kOverIwarp ? QpState::kRts : QpState::kReset);
     EXPECT_EQ(fabric_.TakeCensus().ids, 2);
     call.a.program.Die();
     EXPECT_TRUE(call.b.Await(kDisconnected));
@@ -160,7 +160,7 @@ TEST_P(WayTest, ADeviceGoesAndReturnsAsANewOne) {
   EXPECT_TRUE(call.b.Await(kDeviceRemoval));
   EXPECT_TRUE(call.a.Await(kDisconnected));
   EXPECT_EQ(FindPort(HostB(fabric_)->table, way_.port), nullptr);
-  EXPECT_EQ(HostB(fabric_)->links.size(), before->links.size() - (&way_ == &kIwarp ? 0 : 2));
+  EXPECT_EQ(HostB(fabric_)->links.size(), before->links.size() - (&way_ == &kOverIwarp ? 0 : 2));
   EXPECT_THAT(fabric_.CreateQp("b", way_.port), FailsWith(ErrorCode::kDeviceRemoved, way_.device));
 
   Must(fabric_.Apply({kRestoreDevice, "b", way_.device}));
@@ -176,11 +176,11 @@ TEST(FabricTest, TwoLimitedMembersCannotTalk) {
   Description description = BuiltinFabric();
   for (const auto& [host, outcome] : {std::pair(0, kConnected), {1, "ADDR_ERROR -110"}}) {
     for (Port& port : description.hosts[host].host.table.ports) {
-      if (port.Name() == kIb.port) port.pkeys[1].pkey = {0x0001};
+      if (port.Name() == kOverIb.port) port.pkeys[1].pkey = {0x0001};
     }
     Fabric fabric = Start(description);
     EXPECT_EQ(Call(fabric, kIbChild).Make(), outcome);
-    EXPECT_EQ(Call(fabric, kIb).Make(), kConnected);
+    EXPECT_EQ(Call(fabric, kOverIb).Make(), kConnected);
   }
 }
 
@@ -209,11 +209,11 @@ TEST(FabricTest, RoutersJoinTwoWires) {
 
 TEST(FabricTest, ChangesComeAtTheirTimes) {
   Description description = BuiltinFabric();
-  description.changes = {{5s, {kPortDown, "b", kIb.port}}, {7s, {kPortUp, "b", kIb.port}}};
+  description.changes = {{5s, {kPortDown, "b", kOverIb.port}}, {7s, {kPortUp, "b", kOverIb.port}}};
   Fabric fabric = Start(description);
   for (const auto& [span, active] : {std::pair(4999ms, true), {1ms, false}, {2s, true}}) {
     fabric.Advance(span);
-    EXPECT_EQ(IsActive(*FindPort(HostB(fabric)->table, kIb.port)), active);
+    EXPECT_EQ(IsActive(*FindPort(HostB(fabric)->table, kOverIb.port)), active);
   }
   EXPECT_FALSE(fabric.Step());
 }
@@ -247,7 +247,7 @@ TEST(FabricTest, ASeedFixesEveryPacket) {
     for (Wire& wire : description.wires) wire.faults = {0.2, 0.2, 0.2, 10ms};
     const auto trace = std::make_shared<Trace>();
     Fabric fabric = Start(description, trace);
-    for (const Way& way : {kIb, kRoce, kIwarp}) Call(fabric, way).Make();
+    for (const Way& way : {kOverIb, kOverRoce, kOverIwarp}) Call(fabric, way).Make();
     return trace->packets;
   };
   EXPECT_GE(run(1).size(), 10);
@@ -262,7 +262,7 @@ TEST(FabricTest, ADescriptorIsReadableExactlyWhileEventsAreQueued) {
   const auto readable = [&] {
     return Must(WaitReadable({ids[0].channel().ready_fd()}, Deadline(0s))).has_value();
   };
-  for (CmId& id : ids) Must(id.ResolveAddress({}, At(kRoce.address, kPort), Deadline(1s)));
+  for (CmId& id : ids) Must(id.ResolveAddress({}, At(kOverRoce.address, kPort), Deadline(1s)));
   fabric.Settle();
   for (const bool more : {true, true, false}) {
     EXPECT_EQ(readable(), more);
@@ -283,14 +283,14 @@ CmEvent WaitFor(Channel& channel, CmEventType wanted) {
 TEST(RealTimeTest, ThreadsConnectAfterTheFabricItselfIsDestroyed) {
   constexpr int kCalls = 10;
   std::optional<Fabric> fabric = Must(Fabric::Start(BuiltinFabric(), kRealTime));
-  Must(fabric->SetFaults(kRoce.wire, {.delay = 2ms}));
+  Must(fabric->SetFaults(kOverRoce.wire, {.delay = 2ms}));
   const Program client = Must(Program::Start(*fabric, "a"));
   const Program server = Must(Program::Start(*fabric, "b"));
   const std::shared_ptr<HostSource> source = Must(fabric->SourceOf("a"));
-  const std::unique_ptr<Qp> qp = Must(fabric->CreateQp("a", kRoce.port));
+  const std::unique_ptr<Qp> qp = Must(fabric->CreateQp("a", kOverRoce.port));
   fabric.reset();
 
-  const CmId listener = Must(server.Listen(At(kRoce.address, kPort)));
+  const CmId listener = Must(server.Listen(At(kOverRoce.address, kPort)));
   auto serving = std::async(std::launch::async, [&] {
     for (std::uint32_t number = 100; number < 100 + kCalls; ++number) {
       CmId id = server.Adopt(WaitFor(listener.channel(), kConnectRequest));
@@ -300,7 +300,7 @@ TEST(RealTimeTest, ThreadsConnectAfterTheFabricItselfIsDestroyed) {
   });
   for (std::uint32_t number = 100; number < 100 + kCalls; ++number) {
     CmId id = Must(client.CreateId());
-    Must(id.ResolveAddress({}, At(kRoce.address, kPort), Deadline(1s)));
+    Must(id.ResolveAddress({}, At(kOverRoce.address, kPort), Deadline(1s)));
     WaitFor(id.channel(), kAddrResolved);
     Must(id.ResolveRoute(Deadline(1s)));
     WaitFor(id.channel(), kRouteResolved);

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "portcap/fabric/rng.h"
+#include "portcap/base/rng.h"
 #include "portcap/tests/fabric/soak.h"
 
 namespace portcap::fabric::soak {

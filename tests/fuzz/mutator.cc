@@ -1,8 +1,8 @@
 #include "portcap/tests/fuzz/mutator.h"
 
-#include <random>
 #include <set>
 
+#include "portcap/base/rng.h"
 #include "portcap/base/text.h"
 
 namespace portcap::fuzz {
@@ -28,17 +28,6 @@ constexpr std::string_view kExtremeBytes[] = {"\0"sv,
                                               "\xff\xff\xff\x7f",
                                               "\xff\xff\xff\xff"};
 
-class Dice {
- public:
-  explicit Dice(std::uint32_t seed) : engine_(seed) {}
-
-  std::size_t Below(std::size_t count) { return count == 0 ? 0 : engine_() % count; }
-  const auto& Pick(const auto& items) { return items[Below(std::size(items))]; }
-
- private:
-  std::mt19937 engine_;
-};
-
 // Strings in quotes, and runs between separators. In JSON and TOML, the keys are left out.
 std::vector<std::string_view> ValuesIn(std::string_view text) {
   std::vector<std::string_view> values;
@@ -55,14 +44,14 @@ std::vector<std::string_view> ValuesIn(std::string_view text) {
 }
 
 // Some bytes, or one to eight whole lines.
-std::string_view PieceOf(std::string_view text, Form form, Dice& dice) {
+std::string_view PieceOf(std::string_view text, Form form, Rng& rng) {
   if (form == Form::kBinary) {
-    const std::size_t start = dice.Below(text.size());
-    return text.substr(start, 1 + dice.Below(dice.Below(2) == 0 ? 4 : text.size()));
+    const std::size_t start = rng.Below(text.size());
+    return text.substr(start, 1 + rng.Below(rng.Below(2) == 0 ? 4 : text.size()));
   }
-  text.remove_prefix(text.rfind('\n', dice.Below(text.size())) + 1);
+  text.remove_prefix(text.rfind('\n', rng.Below(text.size())) + 1);
   std::size_t end = 0;
-  for (std::size_t lines = 1 + dice.Below(1 + dice.Below(8)); lines > 0; --lines) {
+  for (std::size_t lines = 1 + rng.Below(1 + rng.Below(8)); lines > 0; --lines) {
     end = std::min(text.find('\n', end), text.size()) + 1;
   }
   return text.substr(0, end);
@@ -86,48 +75,48 @@ Mutator::Mutator(Form form, std::vector<std::string> seeds)
 }
 
 std::string Mutator::Alter(std::string_view text, std::uint32_t seed) const {
-  Dice dice(seed);
-  const std::string_view piece = PieceOf(text, form_, dice);
-  switch (dice.Below(10)) {
+  Rng rng(seed);
+  const std::string_view piece = PieceOf(text, form_, rng);
+  switch (rng.Below(10)) {
     case 0:
       return Replaced(text, piece, "");
     case 1:
-      return Replaced(text, piece.substr(0, 0), PieceOf(text, form_, dice));
+      return Replaced(text, piece.substr(0, 0), PieceOf(text, form_, rng));
     case 2:
-      return Replaced(text, piece.substr(0, 0), PieceOf(dice.Pick(seeds_), form_, dice));
+      return Replaced(text, piece.substr(0, 0), PieceOf(rng.Pick(seeds_), form_, rng));
     default:
       break;
   }
 
   const auto values = form_ == Form::kText ? ValuesIn(text) : std::vector<std::string_view>();
-  if (values.empty() || dice.Below(16) == 0) {
-    const std::string any(1, static_cast<char>(dice.Below(256)));
-    const std::string_view bytes = dice.Below(2) == 0 ? any : dice.Pick(kExtremeBytes);
-    return Replaced(text, text.substr(dice.Below(text.size()), bytes.size()), bytes);
+  if (values.empty() || rng.Below(16) == 0) {
+    const std::string any(1, static_cast<char>(rng.Below(256)));
+    const std::string_view bytes = rng.Below(2) == 0 ? any : rng.Pick(kExtremeBytes);
+    return Replaced(text, text.substr(rng.Below(text.size()), bytes.size()), bytes);
   }
 
   // Mostly by a value that looks alike: the dictionary is sorted.
-  const std::string_view value = dice.Pick(values);
-  if (ParseNumber<std::int64_t>(value) && dice.Below(2) == 0) {
-    return Replaced(text, value, dice.Pick(Split(kExtremeNumbers, ' ')));
+  const std::string_view value = rng.Pick(values);
+  if (ParseNumber<std::int64_t>(value) && rng.Below(2) == 0) {
+    return Replaced(text, value, rng.Pick(Split(kExtremeNumbers, ' ')));
   }
   if (value == "true" || value == "false") {
     return Replaced(text, value, value == "true" ? "false" : "true");
   }
-  if (dice.Below(4) == 0) return Replaced(text, value, "null");
+  if (rng.Below(4) == 0) return Replaced(text, value, "null");
   const auto place =
       static_cast<std::size_t>(std::ranges::lower_bound(words_, value) - words_.begin());
-  const std::size_t reach = dice.Below(2) == 0 ? 8 : words_.size();
-  const std::size_t other = place + words_.size() - reach / 2 + dice.Below(reach);
+  const std::size_t reach = rng.Below(2) == 0 ? 8 : words_.size();
+  const std::size_t other = place + words_.size() - reach / 2 + rng.Below(reach);
   return Replaced(text, value, words_[other % words_.size()]);
 }
 
 std::string Mutator::Generate(std::uint32_t seed) const {
-  Dice dice(seed);
-  std::string input = dice.Pick(seeds_);
+  Rng rng(seed);
+  std::string input = rng.Pick(seeds_);
   do {
-    input = Alter(input, static_cast<std::uint32_t>(dice.Below(UINT32_MAX)));
-  } while (dice.Below(2) == 0);
+    input = Alter(input, static_cast<std::uint32_t>(rng.Below(UINT32_MAX)));
+  } while (rng.Below(2) == 0);
   return input;
 }
 

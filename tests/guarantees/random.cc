@@ -2,9 +2,9 @@
 // PORTCAP_SEED is the first seed, and PORTCAP_RUNS their number.
 
 #include <algorithm>
-#include <random>
 #include <set>
 
+#include "portcap/base/rng.h"
 #include "portcap/base/test_setting.h"
 #include "portcap/tests/guarantees/testbed.h"
 
@@ -19,17 +19,6 @@ constexpr std::size_t kMaxSteps = 24;
 constexpr std::size_t kExposures = 4;
 constexpr std::size_t kCellsPerExposure = 4;
 constexpr std::size_t kStride = (kCellsPerExposure + 1) * kCell;  // With a closed cell before each.
-
-class Dice {
- public:
-  explicit Dice(std::uint64_t seed) : engine_(seed) {}
-
-  std::size_t Below(std::size_t bound) { return engine_() % bound; }
-  bool OneIn(std::size_t count) { return Below(count) == 0; }
-
- private:
-  std::mt19937_64 engine_;
-};
 
 // Bytes that one request is to copy.
 struct Copy {
@@ -81,26 +70,26 @@ struct Side {
 class Run {
  public:
   Run(std::uint64_t seed, Testbed& testbed, Totals& totals)
-      : dice_(seed), testbed_(testbed), totals_(totals) {}
+      : rng_(seed), testbed_(testbed), totals_(totals) {}
 
   ConnectionOptions OptionsFor(std::size_t index) {
-    return {.queue_depth = static_cast<int>(kMaxSteps + dice_.Below(8)),
+    return {.queue_depth = static_cast<int>(kMaxSteps + rng_.Below(8)),
             .retries = {.ack_timeout = lossy_ && !testbed_.emulated ? 2ms : 500ms},
             .prepare = [this, index](Connection& end) { return Prepare(sides_[index], end); },
             .first_request_delay = testbed_.emulated ? std::nullopt : std::optional(5ms),
             .close_timeout = 1ms,
-            .confirm_each_request = !dice_.OneIn(4)};
+            .confirm_each_request = !rng_.OneIn(4)};
   }
 
   void Play(Ends ends) {
     sides_[0].connection = std::move(ends.client);
     sides_[1].connection = std::move(ends.server);
     testbed_.SetLossy(lossy_);
-    for (std::size_t step = 0, steps = 1 + dice_.Below(kMaxSteps); step < steps; ++step) {
-      const std::size_t actor = dice_.Below(2);
+    for (std::size_t step = 0, steps = 1 + rng_.Below(kMaxSteps); step < steps; ++step) {
+      const std::size_t actor = rng_.Below(2);
       Step(sides_[actor], sides_[1 - actor], step * kCell);
     }
-    const std::size_t first = dice_.Below(2);
+    const std::size_t first = rng_.Below(2);
     Close(sides_[first]);
     Close(sides_[1 - first]);
     testbed_.SetLossy(false);
@@ -126,27 +115,27 @@ class Run {
     for (std::size_t i = 0; i < kExposures; ++i) {
       Window& window = side.windows[i];
       const Slice cells = side.arena.slice(i * kStride + kCell, kCellsPerExposure * kCell);
-      window.access = dice_.OneIn(3) ? Access::kRead : Access::kReadWrite;
-      if (window.access == Access::kReadWrite && dice_.OneIn(2)) {
+      window.access = rng_.OneIn(3) ? Access::kRead : Access::kReadWrite;
+      if (window.access == Access::kReadWrite && rng_.OneIn(2)) {
         window.place = PORTCAP_TRY(end.Expose(cells));
         continue;
       }
       window.scope = PORTCAP_TRY(end.ExposeScoped(cells, window.access));
       window.place = window.scope->region().start();
     }
-    for (std::size_t count = dice_.Below(12); count > 0; --count) PostReceive(side, end);
+    for (std::size_t count = rng_.Below(12); count > 0; --count) PostReceive(side, end);
     return {};
   }
 
   void Step(Side& side, Side& peer, std::size_t offset) {
     Connection& end = *side.connection;
-    const std::size_t roll = dice_.Below(100);
+    const std::size_t roll = rng_.Below(100);
     if (roll < 20) return PostSend(side, peer, offset);
     if (roll < 55) return PostOneSided(side, peer, offset, /*writes=*/roll < 45);
     if (roll < 63) return PostReceive(side, end);
     if (roll < 75) return TakeSome(side);
     if (roll < 88) return Confirm(side, end.Flush(timeout()));
-    if (roll < 91) return Revoke(side, dice_.Below(kExposures));
+    if (roll < 91) return Revoke(side, rng_.Below(kExposures));
     if (roll < 94) return Trespass(side, peer, offset);
     if (roll < 96) return Close(side);
     if (roll < 99) {
@@ -160,14 +149,14 @@ class Run {
   // Tags are few, so that requests of every kind share them.
   template <typename Post>
   bool Posts(Side& side, ibv_wc_opcode opcode, Post post) {
-    const std::uint64_t tag = dice_.Below(3);
+    const std::uint64_t tag = rng_.Below(3);
     if (!post(tag)) return false;
     side.in_flight.emplace(tag, opcode);
     ++totals_.requests;
     return true;
   }
 
-  std::size_t AnyLength() { return 1 + dice_.Below(dice_.OneIn(2) ? 64 : kCell); }
+  std::size_t AnyLength() { return 1 + rng_.Below(rng_.OneIn(2) ? 64 : kCell); }
 
   void PostReceive(Side& side, Connection& end) {
     if (side.receives == kMaxSteps) return;
@@ -178,7 +167,7 @@ class Run {
   }
 
   void PostSend(Side& side, Side& peer, std::size_t offset) {
-    if (side.sends >= peer.receives && !dice_.OneIn(8)) return;
+    if (side.sends >= peer.receives && !rng_.OneIn(8)) return;
     harmed_ = harmed_ || side.sends >= peer.receives;
     const std::size_t length = AnyLength();
     const Slice from = side.source.slice(offset, length);
@@ -191,7 +180,7 @@ class Run {
 
   // The window may have been revoked, or be so before the request arrives.
   void PostOneSided(Side& side, Side& peer, std::size_t offset, bool writes) {
-    const std::size_t index = dice_.Below(kExposures);
+    const std::size_t index = rng_.Below(kExposures);
     Window& window = peer.windows[index];
     if (window.used_cells == kCellsPerExposure || (writes && window.access == Access::kRead))
       return;
@@ -211,11 +200,11 @@ class Run {
 
   // A write with a good key: just before its window, over its end, or where it may only read.
   void Trespass(Side& side, Side& peer, std::size_t offset) {
-    Window& window = peer.windows[dice_.Below(kExposures)];
-    const std::size_t length = 1 + dice_.Below(64);
+    Window& window = peer.windows[rng_.Below(kExposures)];
+    const std::size_t length = 1 + rng_.Below(64);
     RemoteAddress there = window.place;
     if (window.access != Access::kRead) {
-      there.address += dice_.OneIn(2) ? -std::uint64_t{1} : kCellsPerExposure * kCell - length + 1;
+      there.address += rng_.OneIn(2) ? -std::uint64_t{1} : kCellsPerExposure * kCell - length + 1;
     }
     if (Posts(side, IBV_WC_RDMA_WRITE, [&](auto tag) {
           return side.connection->PostWrite(side.source.slice(offset, length), there, tag);
@@ -250,7 +239,7 @@ class Run {
   }
 
   void Close(Side& side) {
-    if (dice_.OneIn(4)) {
+    if (rng_.OneIn(4)) {
       side.connection->Abort();
     } else {
       Confirm(side, side.connection->Disconnect(timeout()));
@@ -259,7 +248,7 @@ class Run {
   }
 
   void TakeSome(Side& side) {
-    for (std::size_t count = 1 + dice_.Below(4); count > 0; --count) Take(side, 0s);
+    for (std::size_t count = 1 + rng_.Below(4); count > 0; --count) Take(side, 0s);
   }
 
   void TakeAll(Side& side) {
@@ -277,10 +266,10 @@ class Run {
     return true;
   }
 
-  Dice dice_;
+  Rng rng_;
   Testbed& testbed_;
   Totals& totals_;
-  const bool lossy_ = dice_.OneIn(4);
+  const bool lossy_ = rng_.OneIn(4);
   bool harmed_ =
       lossy_;  // Until something has been done that may end the connection, all must work.
   bool cut_ = false;

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <random>
 
 #include "portcap/addr/resolve_family.h"
+#include "portcap/base/rng.h"
 #include "portcap/base/test_setting.h"
 #include "portcap/base/text.h"
 #include "portcap/tests/lab/fixture.h"
@@ -31,12 +31,9 @@ constexpr char kLinks[] = R"(
 
 // Draws from few addresses, so that they often meet. Each draw is a statement of its own, as the
 // order of a call's arguments is the compiler's choice.
-class Dice {
+class Draws : public Rng {
  public:
-  explicit Dice(std::uint32_t seed) : engine_(seed) {}
-
-  std::size_t Below(std::size_t limit) { return engine_() % limit; }
-  bool OneIn(std::size_t odds) { return Below(odds) == 0; }
+  using Rng::Rng;
 
   // Replaces each <name> by a draw, and each {a|b|} by one of its parts.
   std::string Expand(std::string text, bool ipv6) {
@@ -79,8 +76,6 @@ class Dice {
     const auto& [four, six] = meanings.at(name);
     return ipv6 && !six.empty() ? six : four;
   }
-
-  std::mt19937 engine_;
 };
 
 // Commands for `ip -batch`, of which the kernel may refuse some.
@@ -89,11 +84,11 @@ struct Network {
   std::string undo;
 };
 
-Network Invent(Dice& dice, bool ipv6) {
+Network Invent(Draws& draws, bool ipv6) {
   Network network;
   const auto add = [&](std::size_t least, std::size_t most, const char* pattern) {
-    for (std::size_t i = least + dice.Below(most - least + 1); i > 0; --i) {
-      network.build += dice.Expand(pattern, ipv6) + "\n";
+    for (std::size_t i = least + draws.Below(most - least + 1); i > 0; --i) {
+      network.build += draws.Expand(pattern, ipv6) + "\n";
     }
   };
   add(4, 12, "address add <host>/<length> dev <link> <flags>");
@@ -104,17 +99,17 @@ Network Invent(Dice& dice, bool ipv6) {
   add(0, 5, ipv6 ? "route add <place> <via> <extra>" : "route append <place> <via> <extra>");
   add(0, 1, "route add <place> nexthop <via> nexthop <via>");
   add(0, 2, "route add {throw|throw|unreachable|blackhole|prohibit} <place>");
-  if (dice.OneIn(6)) add(1, 1, "route add {local <net>66 dev <link>|<place> dev lo}");
+  if (draws.OneIn(6)) add(1, 1, "route add {local <net>66 dev <link>|<place> dev lo}");
   const bool routes_name_sources = network.build.find(" from ") != std::string::npos;
   for (const int priority : {10, 20, 30, 40, 50}) {
-    if (dice.OneIn(2)) continue;
-    network.build += dice.Expand(
+    if (draws.OneIn(2)) continue;
+    network.build += draws.Expand(
         fmt::format("rule add pref {} {{|||not}} <selector> <action>\n", priority), ipv6);
     network.undo += fmt::format("rule delete pref {}\n", priority);
   }
   // Once a neighbouring route is deleted, the kernel may miss an IPv6 route that names a source.
-  if (dice.OneIn(5) && !(ipv6 && routes_name_sources)) {
-    const std::string link = dice.Expand("{d0.5|d2.5|plain|e0|d1.6}", ipv6);
+  if (draws.OneIn(5) && !(ipv6 && routes_name_sources)) {
+    const std::string link = draws.Expand("{d0.5|d2.5|plain|e0|d1.6}", ipv6);
     network.build += "link set " + link + " down\n";
     network.undo += "link set " + link + " up\n";
   }
@@ -151,18 +146,18 @@ std::string KernelAnswer(const Host& host, const Question& question) {
                      ToString(Endpoint::FromSockaddr(binding.source).value().address));
 }
 
-Question Ask(Dice& dice, const Host& host, bool ipv6) {
-  Question question{IpAddress::Parse(dice.Expand("{<host>|<net>7|<net>70}", ipv6)).value()};
-  if (ipv6 && dice.OneIn(6)) {
-    question.destination = IpAddress::Parse(dice.Expand("fe80::{1|7}", ipv6)).value();
-    question.destination.scope = FindLink(host.links, dice.Expand("<link>", ipv6))->index;
+Question Ask(Draws& draws, const Host& host, bool ipv6) {
+  Question question{IpAddress::Parse(draws.Expand("{<host>|<net>7|<net>70}", ipv6)).value()};
+  if (ipv6 && draws.OneIn(6)) {
+    question.destination = IpAddress::Parse(draws.Expand("fe80::{1|7}", ipv6)).value();
+    question.destination.scope = FindLink(host.links, draws.Expand("<link>", ipv6))->index;
   }
-  if (dice.OneIn(2)) return question;
-  const LocalAddress& local = host.ip->addresses[dice.Below(host.ip->addresses.size())];
+  if (draws.OneIn(2)) return question;
+  const LocalAddress& local = host.ip->addresses[draws.Below(host.ip->addresses.size())];
   const IpAddress& own = local.prefix.address;
   const bool usable = own.family == question.destination.family && !own.IsLoopback();
   question.source =
-      usable ? own.WithScope(local.link) : IpAddress::Parse(dice.Expand("<host>", ipv6));
+      usable ? own.WithScope(local.link) : IpAddress::Parse(draws.Expand("<host>", ipv6));
   return question;
 }
 
@@ -209,8 +204,8 @@ TEST_F(RandomRouteTest, ResolveAgreesWithTheKernel) {
   Tally tally;
   for (std::uint32_t seed = first; seed < first + networks; ++seed) {
     const bool ipv6 = seed % 2 == 0;
-    Dice dice(seed);
-    const Network network = Invent(dice, ipv6);
+    Draws draws(seed);
+    const Network network = Invent(draws, ipv6);
     // The marker's GID comes last. Of host scope or link-local, it is hardly ever a source.
     const std::string marker =
         (ipv6 ? "fe80::ffff:" : "203.0.113.") + std::to_string(140 + seed % 100);
@@ -220,7 +215,7 @@ TEST_F(RandomRouteTest, ResolveAgreesWithTheKernel) {
     Host host = AwaitGid(marker);
     std::string disagreements;
     for (int i = 0; i < kQuestionsPerNetwork; ++i) {
-      const Question question = Ask(dice, host, ipv6);
+      const Question question = Ask(draws, host, ipv6);
       if (Compare(host, question, tally).empty()) continue;
       host = ReadHost();  // An IPv6 address gets its local route a moment after it is usable.
       disagreements += Compare(host, question, tally);

@@ -61,6 +61,7 @@ portcap_library(
         ":server_watch",
         "//addr/linux",
         "//base:json",
+        "//base/io:line_stream",
         "//base/process",
         "//capabilities/linux:verbs_probe",
     ],

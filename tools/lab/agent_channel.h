@@ -1,10 +1,6 @@
 #pragma once
 
-#include <string>
-
-#include "portcap/base/clock.h"
-#include "portcap/base/fd.h"
-#include "portcap/base/result.h"
+#include "portcap/base/io/line_stream.h"
 #include "portcap/tools/lab/machine.h"
 
 namespace portcap::lab {
@@ -12,7 +8,7 @@ namespace portcap::lab {
 // Carries requests one way and responses the other over a byte stream, as a line of JSON each.
 class AgentChannel {
  public:
-  explicit AgentChannel(Fd stream) : stream_(std::move(stream)) {}
+  explicit AgentChannel(Fd stream);
 
   Result<void> Send(Request request);
   Result<void> Send(Response response);
@@ -27,8 +23,7 @@ class AgentChannel {
   template <typename Message>
   Result<Message> Read(const Deadline& deadline);
 
-  Fd stream_;
-  std::string pending_;
+  LineStream lines_;
 };
 
 }  // namespace portcap::lab

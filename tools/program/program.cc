@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <new>
 #include <set>
 
 #include "portcap/base/descriptors.h"
@@ -78,13 +81,18 @@ int Main(const Program& program, std::span<char*> argv) try {
   // A file that outgrows its limit is then an error that can be cleaned up after.
   std::signal(SIGXFSZ, SIG_IGN);
   ReserveStandardDescriptors();
+  // Unwinding would abort, since freeing a JSON tree allocates.
+  std::set_new_handler([] {
+    std::fputs("portcap: cannot go on: out of memory\n", stderr);
+    std::_Exit(static_cast<int>(Exit::kNo));
+  });
 
   const Words arguments(argv.begin() + 1, argv.end());
   const bool json = WantsJson(arguments);
   const Result<Exit> exit = Run(program, arguments, json);
   return static_cast<int>(exit ? *exit : Fail(exit.error(), json));
 } catch (const std::exception& error) {
-  // Only the standard library throws, when it runs out of memory or threads.
+  // Only the standard library throws, when it runs out of threads.
   Note(std::string("portcap: cannot go on: ") + error.what());
   return static_cast<int>(Exit::kNo);
 }

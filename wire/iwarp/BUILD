@@ -22,6 +22,7 @@ portcap_library(
     ],
     deps = [
         ":parameters",
+        "//wire:crc",
         "//wire:octets",
     ],
 )

@@ -4,6 +4,7 @@
 #include <array>
 #include <cerrno>
 
+#include "portcap/wire/crc.h"
 #include "portcap/wire/octets.h"
 
 namespace portcap::iwarp {
@@ -17,7 +18,6 @@ using octets::ReadBig;
 constexpr std::size_t kLengthSize = 2;
 constexpr std::size_t kControlSize = 2;
 constexpr std::size_t kCrcSize = 4;
-constexpr std::uint32_t kCastagnoli = 0x82f63b78;
 
 // The control word: the last segment of its message, in version 1 of DDP and of RDMAP.
 constexpr unsigned kUntagged = 0x4140;
@@ -67,7 +67,7 @@ Bytes Header(FpduKind kind) {
 // The field is there even when the CRC is not in use.
 Bytes CrcField(ByteView covered, bool crc) {
   Bytes field;
-  octets::AppendLittle<kCrcSize>(field, crc ? octets::Crc(kCastagnoli, covered) : 0);
+  octets::AppendLittle<kCrcSize>(field, crc ? wire::Crc32c(covered) : 0);
   return field;
 }
 

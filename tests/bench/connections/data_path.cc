@@ -140,7 +140,7 @@ BaseVerbs VerbsOf(const Environment& environment, const Port& port) {
       .value_or(BaseVerbs{});
 }
 
-Result<void> PlayOn(const std::string& driver, bool confirm_each_request = true) {
+Result<void> MoveDataOn(const std::string& driver, bool confirm_each_request = true) {
   PORTCAP_TRY(UseDevice(driver));
   auto ends =
       PORTCAP_TRY(Meet(DefaultEnvironment(), {.confirm_each_request = confirm_each_request}));
@@ -238,11 +238,11 @@ Result<void> PlayOverhead() {
                .theirs = [&] { return nanoseconds(raw); }});
 }
 
-const bool kRegistered = Register("data-rxe", [] { return PlayOn("rxe"); }) &&
-                         Register("data-siw", [] { return PlayOn("siw"); }) &&
-                         Register("data-siw-unconfirmed", [] { return PlayOn("siw", false); }) &&
-                         Register("allocations", PlayAllocations) &&
-                         Register("overhead", PlayOverhead);
+const bool kDataPathRegistered =
+    Register("data-rxe", [] { return MoveDataOn("rxe"); }) &&
+    Register("data-siw", [] { return MoveDataOn("siw"); }) &&
+    Register("data-siw-unconfirmed", [] { return MoveDataOn("siw", false); }) &&
+    Register("allocations", PlayAllocations) && Register("overhead", PlayOverhead);
 
 }  // namespace
 }  // namespace portcap::bench

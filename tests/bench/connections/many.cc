@@ -152,7 +152,7 @@ Result<void> PlayMany() {
                .turns = 1});
 }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it misses an aggregate's destructor.
 
-const bool kRegistered =
+const bool kManyRegistered =
     Register("many", PlayMany) &&
     Register("calls",
              []() -> Result<void> {

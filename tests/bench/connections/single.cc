@@ -71,7 +71,7 @@ Turn MillisecondsEach(std::function<Result<void>()> connect) {
 }
 
 // librdmacm never closes a device, which then cannot be removed. So each gets a process.
-Result<void> PlayOn(const std::string& driver) {
+Result<void> ConnectSinglyOn(const std::string& driver) {
   PORTCAP_TRY(UseDevice(driver));
   const Process server = PORTCAP_TRY(StartServer(Role("serve-single", 0)));
   const std::unique_ptr<rdma_event_channel, void (*)(rdma_event_channel*)> channel(
@@ -89,9 +89,9 @@ Result<void> PlayOn(const std::string& driver) {
                .turns = 41});
 }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it misses an aggregate's destructor.
 
-const bool kRegistered = Register("single-rxe", [] { return PlayOn("rxe"); }) &&
-                         Register("single-siw", [] { return PlayOn("siw"); }) &&
-                         Register("serve-single", Serve);
+const bool kSingleRegistered = Register("single-rxe", [] { return ConnectSinglyOn("rxe"); }) &&
+                               Register("single-siw", [] { return ConnectSinglyOn("siw"); }) &&
+                               Register("serve-single", Serve);
 
 }  // namespace
 }  // namespace portcap::bench

@@ -140,7 +140,7 @@ Result<void> Run() {
                .turns = 3});
 }
 
-const bool kRegistered = Register("sim", Run);
+const bool kSimRegistered = Register("sim", Run);
 
 }  // namespace
 }  // namespace portcap::bench

@@ -146,7 +146,7 @@ Result<void> Growth() {
                1});
 }
 
-const bool kRegistered = Register("table", Table) && Register("table-640", Growth);
+const bool kTableRegistered = Register("table", Table) && Register("table-640", Growth);
 
 }  // namespace
 }  // namespace portcap::bench

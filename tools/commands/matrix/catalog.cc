@@ -1,5 +1,7 @@
 #include "portcap/tools/commands/matrix/catalog.h"
 
+#include <fmt/core.h>
+
 #include "portcap/tools/commands/matrix/scenarios/roles.h"
 
 namespace portcap::matrix {
@@ -22,8 +24,8 @@ Role Rping(std::string_view side) {
 }
 
 Role Ucmatose(std::string_view side) {
-  return {.command = "ucmatose -C 3 -S 100 " + std::string(side) +
-                     R"( "$PORTCAP_SERVER_ADDRESS" -p "$PORTCAP_SERVICE")"};
+  return {.command = fmt::format(
+              R"(ucmatose -C 3 -S 100 {} "$PORTCAP_SERVER_ADDRESS" -p "$PORTCAP_SERVICE")", side)};
 }
 
 }  // namespace

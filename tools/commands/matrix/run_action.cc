@@ -12,6 +12,7 @@
 #include "portcap/base/blocking_io.h"
 #include "portcap/base/environment.h"
 #include "portcap/base/printable.h"
+#include "portcap/base/process/spawn.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/commands/matrix/artifacts.h"
 #include "portcap/tools/commands/matrix/render.h"
@@ -40,16 +41,9 @@ Result<void> CheckWritable(const fs::path& path) {
   return error;
 }
 
-bool IsInstalled(std::string_view program) {
-  const std::string directories = GetEnv("PATH") + ":/usr/bin";
-  return std::ranges::any_of(Split(directories, ':'), [&](std::string_view directory) {
-    return access((fs::path(directory) / program).c_str(), X_OK) == 0;
-  });
-}
-
 std::optional<std::string> WhySkip(const Cell& cell, const Kernels& kernels) {
   const std::string_view program = cell.scenario.needs.program;
-  if (!program.empty() && !IsInstalled(program)) {
+  if (!program.empty() && !FindProgram(std::string(program))) {
     return fmt::format("{} is not installed; it is in the package rdmacm-utils", program);
   }
   const auto kernel = kernels.find(cell.at.kernel);

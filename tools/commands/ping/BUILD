@@ -55,6 +55,7 @@ portcap_library(
     ],
     deps = [
         ":ping",
+        "//base/io:line_stream",
         "//capabilities:describe",
         "//provider",
         "//tools/common",

@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <poll.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -51,11 +49,6 @@ Result<Endpoint> NameOfSocket(const Fd& socket) {
   return Endpoint::FromSockaddr(name).value();
 }
 
-bool AwaitRoom(const Fd& socket, const Deadline& deadline) {
-  pollfd room{.fd = socket.get(), .events = POLLOUT};
-  return TEMP_FAILURE_RETRY(poll(&room, 1, deadline.RemainingMilliseconds())) > 0;
-}
-
 Result<Fd> Call(const Endpoint& peer, Duration timeout) {
   Fd socket = PORTCAP_TRY(MakeSocket(peer));
   sockaddr_storage name = peer.ToSockaddr();
@@ -63,7 +56,7 @@ Result<Fd> Call(const Endpoint& peer, Duration timeout) {
   if (os_error == EINPROGRESS) {
     os_error = ETIMEDOUT;
     socklen_t size = sizeof os_error;
-    if (AwaitRoom(socket, Deadline(timeout))) {
+    if (WaitWritable(socket.get(), Deadline(timeout))) {
       getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &os_error, &size);
     }
   }
@@ -95,8 +88,8 @@ Error CannotListen(const Endpoint& local, int os_error) {
 }  // namespace
 
 ControlChannel::ControlChannel(Fd socket, const Endpoint& peer, Duration timeout)
-    : socket_(std::move(socket)), peer_(peer), timeout_(timeout) {
-  TurnOn(socket_, IPPROTO_TCP, TCP_NODELAY);
+    : lines_(std::move(socket)), peer_(peer), timeout_(timeout) {
+  TurnOn(lines_.fd(), IPPROTO_TCP, TCP_NODELAY);
 }
 
 Result<ControlChannel> ControlChannel::Dial(std::span<const Endpoint> candidates,
@@ -114,62 +107,44 @@ Result<ControlChannel> ControlChannel::Dial(std::span<const Endpoint> candidates
 }
 
 Result<IpAddress> ControlChannel::LocalAddress() const {
-  return std::get<IpAddress>(PORTCAP_TRY(NameOfSocket(socket_)).address);
+  return std::get<IpAddress>(PORTCAP_TRY(NameOfSocket(lines_.fd())).address);
 }
 
 bool ControlChannel::HasInput() const {
-  return !unread_.empty() ||
-         WaitReadable({socket_.get()}, Deadline(Duration::zero())).value_or(0).has_value();
+  return !lines_.unread().empty() || IsReadable(lines_.fd().get());
 }
 
 Result<void> ControlChannel::SendText(std::string_view text) {
-  const Deadline deadline(timeout_);
-  while (!text.empty()) {
-    if (deadline.Passed() || !AwaitRoom(socket_, deadline)) return Silent();
-    const ssize_t sent = send(socket_.get(), text.data(), text.size(), MSG_NOSIGNAL);
-    if (sent < 0 && errno != EAGAIN) return Gone(errno);
-    if (sent > 0) text.remove_prefix(static_cast<std::size_t>(sent));
-  }
-  return {};
-}
-
-Result<void> ControlChannel::ReadMore(const Deadline& deadline) {
-  if (deadline.Passed() || !PORTCAP_TRY(WaitReadable({socket_.get()}, deadline))) return Silent();
-  std::array<char, 16384> piece{};
-  const ssize_t size = recv(socket_.get(), piece.data(), piece.size(), 0);
-  if (size == 0) return Gone(0);
-  if (size < 0 && errno != EAGAIN) return Gone(errno);
-  if (size > 0) unread_.append(piece.data(), static_cast<std::size_t>(size));
-  return {};
+  const Result<void> sent = lines_.Write(text, Deadline(timeout_));
+  return sent ? sent : Explain(sent.error());
 }
 
 Result<void> ControlChannel::ReceiveInto(const std::function<void(Json&)>& describe,
                                          std::size_t longest) {
   constexpr std::size_t kMaxQuoted = 40;
   const Deadline deadline(timeout_);
-  if (unread_.empty()) PORTCAP_TRY(ReadMore(deadline));
-  if (unread_.starts_with(kIwarpRequest)) {
+  while (lines_.unread().empty()) {
+    if (const Result<void> filled = lines_.Fill(deadline); !filled) return Explain(filled.error());
+  }
+  if (lines_.unread().starts_with(kIwarpRequest)) {
     return Error{ErrorCode::kWrongResult, peer_.ToString() + " came through rdma_cm, over iWARP",
                  "give --manual to both ends, or to neither"};
   }
-  if (!unread_.empty() && !unread_.starts_with('{')) {
-    return Foreign(fmt::format("it sent \"{}\"", Printable(unread_.substr(0, kMaxQuoted))));
+  if (!lines_.unread().starts_with('{')) {
+    return Foreign(fmt::format("it sent \"{}\"", Printable(lines_.unread().substr(0, kMaxQuoted))));
   }
-  std::size_t end = unread_.find('\n');
-  while (end == std::string::npos && unread_.size() <= longest) {
-    const std::size_t searched = unread_.size();
-    PORTCAP_TRY(ReadMore(deadline));
-    end = unread_.find('\n', searched);
+  const Result<std::string> line = lines_.ReadLine(deadline, longest);
+  if (!line && line.error().code == ErrorCode::kWrongResult) {
+    return Foreign(fmt::format("its message has more than {} bytes", longest));
   }
-  if (end > longest) return Foreign(fmt::format("its message has more than {} bytes", longest));
+  if (!line) return Explain(line.error());
 
   // Only a refusal that `describe` makes is worded for a message, and not for a file.
   bool parsed = false;
-  const Result<void> read = ReadJson(unread_.substr(0, end), "in its message", "", [&](Json& json) {
+  const Result<void> read = ReadJson(*line, "in its message", "", [&](Json& json) {
     parsed = true;
     describe(json);
   });
-  unread_.erase(0, end + 1);
   if (!read) return Foreign(parsed ? read.error().cause : "its message is not JSON");
   return {};
 }
@@ -181,12 +156,12 @@ Error ControlChannel::Foreign(std::string_view why) const {
       "check the port number, and run the same version of portcap at both ends"};
 }
 
-Error ControlChannel::Gone(int os_error) const {
-  return {ErrorCode::kDisconnected, peer_.ToString() + " closed the TCP connection early",
-          "look at what the peer printed, and check that both ends have --manual", os_error};
-}
-
-Error ControlChannel::Silent() const {
+Error ControlChannel::Explain(const Error& failure) const {
+  if (failure.code != ErrorCode::kTimedOut) {
+    return {ErrorCode::kDisconnected, peer_.ToString() + " closed the TCP connection early",
+            "look at what the peer printed, and check that both ends have --manual",
+            failure.os_error};
+  }
   return {
       ErrorCode::kTimedOut,
       fmt::format("{} did not answer on TCP within {}", peer_.ToString(), FormatDuration(timeout_)),
@@ -194,19 +169,20 @@ Error ControlChannel::Silent() const {
 }
 
 Result<ControlListener> ControlListener::Open(std::span<const Endpoint> locals) {
-  ControlListener board;
+  ControlListener listener;
   std::optional<Error> absent;
   for (Endpoint local : locals) {
-    if (local.port == 0 && !board.endpoints_.empty()) local.port = board.endpoints_.front().port;
-    if (std::ranges::count(board.endpoints_, local) > 0) continue;
-    const Result<void> added = board.Add(local);
+    if (local.port == 0 && !listener.endpoints_.empty())
+      local.port = listener.endpoints_.front().port;
+    if (std::ranges::count(listener.endpoints_, local) > 0) continue;
+    const Result<void> added = listener.Add(local);
     if (added) continue;
     const int os_error = added.error().os_error;
     if (os_error != EADDRNOTAVAIL && os_error != EAFNOSUPPORT) return added.error();
     if (!absent) absent = added.error();
   }
-  if (board.sockets_.empty()) return absent.value();
-  return board;
+  if (listener.sockets_.empty()) return absent.value();
+  return listener;
 }
 
 Result<void> ControlListener::Add(const Endpoint& local) {

@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "portcap/addr/address.h"
-#include "portcap/base/clock.h"
-#include "portcap/base/fd.h"
+#include "portcap/base/io/line_stream.h"
 #include "portcap/base/json.h"
 #include "portcap/base/result.h"
 
@@ -48,15 +47,11 @@ class ControlChannel {
 
   Result<void> SendText(std::string_view text);
   Result<void> ReceiveInto(const std::function<void(Json&)>& describe, std::size_t longest);
-  Result<void> ReadMore(const Deadline& deadline);
+  Error Explain(const Error& failure) const;
 
-  Error Gone(int os_error) const;
-  Error Silent() const;
-
-  Fd socket_;
+  LineStream lines_;
   Endpoint peer_;
   Duration timeout_;
-  std::string unread_;
 };
 
 // Listening TCP sockets.

@@ -12,13 +12,13 @@ namespace portcap::ping {
 namespace {
 
 // Either part may be empty.
-struct Finding {
+struct Diagnosis {
   std::string reason;
   std::string remedy;
 };
 
 // Small messages passed, so the path is there.
-Finding OfSize(const Failure& failure, const Plan& plan) {
+Diagnosis OfSize(const Failure& failure, const Plan& plan) {
   const std::uint32_t passed = *failure.passed;
   const int mtu = std::min(plan.client.mtu, plan.server.mtu);
   const bool one_packet = std::cmp_less_equal(*failure.size, mtu);
@@ -41,28 +41,28 @@ Finding OfSize(const Failure& failure, const Plan& plan) {
                       usable ? fmt::format(", or use --mtu {}", passed) : "")};
 }
 
-std::optional<Finding> OfChosenGids(const Plan& plan, const Sides& sides, PortPair ports) {
+std::optional<Diagnosis> OfChosenGids(const Plan& plan, const Sides& sides, PortPair ports) {
   if (!sides.client.choices.gid_index && !sides.server.choices.gid_index) return std::nullopt;
   const auto best = ChooseGids(sides.host, ports.client->gids, ports.server->gids, sides.addressed);
   const GidEntry& own = plan.client.gid;
   const GidEntry& peer = plan.server.gid;
   if (!best || (best->own == own && best->peer == peer)) return std::nullopt;
   const std::optional<Error> doubt = DoubtRoute(sides.host, own, peer);
-  return Finding{IsLinkLocal(own) || IsLinkLocal(peer) ? "a link-local GID is not routed"
-                 : doubt                               ? doubt->cause
-                                                       : "",
-                 fmt::format("use GID index {} on the client and {} on the server", best->own.index,
-                             best->peer.index)};
+  return Diagnosis{IsLinkLocal(own) || IsLinkLocal(peer) ? "a link-local GID is not routed"
+                   : doubt                               ? doubt->cause
+                                                         : "",
+                   fmt::format("use GID index {} on the client and {} on the server",
+                               best->own.index, best->peer.index)};
 }
 
 // Nothing at all came back.
-Finding OfSilence(const Plan& plan, const Sides& sides, PortPair ports,
-                  const std::optional<Error>& server_doubt) {
+Diagnosis OfSilence(const Plan& plan, const Sides& sides, PortPair ports,
+                    const std::optional<Error>& server_doubt) {
   const End& client = plan.client;
   const End& server = plan.server;
   const bool ethernet = !ports.client->Has(Cap::kTechIb);
   if (ports.client->Has(Cap::kEthAh)) {
-    if (const std::optional<Finding> finding = OfChosenGids(plan, sides, ports)) return *finding;
+    if (const std::optional<Diagnosis> finding = OfChosenGids(plan, sides, ports)) return *finding;
     if (IsLinkLocal(client.gid)) {
       return {"a link-local GID is not routed", "give both netdevs addresses of one family"};
     }
@@ -106,7 +106,7 @@ bool IsSilence(const Failure& failure) {
 
 Failure Diagnose(Failure failure, const Plan& plan, const Sides& sides, PortPair ports,
                  const std::optional<Error>& server_doubt) {
-  Finding finding;
+  Diagnosis finding;
   if (failure.passed && failure.size) {
     if (IsSilence(failure) || plan.client.mtu != plan.server.mtu) finding = OfSize(failure, plan);
   } else if (IsSilence(failure)) {

@@ -15,7 +15,7 @@ namespace {
 
 // Dead pairs only wait, so many can be tried at once; but not so many large ones that they would
 // exhaust the locked-memory limit.
-constexpr std::size_t kMaxLines = 16;
+constexpr std::size_t kMaxTestsAtOnce = 16;
 constexpr std::size_t kMaxBytesAtOnce = 1 << 20;
 
 Result<Introduction> Greet(ControlChannel& line, std::string_view token) {
@@ -112,7 +112,7 @@ std::size_t LinesFor(std::span<const PairReport> reports) {
     ++planned;
     largest = std::max<std::size_t>({largest, report.plan->client.size, report.plan->server.size});
   }
-  return std::clamp<std::size_t>(std::min(planned, kMaxBytesAtOnce / largest), 1, kMaxLines);
+  return std::clamp<std::size_t>(std::min(planned, kMaxBytesAtOnce / largest), 1, kMaxTestsAtOnce);
 }
 
 // Shares the pairs out among `first`, which has greeted, and as many more lines as are of use.

@@ -54,8 +54,8 @@ Result<Exit> ShowPair(const ping::ManualReport& report, std::uint32_t rounds, bo
   return pair.failure ? Exit::kNo : Exit::kDone;
 }
 
-Result<Exit> RunClient(const PingCommand& command, std::span<const Endpoint> candidates,
-                       const Host& host, bool json) {
+Result<Exit> PingManually(const PingCommand& command, std::span<const Endpoint> candidates,
+                          const Host& host, bool json) {
   ping::ManualOptions options{
       .own = OwnChoices(command), .peer = command.peer, .sweep = command.sweep};
   options.rounds = command.rounds.value_or(options.rounds);
@@ -118,7 +118,7 @@ Result<Exit> RunServer(const PingCommand& command, std::span<const Endpoint> loc
 Result<Exit> RunManual(const PingCommand& command, std::span<const Endpoint> endpoints,
                        const Host& host, bool json) {
   return command.listen ? RunServer(command, endpoints, host, json)
-                        : RunClient(command, endpoints, host, json);
+                        : PingManually(command, endpoints, host, json);
 }
 
 }  // namespace portcap::cli

@@ -15,7 +15,7 @@
 namespace portcap::ping {
 namespace {
 
-constexpr std::size_t kMaxLines = 64;
+constexpr std::size_t kMaxClients = 64;
 constexpr Duration kGlance = std::chrono::milliseconds(20);
 
 // Carries out one client's requests.
@@ -194,10 +194,10 @@ class ClientHandlers {
   const std::optional<Result<bool>>& verdict() const { return verdict_; }
 
   void Add(ControlChannel line) {
-    if (running_.size() >= kMaxLines) {
+    if (running_.size() >= kMaxClients) {
       return options_.on_error(
           {ErrorCode::kRejected,
-           fmt::format("refused {}: {} connections are open", line.peer().ToString(), kMaxLines),
+           fmt::format("refused {}: {} connections are open", line.peer().ToString(), kMaxClients),
            "run fewer sweeps against one server at once"});
     }
     const auto attend = [this](ControlChannel own) {

@@ -10,12 +10,12 @@
 namespace portcap::matrix {
 namespace {
 
-enum class Answer : std::uint8_t { kAccept = 1, kReject, kRejectAndStop };
+enum class Response : std::uint8_t { kAccept = 1, kReject, kRejectAndStop };
 
 // Starts each message. The rest is a pattern with no zeros, so padding cannot pass for it.
 struct Preamble {
   std::uint8_t length = 0;  // Of this message.
-  Answer answer = Answer::kAccept;
+  Response answer = Response::kAccept;
   std::uint8_t answer_length = 0;
   std::uint8_t request_seen_as = 0;  // In an answer: the request's length, or 0 if it was damaged.
 };
@@ -48,7 +48,7 @@ Result<void> AnswerRequest(const ScenarioContext& context, CmId id, const Bytes&
       MakeMessage({.length = asked.answer_length,
                    .request_seen_as = static_cast<std::uint8_t>(LengthIfIntact(request))});
   // A command that fails is part of the test: the client sees what the kernel makes of it.
-  if (asked.answer != Answer::kAccept) {
+  if (asked.answer != Response::kAccept) {
     (void)id.Reject(reply);
     return {};
   }
@@ -69,9 +69,10 @@ struct Delivery {
 };
 
 // Sends `length` bytes in the request if `answer` is empty, and otherwise asks for them.
-Result<Delivery> Deliver(const ScenarioContext& context, std::optional<Answer> answer, int length) {
+Result<Delivery> Deliver(const ScenarioContext& context, std::optional<Response> answer,
+                         int length) {
   const Preamble preamble{.length = static_cast<std::uint8_t>(answer ? kShort : length),
-                          .answer = answer.value_or(Answer::kAccept),
+                          .answer = answer.value_or(Response::kAccept),
                           .answer_length = static_cast<std::uint8_t>(answer ? length : kShort)};
   const QueuePair queue_pair = PORTCAP_TRY(MakeQp(context));
   CmId id = PORTCAP_TRY(ResolveRaw(context, context.server));
@@ -87,7 +88,7 @@ Result<Delivery> Deliver(const ScenarioContext& context, std::optional<Answer> a
 }
 
 Result<void> CheckMessage(const ScenarioContext& context, std::string_view name,
-                          std::optional<Answer> answer, int limit, bool padded) {
+                          std::optional<Response> answer, int limit, bool padded) {
   for (const int length : {kShort, limit}) {
     const Delivery delivery = PORTCAP_TRY(Deliver(context, answer, length));
     PORTCAP_TRY(ExpectEqual(
@@ -114,16 +115,16 @@ Result<void> ServePrivateData(const ScenarioContext& context) {
     const CmEvent event = PORTCAP_TRY(AwaitRaw(*channel, CmEventType::kConnectRequest));
     const Bytes& request = event.parameters.private_data;
     PORTCAP_TRY(AnswerRequest(context, CmId::Adopt(channel, event), request));
-    if (Load<Preamble>(request).answer == Answer::kRejectAndStop) return {};
+    if (Load<Preamble>(request).answer == Response::kRejectAndStop) return {};
   }
 }
 
 Result<void> SendPrivateData(const ScenarioContext& context) {
   const PrivateDataLimits limits = PrivateDataLimitsOf(context.port).value_or(PrivateDataLimits{});
   PORTCAP_TRY(CheckMessage(context, "a request", std::nullopt, limits.connect, limits.padded));
-  PORTCAP_TRY(CheckMessage(context, "an accept", Answer::kAccept, limits.accept, limits.padded));
-  PORTCAP_TRY(CheckMessage(context, "a reject", Answer::kReject, limits.reject, limits.padded));
-  PORTCAP_TRY(Deliver(context, Answer::kRejectAndStop, kShort));
+  PORTCAP_TRY(CheckMessage(context, "an accept", Response::kAccept, limits.accept, limits.padded));
+  PORTCAP_TRY(CheckMessage(context, "a reject", Response::kReject, limits.reject, limits.padded));
+  PORTCAP_TRY(Deliver(context, Response::kRejectAndStop, kShort));
 
   const ConnectionOptions oversized{.private_data =
                                         Bytes(static_cast<std::size_t>(limits.connect) + 1)};

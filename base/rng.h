@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <iterator>
 
 #include "portcap/base/clock.h"
 
-namespace portcap::fabric {
+namespace portcap {
 
 // Random choices that a seed fixes on every platform, which the standard distributions do not.
 class Rng {
@@ -19,8 +20,9 @@ class Rng {
     return bits ^ (bits >> 31);
   }
 
-  // `count` is not 0.
-  std::uint64_t Below(std::uint64_t count) { return Next() % count; }
+  std::uint64_t Below(std::uint64_t count) { return count == 0 ? 0 : Next() % count; }
+  bool OneIn(std::uint64_t count) { return Below(count) == 0; }
+  const auto& Pick(const auto& items) { return items[Below(std::size(items))]; }
 
   bool Bernoulli(double probability) {
     return static_cast<double>(Next() >> 11) * 0x1p-53 < probability;
@@ -34,4 +36,4 @@ class Rng {
   std::uint64_t state_;
 };
 
-}  // namespace portcap::fabric
+}  // namespace portcap
