@@ -16,7 +16,7 @@ constexpr int kInATurn = 20;
 constexpr int kDepth = 64;
 constexpr int kTimeoutMs = 10'000;
 
-Result<void> Serve() {
+Result<void> ServeOnce() {
   Listener listener = PORTCAP_TRY(Listener::Open(Peer()));
   while (true) {
     // A client that leaves at once may be gone before its connection is seen to be made.
@@ -91,7 +91,7 @@ Result<void> ConnectSinglyOn(const std::string& driver) {
 
 const bool kSingleRegistered = Register("single-rxe", [] { return ConnectSinglyOn("rxe"); }) &&
                                Register("single-siw", [] { return ConnectSinglyOn("siw"); }) &&
-                               Register("serve-single", Serve);
+                               Register("serve-single", ServeOnce);
 
 }  // namespace
 }  // namespace portcap::bench

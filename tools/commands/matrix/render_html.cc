@@ -77,7 +77,7 @@ std::string Render(const Report& report, const CellResult& cell) {
       cell.log.empty() ? "(no output)" : EscapeMarkup(cell.log));
 }
 
-std::string Render(const Comparison& comparison) {
+std::string ComparisonHtml(const Comparison& comparison) {
   std::string text = fmt::format(
       "<h2>Against the baseline</h2>\n<p>{} regressed, {} improved, {} not in it</p>\n<ul>\n",
       comparison.regressed.size(), comparison.improved.size(), comparison.not_in_baseline);
@@ -97,7 +97,7 @@ std::string RenderHtml(const Report& report) {
                                  report.seconds, EscapeMarkup(report.machine));
   for (const auto& named : NamesOf(Outcome{})) text += Badge(named.first) + " ";
   text += "An empty square does not apply, or was not selected.</p>\n";
-  if (report.comparison) text += Render(*report.comparison);
+  if (report.comparison) text += ComparisonHtml(*report.comparison);
   for (const Grid& grid : MakeGrids(report)) text += Render(report, grid);
   text += "<h2>Cells</h2>\n";
   for (const Outcome outcome :
