@@ -2,6 +2,9 @@
 
 def _flags(source, context):
     flags = ["-std=c++20" if source.extension == "cc" else "-std=gnu99", "-iquote."]
+
+    # clang 22 rejects the compile-time checks inside Debian 13's fmt 10. The compiler makes them.
+    flags.append("-DFMT_CONSTEVAL=")
     flags += ["-D" + define for define in context.defines.to_list()]
     for prefix, directories in [("-I", context.includes), ("-isystem", context.system_includes)]:
         flags += [prefix + directory for directory in directories.to_list()]

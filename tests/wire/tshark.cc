@@ -40,6 +40,8 @@ Fields Parse(std::string_view packet) {
 }
 
 std::string InOneBase(std::string_view value) {
+  // Wireshark 4.2 began to print flags as words.
+  if (value == "True" || value == "False") value = value == "True" ? "1" : "0";
   const auto number = ParseNumber<std::uint64_t>(value);
   return number ? fmt::format("{:#x}", *number) : std::string(value);
 }
