@@ -47,6 +47,14 @@ constexpr DriverTraits kDrivers[] = {
     {.name = "mlx5", .pci_drivers = {"mlx5_core"}, .max_message = kGibibyte, .has_ece = true},
 };
 
+// Its peer may well be siw.
+constexpr DriverTraits kOnRealNetwork = [] {
+  DriverTraits traits = kDrivers[0];
+  traits.name = kRealNetworkDriver;
+  traits.mishandles_empty_read = true;
+  return traits;
+}();
+
 }  // namespace
 
 std::span<const DriverTraits> KnownDrivers() { return kDrivers; }
@@ -54,6 +62,7 @@ std::span<const DriverTraits> KnownDrivers() { return kDrivers; }
 const DriverTraits& TraitsOf(const Device& device) {
   static constexpr DriverTraits kOther;
   if (!device.driver || device.driver->empty()) return kOther;
+  if (*device.driver == kRealNetworkDriver) return kOnRealNetwork;
   const auto* row = std::ranges::find_if(kDrivers, [&](const DriverTraits& each) {
     return each.name == *device.driver || std::ranges::count(each.pci_drivers, *device.driver) > 0;
   });

@@ -53,8 +53,9 @@ struct DriverTraits {
   bool has_ece = false;
 };
 
-// The software fabric's own driver.
+// The software fabric's own driver, and the same on a real network.
 inline constexpr std::string_view kFabricDriver = "portcap";
+inline constexpr std::string_view kRealNetworkDriver = "portcap_net";
 
 std::span<const DriverTraits> KnownDrivers();
 

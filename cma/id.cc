@@ -46,6 +46,7 @@ void Id::Release() {
     while (entry->second != this) ++entry;
     context_.listeners.erase(entry);
     on_request_ = nullptr;
+    tcp_listener_.reset();
   }
   pending_ = {};
   handshake_.reset();
@@ -92,6 +93,9 @@ Result<void> Id::Listen(std::uint32_t backlog, RequestHandler on_request) {
   if (ends_.reuse_address) PORTCAP_TRY(lease_->CheckExclusive());
   ends_.reuse_address = false;
   PORTCAP_TRY(CheckTcpBind(context_, ends_));
+  if (UsesTcp(context_, ends_)) {
+    tcp_listener_ = PORTCAP_TRY(context_.network.Listen(ends_.source.endpoint(), ends_.one_family));
+  }
 
   const std::uint16_t number = ends_.source.port();
   context_.listeners.emplace_hint(context_.listeners.lower_bound(number), number, this);

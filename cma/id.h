@@ -114,6 +114,7 @@ class Id {
   std::unique_ptr<Handshake> handshake_;
 
   RequestHandler on_request_;
+  std::shared_ptr<void> tcp_listener_;
   std::uint32_t room_ = 0;
 };
 

@@ -42,6 +42,12 @@ class Network {
   virtual Result<std::unique_ptr<iwarp::Stream>> Dial(const Port& port, const Endpoint& local,
                                                       const Endpoint& remote) = 0;
 
+  // An id has begun to listen where an iWARP port can hear. On a real network that takes a socket,
+  // which lasts as long as the result. An IPv6 wildcard also hears IPv4, unless `one_family`.
+  virtual Result<std::shared_ptr<void>> Listen(const Endpoint& /*local*/, bool /*one_family*/) {
+    return nullptr;
+  }
+
   virtual std::unique_ptr<iwarp::HeldQp> HoldQp(const Port& port, std::uint32_t number) = 0;
 };
 

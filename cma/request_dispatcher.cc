@@ -168,6 +168,13 @@ void RefuseService(ib::Id& id, QpType qp_type) {
 
 }  // namespace
 
+bool UsesTcp(const HostContext& context, const Addressing& ends) {
+  return !ends.source.Is(Family::kIb) &&
+         std::ranges::any_of(context.cm_ports, [&](const auto& each) {
+           return each->port.Has(Cap::kIwCm) && OnDeviceOf(*each, ends);
+         });
+}
+
 Result<void> CheckTcpBind(const HostContext& context, const Addressing& ends) {
   if (ends.source.Is(Family::kIb)) return {};
   for (const auto& cm_port : context.cm_ports) {

@@ -9,6 +9,9 @@
 
 namespace portcap::cma {
 
+// Whether an iWARP port would hear such a listener.
+bool UsesTcp(const HostContext& context, const Addressing& ends);
+
 // iWARP listens and dials on a real TCP port, so there the four port spaces are one.
 Result<void> CheckTcpBind(const HostContext& context, const Addressing& ends);
 

@@ -77,6 +77,7 @@ class TestContext final : public Network {
     return *ids_.emplace_back(Watch(manager.CreateId(space, qp_type)));
   }
 
+  using Network::Listen;
   Watched& Listen(const SocketAddress& address, PortSpace space = PortSpace::kTcp,
                   std::uint32_t backlog = 8) {
     Watched& listener = NewId(space);

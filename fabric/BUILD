@@ -47,6 +47,7 @@ portcap_library(
         "validate.cc",
     ],
     hdrs = [
+        "data_stream.h",
         "host_state.h",
         "lossy_wire.h",
         "streams.h",
@@ -69,17 +70,22 @@ portcap_library(
         "data_plane.cc",
         "direct_uplink.cc",
         "fabric.cc",
+        "forwarder.cc",
         "handles.cc",
         "network.cc",
         "network_runner.cc",
+        "qp_stream.cc",
     ],
     hdrs = [
         "data_plane.h",
         "direct_uplink.h",
+        "external_network.h",
         "fabric.h",
+        "forwarder.h",
         "handles.h",
         "network.h",
         "network_runner.h",
+        "qp_stream.h",
         "census.h",
     ],
     deps = [
@@ -92,6 +98,8 @@ portcap_library(
         "//cma",
         "//ucma",
         "//ucma:server",
+        "//wire/ib:transport",
+        "//wire/iwarp",
     ],
 )
 

@@ -16,10 +16,10 @@ using iwarp::ReadDepths;
 // Datagrams give way first, so that a flood of them ends no connection.
 constexpr std::size_t kMaxWaitingOnStream = 2 * DataPlane::kMaxWaiting;
 
-bool Fits(const Packet& packet, const FabricPort& fabric_port) {
-  constexpr int kMaxMtu = 4096;  // Also that of a port which does not say.
-  return std::cmp_less_equal(packet.frame_size, fabric_port.port->mtu.value_or(kMaxMtu));
-}
+// Of one owner's bytes, on the wires and in streams. Credit keeps each QP far below it.
+constexpr std::size_t kMaxCharged = 2 * Forwarder::kMaxHeldUp;
+
+constexpr std::uint32_t kMinMtu = 256;
 
 // Null unless it is connected. Every stream that a fabric's CM has is of this kind.
 DataStream* StreamOf(const QpTable& table, QpName name) {
@@ -27,6 +27,13 @@ DataStream* StreamOf(const QpTable& table, QpName name) {
 }
 
 }  // namespace
+
+DataPlane::DataPlane(TimerQueue& timer_queue, const Topology& topology, LossyWires& wires,
+                     TrafficCounter& traffic, Tap* tap, MadReceiver on_mad)
+    : topology_(topology),
+      traffic_(traffic),
+      on_mad_(std::move(on_mad)),
+      forwarder_(timer_queue, topology, wires, tap, std::bind_front(&DataPlane::Deliver, this)) {}
 
 void DataPlane::SetHost(std::size_t host, std::shared_ptr<const Host> now) {
   HostQps& host_qps = host_qps_[host];
@@ -58,94 +65,74 @@ const FabricPort* DataPlane::FindFabricPort(std::size_t host, int device, int nu
   return port != nullptr ? &topology_.FabricPortOf(host, *port) : nullptr;
 }
 
-void DataPlane::Route(const Qp& sender, const FabricPort& from, Packet packet) {
-  if (packet.remote_qp != kMulticastQp) {
-    const std::optional<Arrival> arrival = topology_.Follow(from, packet.path);
-    if (arrival) Carry(sender, from, *arrival, std::move(packet));
-    return;
-  }
-  const auto group = groups_.find(packet.path.remote_gid);
-  if (group == groups_.end()) return;
-  // In the description's order, and not that of addresses, so that a seed gives the same run.
-  for (const FabricPort* to : topology_.fabric_ports()) {
-    if (!group->second.contains(to)) continue;
-    const std::optional<Arrival> arrival = topology_.FollowToMember(from, packet.path, *to);
-    if (arrival) Carry(sender, from, *arrival, packet);
-  }
+void DataPlane::SendMad(const FabricPort& from, const ib::Datagram& datagram) {
+  const PacketBuffer content(ib::MadPacket(datagram, mads_sent_++));
+  forwarder_.Send({{&from}, mads_held_up_}, *ib::Burst::Decode(content),
+                  {.path = datagram.path, .content = content});
 }
 
-// On its way, a packet has the number that it was sent to in `local`.
-void DataPlane::Carry(const Qp& sender, const FabricPort& from, const Arrival& arrival,
-                      Packet packet) {
-  const FabricPort& to = *arrival.fabric_port;
-  const std::shared_ptr<std::size_t>& held_up = sender.qp_client->held_up_;
-  if (!Fits(packet, from) || !Fits(packet, to) || *held_up > kMaxWaiting) return;
-  packet.local.number = std::exchange(packet.remote_qp, sender.name.number);
-  packet.port = to.port->number;
-  packet.path = arrival.path;
-
-  const Duration now = timer_queue_.now();
-  const TrafficCounter::End source{&from, sender.qp_client->job_};
-  const auto post = [&](Duration at, Packet copy) {
-    const std::size_t size = sizeof copy + copy.content.size();
-    *held_up += size;
-    timer_queue_.Post(at - now,
-                      [this, source, &to, held_up, size, copy = std::move(copy)]() mutable {
-                        *held_up -= size;
-                        Deliver(source, to, std::move(copy));
-                      });
-  };
-  const std::vector<Duration> times = wires_.Carry(from, to, now, packet.frame_size);
-  if (times.size() > 1) post(times.front(), packet);
-  if (!times.empty()) post(times.back(), std::move(packet));
+void DataPlane::DeliverMad(const FabricPort& to, const ib::Burst& burst, const Packet& packet) {
+  const ib::Headers& h = burst.headers;
+  if (h.service != ib::Service::kUd || h.qkey != ib::kManagementQkey ||
+      burst.payload.size() != sizeof(ib::Mad)) {
+    return traffic_.CountRefusal(to);
+  }
+  on_mad_(to, {packet.path, Load<ib::Mad>(burst.payload)});
 }
 
 void DataPlane::Deliver(TrafficCounter::End sender, const FabricPort& to, Packet packet) {
-  if (!to.Works()) return;
+  const std::optional<ib::Burst> burst = ib::Burst::Decode(packet.content, packet.segment_size);
+  if (!burst) return;
+  const std::uint32_t number = burst->headers.destination_qp;
+  if (number == ib::kManagementQp) return DeliverMad(to, *burst, packet);
+
   const HostQps& host_qps = host_qps_.at(to.host);
-  if (packet.local.number != kMulticastQp) {
-    // A device that has been restored has a new index.
-    const auto same_device = [&](const Port& port) {
-      return port.device.name == to.port->device.name;
-    };
-    const int device = *std::ranges::find_if(host_qps.host->table.ports, same_device)->device.index;
-    const auto found = host_qps.qps.find({device, packet.local.number});
-    if (found != host_qps.qps.end()) HandOver(sender, to, *found->second, std::move(packet));
+  const auto hand_over = [&](const Qp& receiver) {
+    PacketSink& owner = receiver.qp_client->owner_;
+    if (receiver.iwarp || owner.backlog() > kMaxWaiting) return;
+    traffic_.CountPackets(sender, {&to, receiver.qp_client->job_}, burst->count(),
+                          packet.content.size());
+    packet.local = receiver.name;
+    owner.OnPacket(packet);
+  };
+  if (number == ib::kMulticastQp && sender.fabric_port->host != Forwarder::kOutside) {
+    const auto group = groups_.find(packet.path.local_gid);
+    if (group == groups_.end() || !group->second.contains(&to)) return;
+    for (const QpName member : group->second.at(&to)) hand_over(*host_qps.qps.at(member));
     return;
   }
-  const auto group = groups_.find(packet.path.local_gid);
-  if (group == groups_.end() || !group->second.contains(&to)) return;
-  for (const QpName member : group->second.at(&to)) {
-    HandOver(sender, to, *host_qps.qps.at(member), packet);
-  }
+  // A device that has been restored has a new index.
+  const auto same_device = [&](const Port& port) {
+    return port.device.name == to.port->device.name;
+  };
+  const int device = *std::ranges::find_if(host_qps.host->table.ports, same_device)->device.index;
+  const auto found = host_qps.qps.find({device, number});
+  if (found != host_qps.qps.end()) return hand_over(*found->second);
+  // Within the fabric, it is usually just late for a QP that has been destroyed.
+  if (sender.fabric_port->host == Forwarder::kOutside) traffic_.CountRefusal(to);
 }
 
-void DataPlane::HandOver(TrafficCounter::End sender, const FabricPort& to, const Qp& receiver,
-                         Packet packet) {
-  PacketSink& owner = receiver.qp_client->owner_;
-  if (receiver.iwarp || owner.backlog() > kMaxWaiting) return;
-  traffic_.CountPacket(sender, {&to, receiver.qp_client->job_}, packet.content.size());
-  packet.local = receiver.name;
-  owner.OnPacket(std::move(packet));
+void DataPlane::TakeOver(Qp& qp, const iwarp::Handover& handover, ByteView unread) {
+  DataStream& stream = *StreamOf(*qp.table, qp.name);
+  qp.stream.emplace(handover.crc);
+  qp.qp_client->owner_.OnQpEvent(qp.name, StreamOpened{handover, stream.segment_size()});
+  // Destroying the QP closes the stream, so this cannot outlive it.
+  stream.Receive(
+      [this, &qp, &stream](const PacketBuffer& bytes) { OnStreamBytes(qp, stream, bytes); });
+  if (!unread.empty()) OnStreamBytes(qp, stream, PacketBuffer(unread));
 }
 
-void DataPlane::OnMoved(const Qp& qp, QpState state, ReadDepths depths) {
+void DataPlane::OnStreamBytes(Qp& qp, DataStream& stream, const PacketBuffer& bytes) {
   PacketSink& owner = qp.qp_client->owner_;
-  owner.OnQpMoved(qp.name, state, depths);
-  DataStream* stream = StreamOf(*qp.table, qp.name);
-  if (stream == nullptr) return;
-  // Destroying the QP closes the stream, so this cannot outlive the owner.
-  stream->Receive([this, &owner, name = qp.name, &from = stream->peer_port(),
-                   &to = stream->fabric_port()](Parcel parcel) {
-    if (owner.backlog() > kMaxWaitingOnStream) return false;
-    // No jobs are named: the request that opened the stream has recorded them.
-    traffic_.CountPacket({&from}, {&to}, parcel.content.size());
-    owner.OnPacket({.local = name,
-                    .port = to.port->number,
-                    .frame_size = parcel.frame_size,
-                    .content = std::move(parcel.content)});
-    return true;
-  });
+  if (owner.backlog() > kMaxWaitingOnStream) return stream.Abort(ENOBUFS);
+  if (qp.stream->corrupt()) return;
+  // No jobs are named: the request that opened the stream has recorded them.
+  traffic_.CountPackets({&stream.peer_port()}, {&stream.fabric_port()},
+                        ib::PacketsIn(bytes.size(), stream.segment_size()), bytes.size());
+  owner.OnPacket({.local = qp.name,
+                  .port = stream.fabric_port().port->number,
+                  .content = qp.stream->Admit(stream, bytes)});
+  if (qp.stream->corrupt()) owner.OnQpEvent(qp.name, StreamCorrupt{});
 }
 
 void DataPlane::Prune(const McastMember& member, const Qp& qp) {
@@ -177,9 +164,14 @@ Result<QpName> DataPlane::QpClient::CreateQp(int device, bool iwarp) {
   }
   QpTable& table = plane_.TableOf(host_, *port);
   const auto on_moved = [this, device](std::uint32_t number, QpState state, ReadDepths depths) {
-    plane_.OnMoved(qps_.at({device, number}), state, depths);
+    qps_.at({device, number}).stream.reset();
+    owner_.OnQpEvent({device, number}, QpMoved{state, depths});
   };
-  const QpName name{device, PORTCAP_TRY(table.Create(iwarp, on_moved))};
+  const auto on_handover = [this, device](std::uint32_t number, const iwarp::Handover& handover,
+                                          ByteView unread) {
+    plane_.TakeOver(qps_.at({device, number}), handover, unread);
+  };
+  const QpName name{device, PORTCAP_TRY(table.Create(iwarp, on_moved, on_handover))};
   plane_.host_qps_.at(host_).qps[name] = &(qps_[name] = {this, name, &table, iwarp});
   return name;
 }
@@ -224,16 +216,49 @@ void DataPlane::QpClient::DestroyQp(QpName name) {
   qps_.erase(name);
 }
 
+Charge DataPlane::QpClient::ChargeFor(const Qp& qp, std::size_t size) {
+  const std::array accounts{charged_, qp.charged};
+  for (const auto& account : accounts) *account += Credit::For(size);
+  const auto settle = [&owner = owner_, name = qp.name, accounts, size,
+                       due = std::weak_ptr(qp.credit_due)](void*) {
+    for (const auto& account : accounts) *account -= Credit::For(size);
+    const std::shared_ptr<CreditDue> alive = due.lock();  // Its QP keeps the owner there too.
+    if (const auto credit = alive ? alive->Add(size) : std::nullopt) owner.OnQpEvent(name, *credit);
+  };
+  return {nullptr, settle};
+}
+
 void DataPlane::QpClient::Send(Packet packet) {
   const Qp* qp = Find(packet.local);
   if (qp == nullptr) return;
+  Charge charge = ChargeFor(*qp, packet.content.size());
   if (qp->iwarp) {
     DataStream* stream = StreamOf(*qp->table, qp->name);
-    if (stream != nullptr) stream->Send({std::move(packet.content), packet.frame_size, stalled_});
-    return;
+    if (stream == nullptr || !qp->stream) return;
+    const bool ignores_credit = *qp->charged > 2 * Credit::kWindow;
+    if (ignores_credit && *charged_ > kMaxCharged) return stream->Abort(ENOBUFS);
+    return qp->stream->Send(*stream, std::move(packet.content), std::move(charge));
   }
   const FabricPort* from = plane_.FindFabricPort(host_, qp->name.device, packet.port);
-  if (from != nullptr) plane_.Route(*qp, *from, std::move(packet));
+  const std::optional<ib::Burst> burst = ib::Burst::Decode(packet.content, packet.segment_size);
+  const bool cuttable = packet.segment_size == 0 || packet.segment_size >= kMinMtu;
+  if (from == nullptr || !burst || !cuttable || *charged_ > kMaxCharged) return;
+  const auto group = plane_.groups_.find(packet.path.remote_gid);
+  plane_.forwarder_.Send({{from, job_}, held_up_, std::move(charge)}, *burst, packet,
+                         [&](const FabricPort& port) {
+                           return group != plane_.groups_.end() && group->second.contains(&port);
+                         });
+}
+
+void DataPlane::QpClient::Report(QpName name, const QpReport& report) {
+  Qp* qp = Find(name);
+  if (qp == nullptr) return;
+  if (const auto* refusal = std::get_if<Refusal>(&report)) {
+    const FabricPort* at = plane_.FindFabricPort(host_, name.device, refusal->port);
+    if (at != nullptr) plane_.traffic_.CountRefusal(*at);
+  } else if (DataStream* stream = StreamOf(*qp->table, name); stream != nullptr && qp->stream) {
+    qp->stream->OnCredit(*stream, std::get<Credit>(report));
+  }
 }
 
 DataPlane::Qp* DataPlane::QpClient::Find(QpName name) {

@@ -1,14 +1,19 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <vector>
 
 #include "portcap/base/io/timer_queue.h"
+#include "portcap/fabric/forwarder.h"
 #include "portcap/fabric/lossy_wire.h"
+#include "portcap/fabric/qp_stream.h"
 #include "portcap/fabric/traffic.h"
 #include "portcap/fabric/uplink.h"
+#include "portcap/wire/ib/datagram.h"
 
 namespace portcap::fabric {
 
@@ -21,7 +26,7 @@ class DataPlane {
    public:
     virtual ~PacketSink() = default;
     virtual void OnPacket(Packet packet) = 0;
-    virtual void OnQpMoved(QpName qp, QpState state, iwarp::ReadDepths depths) = 0;
+    virtual void OnQpEvent(QpName qp, const QpEvent& event) = 0;
     virtual void OnHostChanged(const std::shared_ptr<const Host>& now) = 0;
 
     // The bytes that it has been given and has yet to take.
@@ -30,15 +35,22 @@ class DataPlane {
 
   class QpClient;
 
-  // Datagrams are lost while this many bytes wait for their receiver, or have been held up on the
-  // wires since their sender sent them.
+  // Packets are lost while this many bytes wait for their receiver.
   static constexpr std::size_t kMaxWaiting = std::size_t{64} << 20;
 
+  // Takes what comes to QP 1 of any port.
+  using MadReceiver = std::function<void(const FabricPort& to, const ib::Datagram&)>;
+
+  // The tap may be null.
   DataPlane(TimerQueue& timer_queue, const Topology& topology, LossyWires& wires,
-            TrafficCounter& traffic)
-      : timer_queue_(timer_queue), topology_(topology), wires_(wires), traffic_(traffic) {}
+            TrafficCounter& traffic, Tap* tap, MadReceiver on_mad);
   DataPlane(const DataPlane&) = delete;
   DataPlane& operator=(const DataPlane&) = delete;
+
+  Forwarder& forwarder() { return forwarder_; }
+
+  // From QP 1 of that port.
+  void SendMad(const FabricPort& from, const ib::Datagram& datagram);
 
   // Tells the host's owners. The QPs of a device that has gone are destroyed.
   void SetHost(std::size_t host, std::shared_ptr<const Host> now);
@@ -61,6 +73,9 @@ class DataPlane {
     QpTable* table = nullptr;
     bool iwarp = false;
     std::set<McastMember> mcast_members;
+    std::shared_ptr<CreditDue> credit_due = std::make_shared<CreditDue>();
+    std::shared_ptr<std::size_t> charged = std::make_shared<std::size_t>();
+    std::optional<QpStream> stream;  // From the end of its handshake.
   };
 
   struct HostQps {
@@ -72,18 +87,18 @@ class DataPlane {
   // Null if the host has no such port now. Without a number, any of the device's will do.
   const Port* FindPort(std::size_t host, int device, std::optional<int> number = {}) const;
 
-  void Route(const Qp& sender, const FabricPort& from, Packet packet);
-  void Carry(const Qp& sender, const FabricPort& from, const Arrival& arrival, Packet packet);
   void Deliver(TrafficCounter::End sender, const FabricPort& to, Packet packet);
-  void HandOver(TrafficCounter::End sender, const FabricPort& to, const Qp& receiver,
-                Packet packet);
-  void OnMoved(const Qp& qp, QpState state, iwarp::ReadDepths depths);
+  void DeliverMad(const FabricPort& to, const ib::Burst& burst, const Packet& packet);
+  void TakeOver(Qp& qp, const iwarp::Handover& handover, ByteView unread);
+  void OnStreamBytes(Qp& qp, DataStream& stream, const PacketBuffer& bytes);
   void Prune(const McastMember& member, const Qp& qp);
 
-  TimerQueue& timer_queue_;
   const Topology& topology_;
-  LossyWires& wires_;
   TrafficCounter& traffic_;
+  const MadReceiver on_mad_;
+  Forwarder forwarder_;
+  std::uint32_t mads_sent_ = 0;
+  std::shared_ptr<std::size_t> mads_held_up_ = std::make_shared<std::size_t>();
   std::map<std::pair<std::size_t, std::string>, QpTable> tables_;  // By host and device name.
   std::map<std::size_t, HostQps> host_qps_;
   std::map<Gid, std::map<const FabricPort*, std::set<QpName>>> groups_;
@@ -106,11 +121,13 @@ class DataPlane::QpClient {
   void MoveQp(QpName name, QpState state);
   void DestroyQp(QpName name);
   void Send(Packet packet);
+  void Report(QpName name, const QpReport& report);
 
  private:
   friend class DataPlane;
 
   Qp* Find(QpName name);
+  Charge ChargeFor(const Qp& qp, std::size_t size);
   Result<McastMember> MemberOf(QpName name, int port, const Gid& group);
 
   DataPlane& plane_;
@@ -119,7 +136,7 @@ class DataPlane::QpClient {
   const JobId job_;
   std::map<QpName, Qp> qps_;
   std::shared_ptr<std::size_t> held_up_ = std::make_shared<std::size_t>();  // Bytes on the wires.
-  std::shared_ptr<std::size_t> stalled_ = std::make_shared<std::size_t>();  // And in streams.
+  std::shared_ptr<std::size_t> charged_ = std::make_shared<std::size_t>();  // Those and in streams.
   std::size_t member_count_ = 0;
 };
 

@@ -60,6 +60,11 @@ void DirectUplink::Send(Packet packet) {
   qp_client_->Send(std::move(packet));
 }
 
+void DirectUplink::Report(QpName qp, const QpReport& report) {
+  const NetworkRunner::Turn turn = runner_->TakeTurn();
+  qp_client_->Report(qp, report);
+}
+
 Result<QpName> DirectUplink::CreateQp(int device, bool iwarp) {
   const NetworkRunner::Turn turn = runner_->TakeTurn();
   return qp_client_->CreateQp(device, iwarp);
@@ -126,8 +131,8 @@ void DirectUplink::Notify(Notification notification) {
     if (listener_ != nullptr) listener_->OnHostChanged(*before, **now);
   } else if (listener_ == nullptr) {
     return;
-  } else if (const auto* moved = std::get_if<Moved>(&notification)) {
-    listener_->OnQpMoved(moved->qp, moved->state, moved->depths);
+  } else if (const auto* event = std::get_if<std::pair<QpName, QpEvent>>(&notification)) {
+    listener_->OnQpEvent(event->first, event->second);
   } else {
     listener_->OnPacket(std::get<Packet>(std::move(notification)));
   }

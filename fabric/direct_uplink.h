@@ -29,6 +29,7 @@ class DirectUplink final : public Uplink, private DataPlane::PacketSink {
   std::shared_ptr<const Host> host() const override;
   PortOptions OptionsOf(const Port& port) const override;
   void Send(Packet packet) override;
+  void Report(QpName qp, const QpReport& report) override;
   Result<QpName> CreateQp(int device, bool iwarp) override;
   Result<void> JoinGroup(QpName qp, int port, const Gid& group) override;
   Result<void> LeaveGroup(QpName qp, int port, const Gid& group) override;
@@ -36,19 +37,13 @@ class DirectUplink final : public Uplink, private DataPlane::PacketSink {
   void DestroyQp(QpName qp) override;
 
  private:
-  struct Moved {
-    QpName qp;
-    QpState state;
-    iwarp::ReadDepths depths;
-  };
-  using Notification = std::variant<Packet, Moved, std::shared_ptr<const Host>>;
+  using Notification =
+      std::variant<Packet, std::pair<QpName, QpEvent>, std::shared_ptr<const Host>>;
 
   DirectUplink(std::shared_ptr<NetworkRunner> runner, std::size_t host);
 
   void OnPacket(Packet packet) override { Post(std::move(packet)); }
-  void OnQpMoved(QpName qp, QpState state, iwarp::ReadDepths depths) override {
-    Post(Moved{qp, state, depths});
-  }
+  void OnQpEvent(QpName qp, const QpEvent& event) override { Post(std::pair(qp, event)); }
   void OnHostChanged(const std::shared_ptr<const Host>& now) override { Post(now); }
   std::size_t backlog() const override { return backlog_; }
 

@@ -68,6 +68,7 @@ class Fabric {
 
  private:
   friend class Hub;
+  friend class RealNetwork;
 
   explicit Fabric(std::shared_ptr<NetworkRunner> runner) : runner_(std::move(runner)) {}
 

@@ -58,9 +58,10 @@ std::vector<Duration> LossyWires::Carry(const FabricPort& from, const FabricPort
   return arrivals;
 }
 
-std::size_t LossyWires::Cut(const FabricPort& from, const FabricPort& to, std::size_t size) {
+std::size_t LossyWires::Cut(const FabricPort& from, const FabricPort& to, std::size_t payload,
+                            std::size_t size) {
   constexpr double kChanceOfCut = 0.6;
-  if (Between(from, to, size) == Faults{} || !rng_.Bernoulli(kChanceOfCut)) return size;
+  if (!IsFaulty(from, to, payload) || !rng_.Bernoulli(kChanceOfCut)) return size;
   return 1 + rng_.Below(size);
 }
 

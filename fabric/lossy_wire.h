@@ -11,19 +11,23 @@ namespace portcap::fabric {
 
 // Decides, from a seed, what befalls each packet between two ports that reach each other. One that
 // is routed meets the faults of both wires; one that never leaves its host meets none. A
-// silent host loses all others. `payload` is that of the largest frame.
+// silent host loses all others. `payload` is the packet's.
 class LossyWires {
  public:
   LossyWires(const std::vector<Wire>& wires, std::uint64_t seed);
 
   void SetFaults(std::size_t wire, const Faults& faults) { faults_[wire] = faults; }
 
+  bool IsFaulty(const FabricPort& from, const FabricPort& to, std::size_t payload) const {
+    return Between(from, to, payload) != Faults{};
+  }
+
   // When each copy of a datagram that is sent `now` arrives. There may be none, or two.
   std::vector<Duration> Carry(const FabricPort& from, const FabricPort& to, Duration now,
                               std::size_t payload);
 
   // For a stream, which keeps its own order and sends again what is lost.
-  std::size_t Cut(const FabricPort& from, const FabricPort& to,
+  std::size_t Cut(const FabricPort& from, const FabricPort& to, std::size_t payload,
                   std::size_t size);  // From 1 to `size`.
   Duration Delay(const FabricPort& from, const FabricPort& to, std::size_t payload);
   bool Loses(const FabricPort& from, const FabricPort& to, std::size_t payload);

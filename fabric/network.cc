@@ -16,12 +16,11 @@ using ib::Datagram;
 using ib::PathRecord;
 using iwarp::Stream;
 
-constexpr std::size_t kMaxDelayedMads = 1 << 18;  // On all wires. More are lost.
-
-class NoTap final : public Tap {
-  void OnDatagram(Duration, const Datagram&) override {}
-  void OnSegment(Duration, const Segment&) override {}
-};
+Error NotOnRealNetwork() {
+  return {ErrorCode::kUnsupported,
+          "on a real network, the only faults are the loss of RoCE packets and a device's removal",
+          "change the interface itself, with `ip link` or `tc qdisc`"};
+}
 
 // TCP takes a wildcard to mean this host.
 IpAddress TcpDestination(const IpAddress& source, const IpAddress& dialled) {
@@ -71,6 +70,8 @@ class Network::Node final : public cma::Network {
 
   std::optional<HardwareAddress> FindNeighbour(const Link& link,
                                                const IpAddress& next_hop) override {
+    // On a real network the kernel finds it, once there is a packet to send.
+    if (network_.external_) return link.broadcast;
     return network_.topology_.FindNeighbour(place_, link, next_hop);
   }
 
@@ -83,12 +84,16 @@ class Network::Node final : public cma::Network {
   }
 
   void Send(const Port& port, const Datagram& datagram) override {
-    network_.Send(FabricPortOf(port), datagram);
+    network_.data_plane_.SendMad(FabricPortOf(port), datagram);
   }
 
   Result<std::unique_ptr<Stream>> Dial(const Port& port, const Endpoint& local,
                                        const Endpoint& remote) override {
     return network_.Dial(FabricPortOf(port), local, remote);
+  }
+
+  Result<std::shared_ptr<void>> Listen(const Endpoint& local, bool one_family) override {
+    return network_.external_ ? network_.external_->Listen(local, one_family) : nullptr;
   }
 
   std::unique_ptr<iwarp::HeldQp> HoldQp(const Port& port, std::uint32_t number) override {
@@ -115,11 +120,15 @@ class Network::Node final : public cma::Network {
 
 Network::Network(Description description, std::shared_ptr<Tap> tap)
     : description_(std::move(description)),
-      tap_(tap ? std::move(tap) : std::make_shared<NoTap>()),
+      tap_(std::move(tap)),
       seeds_(description_.seed),
       topology_(description_),
       wires_(description_.wires, seeds_.Next()),
-      streams_(timer_queue_, wires_, *tap_) {
+      streams_(timer_queue_, wires_, tap_.get()),
+      data_plane_(timer_queue_, topology_, wires_, traffic_, tap_.get(),
+                  [this](const FabricPort& to, const Datagram& datagram) {
+                    nodes_[to.host]->manager().Receive(to.name, datagram);
+                  }) {
   for (const HostDescription& host : description_.hosts) {
     nodes_.push_back(std::make_unique<Node>(*this, nodes_.size(), host));
   }
@@ -162,6 +171,9 @@ Result<Network::PortQps> Network::QpsOf(std::size_t host, std::string_view port_
 
 Result<void> Network::Apply(const Change& change) {
   PORTCAP_TRY(Validate(description_, change));
+  const bool of_device =
+      change.kind == Change::Kind::kRemoveDevice || change.kind == Change::Kind::kRestoreDevice;
+  if (external_ && !of_device) return NotOnRealNetwork();
   nodes_[*PlaceOfHost(description_, change.host)]->Apply(change);
   return {};
 }
@@ -178,6 +190,10 @@ void Network::RemoveDevices() {
 Result<void> Network::SetFaults(std::string_view wire, const Faults& faults) {
   const std::size_t place = PORTCAP_TRY(PlaceOfWire(description_, wire));
   PORTCAP_TRY(Validate(description_, wire, faults));
+  const auto is_tcp = [&](const FabricPort* each) {
+    return each->wire == place && each->port->Has(Cap::kIwCm);
+  };
+  if (external_ && std::ranges::any_of(fabric_ports(), is_tcp)) return NotOnRealNetwork();
   wires_.SetFaults(place, faults);
   return {};
 }
@@ -189,23 +205,18 @@ Census Network::TakeCensus() const {
   return counts;
 }
 
-void Network::Send(const FabricPort& from, const Datagram& datagram) {
-  if (!from.Works()) return;
-  const Duration now = timer_queue_.now();
-  tap_->OnDatagram(now, datagram);
-  const std::optional<Arrival> arrival = topology_.Follow(from, datagram.path);
-  if (!arrival) return;
-  const FabricPort& to = *arrival->fabric_port;
-  for (const Duration at : wires_.Carry(from, to, now, sizeof(ib::Mad))) {
-    const bool delayed = at > now;
-    if (delayed && delayed_mads_ == kMaxDelayedMads) continue;
-    if (delayed) ++delayed_mads_;
-    timer_queue_.Post(at - now,
-                      [this, &to, delayed, arrived = Datagram{arrival->path, datagram.mad}] {
-                        if (delayed) --delayed_mads_;
-                        if (to.Works()) nodes_[to.host]->manager().Receive(to.name, arrived);
-                      });
+// A peer that has met an earlier run must not take this one's QPs for those.
+void Network::SetExternal(std::shared_ptr<ExternalNetwork> external) {
+  external_ = std::move(external);
+  data_plane_.forwarder().SetExternal(*external_);
+  for (const FabricPort* port : fabric_ports()) {
+    data_plane_.TableOf(port->host, *port->port).StartAt(static_cast<std::uint32_t>(seeds_.Next()));
   }
+}
+
+void Network::Answer(const FabricPort& to, const Endpoint& local, const Endpoint& remote,
+                     std::unique_ptr<DataStream> stream) {
+  if (to.Works()) nodes_[to.host]->manager().Answer(to.name, local, remote, std::move(stream));
 }
 
 Result<std::unique_ptr<Stream>> Network::Dial(const FabricPort& from, const Endpoint& local,
@@ -224,6 +235,7 @@ Result<std::unique_ptr<Stream>> Network::Dial(const FabricPort& from, const Endp
   const IpAddress destination = TcpDestination(*source, *dialled);
   const std::optional<IpArrival> arrival =
       destination.IsLoopback() ? IpArrival{&from} : topology_.Follow(from, *source, destination);
+  if (!arrival && external_ && from.Works()) return external_->Dial(local, remote);
   if (!arrival) return streams_.Open({&from, local}, {nullptr, remote}, {});
   const FabricPort* to = arrival->fabric_port;
 

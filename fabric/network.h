@@ -27,6 +27,7 @@ class Network {
 
   TimerQueue& timer_queue() { return timer_queue_; }
   DataPlane& data_plane() { return data_plane_; }
+  Tap* tap() const { return tap_.get(); }  // May be null.
   TrafficCounter& traffic() { return traffic_; }
   const Description& description() const { return description_; }
 
@@ -47,6 +48,13 @@ class Network {
   // A new process.
   ucma::Client AddClient(bool privileged) { return {++clients_, privileged}; }
 
+  // Joins a fabric of one host to what lies outside it. Calls from there go to Answer.
+  void SetExternal(std::shared_ptr<ExternalNetwork> external);
+  bool has_external() const { return external_ != nullptr; }
+  std::span<const FabricPort* const> fabric_ports() const { return topology_.fabric_ports(); }
+  void Answer(const FabricPort& to, const Endpoint& local, const Endpoint& remote,
+              std::unique_ptr<DataStream> stream);
+
   Result<void> Apply(const Change& change);
   void RemoveDevices();  // Of all hosts.
   Result<void> SetFaults(std::string_view wire, const Faults& faults);
@@ -56,7 +64,6 @@ class Network {
  private:
   class Node;
 
-  void Send(const FabricPort& from, const ib::Datagram& datagram);
   Result<std::unique_ptr<iwarp::Stream>> Dial(const FabricPort& from, const Endpoint& local,
                                               const Endpoint& remote);
 
@@ -68,10 +75,10 @@ class Network {
   LossyWires wires_;
   Streams streams_;
   TrafficCounter traffic_{description_.wires};
-  DataPlane data_plane_{timer_queue_, topology_, wires_, traffic_};
+  DataPlane data_plane_;
+  std::shared_ptr<ExternalNetwork> external_;  // May be null.
   std::vector<std::unique_ptr<Node>> nodes_;
   std::uint64_t clients_ = 0;
-  std::size_t delayed_mads_ = 0;
 };
 
 }  // namespace portcap::fabric

@@ -9,8 +9,7 @@
 
 namespace portcap::fabric {
 
-// A packet's bytes, wherever they lie. Copies share them, so only their maker may write, and only
-// before it hands them on.
+// A packet's bytes, wherever they lie. Copies share them, so only their sole holder may write.
 class PacketBuffer {
  public:
   PacketBuffer() = default;
@@ -30,6 +29,11 @@ class PacketBuffer {
   bool empty() const { return size() == 0; }
   std::byte* begin() const { return data(); }
   std::byte* end() const { return data() + size(); }
+
+  // Shares the bytes.
+  PacketBuffer Slice(std::size_t offset, std::size_t size) const {
+    return {{bytes_, data() + offset}, size};
+  }
 
  private:
   std::shared_ptr<std::byte[]> bytes_;

@@ -50,12 +50,14 @@ std::optional<QpState> AfterIwarpMove(QpState from, QpState to) {
 // One QP. It keeps its number for as long as it lives.
 class QpTable::Entry {
  public:
-  Entry(std::shared_ptr<Entries> entries, std::uint32_t number, bool iwarp, Watcher on_moved)
+  Entry(std::shared_ptr<Entries> entries, std::uint32_t number, bool iwarp, Watcher on_moved,
+        Taker on_handover)
       : entries_(std::move(entries)),
         number_(number),
         iwarp_(iwarp),
         state_(iwarp ? kInit : kReset),
-        on_moved_(std::move(on_moved)) {}
+        on_moved_(std::move(on_moved)),
+        on_handover_(std::move(on_handover)) {}
   Entry(const Entry&) = delete;
   Entry& operator=(const Entry&) = delete;
   ~Entry() { entries_->erase(number_); }
@@ -83,8 +85,13 @@ class QpTable::Entry {
     if (on_moved_) on_moved_(number_, state_, depths_);
   }
 
+  void HandOver(const iwarp::Handover& handover, ByteView unread) const {
+    if (on_handover_) on_handover_(number_, handover, unread);
+  }
+
   void Destroy() {
     on_moved_ = nullptr;
+    on_handover_ = nullptr;
     Enter(kError);
   }
 
@@ -100,6 +107,7 @@ class QpTable::Entry {
   bool iwarp_;
   QpState state_;
   Watcher on_moved_;
+  Taker on_handover_;
   ReadDepths depths_;
   Stream* stream_ = nullptr;
   std::weak_ptr<std::function<void()>> on_stop_;  // Owned by the hold that started it.
@@ -114,6 +122,10 @@ class QpTable::Held final : public iwarp::HeldQp {
     PORTCAP_TRY(entry_->Start(stream, depths, shared));
     on_stop_ = std::move(shared);
     return {};
+  }
+
+  void TakeOver(const iwarp::Handover& handover, ByteView unread) override {
+    entry_->HandOver(handover, unread);
   }
 
   void Close() override { Leave(kError); }
@@ -131,7 +143,7 @@ class QpTable::Held final : public iwarp::HeldQp {
   std::shared_ptr<std::function<void()>> on_stop_;
 };
 
-Result<std::uint32_t> QpTable::Create(bool iwarp, Watcher on_moved) {
+Result<std::uint32_t> QpTable::Create(bool iwarp, Watcher on_moved, Taker on_handover) {
   if (kFirstNumber + size() > last_) {
     return Error{ErrorCode::kUnavailable,
                  fmt::format("all {} QP numbers of the device are in use", size()),
@@ -143,7 +155,8 @@ Result<std::uint32_t> QpTable::Create(bool iwarp, Watcher on_moved) {
     number = std::exchange(next_, next_ == last_ ? kFirstNumber : next_ + 1);
   } while (entries_->contains(number));
 
-  const auto entry = std::make_shared<Entry>(entries_, number, iwarp, std::move(on_moved));
+  const auto entry =
+      std::make_shared<Entry>(entries_, number, iwarp, std::move(on_moved), std::move(on_handover));
   entries_->emplace(number, entry);
   owned_.emplace(number, entry);
   return number;

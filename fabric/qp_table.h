@@ -42,7 +42,9 @@ class QpTable {
 
   // `on_moved` is told of each move that the CM makes, until the QP is destroyed.
   using Watcher = std::function<void(std::uint32_t number, QpState, iwarp::ReadDepths)>;
-  Result<std::uint32_t> Create(bool iwarp, Watcher on_moved = {});
+  // `on_handover` is told as HeldQp::TakeOver is.
+  using Taker = std::function<void(std::uint32_t number, const iwarp::Handover&, ByteView unread)>;
+  Result<std::uint32_t> Create(bool iwarp, Watcher on_moved = {}, Taker on_handover = {});
 
   // Stops the QP's iWARP connection, if it has one.
   void Destroy(std::uint32_t number);
@@ -59,6 +61,9 @@ class QpTable {
 
   // For the iWARP CM. Null if there is no such iWARP QP. May outlive the table.
   std::unique_ptr<iwarp::HeldQp> Hold(std::uint32_t number);
+
+  // Numbers are given out from here on, going round.
+  void StartAt(std::uint32_t number) { next_ = kFirstNumber + (number % (last_ - kFirstNumber)); }
 
   // Counts destroyed QPs that are still held.
   std::size_t size() const { return entries_->size(); }

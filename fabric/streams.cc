@@ -14,26 +14,15 @@ constexpr Duration kFirstRetry = std::chrono::milliseconds(200);
 constexpr Duration kMaxRetryDelay = std::chrono::seconds(120);
 constexpr int kMaxTries = 16;
 
-constexpr std::size_t kMaxSegmentSize = 1460;
-constexpr std::size_t kMaxStalled = std::size_t{64} << 20;  // Bytes on their way from one sender.
+constexpr std::uint32_t kMaxSegmentSize = 1460;
 
-// Takes what was added to a count off it again.
-struct Refund {
-  std::size_t amount = 0;
-  std::shared_ptr<std::size_t> owner;
-
-  void operator()(std::size_t* count) const { *count -= amount; }
-};
-
-// Something on its way to one end.
+// Something on its way to one end. Its segments are lost or delayed together.
 struct Piece {
   Kind kind = Kind::kData;
   Duration due{};
   PacketBuffer data;
-  std::optional<std::uint32_t> frame_size;  // Only a parcel has these two.
-  std::unique_ptr<std::size_t, Refund> charge;
-
-  std::size_t payload() const { return frame_size ? *frame_size : data.size(); }
+  Charge charge;
+  std::size_t payload = 0;  // Of the largest segment that carries it, which is what faults go by.
 };
 
 }  // namespace
@@ -46,6 +35,7 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
     bool ended = false;
     Stream::Reader reader;
     DataStream::Sink sink;
+    bool paused = false;
     std::list<Piece> inbound;
     int tries = 0;  // Of the first piece.
     Timer timer;
@@ -65,25 +55,31 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
     return caller_;
   }
 
-  void Write(Side& from, ByteView bytes) {
+  void Write(const Side& from, PacketBuffer bytes, const Charge& charge) {
     const FabricPort* to = PeerOf(from).party.fabric_port;
-    while (!bytes.empty() && to != nullptr && !failed_) {
-      const std::size_t most = std::min(bytes.size(), kMaxSegmentSize);
-      const std::size_t size = streams_.wires_.Cut(*from.party.fabric_port, *to, most);
-      Send(from, Kind::kData, bytes.first(size));
-      bytes = bytes.subspan(size);
+    if (to == nullptr || failed_) return;
+    for (ByteView rest = bytes; streams_.tap_ != nullptr && !rest.empty();) {
+      const ByteView segment = rest.first(std::min<std::size_t>(rest.size(), kMaxSegmentSize));
+      Show(from, Kind::kData, segment);
+      rest = rest.subspan(segment.size());
+    }
+    const std::size_t payload = std::min<std::size_t>(bytes.size(), kMaxSegmentSize);
+    while (!bytes.empty()) {
+      const std::size_t size =
+          streams_.wires_.Cut(*from.party.fabric_port, *to, payload, bytes.size());
+      Queue(from, {.data = bytes.Slice(0, size), .charge = charge, .payload = payload});
+      bytes = bytes.Slice(size, bytes.size() - size);
     }
   }
 
-  void Send(const Side& from, Parcel parcel) {
+  void SetPaused(Side& side, bool paused) {
+    if (std::exchange(side.paused, paused) && !paused && !failed_) AwaitFirst(side);
+  }
+
+  void Abort(const Side& side, int os_error) {
     if (failed_) return;
-    const std::size_t weight = sizeof(Piece) + parcel.content.size();
-    std::size_t& stalled = *parcel.stalled;
-    if (stalled + weight > kMaxStalled) return Fail(ENOBUFS);
-    stalled += weight;
-    Queue(from, {.data = std::move(parcel.content),
-                 .frame_size = parcel.frame_size,
-                 .charge = {&stalled, Refund{weight, std::move(parcel.stalled)}}});
+    Show(side, Kind::kReset);
+    Fail(os_error);
   }
 
   void Close(Side& side) {
@@ -103,9 +99,7 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
 
   void Reset(const FabricPort& fabric_port) {
     for (Side* side : {&caller_, &callee_}) {
-      if (side->party.fabric_port != &fabric_port || failed_) continue;
-      Show(*side, Kind::kReset);
-      Fail(ECONNRESET);
+      if (side->party.fabric_port == &fabric_port) Abort(*side, ECONNRESET);
     }
   }
 
@@ -114,13 +108,14 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
   static bool Hears(const Side& side) { return side.held && !side.ended; }
 
   void Show(const Side& from, Kind kind, ByteView data = {}) {
-    streams_.tap_.OnSegment(streams_.timer_queue_.now(),
-                            {kind, from.party.endpoint, PeerOf(from).party.endpoint, data});
+    if (streams_.tap_ == nullptr) return;
+    streams_.tap_->OnSegment(streams_.timer_queue_.now(),
+                             {kind, from.party.endpoint, PeerOf(from).party.endpoint, data});
   }
 
-  void Send(const Side& from, Kind kind, ByteView data = {}) {
-    Show(from, kind, data);
-    Queue(from, {.kind = kind, .data = PacketBuffer(data)});
+  void Send(const Side& from, Kind kind) {
+    Show(from, kind);
+    Queue(from, {.kind = kind});
   }
 
   void Queue(const Side& from, Piece piece) {
@@ -128,7 +123,7 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
     if (!Hears(to)) return;
     piece.due =
         streams_.timer_queue_.now() +
-        streams_.wires_.Delay(*from.party.fabric_port, *to.party.fabric_port, piece.payload());
+        streams_.wires_.Delay(*from.party.fabric_port, *to.party.fabric_port, piece.payload);
     to.inbound.push_back(std::move(piece));
     if (to.inbound.size() == 1) AwaitFirst(to);
   }
@@ -146,11 +141,12 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void Try(Side& to) {
+    if (to.paused) return;
     if (to.tries == kMaxTries) return Fail(ETIMEDOUT);
     const FabricPort& sender = *PeerOf(to).party.fabric_port;
     const FabricPort& receiver = *to.party.fabric_port;
     if (!sender.Works() || !receiver.Works() ||
-        streams_.wires_.Loses(sender, receiver, to.inbound.front().payload())) {
+        streams_.wires_.Loses(sender, receiver, to.inbound.front().payload)) {
       return TryAfter(std::min(kFirstRetry * (1 << to.tries++), kMaxRetryDelay), to);
     }
     Piece piece = std::move(to.inbound.front());
@@ -207,12 +203,17 @@ class Streams::End final : public DataStream {
   ~End() override { connection_->Close(side_); }
 
   void Read(Reader reader) override { side_.reader = std::move(reader); }
-  void Write(ByteView bytes) override { connection_->Write(side_, bytes); }
+  void Write(ByteView bytes) override { Send(PacketBuffer(bytes), nullptr); }
 
   const FabricPort& fabric_port() const override { return *side_.party.fabric_port; }
   const FabricPort& peer_port() const override { return connection_->FabricPortOfPeer(side_); }
   void Receive(Sink sink) override { side_.sink = std::move(sink); }
-  void Send(Parcel parcel) override { connection_->Send(side_, std::move(parcel)); }
+  std::uint32_t segment_size() const override { return kMaxSegmentSize; }
+  void SetPaused(bool paused) override { connection_->SetPaused(side_, paused); }
+  void Abort(int os_error) override { connection_->Abort(side_, os_error); }
+  void Send(PacketBuffer bytes, Charge charge) override {
+    connection_->Write(side_, std::move(bytes), charge);
+  }
 
  private:
   std::shared_ptr<Connection> connection_;
@@ -224,8 +225,8 @@ void Streams::Connection::Deliver(Side& to, Piece piece) {
     std::exchange(answer_, nullptr)(std::make_unique<End>(shared_from_this(), to));
   } else if (piece.kind == Kind::kClose) {
     Finish(to, 0);
-  } else if (piece.frame_size) {
-    if (to.sink && !to.sink({std::move(piece.data), *piece.frame_size})) Fail(ENOBUFS);
+  } else if (to.sink) {
+    to.sink(std::move(piece.data));
   } else if (const auto on_data = to.reader.on_data) {
     on_data(piece.data);
   }
@@ -238,8 +239,9 @@ std::unique_ptr<Streams::Stream> Streams::Open(const Party& caller, const Party&
 }
 
 void Streams::Refuse(const Endpoint& caller, const Endpoint& callee) {
-  tap_.OnSegment(timer_queue_.now(), {Kind::kOpen, caller, callee});
-  tap_.OnSegment(timer_queue_.now(), {Kind::kReset, callee, caller});
+  if (tap_ == nullptr) return;
+  tap_->OnSegment(timer_queue_.now(), {Kind::kOpen, caller, callee});
+  tap_->OnSegment(timer_queue_.now(), {Kind::kReset, callee, caller});
 }
 
 bool Streams::Joins(const FabricPort& fabric_port, const Endpoint& local,

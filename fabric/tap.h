@@ -3,8 +3,9 @@
 #include <cstdint>
 
 #include "portcap/addr/address.h"
+#include "portcap/base/bytes.h"
 #include "portcap/base/clock.h"
-#include "portcap/wire/ib/datagram.h"
+#include "portcap/wire/ib/path_record.h"
 
 namespace portcap::fabric {
 
@@ -22,7 +23,8 @@ struct Segment {
 class Tap {
  public:
   virtual ~Tap() = default;
-  virtual void OnDatagram(Duration at, const ib::Datagram& datagram) = 0;  // As sent.
+  // One packet of the InfiniBand transport from its BTH on, and its path as its sender sees it.
+  virtual void OnPacket(Duration at, const ib::PathRecord& path, ByteView packet) = 0;
   virtual void OnSegment(Duration at, const Segment& segment) = 0;
 };
 

@@ -156,7 +156,7 @@ std::optional<Arrival> Topology::FollowLid(const FabricPort& from, const PathRec
   if (found == by_lid_.end() || !found->second->Works()) return std::nullopt;
   const FabricPort& to = *found->second;
   // Only a packet with a global route header carries the GIDs.
-  if (path.hop_limit > 0 && FindInSubnet(from, path.remote_gid) != &to) return std::nullopt;
+  if (path.HasGrh() && FindInSubnet(from, path.remote_gid) != &to) return std::nullopt;
   return ArriveInSubnet(from, path, to);
 }
 

@@ -29,11 +29,15 @@ void TrafficCounter::CountConnection(End active, End passive) {
   OnWires(active, passive, [](WireTraffic& traffic) { ++traffic.connections; });
 }
 
-void TrafficCounter::CountPacket(End from, End to, std::size_t bytes) {
-  OnWires(from, to, [bytes](WireTraffic& traffic) {
-    ++traffic.packets;
+void TrafficCounter::CountPackets(End from, End to, std::size_t packets, std::size_t bytes) {
+  OnWires(from, to, [=](WireTraffic& traffic) {
+    traffic.packets += packets;
     traffic.bytes += bytes;
   });
+}
+
+void TrafficCounter::CountRefusal(const FabricPort& at) {
+  OnWires({&at}, {&at}, [](WireTraffic& traffic) { ++traffic.refused; });
 }
 
 std::vector<WireTraffic> TrafficCounter::Totals() const {

@@ -19,6 +19,7 @@ struct WireTraffic {
   std::uint64_t connections = 0;  // The requests that it accepted.
   std::uint64_t packets = 0;      // Handed to a QP. The connection managers' own are not counted.
   std::uint64_t bytes = 0;
+  std::uint64_t refused = 0;  // Packets that no correct peer would send.
   bool between_jobs = false;  // Some of it went from one job to another.
 
   bool Any() const { return requests > 0 || packets > 0; }
@@ -36,7 +37,8 @@ class TrafficCounter {
 
   void CountRequest(End active, End passive);
   void CountConnection(End active, End passive);
-  void CountPacket(End from, End to, std::size_t bytes);
+  void CountPackets(End from, End to, std::size_t packets, std::size_t bytes);
+  void CountRefusal(const FabricPort& at);
 
   // Each wire of the description, then the ports without a wire that have carried something.
   std::vector<WireTraffic> Totals() const;

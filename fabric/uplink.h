@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <variant>
 
 #include "portcap/addr/host.h"
 #include "portcap/fabric/packet_buffer.h"
@@ -10,7 +12,7 @@
 #include "portcap/wire/ib/path_record.h"
 
 // What one process's software verbs need of the fabric. The fabric numbers QPs and carries packets
-// between them. It never looks inside one: transport, memory and completions are the process's.
+// between them. It reads only their addresses: transport, memory and completions are the process's.
 namespace portcap::fabric {
 
 // A device that is removed and returns has a new index, and none of its old QPs.
@@ -21,8 +23,6 @@ struct QpName {
   auto operator<=>(const QpName&) const = default;
 };
 
-inline constexpr std::uint32_t kMulticastQp = 0xffffff;
-
 // For one process. Beyond these, calls fail with ENOMEM.
 inline constexpr std::size_t kMaxQps = 1 << 18;
 inline constexpr std::size_t kMaxAttachments = 1 << 16;  // Of QPs to multicast groups.
@@ -32,34 +32,78 @@ struct Packet {
   QpName local;
   int port = 0;  // Its number on that device.
 
-  // On iWARP these two are unused, and the packet follows the QP's connection. Otherwise `path`
-  // has the port's own pkey entry, and a multicast packet has the group as its remote GID. On
-  // arrival that is `local_gid`, and `local` is each QP that is attached in turn.
-  std::uint32_t remote_qp = 0;
+  // Unused on iWARP, where the packet follows the QP's connection. Otherwise it has the port's own
+  // pkey entry, and a multicast packet has the group as its remote GID. On arrival that is
+  // `local_gid`, and `local` is each QP that is attached in turn.
   ib::PathRecord path;
 
-  // The payload of the largest frame that a real device would cut it into. A link with a smaller
-  // MTU loses it.
-  std::uint32_t frame_size = 0;
-
-  static constexpr std::size_t kMaxBufferSize = (std::size_t{256} << 10) + 256;
+  // An ib::Burst and its segment size. On iWARP, bytes of the stream: whole FPDUs with no CRC yet
+  // when they are sent, and cut anywhere when they arrive.
+  std::uint32_t segment_size = 0;
   PacketBuffer content;
+
+  static constexpr std::uint32_t kUsualMaxSize = 68 << 10;  // Larger ones take a slower way.
+  static constexpr std::size_t kMaxBufferSize = (std::size_t{256} << 10) + 256;
 };
+
+// The iWARP CM has moved a QP: to RTS with the agreed depths, to closing (kSqd) if its own side
+// disconnects, or to the error state.
+struct QpMoved {
+  QpState state = QpState::kReset;
+  iwarp::ReadDepths depths;
+};
+
+// The handshake is over, and the QP may use the stream.
+struct StreamOpened {
+  iwarp::Handover handover;
+  std::uint32_t segment_size = 0;  // TCP's.
+};
+
+// An FPDU has a wrong CRC. It has not been delivered whole, and nothing more will be.
+struct StreamCorrupt {};
+
+// Back-pressure. A QP stops sending, and an iWARP stream stops delivering, while a window's worth
+// of credit is out. The other side returns it as the packets leave its hands.
+struct Credit {
+  static constexpr std::size_t kWindow = 1 << 20;
+  static constexpr std::size_t For(std::size_t content_size) { return content_size + 256; }
+
+  std::uint32_t amount = 0;
+};
+
+// Gathers credit, so that it is returned a few times in each window.
+class CreditDue {
+ public:
+  std::optional<Credit> Add(std::size_t content_size) {
+    amount_ += Credit::For(content_size);
+    if (amount_ < Credit::kWindow / 4) return std::nullopt;
+    return Credit{static_cast<std::uint32_t>(std::exchange(amount_, 0))};
+  }
+
+ private:
+  std::size_t amount_ = 0;
+};
+
+// A QP has dropped, NAKed or terminated something that no correct peer would send.
+struct Refusal {
+  int port = 0;
+};
+
+using QpEvent = std::variant<QpMoved, StreamOpened, StreamCorrupt, Credit>;  // From the fabric.
+using QpReport = std::variant<Credit, Refusal>;                              // To it.
 
 // Thread-safe. Once the fabric has gone, calls fail with ENODEV and packets are lost.
 class Uplink {
  public:
   // Called on the uplink's own thread, one at a time and in the fabric's order. Each has returned
   // before the process can read a CM event that happened later, so a disconnect never overtakes
-  // data. These may call Send, MoveQp and host, and nothing else.
+  // data. These may call Allocate, Send, Report, Flush, MoveQp and host, and nothing else.
   class Listener {
    public:
     virtual ~Listener() = default;
     virtual void OnPacket(Packet packet) = 0;
 
-    // The iWARP CM has moved a QP: to RTS with the agreed depths, to closing (kSqd) if its own
-    // side disconnects, or to the error state.
-    virtual void OnQpMoved(QpName qp, QpState state, iwarp::ReadDepths depths) = 0;
+    virtual void OnQpEvent(QpName qp, const QpEvent& event) = 0;
 
     // A port or a device has changed. If the fabric has gone, the host has no devices left.
     virtual void OnHostChanged(const Host& before, const Host& now) = 0;
@@ -79,8 +123,13 @@ class Uplink {
 
   // On InfiniBand and RoCE it may be lost, repeated or late, as the wire's faults say, and is lost
   // without a word if it leads nowhere. On iWARP it arrives in order, or the connection ends.
-  // It is queued without limit, so the caller keeps a window.
+  // It is queued without limit, so the caller keeps to its credit.
   virtual void Send(Packet packet) = 0;
+  virtual void Report(QpName qp, const QpReport& report) = 0;
+
+  // Returns once all that was sent would outlive the process. The fabric waits for no process, so
+  // any lock may be held.
+  virtual void Flush() {}
 
   // These may wait for the uplink's thread, so hold no lock that the listener takes. A failure has
   // an errno in `os_error`.

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The Debian 12 packages that each job needs, and how to get them. Sourced by the scripts beside it.
+# The Debian packages that each job needs, and how to get them. Sourced by the scripts beside it.
 # shellcheck disable=SC2034 # The lists are for the scripts that source this.
 
 readonly BUILD_PACKAGES=(

@@ -9,11 +9,24 @@ portcap_library(
 )
 
 portcap_library(
+    name = "fields",
+    hdrs = ["fields.h"],
+    deps = ["//capabilities"],
+)
+
+portcap_library(
     name = "crc",
-    srcs = ["crc.cc"],
-    hdrs = ["crc.h"],
+    srcs = [
+        "crc.cc",
+        "icrc.cc",
+    ],
+    hdrs = [
+        "crc.h",
+        "icrc.h",
+    ],
     deps = [
-        "//base",
+        ":fields",
+        "//addr",
         "@portcap_isal",
     ],
 )

@@ -7,12 +7,12 @@
 
 #include "portcap/addr/address.h"
 #include "portcap/wire/crc.h"
+#include "portcap/wire/icrc.h"
 #include "portcap/wire/octets.h"
 
 namespace portcap::wire {
 namespace {
 
-using ib::Datagram;
 using ib::PathRecord;
 using octets::Append;
 using octets::AppendBig;
@@ -24,14 +24,12 @@ constexpr std::size_t kLrhSize = 8;
 constexpr std::size_t kIpv4Size = 20;
 constexpr std::size_t kIpv6Size = 40;  // A GRH has the same layout.
 constexpr std::size_t kUdpSize = 8;
-constexpr std::size_t kIcrcSize = 4;
 
 constexpr std::size_t kIpv4ChecksumAt = 10;
 constexpr std::size_t kUdpChecksumAt = 6;
 constexpr std::size_t kTcpChecksumAt = 16;
 
 constexpr std::uint8_t kIbTransport = 0x1b;  // As a GRH's next header.
-constexpr std::uint16_t kRoceV2Port = 4791;
 
 // What an IP header or a GRH says.
 struct Route {
@@ -129,109 +127,51 @@ Packet IpPacket(const Route& route, Bytes payload, std::size_t checksum_at) {
                         Joined({IpHeader(route, payload.size()), payload}));
 }
 
-// The BTH, the DETH and the MAD.
-Bytes UdSend(const Datagram& datagram) {
-  constexpr unsigned kUdSendOnly = 0x64;
-  constexpr std::uint32_t kManagementQp = 1;
-  constexpr std::uint32_t kManagementQkey = 0x80010000;
-  Bytes out;
-  AppendBig<2>(out, kUdSendOnly << 8);
-  AppendBig<2>(out, datagram.path.pkey.value);
-  AppendBig<4>(out, kManagementQp);
-  AppendBig<4>(out, 0);  // The PSN, which no receiver of a datagram checks.
-  AppendBig<4>(out, kManagementQkey);
-  AppendBig<4>(out, kManagementQp);
-  Append(out, datagram.mad);
-  return out;
-}
-
-// The invariant CRC takes as all ones whatever a switch or a router may change.
-Bytes MaskedNetworkHeader(ByteView header) {
-  Bytes out(header.begin(), header.end());
-  const auto mask = [&out](std::initializer_list<std::size_t> places) {
-    for (const std::size_t at : places) out[at] = std::byte{0xff};
-  };
-  if (header.size() == kIpv4Size) {
-    mask({1, 8, kIpv4ChecksumAt, kIpv4ChecksumAt + 1});  // Type of service, TTL and checksum.
-  } else {
-    out[0] |= std::byte{0x0f};
-    mask({1, 2, 3, 7});  // Traffic class, flow label and hop limit.
-  }
-  return out;
-}
-
-std::uint32_t Icrc(ByteView masked_headers, ByteView send) {
-  constexpr std::size_t kCongestionBitsAt = 4;
-  Bytes covered = Joined({masked_headers, send});
-  covered[masked_headers.size() + kCongestionBitsAt] = std::byte{0xff};
-  return wire::Crc32(covered);
-}
-
-// A packet that can be routed counts as having an LRH of all ones.
-std::uint32_t GlobalIcrc(ByteView network_header, ByteView masked_udp, ByteView send) {
-  const Bytes lrh(kLrhSize, std::byte{0xff});
-  return Icrc(Joined({lrh, MaskedNetworkHeader(network_header), masked_udp}), send);
-}
-
 // From the GRH to the invariant CRC.
-Bytes GlobalSend(const Datagram& datagram) {
-  const Bytes send = UdSend(datagram);
-  const Bytes grh = Ipv6Header(RouteOf(datagram.path, kIbTransport), send.size() + kIcrcSize);
-  Bytes out = Joined({grh, send});
-  AppendLittle<kIcrcSize>(out, GlobalIcrc(grh, {}, send));
+Bytes WithGrh(const PathRecord& path, ByteView transport) {
+  const Bytes grh = Ipv6Header(RouteOf(path, kIbTransport), transport.size() + kIcrcSize);
+  Bytes out = Joined({grh, transport});
+  AppendLittle<kIcrcSize>(out, GlobalIcrc(grh, {transport}));
   return out;
 }
 
-Packet InfiniBandPacket(const Datagram& datagram) {
+Packet InfiniBandPacket(const PathRecord& path, ByteView transport) {
   constexpr unsigned kBthFollows = 2;
   constexpr unsigned kGrhFollows = 3;
-  const PathRecord& path = datagram.path;
-  const bool global = path.hop_limit > 1;
-  const Bytes rest = global ? GlobalSend(datagram) : UdSend(datagram);
-
-  Bytes out;
-  AppendBig<2>(out, (path.service_level & 0xfU) << 4 | (global ? kGrhFollows : kBthFollows));
-  AppendBig<2>(out, path.remote_lid);
-  AppendBig<2>(out, (kLrhSize + rest.size() + (global ? 0 : kIcrcSize)) / 4);
-  AppendBig<2>(out, path.local_lid);
-  Bytes masked_lrh = out;
-  masked_lrh[0] |= std::byte{0xf0};  // The virtual lane.
-
-  Append(out, rest);
-  if (!global) AppendLittle<kIcrcSize>(out, Icrc(masked_lrh, rest));
-  AppendLittle<2>(out, wire::Crc16(out));  // The variant CRC.
+  const bool global = path.HasGrh();
+  const std::size_t size = kLrhSize + (global ? kIpv6Size : 0) + transport.size() + kIcrcSize;
+  Bytes lrh;
+  AppendBig<2>(lrh, (path.service_level & 0xfU) << 4 | (global ? kGrhFollows : kBthFollows));
+  AppendBig<2>(lrh, path.remote_lid);
+  AppendBig<2>(lrh, size / 4);
+  AppendBig<2>(lrh, path.local_lid);
+  Bytes out = global ? Joined({lrh, WithGrh(path, transport)}) : Joined({lrh, transport});
+  if (!global) AppendLittle<kIcrcSize>(out, LocalIcrc(lrh, {transport}));
+  AppendLittle<2>(out, Crc16(out));  // The variant CRC.
   return {Wire::kInfiniBand, std::move(out)};
 }
 
-Packet RoceV2Packet(const Datagram& datagram) {
+Packet RoceV2Packet(const PathRecord& path, ByteView transport) {
   constexpr std::uint32_t kFirstSourcePort = 0xc000;
-  const Route route = RouteOf(datagram.path, IPPROTO_UDP);
-  const Bytes send = UdSend(datagram);
-  const std::size_t size = kUdpSize + send.size() + kIcrcSize;
-
+  const Route route = RouteOf(path, IPPROTO_UDP);
+  const auto source_port =
+      static_cast<std::uint16_t>(kFirstSourcePort | (route.flow_label ^ route.flow_label >> 14));
   Bytes udp;
-  AppendBig<2>(udp, kFirstSourcePort | (route.flow_label ^ route.flow_label >> 14));
+  AppendBig<2>(udp, source_port);
   AppendBig<2>(udp, kRoceV2Port);
-  AppendBig<2>(udp, size);
+  AppendBig<2>(udp, kUdpSize + transport.size() + kIcrcSize);
   AppendBig<2>(udp, 0);
-  Append(udp, send);
-  AppendLittle<kIcrcSize>(udp, RoceV2Icrc(Joined({IpHeader(route, size), udp})));
+  Append(udp, transport);
+  AppendLittle<kIcrcSize>(udp, RoceV2Icrc({route.from, route.to, source_port}, 0, {transport}));
   return IpPacket(route, std::move(udp), kUdpChecksumAt);
 }
 
 }  // namespace
 
-Packet MadPacket(const Datagram& datagram) {
-  if (datagram.path.gid_type == GidType::kRoceV2) return RoceV2Packet(datagram);
-  if (datagram.path.gid_type != GidType::kRoceV1) return InfiniBandPacket(datagram);
-  return EthernetPacket(RouteOf(datagram.path, kIbTransport), kEtherRoceV1, GlobalSend(datagram));
-}
-
-std::uint32_t RoceV2Icrc(ByteView packet) {
-  const std::size_t ip_size = (packet.front() >> 4) == std::byte{4} ? kIpv4Size : kIpv6Size;
-  Bytes masked_udp = Joined({packet.subspan(ip_size, kUdpChecksumAt)});
-  AppendBig<2>(masked_udp, 0xffff);
-  return GlobalIcrc(packet.first(ip_size), masked_udp, packet.subspan(ip_size + kUdpSize));
+Packet TransportPacket(const PathRecord& path, ByteView transport) {
+  if (path.gid_type == GidType::kRoceV2) return RoceV2Packet(path, transport);
+  if (path.gid_type != GidType::kRoceV1) return InfiniBandPacket(path, transport);
+  return EthernetPacket(RouteOf(path, kIbTransport), kEtherRoceV1, WithGrh(path, transport));
 }
 
 Packet TcpPacket(const Gid& from, const Gid& to, const TcpHeader& header, ByteView data) {

@@ -4,7 +4,7 @@
 
 #include "portcap/base/bytes.h"
 #include "portcap/capabilities/identifiers.h"
-#include "portcap/wire/ib/datagram.h"
+#include "portcap/wire/ib/path_record.h"
 
 // The bytes that a real wire would carry. An IP address is given as RoCE's GID for it, and a MAC
 // is made up from that.
@@ -17,11 +17,9 @@ struct Packet {
   Bytes bytes;
 };
 
-// A send from QP 1 to QP 1: InfiniBand, RoCE v1 or RoCE v2, by the type of the path's GID.
-Packet MadPacket(const ib::Datagram& datagram);
-
-// The invariant CRC of a RoCE v2 packet, given from its IP header to just before the CRC.
-std::uint32_t RoceV2Icrc(ByteView packet);
+// A packet of the InfiniBand transport, given from its BTH to its padding: on InfiniBand, RoCE v1
+// or RoCE v2, by the type of the path's GID.
+Packet TransportPacket(const ib::PathRecord& path, ByteView transport);
 
 struct TcpHeader {
   static constexpr unsigned kFin = 0x01;

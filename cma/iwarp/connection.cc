@@ -99,11 +99,12 @@ void Connection::Open(std::unique_ptr<Stream> stream, State state, Duration time
 }
 
 void Connection::OnData(ByteView bytes) {
+  if (state_ == State::kEstablished) return;  // Its QP has no use for data.
   octets::Append(unread_, bytes);
   if (state_ == State::kAwaitingRequest) return ReadRequest();
   if (state_ == State::kAwaitingReply) return ReadReply();
   if (state_ == State::kRequested) return End(EPROTO);  // It is not the peer's turn.
-  ReadFpdus();
+  ReadRtr();
 }
 
 void Connection::ReadRequest() {
@@ -125,9 +126,11 @@ void Connection::ReadRequest() {
 
 void Connection::ReadReply() {
   const auto frame = TakeFrame(unread_, settings_.private_data_limit);
-  if (!frame) return Abort({EINVAL, TerminateCode::kBadFrame});
+  if (!frame) {
+    stream_->CountRefusal();
+    return Abort({EINVAL, TerminateCode::kBadFrame});
+  }
   if (!*frame) return;
-  if (!unread_.empty()) return End(EINVAL);
 
   const Frame& reply = **frame;
   const auto verdict = JudgeReply(request_, terms_.depths, reply);
@@ -142,28 +145,15 @@ void Connection::ReadReply() {
   Establish(reply.private_data);
 }
 
-void Connection::ReadFpdus() {
-  while (stream_) {
-    const auto kind = TakeFpdu(unread_, terms_.crc);
-    if (!kind) return Abort({EBADMSG, TerminateCode::kBadCrc});
-    if (!*kind) return;
-    OnFpdu(**kind);
-  }
-}
-
-void Connection::OnFpdu(FpduKind kind) {
+void Connection::ReadRtr() {
+  const Bytes rtr = unread_;
+  const auto taken = TakeFpdu(unread_, terms_.crc);
+  if (!taken) return Abort({EBADMSG, TerminateCode::kBadCrc});
+  if (!*taken) return;
+  const FpduKind kind = **taken;
   if (kind == FpduKind::kTerminate) return End(ECONNRESET);
-  if (state_ == State::kEstablished) {
-    // Data does not travel on this stream, so only the answer to an empty read can come.
-    const bool expected =
-        kind == FpduKind::kEmptyReadResponse && terms_.rtr == FpduKind::kEmptyRead;
-    if (!expected) Abort({EPROTO, TerminateCode::kLocalFailure});
-    return;
-  }
   if (kind != terms_.rtr) return Abort({EPROTO, TerminateCode::kNoMatchingRtr});
-  if (kind == FpduKind::kEmptyRead) {
-    stream_->Write(EncodeEmpty(FpduKind::kEmptyReadResponse, terms_.crc));
-  }
+  if (kind == FpduKind::kEmptyRead) stream_->Write(EncodeResponseTo(rtr, terms_.crc));
   Establish();
 }
 
@@ -209,8 +199,9 @@ void Connection::Await(State state, Duration timeout) {
 }
 
 void Connection::Establish(Bytes private_data) {
-  state_ = State::kEstablished;
+  const bool connector = std::exchange(state_, State::kEstablished) == State::kAwaitingReply;
   timeout_ = {};
+  qp_->TakeOver({terms_.crc, connector, OnlyRtr(terms_.rtr)}, std::exchange(unread_, {}));
   Report({.type = Event::Type::kEstablished,
           .depths = terms_.depths,
           .private_data = std::move(private_data)});
@@ -229,6 +220,7 @@ void Connection::Abort(Objection objection, Bytes private_data) {
 
 void Connection::End(int os_error, Bytes private_data) {
   const State ended = state_;
+  if (os_error == EPROTO || os_error == EBADMSG) stream_->CountRefusal();
   HangUp();
   if (ended == State::kRequested) {
     state_ = State::kAbandoned;  // The owner learns of it when it answers.

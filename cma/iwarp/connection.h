@@ -86,8 +86,7 @@ class Connection {
   void OnData(ByteView bytes);
   void ReadRequest();
   void ReadReply();
-  void ReadFpdus();
-  void OnFpdu(FpduKind kind);
+  void ReadRtr();
 
   Result<void> CheckRequested() const;
   Result<void> ClaimRequest();  // It can be answered once, whether or not that succeeds.

@@ -53,6 +53,7 @@ struct Side {
       side_.stop_qp = std::move(on_stop);
       return {};
     }
+    void TakeOver(const Handover&, ByteView unread) override { side_.handed = TextOf(unread); }
     void Close() override { side_.qp = "error"; }
     void Drain() override { side_.qp = "closing"; }
 
@@ -72,6 +73,7 @@ struct Side {
 
   std::string qp = "idle";
   int holds = 0;
+  std::string handed;
   std::function<void()> stop_qp;
   std::vector<std::string> events;
   std::optional<Connection> connection;
@@ -305,6 +307,17 @@ TEST(ConnectionTest, WaitsTenSecondsForAReply) {
   EXPECT_THAT(p.a.events, ElementsAre("failed ETIMEDOUT"));
 }
 
+TEST(ConnectionTest, GivesTheQpWhatCameRightBehindTheReply) {
+  Pair p;
+  const auto peer = p.link.Open(1);
+  Must(p.Connect());
+  Bytes bytes = Encode(MakeReply(MakeRequest({}, {}, {}), {}, {}));
+  std::ranges::copy(ToBytes("data"), std::back_inserter(bytes));
+  peer->Write(bytes);
+  p.Run();
+  EXPECT_EQ(std::pair(p.a.qp, p.a.handed), std::pair(std::string("rts"), std::string("data")));
+}
+
 TEST(ConnectionTest, CopesWithAPeerThatBreaksTheRules) {
   struct Case {
     std::string_view rule;
@@ -313,7 +326,6 @@ TEST(ConnectionTest, CopesWithAPeerThatBreaksTheRules) {
     std::string last_event;
   };
   const Bytes request = Encode(MakeRequest({.peer_to_peer = true, .crc = true}, {}, {}));
-  const Bytes rtr = EncodeEmpty(FpduKind::kEmptyWrite, true);
   const Case cases[] = {
       {"half a request", {ToBytes("MPA ID")}, 5s, "no request ETIMEDOUT"},
       {"a reply", {Encode({.kind = Frame::Kind::kReply})}, {}, "no request EPROTO"},
@@ -322,8 +334,10 @@ TEST(ConnectionTest, CopesWithAPeerThatBreaksTheRules) {
       {"no RTR", {request}, 10s, "failed ETIMEDOUT"},
       {"another RTR", {request, EncodeEmpty(FpduKind::kEmptySend, true)}, {}, "failed EPROTO"},
       {"no CRC", {request, EncodeEmpty(FpduKind::kEmptyWrite, false)}, {}, "failed EBADMSG"},
-      {"a second RTR", {request, rtr, rtr}, {}, "closed"},
-      {"a Terminate", {request, rtr, EncodeTerminate(TerminateCode::kBadCrc, true)}, {}, "closed"},
+      {"a Terminate",
+       {request, EncodeTerminate(TerminateCode::kBadCrc, true)},
+       {},
+       "failed ECONNRESET"},
   };
   for (const Case& c : cases) {
     Pair p;

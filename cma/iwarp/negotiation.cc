@@ -14,15 +14,15 @@ std::optional<FpduKind> BestOfBoth(RtrKinds a, RtrKinds b) {
   return std::nullopt;
 }
 
-RtrKinds Only(std::optional<FpduKind> kind) {
+int UnlessLeftOpen(int depth, int own) { return depth == kNotNegotiated ? own : depth; }
+
+}  // namespace
+
+RtrKinds OnlyRtr(std::optional<FpduKind> kind) {
   return {.send = kind == FpduKind::kEmptySend,
           .write = kind == FpduKind::kEmptyWrite,
           .read = kind == FpduKind::kEmptyRead};
 }
-
-int UnlessLeftOpen(int depth, int own) { return depth == kNotNegotiated ? own : depth; }
-
-}  // namespace
 
 Frame MakeRequest(const Settings& settings, ReadDepths wanted, ByteView private_data) {
   Frame request{.kind = Frame::Kind::kRequest,
@@ -90,7 +90,7 @@ Frame MakeReply(const Frame& request, const Terms& terms, ByteView private_data)
               .crc = terms.crc,
               .private_data = {private_data.begin(), private_data.end()}};
   if (request.enhancement)
-    reply.enhancement = {terms.depths, terms.rtr.has_value(), Only(terms.rtr)};
+    reply.enhancement = {terms.depths, terms.rtr.has_value(), OnlyRtr(terms.rtr)};
   return reply;
 }
 

@@ -27,6 +27,8 @@ struct Terms {
   bool operator==(const Terms&) const = default;
 };
 
+RtrKinds OnlyRtr(std::optional<FpduKind> kind);
+
 // Why a connector does not take a reply.
 struct Objection {
   int os_error = 0;

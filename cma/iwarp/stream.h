@@ -20,6 +20,9 @@ class Stream {
   // Must be called before the timer queue next moves.
   virtual void Read(Reader reader) = 0;
   virtual void Write(ByteView bytes) = 0;
+
+  // The peer has sent what no correct peer would.
+  virtual void CountRefusal() {}
 };
 
 }  // namespace portcap::iwarp

@@ -73,9 +73,9 @@ Capture::Capture() {
   InterfaceFor(Wire::kEthernet);  // libpcap refuses a file that has none.
 }
 
-void Capture::OnDatagram(Duration at, const ib::Datagram& datagram) {
+void Capture::OnPacket(Duration at, const ib::PathRecord& path, ByteView packet) {
   const std::scoped_lock lock(mutex_);
-  Add(at, wire::MadPacket(datagram));
+  Add(at, wire::TransportPacket(path, packet));
 }
 
 void Capture::OnSegment(Duration at, const Segment& segment) {

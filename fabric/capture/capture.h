@@ -20,7 +20,7 @@ class Capture final : public Tap {
  public:
   Capture();
 
-  void OnDatagram(Duration at, const ib::Datagram& datagram) override;
+  void OnPacket(Duration at, const ib::PathRecord& path, ByteView packet) override;
   void OnSegment(Duration at, const Segment& segment) override;
 
   // Writes the packets that are kept in memory. Leaves the old file or the new one, never a part.

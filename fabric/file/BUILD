@@ -51,6 +51,7 @@ portcap_library(
         "snapshot_host.h",
         "wiring.h",
     ],
+    visibility = ["//fabric/real:__pkg__"],
     deps = [
         ":node",
         "//addr:snapshot",

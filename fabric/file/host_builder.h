@@ -21,6 +21,8 @@ int RdmaMtu(const Port& port, int netdev_mtu);
 class HostBuilder {
  public:
   HostBuilder(std::string name, Serial serial);
+  // To add ports to a host that has its links and addresses.
+  HostBuilder(Host host, Serial serial) : serial_(serial), host_(std::move(host)) {}
 
   const Host& host() const { return host_; }
 

@@ -110,19 +110,6 @@ Result<std::string> AsDriver(const Node& node) {
   return std::string(names[PORTCAP_TRY(AsKeywordIn(node, names))]);
 }
 
-// Every device of a software fabric can be opened, whatever a snapshot says.
-void GiveDeviceDefaults(HostDescription& described) {
-  for (Port& port : described.host.table.ports) {
-    Device& device = port.device;
-    device.can_open = true;
-    device.why_not_open.reset();
-    if (!device.read_depth) device.read_depth = DepthOf(kDefaultReadDepth);
-    port.unknown.erase("can_open");
-    port.unknown.erase("read_depth");
-    described.settings.devices[device.name].ack_delay = kDefaultAckDelay;
-  }
-}
-
 // Returns the device's name.
 Result<std::string> ReadDevice(const Node& node, HostDescription& described) {
   PORTCAP_TRY(node.Allow(
@@ -215,6 +202,18 @@ Serial NextFree(Serial last, const std::set<Serial>& taken) {
 }
 
 }  // namespace
+
+void GiveDeviceDefaults(HostDescription& described) {
+  for (Port& port : described.host.table.ports) {
+    Device& device = port.device;
+    device.can_open = true;
+    device.why_not_open.reset();
+    if (!device.read_depth) device.read_depth = DepthOf(kDefaultReadDepth);
+    port.unknown.erase("can_open");
+    port.unknown.erase("read_depth");
+    described.settings.devices[device.name].ack_delay = kDefaultAckDelay;
+  }
+}
 
 Result<std::string> AsPortOf(const Host& host, const Node& node) {
   std::vector<std::string> names(host.table.ports.size());

@@ -101,6 +101,10 @@ class Attachment::State final : public HubClient::Handler, public Uplink, public
     hub_.Notify(shares() ? loans_->Lend<hub::ToHub>(std::move(packet)) : std::move(packet));
   }
 
+  void Report(QpName qp, const QpReport& report) override {
+    hub_.Notify(hub::ReportQp{qp, report});
+  }
+  void Flush() override { hub_.Flush(); }
   void MoveQp(QpName qp, QpState state) override { hub_.Notify(hub::MoveQp{qp, state}); }
   void DestroyQp(QpName qp) override { hub_.Notify(hub::DestroyQp{qp}); }
 
@@ -133,9 +137,8 @@ class Attachment::State final : public HubClient::Handler, public Uplink, public
       if (shares()) loans_->Stock(*shelf);
     } else if (const auto* readiness = std::get_if<hub::Readiness>(&notification)) {
       channels_.OnReadiness(*readiness);
-    } else if (const auto* moved = std::get_if<hub::QpMoved>(&notification)) {
-      Notify(
-          [&](Listener& listener) { listener.OnQpMoved(moved->qp, moved->state, moved->depths); });
+    } else if (const auto* about = std::get_if<hub::QpNotification>(&notification)) {
+      Notify([&](Listener& listener) { listener.OnQpEvent(about->qp, about->event); });
     } else if (const auto* changed = std::get_if<hub::HostChanged>(&notification)) {
       Result<Host> now = ReadSnapshot(changed->snapshot, "the fabric's host");
       if (!now) return false;

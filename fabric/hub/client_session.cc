@@ -169,11 +169,16 @@ void ClientSession::Run(DestroyQp request) {
   qp_client_->DestroyQp(request.qp);
 }
 
+void ClientSession::Run(const ReportQp& request) {
+  const Turn turn = runner_.TakeTurn();
+  qp_client_->Report(request.qp, request.report);
+}
+
 void ClientSession::Run(Packet packet) {
+  const Turn turn = runner_.TakeTurn();
   if (loans_ && Loans::Suits(packet.content.size())) {
     if (const std::optional<Shelf> shelf = loans_->Assign()) Send(*shelf);
   }
-  const Turn turn = runner_.TakeTurn();
   qp_client_->Send(std::move(packet));
 }
 
@@ -186,9 +191,7 @@ void ClientSession::OnPacket(Packet packet) {
   Send(std::move(packet));
 }
 
-void ClientSession::OnQpMoved(QpName qp, QpState state, iwarp::ReadDepths depths) {
-  Send(QpMoved{qp, state, depths});
-}
+void ClientSession::OnQpEvent(QpName qp, const QpEvent& event) { Send(QpNotification{qp, event}); }
 
 void ClientSession::OnHostChanged(const std::shared_ptr<const Host>& now) {
   Send(HostChanged{WriteSnapshot(*now)});

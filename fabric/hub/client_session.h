@@ -54,11 +54,12 @@ class ClientSession final : private DataPlane::PacketSink {
   Result<Answer> Run(const SetFaults& request);
   void Run(MoveQp request);
   void Run(DestroyQp request);
+  void Run(const ReportQp& request);
   void Run(Packet packet);
   void Run(Return returned) { loans_->OnReturn(returned); }
 
   void OnPacket(Packet packet) override;
-  void OnQpMoved(QpName qp, QpState state, iwarp::ReadDepths depths) override;
+  void OnQpEvent(QpName qp, const QpEvent& event) override;
   void OnHostChanged(const std::shared_ptr<const Host>& now) override;
   std::size_t backlog() const override { return socket_.backlog(); }
 

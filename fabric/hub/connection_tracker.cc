@@ -1,7 +1,11 @@
 #include "portcap/fabric/hub/connection_tracker.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <optional>
+
+#include "portcap/addr/routing.h"
+#include "portcap/wire/ib/messages.h"
 
 namespace portcap::fabric::hub {
 namespace {
@@ -11,6 +15,18 @@ constexpr std::size_t kMaxRemembered = 4096;
 std::uint16_t PortNumberOf(const __kernel_sockaddr_storage& address) {
   const auto endpoint = Endpoint::FromSockaddr(Load<sockaddr_storage>(BytesOf(address)));
   return endpoint ? endpoint->port : 0;
+}
+
+IpAddress IpAddressOf(const __kernel_sockaddr_storage& address) {
+  const auto endpoint = Endpoint::FromSockaddr(Load<sockaddr_storage>(BytesOf(address)));
+  const auto* ip = endpoint ? std::get_if<IpAddress>(&endpoint->address) : nullptr;
+  return ip != nullptr ? *ip : IpAddress{};
+}
+
+// As opposed to a port's, where nobody listens.
+bool IsProgramsReject(std::uint32_t status) {
+  return status == static_cast<std::uint32_t>(ib::RejectReason::kConsumerDefined) ||
+         static_cast<int>(status) == -ECONNRESET;
 }
 
 // Empty if the id's device has gone.
@@ -30,8 +46,10 @@ std::optional<ConnectionTracker::Socket> Query(Network& network,
   const FabricPort* fabric_port = network.data_plane().FindFabricPort(
       caller.host, static_cast<int>(reply.ibdev_index), reply.port_num);
   if (fabric_port == nullptr) return std::nullopt;
-  return ConnectionTracker::Socket{
-      {fabric_port, caller.job}, PortNumberOf(reply.src_addr), PortNumberOf(reply.dst_addr)};
+  return ConnectionTracker::Socket{{fabric_port, caller.job},
+                                   PortNumberOf(reply.src_addr),
+                                   PortNumberOf(reply.dst_addr),
+                                   IpAddressOf(reply.dst_addr)};
 }
 
 }  // namespace
@@ -47,7 +65,13 @@ void ConnectionTracker::Observe(Network& network, const Caller& caller, ByteView
     }
   } else if (command == RDMA_USER_CM_CMD_GET_EVENT) {
     const auto event = Load<rdma_ucm_event_resp>(reply);
-    if (static_cast<CmEventType>(event.event) != CmEventType::kConnectRequest) return;
+    const auto type = static_cast<CmEventType>(event.event);
+    const bool accepted =
+        type == CmEventType::kConnectResponse || type == CmEventType::kEstablished;
+    if (accepted || (type == CmEventType::kRejected && IsProgramsReject(event.status))) {
+      return CountIfOutside(network, caller, event.id, accepted);
+    }
+    if (type != CmEventType::kConnectRequest) return;
     if (const auto passive = Query(network, caller, event.id)) {
       network.traffic().CountRequest(ActiveEndOf(*passive), passive->end);
     }
@@ -59,6 +83,21 @@ void ConnectionTracker::Observe(Network& network, const Caller& caller, ByteView
       network.traffic().CountConnection(ActiveEndOf(*passive), passive->end);
     }
   }
+}
+
+// A request is counted where it is answered, unless that is beyond the fabric.
+void ConnectionTracker::CountIfOutside(Network& network, const Caller& caller, std::uint32_t id,
+                                       bool accepted) {
+  const std::optional<Socket> own =
+      network.has_external() ? Query(network, caller, id) : std::nullopt;
+  if (!own || !FindOwners(*network.HostNow(caller.host), own->remote_address).empty()) return;
+  const auto active = std::ranges::find_if(active_, [&](const Socket& each) {
+    return each.local_port == own->local_port && each.remote_port == own->remote_port;
+  });
+  if (active == active_.end()) return;
+  active_.erase(active);
+  network.traffic().CountRequest(own->end, own->end);
+  if (accepted) network.traffic().CountConnection(own->end, own->end);
 }
 
 // By port numbers, since the two sides may differ on the addresses, as when one dials a wildcard.

@@ -22,12 +22,14 @@ class ConnectionTracker {
     TrafficCounter::End end;
     std::uint16_t local_port = 0;
     std::uint16_t remote_port = 0;
+    IpAddress remote_address;
   };
 
   // Takes a command that succeeded.
   void Observe(Network& network, const Caller& caller, ByteView request, ByteView reply);
 
  private:
+  void CountIfOutside(Network& network, const Caller& caller, std::uint32_t id, bool accepted);
   TrafficCounter::End ActiveEndOf(const Socket& passive) const;
 
   std::deque<Socket> active_;  // The latest that called connect, newest first.

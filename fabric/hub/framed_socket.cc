@@ -1,6 +1,7 @@
 #include "portcap/fabric/hub/framed_socket.h"
 
 #include <fmt/core.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -62,6 +63,20 @@ void FramedSocket::Send(Frame frame) {
   if (being_served == nullptr || &being_served->poller_ != &poller_) return Flush();
   std::vector<FramedSocket*>& later = being_served->to_flush_;
   if (std::ranges::find(later, this) == later.end()) later.push_back(this);
+}
+
+void FramedSocket::Drain() {
+  if (backlog_ == 0) return;
+  const std::scoped_lock lock(mutex_);
+  for (Flush(); !queue_.empty(); Flush()) {
+    pollfd room{.fd = socket_.get(), .events = POLLOUT};
+    (void)poll(&room, 1, -1);
+  }
+}
+
+bool FramedSocket::PeerHasGone() const {
+  pollfd state{.fd = socket_.get(), .events = POLLRDHUP};
+  return poll(&state, 1, 0) > 0;
 }
 
 void FramedSocket::Enclose(int descriptor) {

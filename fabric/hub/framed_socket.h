@@ -32,8 +32,8 @@ struct FrameLimits {
 
 Result<sockaddr_un> SocketAddressOf(const std::filesystem::path& path);
 
-// One end of a socket, which never blocks. Thread-safe, but only the thread that waits on the
-// poller may Serve. Must not outlive the poller.
+// One end of a socket, which blocks only in Drain. Thread-safe, but only the thread that waits on
+// the poller may Serve. Must not outlive the poller.
 class FramedSocket {
  public:
   FramedSocket(Fd socket, const Poller& poller, FrameLimits limits);
@@ -46,6 +46,7 @@ class FramedSocket {
 
   // What the socket will not take is queued for Serve. If the peer has gone, it is dropped.
   void Send(Frame frame);
+  void Drain();                                     // Waits until nothing is queued.
   std::size_t backlog() const { return backlog_; }  // In bytes of memory.
 
   // The peer gets a copy of the descriptor no later than the next frame, if the system allows. It
@@ -57,6 +58,8 @@ class FramedSocket {
   // sent too large a frame, or `take` has returned false. What `take` sends on the poller's pipes
   // goes out at the end, in one write each, so it must destroy none of them.
   bool Serve(std::uint32_t events, const std::function<bool(Frame)>& take);
+
+  bool PeerHasGone() const;  // What it sent may still be there to serve.
 
   void Finish();  // The peer sees the end after what is queued.
   void Break();   // Both sides see it at once.

@@ -104,10 +104,26 @@ class Hub::Loop {
   std::size_t attached() const { return attached_; }
   NetworkRunner::Turn TakeTurn() const { return runner_->TakeTurn(); }
 
+  // In a turn, as each process's shelf is assigned.
+  std::function<PacketBuffer(std::size_t)> MakeAllocator() {
+    if (!pool_) return [](std::size_t size) { return PacketBuffer(size); };
+    const auto loans =
+        std::make_shared<hub::Loans>(hub::Loans::End::kHub, pool_, [](hub::Return) {});
+    const NetworkRunner::Turn turn = TakeTurn();
+    if (const std::optional<hub::Shelf> shelf = loans->Assign()) loans->Stock(*shelf);
+    return std::bind_front(&hub::Loans::Allocate, loans);
+  }
+
   bool Serves(pid_t process) {
     const std::scoped_lock lock(mutex_);
     return std::ranges::any_of(
         clients_, [&](const auto& entry) { return entry.second->process() == process; });
+  }
+
+  bool ServesEndedProcess() {
+    const std::scoped_lock lock(mutex_);
+    return std::ranges::any_of(
+        clients_, [](const auto& entry) { return entry.second->pipe().PeerHasGone(); });
   }
 
  private:
@@ -217,6 +233,12 @@ bool Hub::HasListener() const { return loop_->TakeTurn()->HasListener(); }
 
 bool Hub::Serves(pid_t process) const { return loop_->Serves(process); }
 
+void Hub::CatchUp() const {
+  while (loop_->ServesEndedProcess()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
 std::vector<WireTraffic> Hub::Traffic() const { return loop_->TakeTurn()->traffic().Totals(); }
+
+std::function<PacketBuffer(std::size_t)> Hub::MakeAllocator() { return loop_->MakeAllocator(); }
 
 }  // namespace portcap::fabric

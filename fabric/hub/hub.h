@@ -10,6 +10,7 @@
 #include "portcap/base/fd.h"
 #include "portcap/base/result.h"
 #include "portcap/fabric/fabric.h"
+#include "portcap/fabric/packet_buffer.h"
 #include "portcap/fabric/traffic.h"
 
 namespace portcap::fabric {
@@ -42,7 +43,14 @@ class Hub {
   // Whether that process is connected now.
   bool Serves(pid_t process) const;
 
+  // Returns once all has been carried out that was sent by processes that have ended.
+  void CatchUp() const;
+
   std::vector<WireTraffic> Traffic() const;
+
+  // Makes room for packets where they reach a process without being copied. It is thread-safe, and
+  // may outlive the hub.
+  std::function<PacketBuffer(std::size_t)> MakeAllocator();
 
  private:
   class Loop;

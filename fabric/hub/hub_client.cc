@@ -47,6 +47,12 @@ void HubClient::Notify(ToHub message) {
   socket_.Send(Encode(std::move(message)));
 }
 
+void HubClient::Flush() {
+  if (disowned_) return;
+  const NoCancel no_cancel;
+  socket_.Drain();
+}
+
 Result<Answer> HubClient::Invoke(ToHub request,
                                  const std::function<void(const Answer&)>& on_success) {
   if (disowned_) {

@@ -41,6 +41,9 @@ class HubClient {
   // Never waits.
   void Notify(ToHub message);
 
+  // Returns once the socket has taken all that was sent.
+  void Flush();
+
   // Fails as the hub says, or with Gone(). `on_success` runs on the thread, in its place among the
   // notifications.
   Result<Answer> Invoke(ToHub request, const std::function<void(const Answer&)>& on_success = {});

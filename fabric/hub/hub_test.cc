@@ -1,6 +1,7 @@
 #include "portcap/fabric/hub/hub.h"
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <rdma/rdma_user_cm.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include <future>
 
 #include "portcap/base/blocking_io.h"
+#include "portcap/base/text.h"
 #include "portcap/fabric/hub/test_hub.h"
 
 namespace portcap::fabric {
@@ -26,26 +28,24 @@ INSTANTIATE_TEST_SUITE_P(All, TransportTest, testing::Values(kIb, kRoce, kIwarp)
 
 TEST_P(TransportTest, CarriesTheLargestPacketWhole) {
   const Connection connection = Connect(a, b, GetParam());
-  Packet sent = connection.out.packet;
-  sent.frame_size = 1024;
-  sent.content = PacketBuffer(Packet::kMaxBufferSize);
-  for (std::size_t i = 0; i < sent.content.size(); ++i) sent.content.data()[i] = std::byte(i % 251);
-  for (int i = 0; i < 20; ++i) a.uplink->Send(sent);
-
+  std::string text;
+  for (std::size_t i = 0; i < kLarge; ++i) text += static_cast<char>(1 + (i % 251));
+  for (int i = 0; i < 20; ++i) connection.out.Send(text);
   for (const Packet& packet : b.TakePackets(20)) {
     EXPECT_EQ(packet.local, connection.back.packet.local);
-    EXPECT_EQ(packet.port, sent.port);
-    EXPECT_EQ(packet.frame_size, 1024U);
-    EXPECT_TRUE(std::ranges::equal(packet.content, sent.content));
+    EXPECT_EQ(packet.port, connection.out.packet.port);
+    EXPECT_TRUE(TextIn(packet) == text);
     if (GetParam().wire == kIwarp.wire) continue;
-    EXPECT_EQ(packet.remote_qp, sent.local.number);
-    EXPECT_EQ(packet.path.remote_gid, sent.path.local_gid);
+    EXPECT_EQ(packet.segment_size, 1024U);
+    EXPECT_EQ(packet.path.remote_gid, connection.out.packet.path.local_gid);
   }
+  a.Sync();
+  EXPECT_GE(a.returned, 20 * kLarge);
 }
 
 TEST_P(TransportTest, KeepsADisconnectBehindDelayedData) {
-  SetFaults(GetParam().wire, {.delay = 5ms});
   Connection connection = Connect(a, b, GetParam());
+  SetFaults(GetParam().wire, {.delay = 5ms});
   Lines sent;
   for (int i = 0; i < 100; ++i) connection.out.Send(sent.emplace_back(std::to_string(i)));
   Must(connection.client.Disconnect());
@@ -56,7 +56,7 @@ TEST_P(TransportTest, KeepsADisconnectBehindDelayedData) {
     sent.emplace_back("error 3");
     EXPECT_THAT(a.TakeLog(), ElementsAre("rts 3", "first", "sqd 3"));
   }
-  EXPECT_EQ(b.TakeLog(), sent);
+  EXPECT_EQ(Join(b.TakeLog(), ""), Join(sent, ""));  // A stream may be cut anywhere.
 }
 
 TEST_P(TransportTest, ASilencedHostReachesOnlyItself) {
@@ -82,17 +82,16 @@ TEST_P(TransportTest, ASilencedHostReachesOnlyItself) {
   a.Sync();
   fabric.Advance(2min);
   const bool resent = GetParam().wire == kIwarp.wire;
-  EXPECT_EQ(Arrived(b), (resent ? Lines{"in", "again"} : Lines{"again"}));
+  // A stream may be cut anywhere.
+  EXPECT_EQ(fmt::to_string(fmt::join(Arrived(b), "")), resent ? "inagain" : "again");
 }
 
 TEST_P(TransportTest, LosesOneWayOrLargeFramesOnly) {
   Connection connection = Connect(a, b, GetParam());
   SetFaults(GetParam().wire, {.drop = 1, .from = "a", .larger_than = 300});
   for (Sender* sender : {&connection.out, &connection.back}) {
-    sender->packet.frame_size = 300;
-    sender->Send("small");
-    sender->packet.frame_size = 301;
-    sender->Send("large");
+    sender->Send("small", 300);
+    sender->Send("large", 301);
   }
   EXPECT_THAT(Arrived(b), ElementsAre("small"));
   EXPECT_THAT(Arrived(a), ElementsAre("small", "large"));
@@ -118,17 +117,18 @@ TEST_F(HubTest, LosesWhatLeadsNowhere) {
   const Process stranger(*hub, "a");
   const auto send = [](Sender sender, std::string_view text, const auto& spoil) {
     spoil(sender.packet);
-    sender.Send(text);
+    sender.Send(text, 2048);
   };
   send(ib, "other partition", [](Packet& p) { p.path.pkey = {0x8001}; });
   send(ib, "no partition", [](Packet& p) { p.path.pkey = {0x8002}; });
   send(ib, "no LID", [](Packet& p) { p.path.remote_lid = 99; });
-  send(ib, "no QP", [](Packet& p) { p.remote_qp = 99; });
+  Sender{&a, ib.packet, {{.destination_qp = 99}}}.Send("no QP");
+  Sender{&a, ib.packet}.Send("no BTH");
   send(ib, "no port", [](Packet& p) { p.port = 3; });
   send(ib, "another's QP", [&](Packet& p) { p.local = stranger.CreateQp(kIb.port); });
   send(roce, "no GID", [](Packet& p) { p.path.remote_gid.bytes.back() ^= 0x80; });
-  send(roce, "fits", [](Packet& p) { p.frame_size = 1024; });
-  send(roce, "over the MTU", [](Packet& p) { p.frame_size = 1025; });
+  send(roce, "fits", [](Packet& p) { p.segment_size = 1024; });
+  send(roce, "over the MTU", [](Packet& p) { p.segment_size = 2048; });
   WireByHand(a, b, kIwarp.port).first.Send("not connected");
   stranger.uplink->DestroyQp(ib.packet.local);
   stranger.Sync();
@@ -146,14 +146,13 @@ TEST_F(HubTest, MulticastReachesEachMemberOnTheWire) {
     Must(b.uplink->JoinGroup(back.packet.local, port, group));
     Must(b.uplink->JoinGroup(second, port, group));
     Must(b.uplink->JoinGroup(b.CreateQp(transport.port), 3 - port, group));  // On the other wire.
-    out.packet.remote_qp = kMulticastQp;
+    out.headers->destination_qp = ib::kMulticastQp;
     out.packet.path.remote_gid = group;
     out.Send("all");
     const std::vector<Packet> packets = b.TakePackets(2);
     EXPECT_EQ(packets.at(0).local, back.packet.local);
     EXPECT_EQ(packets.at(1).local, second);
     EXPECT_EQ(packets.at(1).path.local_gid, group);
-    EXPECT_EQ(packets.at(1).remote_qp, out.packet.local.number);
     EXPECT_THAT(Arrived(a), ElementsAre("all"));
 
     Must(b.uplink->LeaveGroup(second, port, group));

@@ -52,43 +52,40 @@ TEST_F(HubTest, DropsWhoeverBreaksTheProtocol) {
   Connect(a, b, kRoce);
 }
 
-TEST_F(HubTest, AStoppedProcessLosesDatagramsAndThenConnections) {
-  constexpr std::size_t kFlood = 600;  // 150 MiB.
+TEST_F(HubTest, AStoppedProcessLosesDatagramsAndHoldsUpItsStreams) {
   Process stopped(*hub, "b");
   const Sender datagrams = WireByHand(a, stopped, kIb.port).first;
   const Connection connection = Connect(a, stopped, kIwarp);
   stopped.Pause();
-  for (std::size_t i = 0; i < kFlood; ++i) datagrams.Send({}, kLarge);
+  for (int i = 0; i < 100; ++i) connection.out.Send({}, kLarge);
+  a.Sync();
+  EXPECT_NEAR(static_cast<double>(a.returned), Credit::kWindow, kLarge);
+  for (int i = 0; i < 600; ++i) datagrams.Send({}, kLarge);  // 150 MiB.
   Connect(a, b, kRoce);
   EXPECT_THAT(a.TakeLog(), testing::Not(Contains("error 3")));
 
-  for (std::size_t i = 0; i < kFlood; ++i) connection.out.Send({}, kLarge);
-  a.Sync();
-  EXPECT_THAT(a.TakeLog(), ElementsAre("error 3"));
   stopped.Resume();
+  a.uplink->DestroyQp(connection.out.packet.local);
   stopped.Expect(kDisconnected);
-  EXPECT_NEAR(static_cast<double>(stopped.TakePackets().size()), 512, 16);  // 128 MiB.
+  const std::vector<Packet> packets = stopped.TakePackets();
+  EXPECT_EQ(std::ranges::count(packets, connection.back.packet.local, &Packet::local), 100);
+  EXPECT_NEAR(static_cast<double>(packets.size() - 100), 256, 16);  // 64 MiB.
 }
 
 TEST_F(HubTest, BoundsWhatIsHeldUpOnTheWires) {
-  const Connection connection = Connect(a, b, kIwarp);
   const Sender datagrams = WireByHand(a, b, kIb.port).first;
   SetFaults("ib", {.delay = 24h});
-  SetFaults("iwarp", {.drop = 1});
-  for (int i = 0; i < 300; ++i) {
-    datagrams.Send({}, kLarge);
-    connection.out.Send({}, kLarge);
-  }
-  a.Expect(kDisconnected);
+  for (int i = 0; i < 300; ++i) datagrams.Send({}, kLarge);
   a.Sync();
-  EXPECT_NEAR(static_cast<double>(fabric.TakeCensus().timers), 256, 4);  // 64 MiB.
+  // 64 MiB, of packets of 1 KiB and what is kept with each.
+  EXPECT_THAT(fabric.TakeCensus().timers, testing::AllOf(testing::Gt(50000), testing::Lt(65536)));
 }
 
-TEST_F(HubTest, AProcessesStreamsShareOneBound) {
+TEST_F(HubTest, TheStreamsOfAProcessThatIgnoresItsCreditShareOneBound) {
   const std::array connections{Connect(a, b, kIwarp), Connect(a, b, kIwarp)};
-  SetFaults("iwarp", {.drop = 1});
+  Apply({Change::Kind::kSilenceHost, "b"});
   for (const Connection& connection : connections) {
-    for (int i = 0; i < 150; ++i) connection.out.Send({}, kLarge);
+    for (int i = 0; i < 300; ++i) connection.out.Send({}, kLarge);
   }
   EXPECT_EQ(a.Expect(kDisconnected).id, connections[1].client.number());
   EXPECT_FALSE(IsReadable(a.channel->ready_fd()));
@@ -121,7 +118,7 @@ TEST_F(HubTest, SlotsComeBackFromArrivalsAndFromLosses) {
       astray.Send("lost", kChunk);
       connection.out.Send(std::to_string(i), kChunk);
       const Packet packet = b.TakePackets(1).at(0);
-      ASSERT_EQ(TextOf(packet.content), std::to_string(i));
+      ASSERT_EQ(TextIn(packet), std::to_string(i));
       ASSERT_TRUE(IsInPool(packet)) << i;
       a.Sync();
     }
@@ -148,10 +145,11 @@ TEST_F(HubTest, AStoppedReceiverKeepsItsDataAndLeavesSlotsForOthers) {
 TEST_F(HubTest, WhatIsOnTheWireOutlivesItsSender) {
   for (const char* text : {"first", "second"}) {
     Process sender(*hub, "a");
-    const Sender out = WireByHand(sender, b, kIb.port).first;
+    Sender out = WireByHand(sender, b, kIb.port).first;
+    out.packet.segment_size = 0;
     Warm(WireByHand(sender, b, kRoce.port).first, b);
     SetFaults("ib", {.duplicate = 1, .delay = 100h});
-    out.Send(text, kChunk);
+    out.Send(text, 4096);
   }
   fabric.Advance(100h);
   EXPECT_THAT(Arrived(b), ElementsAre("first", "first", "second", "second"));

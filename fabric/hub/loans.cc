@@ -54,7 +54,7 @@ std::optional<std::uint32_t> Loans::Keep(PacketBuffer& content) {
     const std::scoped_lock lock(mutex_);
     const bool allowed =
         end_ == End::kHub ? lent_by_shelf_[shelf] < kMaxLentOfShelf : shelf == shelf_;
-    if (give_back_ && allowed) {
+    if (give_back_ && allowed && content.data() == pool_->AddressOf(*slot)) {
       ++lent_by_shelf_[shelf];
       lent_.emplace(*slot, std::move(content));
       return slot;

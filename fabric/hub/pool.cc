@@ -25,7 +25,8 @@ std::shared_ptr<Pool> Pool::Create() {
     return nullptr;
   }
   std::shared_ptr<Pool> pool = Map(file);
-  if (pool) pool->file_ = std::move(file);
+  if (!pool || mprotect(pool->start_, kSize, PROT_READ | PROT_WRITE) != 0) return nullptr;
+  pool->file_ = std::move(file);
   return pool;
 }
 

@@ -6,18 +6,20 @@
 #include <optional>
 
 #include "portcap/base/fd.h"
+#include "portcap/fabric/uplink.h"
 
 namespace portcap::fabric::hub {
 
 // The memory that a hub shares with its processes. It is cut into shelves of slots, and a slot
-// holds one packet's content. A process maps only its own shelf for writing. Nothing but content
-// lies here and the size is sealed, so whatever a process does to it, the hub comes to no harm.
+// holds one packet's content. A process maps only its own shelf for writing, and the hub all, to
+// fill in CRCs. Nothing but content lies here and the size is sealed, so whatever a process does to
+// it, the hub comes to no harm.
 class Pool {
  public:
   static constexpr std::uint32_t kShelves = 32;
   static constexpr std::uint32_t kSlotsOnShelf = 64;
   static constexpr std::uint32_t kSlots = kShelves * kSlotsOnShelf;
-  static constexpr std::size_t kSlotSize = std::size_t{68} << 10;  // A chunk and its header.
+  static constexpr std::size_t kSlotSize = Packet::kUsualMaxSize;
 
   // For the hub, and for a process. Null if the system refuses, which costs only speed.
   static std::shared_ptr<Pool> Create();

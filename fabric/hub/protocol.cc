@@ -32,7 +32,7 @@ class Layout {
   void Lay(SetFaults& m)     { (*this)(m.wire, m.faults); }
   void Lay(MoveQp& m)        { (*this)(m.qp, m.state); }
   void Lay(DestroyQp& m)     { (*this)(m.qp); }
-  void Lay(Packet& m)        { (*this)(m.local, m.port, m.remote_qp, m.path, m.frame_size); }
+  void Lay(Packet& m)        { (*this)(m.local, m.port, m.path, m.segment_size); }
   void Lay(SharedPacket& m)  { (*this)(m.packet, m.slot, m.size); }
   void Lay(Return& m)        { (*this)(m.slot); }
   void Lay(Shelf& m)         { (*this)(m.number); }
@@ -40,7 +40,13 @@ class Layout {
   void Lay(Welcome& m)       { (*this)(m.port_options); }
   void Lay(HostChanged& m)      { (*this)(m.snapshot); }
   void Lay(Readiness& m)     { (*this)(m.channel, m.ready); }
-  void Lay(QpMoved& m)       { (*this)(m.qp, m.state, m.depths.outgoing, m.depths.incoming); }
+  void Lay(ReportQp& m)      { (*this)(m.qp, m.report); }
+  void Lay(QpNotification& m) { (*this)(m.qp, m.event); }
+  void Lay(QpMoved& v)       { (*this)(v.state, v.depths.outgoing, v.depths.incoming); }
+  void Lay(StreamOpened& v)  { (*this)(v.handover, v.segment_size); }
+  void Lay(StreamCorrupt&)   { (*this)(); }
+  void Lay(Credit& v)        { (*this)(v.amount); }
+  void Lay(Refusal& v)       { (*this)(v.port); }
 
   void Lay(Error& v)         { (*this)(v.code, v.cause, v.remedy, v.os_error); }
   void Lay(QpName& v)        { (*this)(v.device, v.number); }
@@ -48,12 +54,13 @@ class Layout {
   void Lay(Gid& v)           { (*this)(v.bytes); }
   // clang-format on
 
+  void Lay(iwarp::Handover& v) { (*this)(v.crc, v.connector, v.rtr.send, v.rtr.write, v.rtr.read); }
   void Lay(Faults& v) { (*this)(v.drop, v.duplicate, v.reorder, v.delay, v.from, v.larger_than); }
 
   void Lay(ib::PathRecord& v) {
     (*this)(v.local_gid, v.remote_gid, v.local_lid, v.remote_lid, v.pkey.value, v.flow_label,
             v.traffic_class, v.hop_limit, v.service_level, v.mtu, v.rate, v.packet_lifetime,
-            v.gid_type, v.netdev);
+            v.global, v.gid_type, v.netdev);
   }
 
   // Of these, every pattern of bits is a value.

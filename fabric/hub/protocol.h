@@ -15,7 +15,7 @@
 namespace portcap::fabric::hub {
 
 // Raise it with any change to this file or to a layout. Hello and Answer must never change.
-inline constexpr std::uint32_t kVersion = 2;
+inline constexpr std::uint32_t kVersion = 3;
 
 // The first request. The descriptor of the hub's Pool, if it has one, comes with the answer.
 struct Hello {
@@ -64,7 +64,7 @@ struct SetFaults {
   Faults faults;
 };
 
-// These four, and a Packet, get no answer.
+// These five, and a Packet, get no answer.
 struct MoveQp {
   QpName qp;
   QpState state = QpState::kReset;
@@ -72,6 +72,11 @@ struct MoveQp {
 
 struct DestroyQp {
   QpName qp;
+};
+
+struct ReportQp {
+  QpName qp;
+  QpReport report;
 };
 
 // A packet whose content is lent, in a slot of the pool. Either side may send it.
@@ -88,7 +93,7 @@ struct Return {
 
 using ToHub =
     std::variant<Hello, Attach, OpenChannel, CloseChannel, Command, CreateQp, SetMembership, Change,
-                 SetFaults, MoveQp, DestroyQp, Packet, CatchUp, SharedPacket, Return>;
+                 SetFaults, MoveQp, DestroyQp, Packet, CatchUp, SharedPacket, Return, ReportQp>;
 
 struct Answer {
   std::optional<Error> error;
@@ -110,10 +115,9 @@ struct Readiness {
   bool ready = false;
 };
 
-struct QpMoved {
+struct QpNotification {
   QpName qp;
-  QpState state = QpState::kReset;
-  iwarp::ReadDepths depths;
+  QpEvent event;
 };
 
 // The process's own part of the pool. It gets one at its first large packet, if one is free.
@@ -121,7 +125,7 @@ struct Shelf {
   std::uint32_t number = 0;
 };
 
-using ToProcess = std::variant<Answer, Welcome, HostChanged, Readiness, QpMoved, Packet,
+using ToProcess = std::variant<Answer, Welcome, HostChanged, Readiness, QpNotification, Packet,
                                SharedPacket, Return, Shelf>;
 
 // A snapshot can be large.

@@ -91,7 +91,7 @@ class HubTest : public testing::Test {
     b.Sync();
     at.Sync();
     Lines texts;
-    for (const Packet& packet : at.TakePackets()) texts.emplace_back(TextOf(packet.content));
+    for (const Packet& packet : at.TakePackets()) texts.push_back(TextIn(packet));
     return texts;
   }
 

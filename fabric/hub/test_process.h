@@ -7,6 +7,7 @@
 #include "portcap/fabric/hub/attachment.h"
 #include "portcap/fabric/hub/hub.h"
 #include "portcap/ucma/cm_id.h"
+#include "portcap/wire/ib/transport.h"
 
 namespace portcap::fabric {
 
@@ -14,6 +15,12 @@ inline constexpr Duration kTimeout = std::chrono::seconds(20);
 
 inline sockaddr_storage SocketAddress(std::string_view ip, std::uint16_t port = 7471) {
   return Endpoint{IpAddress::Parse(ip).value(), port}.ToSockaddr();
+}
+
+// The text that a Sender put in it.
+inline std::string TextIn(const Packet& packet) {
+  const bool stream = packet.path == ib::PathRecord{};
+  return std::string(TextOf(stream ? packet.content : ib::Burst::Decode(packet.content)->payload));
 }
 
 // An attachment with one channel, which keeps all that its uplink hears. A wait that is not met
@@ -76,15 +83,22 @@ class Process final : public Uplink::Listener {
   const std::shared_ptr<Attachment> attachment;
   const std::shared_ptr<Uplink> uplink = attachment->uplink();
   const std::shared_ptr<Channel> channel = Must(attachment->channels()->Open());
+  std::atomic<std::size_t> returned = 0;  // Credit.
 
  private:
   void OnPacket(Packet packet) override {
-    const std::unique_lock lock = Note(std::string(TextOf(packet.content)));
+    const std::unique_lock lock = Note(TextIn(packet));
+    if (const auto credit = consumed_[packet.local].Add(packet.content.size())) {
+      uplink->Report(packet.local, *credit);
+    }
     packets_.push_back(std::move(packet));
   }
 
-  void OnQpMoved(QpName, QpState state, iwarp::ReadDepths depths) override {
-    Note(std::string(NameOf(state)) + " " + std::to_string(depths.outgoing));
+  void OnQpEvent(QpName, const QpEvent& event) override {
+    if (const auto* credit = std::get_if<Credit>(&event)) returned += credit->amount;
+    if (const auto* moved = std::get_if<QpMoved>(&event)) {
+      Note(std::string(NameOf(moved->state)) + " " + std::to_string(moved->depths.outgoing));
+    }
   }
 
   void OnHostChanged(const Host& before, const Host& now) override {
@@ -109,6 +123,7 @@ class Process final : public Uplink::Listener {
   std::mutex mutex_;
   std::condition_variable heard_;
   bool paused_ = false;
+  std::map<QpName, CreditDue> consumed_;
   std::vector<Packet> packets_;
   std::vector<std::string> log_;
 };
@@ -118,14 +133,18 @@ struct Sender {
   // Zeros follow the text, up to `size`.
   void Send(std::string_view text, std::size_t size = 0) const {
     Packet copy = packet;
-    copy.content = process->uplink->Allocate(std::max(text.size(), size));
-    std::ranges::copy(ToBytes(text), copy.content.begin());
-    std::memset(copy.content.data() + text.size(), 0, copy.content.size() - text.size());
+    size = std::max(text.size(), size);
+    copy.content = process->uplink->Allocate(headers ? ib::SizeOf(*headers, size) : size);
+    const std::span<std::byte> payload =
+        headers ? ib::Encode(*headers, size, copy.content) : std::span(copy.content);
+    std::memset(payload.data(), 0, size);
+    std::ranges::copy(ToBytes(text), payload.begin());
     process->uplink->Send(std::move(copy));
   }
 
   Process* process = nullptr;
   Packet packet;
+  std::optional<ib::Headers> headers;  // Empty on iWARP.
 };
 
 // Two new QPs on ports of one name, each with the last GID of its port.
@@ -141,8 +160,12 @@ inline std::pair<Sender, Sender> WireByHand(Process& near, Process& far, std::st
   }
   const QpName ours = near.CreateQp(name);
   const QpName theirs = far.CreateQp(name);
-  return {{&near, {ours, here.number, theirs.number, path}},
-          {&far, {theirs, there.number, ours.number, path.Reversed()}}};
+  const auto to = [&](QpName qp) {
+    return here.Has(Cap::kIwCm) ? std::nullopt
+                                : std::optional(ib::Headers{.destination_qp = qp.number});
+  };
+  return {{&near, {ours, here.number, path, 1024}, to(theirs)},
+          {&far, {theirs, there.number, path.Reversed(), 1024}, to(ours)}};
 }
 
 }  // namespace portcap::fabric

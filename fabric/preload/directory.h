@@ -9,6 +9,9 @@ namespace portcap::fabric::preload {
 
 inline constexpr const char* kLibraryName = "libportcap_sim.so";
 
+// By this name it knows that its host is the machine itself, and leaves ordinary sockets alone.
+inline constexpr const char* kRealNetworkLibraryName = "real-libportcap_sim.so";
+
 // gcc's ASan otherwise refuses to start behind a preloaded library.
 inline constexpr const char* kAsanOptions = "verify_asan_link_order=0";
 
@@ -19,7 +22,9 @@ inline constexpr const char* kTsanSuppressions = "race:libportcap_sim.so\n";
 struct Directory {
   std::filesystem::path root;
 
-  std::filesystem::path Library() const { return root / kLibraryName; }
+  std::filesystem::path Library(bool real_network) const {
+    return root / (real_network ? kRealNetworkLibraryName : kLibraryName);
+  }
   std::filesystem::path Socket() const { return root / "hub"; }
   std::filesystem::path Addresses() const { return root / "addresses"; }  // A NatTable.
 

@@ -9,6 +9,7 @@
 
 #include "portcap/base/bytes.h"
 #include "portcap/fabric/preload/process.h"
+#include "portcap/fabric/preload/symbols.h"
 
 namespace portcap::fabric::preload {
 namespace {
@@ -120,6 +121,7 @@ using namespace portcap::fabric::preload;
 extern "C" {
 
 int getifaddrs(ifaddrs** ifap) noexcept {
+  if (OnRealNetwork()) return PORTCAP_REAL(getifaddrs)(ifap);
   *ifap = nullptr;
   const auto host = CurrentHost();
   if (!host) return FailWith(ENODEV);
@@ -129,6 +131,7 @@ int getifaddrs(ifaddrs** ifap) noexcept {
 }
 
 unsigned if_nametoindex(const char* ifname) noexcept {
+  if (OnRealNetwork()) return PORTCAP_REAL(if_nametoindex)(ifname);
   if (const auto link = LinkOfHost(std::string_view(ifname))) {
     return static_cast<unsigned>(link->index);
   }
@@ -137,6 +140,7 @@ unsigned if_nametoindex(const char* ifname) noexcept {
 }
 
 char* if_indextoname(unsigned ifindex, char ifname[IF_NAMESIZE]) noexcept {
+  if (OnRealNetwork()) return PORTCAP_REAL(if_indextoname)(ifindex, ifname);
   if (const auto link = LinkOfHost(static_cast<int>(ifindex))) return CopyName(*link, ifname);
   errno = ENXIO;
   return nullptr;

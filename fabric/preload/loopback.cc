@@ -139,7 +139,7 @@ socklen_t SocketName::size() const {
 }
 
 Result<std::optional<SocketName>> Redirect(int fd, const SocketName& name, Use use) {
-  if (NatTable::IsInLoopbackRange(name.address)) return std::nullopt;
+  if (OnRealNetwork() || NatTable::IsInLoopbackRange(name.address)) return std::nullopt;
   const NoCancel no_cancel;
   const NatTable* table = Addresses();
   if (table == nullptr) {
@@ -159,6 +159,7 @@ Result<std::optional<SocketName>> Redirect(int fd, const SocketName& name, Use u
 }
 
 std::optional<SocketName> TranslateBack(int fd, const SocketName& name) {
+  if (OnRealNetwork()) return std::nullopt;
   const NatTable* table = NatTable::IsInLoopbackRange(name.address) ? Addresses() : nullptr;
   const Entry* entry = table != nullptr ? table->FindByLoopback(name.address) : nullptr;
   if (entry != nullptr && entry->prefix.address.IsAny()) entry = BehindWildcard(*table, fd, *entry);

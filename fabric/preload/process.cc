@@ -64,6 +64,8 @@ void PrintError(const Error& error) {
 
 Directory RunDirectory() { return {std::filesystem::path(OwnPath()).parent_path()}; }
 
+bool OnRealNetwork() { return std::string_view(OwnPath()).ends_with(kRealNetworkLibraryName); }
+
 const NatTable* Addresses() {
   if (const NatTable* table = addresses) return table;
   const NoCancel no_cancel;

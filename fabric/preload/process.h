@@ -16,6 +16,7 @@
 namespace portcap::fabric::preload {
 
 Directory RunDirectory();
+bool OnRealNetwork();
 
 // Null once the run has ended and its directory has gone, unless it was read before.
 const NatTable* Addresses();

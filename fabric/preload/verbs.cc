@@ -148,6 +148,9 @@ ibv_mr* ibv_reg_mr_iova(ibv_pd* pd, void* addr, size_t length, uint64_t iova, in
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t iova, unsigned access) {
   return RegMrIova(pd, addr, length, iova, access);
 }
+int ibv_rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* addr, size_t length, int access) {
+  return ReregMr(mr, flags, pd, addr, length, access);
+}
 int ibv_dereg_mr(ibv_mr* mr) { return DeregMr(mr); }
 
 ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
@@ -209,10 +212,6 @@ int ibv_set_ece(ibv_qp* qp, ibv_ece* ece) { return SetEce(qp, ece); }
 // Not supported. docs/verbs.md lists them.
 int ibv_resolve_eth_l2_from_gid(ibv_context*, ibv_ah_attr*, uint8_t[ETHERNET_LL_SIZE], uint16_t*) {
   return -Refused();
-}
-int ibv_rereg_mr(ibv_mr*, int, ibv_pd*, void*, size_t, int) {
-  Refused();
-  return IBV_REREG_MR_ERR_INPUT;  // The old registration stays valid.
 }
 ibv_mr* ibv_reg_dmabuf_mr(ibv_pd*, uint64_t, size_t, uint64_t, int, int) { return NoObject(); }
 ibv_context* verbs_open_device(ibv_device*, void*) { return NoObject(); }  // For a vendor's calls.

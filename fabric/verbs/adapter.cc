@@ -85,7 +85,8 @@ ibv_port_attr Describe(const Port& port) {
 
 unsigned FlagsOf(const Adapter& adapter) {
   unsigned flags = IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_PORT_ACTIVE_EVENT |
-                   IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_SRQ_RESIZE;
+                   IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_WINDOW |
+                   IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS;
   if (!adapter.iwarp) flags |= IBV_DEVICE_RC_RNR_NAK_GEN;
   if (adapter.OffersXrc()) flags |= IBV_DEVICE_XRC;
   return flags;
@@ -94,13 +95,13 @@ unsigned FlagsOf(const Adapter& adapter) {
 ibv_device_attr Describe(Adapter& adapter) {
   constexpr std::uint64_t kPageSizes = ~std::uint64_t{0xfff};
   const ReadDepthLimits depths = adapter.read_depths();
-  const int datagram_objects = adapter.iwarp ? 0 : kMaxObjects;
+  const int attachments = adapter.iwarp ? 0 : int{kMaxAttachments};
   int pkeys = 0;
   for (const Port& port : adapter.ports) pkeys = std::max(pkeys, SlotsFor(port.pkeys));
   ibv_device_attr attributes{
       .node_guid = GetDeviceGuid(&adapter),
       .sys_image_guid = GetDeviceGuid(&adapter),
-      .max_mr_size = UINT64_MAX,
+      .max_mr_size = kMaxRegionSize,
       .page_size_cap = kPageSizes,
       .max_qp = kMaxQps,
       .max_qp_wr = kMaxWorkRequests,
@@ -115,10 +116,11 @@ ibv_device_attr Describe(Adapter& adapter) {
       .max_res_rd_atom = depths.incoming_per_device,
       .max_qp_init_rd_atom = depths.outgoing,
       .atomic_cap = adapter.iwarp ? IBV_ATOMIC_NONE : IBV_ATOMIC_HCA,
-      .max_mcast_grp = datagram_objects,
-      .max_mcast_qp_attach = datagram_objects,
-      .max_total_mcast_qp_attach = adapter.iwarp ? 0 : int{kMaxAttachments},
-      .max_ah = datagram_objects,
+      .max_mw = kMaxObjects,
+      .max_mcast_grp = attachments,
+      .max_mcast_qp_attach = attachments,
+      .max_total_mcast_qp_attach = attachments,
+      .max_ah = adapter.iwarp ? 0 : kMaxObjects,
       .max_srq = kMaxObjects,
       .max_srq_wr = kMaxWorkRequests,
       .max_srq_sge = kMaxSges,
@@ -212,7 +214,7 @@ void Adapter::Update(std::vector<Port> now) {
 void Adapter::Remove() {
   present = false;
   for (Context* context : contexts) context->events->Push(nullptr, {{}, IBV_EVENT_DEVICE_FATAL});
-  for (const auto& [number, qp] : qps) qp->Fail();
+  for (const auto& [number, qp] : qps) qp->Fail(std::nullopt);
   for (Context* context : contexts) {
     context->events->HangUp();
     context->channels.ForEach([](CompChannel& channel) { channel.events->HangUp(); });

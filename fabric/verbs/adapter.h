@@ -12,6 +12,7 @@
 
 #include "portcap/capabilities/drivers.h"
 #include "portcap/fabric/verbs/engine.h"
+#include "portcap/fabric/verbs/keys.h"
 
 namespace portcap::fabric::verbs {
 
@@ -34,7 +35,7 @@ struct Adapter : ibv_device, std::enable_shared_from_this<Adapter>, NonCopyable 
   bool OffersXrc() const;
   ReadDepthLimits read_depths() const;
 
-  // For handles, keys and SRQ numbers.
+  // For handles and SRQ numbers.
   std::uint32_t NextNumber() { return ++last_number; }
 
   // These tell each context what has changed.
@@ -51,6 +52,7 @@ struct Adapter : ibv_device, std::enable_shared_from_this<Adapter>, NonCopyable 
   std::vector<Port> ports;
   bool present = true;
   std::set<Context*> contexts;
+  KeyTable keys{engine};
   std::unordered_map<std::uint32_t, Qp*> qps;
   std::map<std::pair<dev_t, ino_t>, std::weak_ptr<XrcDomain>> xrc_domains;  // By their file.
   std::uint32_t last_number = 0;
@@ -64,10 +66,6 @@ const PkeyEntry* PkeyAt(const Port& port, std::uint32_t index);
 int CheckGidIndex(const Port& port, std::uint32_t index);
 
 ibv_mtu ActiveMtu(const Port& port);
-constexpr std::uint32_t BytesIn(unsigned mtu) { return 128U << mtu; }
-
-inline Gid FromVerbs(const ibv_gid& gid) { return Load<Gid>(BytesOf(gid)); }
-inline ibv_gid ToVerbs(const Gid& gid) { return Load<ibv_gid>(BytesOf(gid)); }
 
 // The context's slots.
 int QueryDeviceEx(ibv_context* context, const ibv_query_device_ex_input* input,

@@ -47,8 +47,12 @@ constexpr ibv_qp_ex kBuilderOps{
         [](ibv_qp_ex* qp, uint32_t rkey, uint64_t address, uint64_t add) {
           Add(qp, IBV_WR_ATOMIC_FETCH_AND_ADD).wr.atomic = {address, add, 0, rkey};
         },
-    .wr_bind_mw = Unsupported<IBV_WR_BIND_MW>,
-    .wr_local_inv = Unsupported<IBV_WR_LOCAL_INV>,
+    .wr_bind_mw =
+        [](ibv_qp_ex* qp, ibv_mw* mw, uint32_t rkey, const ibv_mw_bind_info* info) {
+          Add(qp, IBV_WR_BIND_MW).bind_mw = {mw, rkey, *info};
+        },
+    .wr_local_inv = [](ibv_qp_ex* qp,
+                       uint32_t rkey) { Add(qp, IBV_WR_LOCAL_INV).invalidate_rkey = rkey; },
     .wr_rdma_read = [](ibv_qp_ex* qp, uint32_t rkey,
                        uint64_t address) { AddRdma(qp, IBV_WR_RDMA_READ, rkey, address); },
     .wr_rdma_write = [](ibv_qp_ex* qp, uint32_t rkey,
@@ -60,7 +64,8 @@ constexpr ibv_qp_ex kBuilderOps{
     .wr_send = [](ibv_qp_ex* qp) { Add(qp, IBV_WR_SEND); },
     .wr_send_imm = [](ibv_qp_ex* qp,
                       __be32 immediate) { Add(qp, IBV_WR_SEND_WITH_IMM).imm_data = immediate; },
-    .wr_send_inv = Unsupported<IBV_WR_SEND_WITH_INV>,
+    .wr_send_inv = [](ibv_qp_ex* qp,
+                      uint32_t rkey) { Add(qp, IBV_WR_SEND_WITH_INV).invalidate_rkey = rkey; },
     .wr_send_tso = Unsupported<IBV_WR_TSO>,
     .wr_set_ud_addr = [](ibv_qp_ex* qp, ibv_ah* ah, uint32_t number,
                          uint32_t qkey) { BatchOf(qp).Last().wr.ud = {ah, number, qkey}; },

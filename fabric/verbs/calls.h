@@ -27,6 +27,7 @@ int DeallocPd(ibv_pd* pd);
 
 ibv_mr* RegMr(ibv_pd* pd, void* address, size_t length, int access);
 ibv_mr* RegMrIova(ibv_pd* pd, void* address, size_t length, uint64_t iova, unsigned access);
+int ReregMr(ibv_mr* mr, int flags, ibv_pd* pd, void* address, size_t length, int access);
 int DeregMr(ibv_mr* mr);
 
 ibv_comp_channel* CreateCompChannel(ibv_context* context);

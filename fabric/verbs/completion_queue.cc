@@ -57,7 +57,7 @@ std::uint32_t FlagsOf(const ibv_cq_init_attr_ex& attributes) {
   return HasAny(attributes.comp_mask, IBV_CQ_INIT_ATTR_MASK_FLAGS) ? attributes.flags : 0;
 }
 
-int Check(const ibv_context* context, const ibv_cq_init_attr_ex& attributes) {
+int Check(const Context& owner, const ibv_cq_init_attr_ex& attributes) {
   constexpr unsigned kFlags =
       IBV_CREATE_CQ_ATTR_SINGLE_THREADED | IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
   if (!HasAll(IBV_CQ_INIT_ATTR_MASK_FLAGS, attributes.comp_mask) ||
@@ -65,7 +65,10 @@ int Check(const ibv_context* context, const ibv_cq_init_attr_ex& attributes) {
     return EOPNOTSUPP;
   }
   if (!IsValidSize(attributes.cqe) || attributes.comp_vector >= kCompletionVectors) return EINVAL;
-  return attributes.channel == nullptr || attributes.channel->context == context ? 0 : EINVAL;
+  if (attributes.channel != nullptr && !owner.channels.Has(CompChannel::Of(attributes.channel))) {
+    return EINVAL;
+  }
+  return owner.CheckRoomIn(&Context::cqs);
 }
 
 }  // namespace
@@ -74,8 +77,7 @@ Cq::Cq(Context& owner, const ibv_cq_init_attr_ex& attributes)
     : ibv_cq_ex(kPollOps),
       owner_(owner),
       channel_(CompChannel::Of(attributes.channel)),
-      ignores_overrun_(HasAny(FlagsOf(attributes), IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN)),
-      aftermath_(owner.adapter.engine, [this] { FailQps(); }) {
+      ignores_overrun_(HasAny(FlagsOf(attributes), IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN)) {
   context = &owner.context;
   channel = attributes.channel;
   cq_context = attributes.cq_context;
@@ -102,7 +104,7 @@ void Cq::Add(Completion completion) {
 void Cq::Overrun() {
   if (!broken_) owner_.events->Push(plain(), {{.cq = plain()}, IBV_EVENT_CQ_ERR});
   broken_ = true;
-  aftermath_.Start({});
+  aftermath_ = owner_.adapter.engine.After({}, [this] { FailQps(); });
 }
 
 void Cq::FailQps() {
@@ -119,7 +121,16 @@ bool Cq::IsIdle() {
 }
 
 int Cq::Poll(std::span<ibv_wc> out) {
-  if (IsIdle()) return 0;
+  const int count = IsIdle() ? 0 : Take(out);
+  if (count > 0) {
+    // The program may exit on what it now learns, so the packets that go with it must have left.
+    const Lock lock = owner_.Enter();
+    owner_.adapter.engine.uplink().Flush();
+  }
+  return count;
+}
+
+int Cq::Take(std::span<ibv_wc> out) {
   const std::lock_guard lock(mutex_);
   if (broken_ && completions_.empty()) return -EOVERFLOW;
   const std::size_t count = std::min(out.size(), completions_.size());
@@ -173,14 +184,13 @@ ibv_comp_channel* CreateCompChannel(ibv_context* context) {
 int DestroyCompChannel(ibv_comp_channel* channel) {
   Context& owner = Context::Of(channel->context);
   const Lock lock = owner.Enter();
-  return Report(owner.channels.DestroyIfUnused(*CompChannel::Of(channel)));
+  return Report(owner.channels.DestroyIfUnused(CompChannel::Of(channel)));
 }
 
 ibv_cq_ex* CreateCqEx(ibv_context* context, ibv_cq_init_attr_ex* attributes) {
-  if (const int error = Check(context, *attributes)) return Null(error);
   Context& owner = Context::Of(context);
   const Lock lock = owner.Enter();
-  if (!owner.adapter.present) return Null(EIO);
+  if (const int error = Check(owner, *attributes)) return Null(error);
   return &owner.cqs.Make(owner, *attributes);
 }
 
@@ -193,13 +203,17 @@ ibv_cq* CreateCq(ibv_context* context, int entries, void* user, ibv_comp_channel
   return ibv_cq_ex_to_cq(CreateCqEx(context, &attributes));
 }
 
-int ResizeCq(ibv_cq* cq, int entries) { return Report(Cq::Of(cq)->Resize(entries)); }
+int ResizeCq(ibv_cq* cq, int entries) {
+  Context& owner = Context::Of(cq->context);
+  const Lock lock = owner.Enter();
+  return Report(owner.cqs.Has(Cq::Of(cq)) ? Cq::Of(cq)->Resize(entries) : ENOENT);
+}
 
 int DestroyCq(ibv_cq* cq) {
   Cq& queue = *Cq::Of(cq);
   Context& owner = Context::Of(queue.context);
   Lock lock = owner.Enter();
-  if (queue.users > 0) return Report(EBUSY);
+  if (const int error = owner.cqs.CheckUnused(&queue)) return Report(error);
   lock.unlock();
   owner.events->Forget(cq);
   if (queue.channel != nullptr) CompChannel::Of(queue.channel)->events->Forget(cq);

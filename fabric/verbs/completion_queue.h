@@ -8,8 +8,8 @@
 #include <mutex>
 #include <span>
 
+#include "portcap/fabric/transport/fifo.h"
 #include "portcap/fabric/verbs/context.h"
-#include "portcap/fabric/verbs/fifo.h"
 
 namespace portcap::fabric::verbs {
 
@@ -62,6 +62,7 @@ class Cq : public ibv_cq_ex, NonCopyable {
   enum class Armed { kNo, kForSolicited, kForAny };
 
   bool IsIdle();
+  int Take(std::span<ibv_wc> out);
   void Overrun();
   void FailQps();
 

@@ -10,6 +10,7 @@
 #include "portcap/fabric/verbs/memory.h"
 #include "portcap/fabric/verbs/qp_handle.h"
 #include "portcap/fabric/verbs/receive_queue.h"
+#include "portcap/fabric/verbs/windows.h"
 #include "portcap/fabric/verbs/xrc.h"
 
 namespace portcap::fabric::verbs {
@@ -17,8 +18,9 @@ namespace {
 
 // The inline verbs give EOPNOTSUPP for every other slot that is left null.
 constexpr ibv_context_ops kOps{
-    .bind_mw = [](ibv_qp*, ibv_mw*, ibv_mw_bind*) { return Report(EOPNOTSUPP); },
-    .dealloc_mw = [](ibv_mw*) { return Report(EOPNOTSUPP); },
+    .alloc_mw = AllocMw,
+    .bind_mw = BindMw,
+    .dealloc_mw = DeallocMw,
     .poll_cq = PollCq,
     .req_notify_cq = ReqNotifyCq,
     .post_srq_recv = PostSrqRecv,

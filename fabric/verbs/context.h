@@ -6,13 +6,13 @@
 
 #include "portcap/fabric/verbs/adapter.h"
 #include "portcap/fabric/verbs/events.h"
+#include "portcap/fabric/verbs/limits.h"
 
 namespace portcap::fabric::verbs {
 
 struct Ah;
 struct CompChannel;
 class Cq;
-struct Pd;
 struct QpHandle;
 class Srq;
 struct Xrcd;
@@ -28,6 +28,15 @@ struct Context : verbs_context, NonCopyable {
 
   Lock Enter() { return adapter.engine.Enter(); }
 
+  // 0 if one more such object can be made: EIO if the device has gone, and ENOMEM at its limit.
+  template <typename T>
+  int CheckRoomIn(Owned<T> Context::* objects) const {
+    if (!adapter.present) return EIO;
+    std::size_t count = 0;
+    for (const Context* each : adapter.contexts) count += (each->*objects).size();
+    return count < kMaxObjects ? 0 : ENOMEM;
+  }
+
   const std::shared_ptr<Driver> driver;
   const std::shared_ptr<Adapter> adapter_owner;
   Adapter& adapter;
@@ -35,6 +44,8 @@ struct Context : verbs_context, NonCopyable {
 
   // Each may use those above it, and so is destroyed before them.
   Owned<Pd> pds;
+  Owned<Mr> mrs;
+  Owned<Mw> mws;
   Owned<Xrcd> xrcds;
   Owned<CompChannel> channels;
   Owned<Cq> cqs;

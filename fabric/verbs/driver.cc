@@ -86,12 +86,12 @@ class Driver::Adapters final : public Uplink::Listener {
       : engine_(std::move(uplink)), driver_(std::move(driver)) {}
   ~Adapters() override { engine_.uplink().SetListener(nullptr); }
 
-  Result<void> Start() {
-    PORTCAP_TRY(engine_.Start());
+  Engine& engine() { return engine_; }
+
+  void Start() {
     engine_.uplink().SetListener(this);
     const Lock lock = engine_.Enter();
     Follow(*engine_.uplink().host());
-    return {};
   }
 
   std::vector<std::shared_ptr<ibv_device>> Present() {
@@ -107,9 +107,9 @@ class Driver::Adapters final : public Uplink::Listener {
     if (Qp* qp = Find(packet.local)) qp->OnPacket(packet);
   }
 
-  void OnQpMoved(QpName name, QpState state, iwarp::ReadDepths depths) override {
+  void OnQpEvent(QpName name, const QpEvent& event) override {
     const Lock lock = engine_.Enter();
-    if (Qp* qp = Find(name)) qp->OnMoved(state, depths);
+    if (Qp* qp = Find(name)) qp->OnEvent(event);
   }
 
   void OnHostChanged(const Host& /*before*/, const Host& now) override {
@@ -146,11 +146,25 @@ class Driver::Adapters final : public Uplink::Listener {
   std::map<int, std::shared_ptr<Adapter>> by_index_;
 };
 
-Result<std::shared_ptr<Driver>> Driver::Start(std::shared_ptr<Uplink> uplink) {
-  const NoCancel no_cancel;
+std::shared_ptr<Driver> Driver::Make(std::shared_ptr<Uplink> uplink) {
   std::shared_ptr<Driver> driver(new Driver);
   driver->adapters_ = std::make_unique<Adapters>(std::move(uplink), driver);
-  PORTCAP_TRY(driver->adapters_->Start());
+  return driver;
+}
+
+Result<std::shared_ptr<Driver>> Driver::Start(std::shared_ptr<Uplink> uplink) {
+  const NoCancel no_cancel;
+  std::shared_ptr<Driver> driver = Make(std::move(uplink));
+  PORTCAP_TRY(driver->adapters_->engine().KeepRealTime());
+  driver->adapters_->Start();
+  return driver;
+}
+
+std::shared_ptr<Driver> Driver::StartStepped(std::shared_ptr<Uplink> uplink,
+                                             TimerQueue& timer_queue, std::uint64_t seed) {
+  std::shared_ptr<Driver> driver = Make(std::move(uplink));
+  driver->adapters_->engine().Follow(timer_queue, seed);
+  driver->adapters_->Start();
   return driver;
 }
 

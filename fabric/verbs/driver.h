@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "portcap/base/io/timer_queue.h"
 #include "portcap/fabric/uplink.h"
 #include "portcap/provider/interfaces.h"
 
@@ -16,6 +17,12 @@ class Driver {
  public:
   // The uplink has one listener, so it serves one driver at a time.
   static Result<std::shared_ptr<Driver>> Start(std::shared_ptr<Uplink> uplink);
+
+  // With no thread or clock of its own, so that a seed fixes all that it does. One thread makes
+  // every call, and moves the timer queue, which must outlive the driver.
+  static std::shared_ptr<Driver> StartStepped(std::shared_ptr<Uplink> uplink,
+                                              TimerQueue& timer_queue, std::uint64_t seed);
+
   ~Driver();
 
   // Those that are present now. They must not outlive the driver. As in libibverbs, a device that
@@ -32,6 +39,7 @@ class Driver {
   class Adapters;
 
   Driver() = default;
+  static std::shared_ptr<Driver> Make(std::shared_ptr<Uplink> uplink);
 
   std::unique_ptr<Adapters> adapters_;
 };

@@ -11,7 +11,9 @@ constexpr std::uint32_t kVendor = 0x0002c9;  // Mellanox's OUI.
 
 template <typename Action>
 int WithEce(ibv_qp* handle, Action action) {
-  const Lock lock = Context::Of(handle->context).Enter();
+  Context& owner = Context::Of(handle->context);
+  const Lock lock = owner.Enter();
+  if (!owner.qps.Has(&QpHandle::Of(handle))) return Report(ENOENT);
   Qp& qp = *QpHandle::Of(handle).qp;
   return Report(qp.adapter.traits.has_ece ? action(qp) : EOPNOTSUPP);
 }

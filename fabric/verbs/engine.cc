@@ -1,5 +1,7 @@
 #include "portcap/fabric/verbs/engine.h"
 
+#include <cstdlib>
+
 #include "portcap/base/thread/quiet_thread.h"
 
 namespace portcap::fabric::verbs {
@@ -13,42 +15,46 @@ Engine::~Engine() {
   thread_.join();
 }
 
-Result<void> Engine::Start() {
+Result<void> Engine::KeepRealTime() {
   thread_ = PORTCAP_TRY(StartQuietThread([this] { RunTimers(); }));
   return {};
 }
 
+void Engine::Follow(TimerQueue& timer_queue, std::uint64_t seed) {
+  timer_queue_ = &timer_queue;
+  seeded_.emplace(seed);
+}
+
+// How far the timer queue is behind the real clock.
+Duration Engine::Lag() const { return RealClock().Now() - start_ - timer_queue_->now(); }
+
 void Engine::RunTimers() {
   Lock lock = Enter();
   while (!stopping_) {
-    const TimePoint now = RealClock().Now();
-    if (!next_look_) {
-      changed_.wait(lock);
-    } else if (const TimePoint look = *next_look_; now < look) {
-      changed_.wait_until(lock, look);
-    } else if (schedule_.empty()) {
-      next_look_.reset();
-    } else if (const auto [due, timer] = *schedule_.begin(); now < due) {
-      next_look_ = due;
+    timer_queue_->Advance(Lag());
+    const std::optional<Duration> wait = timer_queue_->UntilNext();
+    next_look_ = wait ? timer_queue_->now() + *wait : kForever;
+    if (wait) {
+      changed_.wait_until(lock, start_ + next_look_);
     } else {
-      timer->Stop();
-      timer->action_();
+      changed_.wait(lock);
     }
   }
 }
 
-void Timer::Start(Duration delay) {
-  Stop();
-  const TimePoint due = RealClock().Now() + delay;
-  place_ = engine_.schedule_.emplace(due, this);
-  if (engine_.next_look_ && *engine_.next_look_ <= due) return;
-  engine_.next_look_ = due;
-  engine_.changed_.notify_one();
+// Counted from the real time, so that a process that was stopped does not use up all its retries.
+Timer Engine::After(Duration delay, TimerQueue::Work work) {
+  if (seeded_) return timer_queue_->After(delay, std::move(work));
+  delay += Lag();
+  if (timer_queue_->now() + delay < next_look_) {
+    next_look_ = timer_queue_->now() + delay;
+    changed_.notify_one();
+  }
+  return timer_queue_->After(delay, std::move(work));
 }
 
-void Timer::Stop() {
-  if (place_) engine_.schedule_.erase(*place_);
-  place_.reset();
+std::uint32_t Engine::Random() {
+  return seeded_ ? static_cast<std::uint32_t>(seeded_->Next()) : arc4random();
 }
 
 }  // namespace portcap::fabric::verbs

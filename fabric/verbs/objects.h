@@ -8,10 +8,23 @@
 #include <utility>
 
 #include "portcap/base/result.h"
+#include "portcap/fabric/transport/fifo.h"
+#include "portcap/fabric/transport/grh.h"
+#include "portcap/fabric/transport/qp_context.h"
 
 // What all verbs objects have in common: who owns them, who uses them, and how calls on them fail.
 // Each object derives from its public struct, so the program's pointer is one cast away from it.
 namespace portcap::fabric::verbs {
+
+using transport::BytesIn;
+using transport::Denial;
+using transport::Fifo;
+using transport::FromVerbs;
+using transport::Memory;
+using transport::MemoryCursor;
+using transport::SendWqe;
+using transport::Sges;
+using transport::ToVerbs;
 
 // A verb can tell its caller an errno and nothing more. Here an `int` result is 0 or an errno.
 inline Error Errno(int os_error) { return {.os_error = os_error}; }
@@ -68,25 +81,51 @@ class Owned {
   T& Make(Arguments&&... arguments) {
     auto object = std::make_unique<T>(std::forward<Arguments>(arguments)...);
     T& made = *object;
-    objects_.emplace(&made, std::move(object));
+    objects_.emplace(&made, Entry{std::move(object), HandleOf(made)});
     return made;
+  }
+
+  // Whether it is one of these, with the handle that it was given. Takes any pointer. As on
+  // Linux, a call on any other object gives ENOENT.
+  bool Has(const T* object) const {
+    const auto found = objects_.find(object);
+    return found != objects_.end() && found->second.handle == HandleOf(*object);
+  }
+
+  int CheckUnused(const T* object) const {
+    if (!Has(object)) return ENOENT;
+    if constexpr (requires { object->users; }) return object->users > 0 ? EBUSY : 0;
+    return 0;
   }
 
   void Destroy(const T& object) { objects_.erase(&object); }
 
-  int DestroyIfUnused(const T& object) {
-    if (object.users > 0) return EBUSY;
-    Destroy(object);
-    return 0;
+  int DestroyIfUnused(const T* object) {
+    const int error = CheckUnused(object);
+    if (error == 0) Destroy(*object);
+    return error;
   }
+
+  std::size_t size() const { return objects_.size(); }
 
   template <typename Visit>
   void ForEach(Visit visit) const {
-    for (const auto& [address, object] : objects_) visit(*object);
+    for (const auto& [address, entry] : objects_) visit(*entry.object);
   }
 
  private:
-  std::unordered_map<const T*, std::unique_ptr<T>> objects_;
+  struct Entry {
+    std::unique_ptr<T> object;
+    std::uint32_t handle;
+  };
+
+  static std::uint32_t HandleOf(const T& object) {
+    if constexpr (requires { object.handle; }) return object.handle;
+    if constexpr (requires { object.qp_base; }) return object.qp_base.handle;
+    return 0;
+  }
+
+  std::unordered_map<const T*, Entry> objects_;
 };
 
 }  // namespace portcap::fabric::verbs

@@ -7,8 +7,8 @@
 
 #include "portcap/base/blocking_io.h"
 #include "portcap/base/fd.h"
+#include "portcap/fabric/verbs/test_end.h"
 #include "portcap/provider/interfaces.h"
-#include "test_end.h"
 
 namespace portcap::fabric::verbs {
 namespace {
@@ -58,11 +58,10 @@ TEST(DeviceTest, DescribesEachPortFromTheTable) {
 TEST(DeviceTest, RefusesWhatItLacks) {
   Pair p(kIb);
   p.Connect();
-  EXPECT_EQ(ErrnoIfNull(ibv_alloc_mw(p.a.pd, IBV_MW_TYPE_1)), EOPNOTSUPP);
   EXPECT_EQ(ErrnoIfNull(ibv_alloc_null_mr(p.a.pd)), EOPNOTSUPP);
-  EXPECT_EQ(ErrnoIfNull(p.a.TryQp(p.a.QpOptions(IBV_QPT_UC))), EOPNOTSUPP);
+  EXPECT_EQ(ErrnoIfNull(p.a.TryQp(p.a.QpOptions(IBV_QPT_RAW_PACKET))), EOPNOTSUPP);
   EXPECT_EQ(ErrnoIfNull(RegMr(p.a.pd, &p, 1, IBV_ACCESS_ON_DEMAND)), EOPNOTSUPP);
-  EXPECT_EQ(p.a.Post(p.a.To(p.b, IBV_WR_SEND_WITH_INV)), EOPNOTSUPP);
+  EXPECT_EQ(p.a.Post(p.a.To(p.b, IBV_WR_TSO)), EOPNOTSUPP);
 }
 
 TEST(DeviceTest, AnnouncesItsPortsComingAndGoing) {
@@ -125,24 +124,53 @@ TEST(DeviceTest, KeepsWhatIsInUse) {
   EXPECT_EQ(DestroyCompChannel(p.a.channel), 0);
 }
 
-TEST(MemoryTest, RefusesWhatIsUnmappedBeforeOrAfterRegistration) {
-  constexpr std::size_t kPages = 1 << 16;
+TEST(DeviceTest, KeepsToTheLimitThatItReportsAcrossContexts) {
   Pair p(kIb);
-  p.Connect();
-  auto* pages = static_cast<char*>(
-      mmap(nullptr, 3 * kPages, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  EXPECT_EQ(ErrnoIfNull(RegMr(p.b.pd, pages, 8, IBV_ACCESS_REMOTE_WRITE)), EINVAL);
-  EXPECT_EQ(ErrnoIfNull(RegMr(p.b.pd, nullptr, 8, kAllAccess)), EFAULT);
-  Request write = p.a.To(p.b, IBV_WR_RDMA_WRITE);
-  write.wr.wr.rdma = {0, Made(RegMrIova(p.b.pd, pages + kPages, kPages, 0, kAllAccess))->rkey};
-  p.a.memory[0] = 'x';
-  EXPECT_EQ(p.a.Run(write), IBV_WC_SUCCESS);
-  EXPECT_EQ(pages[kPages], 'x');
+  End other(p.wire, 0, kIb);
+  ibv_device_attr device{};
+  QueryDevice(p.a.context, &device);
+  int made = 2;
+  while (AllocPd(p.a.context) != nullptr) ++made;
+  EXPECT_EQ(std::pair(made, errno), std::pair(device.max_pd, ENOMEM));
+  EXPECT_EQ(ErrnoIfNull(AllocPd(other.context)), ENOMEM);
+  EXPECT_NE(AllocPd(p.b.context), nullptr);
+}
 
-  munmap(pages + kPages, kPages);
-  EXPECT_EQ(ErrnoIfNull(RegMr(p.b.pd, pages, 3 * kPages, kAllAccess)), EFAULT);
-  EXPECT_EQ(p.a.Run(write), IBV_WC_REM_ACCESS_ERR);
-  munmap(pages, 3 * kPages);
+TEST(DeviceTest, RefusesAnObjectWithAWrongHandleOrOfAnotherContext) {
+  Pair p(kIb, IBV_QPT_UD);
+  const End other(p.wire, 0, kIb);
+  ibv_ah_attr address = p.a.AddressOf(p.b);
+  ibv_srq_init_attr size{.attr = {.max_wr = 1}};
+  ibv_ah* ah = Made(CreateAh(p.a.pd, &address));
+  ibv_srq* srq = Made(CreateSrq(p.a.pd, &size));
+  ibv_mw* mw = Made(ibv_alloc_mw(p.a.pd, IBV_MW_TYPE_1));
+  const auto each = [&](const auto& change) {
+    std::apply([&](auto*... objects) { (change(*objects), ...); },
+               std::tuple(p.a.pd, p.a.mr, p.a.cq, p.a.qp, ah, srq, mw));
+  };
+  const auto expect_refusals = [&] {
+    EXPECT_THAT((std::array{DestroyQp(p.a.qp), DestroySrq(srq), DestroyAh(ah), ibv_dealloc_mw(mw),
+                            DestroyCq(p.a.cq), DeregMr(p.a.mr), DeallocPd(p.a.pd)}),
+                testing::Each(ENOENT));
+    EXPECT_THAT(
+        (std::array{p.a.Move(IBV_QPS_RESET), ResizeCq(p.a.cq, 9), QuerySrq(srq, &size.attr),
+                    ModifySrq(srq, &size.attr, 0), AttachMcast(p.a.qp, &address.grh.dgid, 0),
+                    ErrnoIfNull(RegMr(p.a.pd, &p, 1, 0)), ErrnoIfNull(CreateAh(p.a.pd, &address)),
+                    ErrnoIfNull(ibv_alloc_mw(p.a.pd, IBV_MW_TYPE_1))}),
+        testing::Each(ENOENT));
+    EXPECT_EQ(ErrnoIfNull(CreateSrq(p.a.pd, &size)), EINVAL);
+    EXPECT_EQ(ErrnoIfNull(p.b.TryQp(p.a.QpOptions(IBV_QPT_RC))), EINVAL);
+  };
+  each([](auto& object) { object.handle ^= 0x8000; });
+  expect_refusals();
+  EXPECT_EQ(ErrnoIfNull(p.a.TryQp(p.a.QpOptions(IBV_QPT_RC))), EINVAL);
+  each([&](auto& object) {
+    object.handle ^= 0x8000;
+    object.context = other.context;
+  });
+  expect_refusals();
+  each([&](auto& object) { object.context = p.a.context; });
+  EXPECT_EQ(DestroyQp(p.a.qp), 0);
 }
 
 TEST(QpTest, ChecksEachMove) {
@@ -278,6 +306,7 @@ TEST(CqTest, AnOverrunBreaksItAndItsQps) {
   p.Connect();
   for (int i = 0; i < 4; ++i) p.b.Receive({p.b.Sge(8)});
   p.a.Post(std::vector(4, p.a.To(p.b, IBV_WR_SEND)));
+  p.wire.Settle();
   for (const ibv_event_type type : {IBV_EVENT_CQ_ERR, IBV_EVENT_QP_FATAL}) {
     ibv_async_event event{};
     ASSERT_TRUE(IsReadable(p.b.context->async_fd, kTimeout));
@@ -440,7 +469,7 @@ TEST(XrcTest, ReachesEverySrqOfTheDomainAndNoOther) {
 
 TEST(XrcTest, IsOfferedOnlyWhereThePortHasIt) {
   for (const bool option : {true, false}) {
-    Pair p(kIb, IBV_QPT_RC, {.xrc = option});
+    Pair p(kIb, IBV_QPT_RC, {{.xrc = option}});
     const Provider provider = p.wire.driver(0).provider();
     EXPECT_EQ(provider.Query<XrcVerbs>({"mixed0", 2}).has_value(), option);
     EXPECT_FALSE(provider.Query<XrcVerbs>({"iwarp0", 1}));

@@ -1,9 +1,11 @@
 #include "portcap/fabric/verbs/qp.h"
 
+#include <endian.h>
+
 #include <algorithm>
 
-#include "portcap/fabric/verbs/datagrams.h"
 #include "portcap/fabric/verbs/qp_rules.h"
+#include "portcap/fabric/verbs/windows.h"
 
 namespace portcap::fabric::verbs {
 namespace {
@@ -13,11 +15,6 @@ unsigned SinkAccessOf(const Adapter& adapter) {
   const bool strict = port.Has(Cap::kReadInv) && !adapter.traits.lax_read_sink &&
                       !adapter.engine.uplink().OptionsOf(port).lax_read_sink;
   return strict ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_LOCAL_WRITE;
-}
-
-ibv_qp_type PeerOf(ibv_qp_type type) {
-  if (type == IBV_QPT_XRC_SEND) return IBV_QPT_XRC_RECV;
-  return type == IBV_QPT_XRC_RECV ? IBV_QPT_XRC_SEND : type;
 }
 
 }  // namespace
@@ -42,7 +39,7 @@ Qp::Qp(Adapter& adapter, QpName name, const ibv_qp_init_attr_ex& given)
 
 Qp::~Qp() {
   adapter.qps.erase(name.number);
-  adapter.engine.uplink().DestroyQp(name);
+  uplink().DestroyQp(name);
 }
 
 void Qp::Reset() {
@@ -51,11 +48,11 @@ void Qp::Reset() {
                  .cap = capacity,
                  .port_num = static_cast<std::uint8_t>(adapter.ports.front().number)};
   path_ = {};
-  has_heard_ = false;
+  held_.reset();
   send_queue_.Reset();
   receive_queue_.Clear();
-  requester_.emplace(*this, send_queue_);
-  responder_.emplace(*this);
+  QpContext& context = *this;
+  transport_ = adapter.iwarp ? MakeIwarpTransport(context) : MakeIbTransport(context, type);
 }
 
 int Qp::Modify(const ibv_qp_attr& wanted, unsigned mask) {
@@ -77,10 +74,7 @@ int Qp::Modify(const ibv_qp_attr& wanted, unsigned mask) {
   if (type == IBV_QPT_UD) attributes_.path_mtu = ActiveMtu(port());
   if (next->qp_state == before) return 0;
 
-  if (adapter.iwarp) {
-    requester_->CompleteStreamed();
-    adapter.engine.uplink().MoveQp(name, static_cast<QpState>(next->qp_state));
-  }
+  if (adapter.iwarp) uplink().MoveQp(name, static_cast<QpState>(next->qp_state));
   Enter(next->qp_state);
   return 0;
 }
@@ -88,28 +82,43 @@ int Qp::Modify(const ibv_qp_attr& wanted, unsigned mask) {
 ibv_qp_attr Qp::Query() const {
   ibv_qp_attr attributes = attributes_;
   attributes.cur_qp_state = state();
-  attributes.sq_psn = requester_->next_psn();
-  attributes.rq_psn = responder_->expected_psn();
+  attributes.sq_psn = transport_->send_psn();
+  attributes.rq_psn = transport_->receive_psn();
   return attributes;
 }
 
-void Qp::OnMoved(QpState moved, iwarp::ReadDepths depths) {
+void Qp::OnEvent(const QpEvent& event) {
+  if (const auto* moved = std::get_if<QpMoved>(&event)) return OnMoved(*moved);
+  if (const auto* credit = std::get_if<Credit>(&event)) {
+    unreturned_ -= std::min<std::size_t>(credit->amount, unreturned_);
+  } else if (state() != IBV_QPS_RTS) {
+    return;
+  } else if (const auto* opened = std::get_if<StreamOpened>(&event)) {
+    consumed_ = {};
+    transport_->OnStreamOpened(*opened);
+  } else {
+    transport_->OnStreamCorrupt();
+  }
+  Advance();
+}
+
+void Qp::OnMoved(const QpMoved& moved) {
+  const iwarp::ReadDepths depths = moved.depths;
   // The program may have moved it further since the CM did.
-  const auto next = static_cast<ibv_qp_state>(moved);
+  const auto next = static_cast<ibv_qp_state>(moved.state);
   if (!adapter.iwarp || next <= state() || next < IBV_QPS_RTS) return;
   if (next == IBV_QPS_RTS) {
     attributes_.max_rd_atomic = static_cast<std::uint8_t>(std::min(depths.outgoing, UINT8_MAX));
     attributes_.max_dest_rd_atomic =
         static_cast<std::uint8_t>(std::min(depths.incoming, UINT8_MAX));
   }
-  requester_->CompleteStreamed();
   Enter(next);
 }
 
 void Qp::Fail(std::optional<ibv_event_type> event) {
   if (state() == IBV_QPS_ERR || state() == IBV_QPS_RESET) return;
   if (event) Raise(*event);
-  if (adapter.iwarp && adapter.present) adapter.engine.uplink().MoveQp(name, QpState::kError);
+  if (adapter.iwarp && adapter.present) uplink().MoveQp(name, QpState::kError);
   Enter(IBV_QPS_ERR);
 }
 
@@ -129,26 +138,20 @@ bool Qp::HasStopped() const {
 
 void Qp::Advance() {
   if (HasStopped()) return Flush();
-  if (state() < IBV_QPS_RTS) return;
-  if (type != IBV_QPT_UD) {
-    requester_->Advance();
-  } else if (state() == IBV_QPS_RTS && !SendDatagrams(*this, send_queue_)) {
-    attributes_.qp_state = IBV_QPS_SQE;
-  }
+  if (state() < IBV_QPS_RTR) return;
+  transport_->Advance();
   if (state() == IBV_QPS_SQE) send_queue_.Flush();
-  if (attributes_.sq_draining != 0 && requester_->IsDrained()) {
+  if (attributes_.sq_draining != 0 && transport_->IsDrained()) {
     attributes_.sq_draining = 0;
     if (attributes_.en_sqd_async_notify != 0) Raise(IBV_EVENT_SQ_DRAINED);
   }
 }
 
 void Qp::Flush() {
-  requester_->Stop();
+  transport_->Stop();
   send_queue_.Flush();
-  responder_->Flush();
-  while (const std::optional<Receive> receive = receive_queue_.Take()) {
-    recv_cq->Add(CompletionOf(*receive, IBV_WC_WR_FLUSH_ERR, {}));
-  }
+  if (!held_) held_ = receive_queue_.Take();
+  for (; held_; held_ = receive_queue_.Take()) CompleteReceive(IBV_WC_WR_FLUSH_ERR, {});
 }
 
 void Qp::Raise(ibv_event_type event) {
@@ -160,7 +163,7 @@ void Qp::Raise(ibv_event_type event) {
 int Qp::PostSend(ibv_send_wr* list, ibv_send_wr** bad) {
   int error = 0;
   for (ibv_send_wr* request = list; request != nullptr; request = request->next) {
-    Result<SendWqe> work = send_queue_.Prepare(*request);
+    Result<SendWqe> work = send_queue_.Prepare(*request, IBV_MW_TYPE_2);
     if (!work || send_queue_.room() == 0) {
       error = work ? ENOMEM : work.error().os_error;
       *bad = request;
@@ -172,15 +175,15 @@ int Qp::PostSend(ibv_send_wr* list, ibv_send_wr** bad) {
   return error;
 }
 
-int Qp::PostAllOrNone(std::span<const ibv_send_wr> requests) {
-  std::vector<SendWqe> works;
+int Qp::PostAllOrNone(std::span<const ibv_send_wr> requests, ibv_mw_type window_type) {
+  std::vector<SendWqe> prepared;
   for (const ibv_send_wr& request : requests) {
-    Result<SendWqe> work = send_queue_.Prepare(request);
+    Result<SendWqe> work = send_queue_.Prepare(request, window_type);
     if (!work) return work.error().os_error;
-    works.push_back(*std::move(work));
+    prepared.push_back(*std::move(work));
   }
-  if (works.size() > send_queue_.room()) return ENOMEM;
-  for (SendWqe& work : works) send_queue_.Push(std::move(work));
+  if (prepared.size() > send_queue_.room()) return ENOMEM;
+  for (SendWqe& work : prepared) send_queue_.Push(std::move(work));
   Advance();
   return 0;
 }
@@ -195,13 +198,11 @@ int Qp::PostRecv(ibv_recv_wr* list, ibv_recv_wr** bad) {
   return error;
 }
 
-// A real packet does not name the QP that sent it, so that is not checked.
-bool Qp::Accepts(const Packet& packet, const Header& header) const {
-  if (state() < IBV_QPS_RTR || HasStopped() || header.qp_type != PeerOf(type)) return false;
+// A packet does not name the QP that sent it, so that is not checked.
+bool Qp::IsAddressedBy(const Packet& packet) const {
   if (adapter.iwarp) return true;
   const PathRecord& arrival = packet.path;
   if (packet.port != attributes_.port_num) return false;
-  if (arrival.pkey.partition() != path_.pkey.partition()) return false;
   if (type == IBV_QPT_UD) return true;
   if (port().Has(Cap::kTechIb)) return arrival.remote_lid == path_.remote_lid;
   return arrival.local_gid == path_.local_gid && arrival.remote_gid == path_.remote_gid &&
@@ -209,55 +210,121 @@ bool Qp::Accepts(const Packet& packet, const Header& header) const {
 }
 
 void Qp::OnPacket(const Packet& packet) {
-  const std::optional<Frame> frame = Frame::Parse(packet.content);
-  if (!frame || !Accepts(packet, frame->header)) return;
-  if (type == IBV_QPT_UD) return ReceiveDatagram(*this, packet, *frame);
-  if (!IsRequest(frame->header.op)) {
-    requester_->OnReply(*frame);
-    return Advance();
+  if (state() < IBV_QPS_RTR || HasStopped()) return;
+  if (!IsAddressedBy(packet)) return CountRefusal();
+  const bool awaits_peer = state() == IBV_QPS_RTR && !transport_->HasHeardRequest();
+  transport_->OnPacket(packet);
+  if (awaits_peer && transport_->HasHeardRequest()) Raise(IBV_EVENT_COMM_EST);
+  Advance();
+  if (!adapter.iwarp) return;
+  if (const auto credit = consumed_.Add(packet.content.size())) uplink().Report(name, *credit);
+}
+
+void Qp::CountRefusal() {
+  uplink().Report(name, Refusal{attributes_.port_num});
+  uplink().Flush();  // So that a flood cannot pile reports up here.
+}
+
+Timer Qp::After(Duration delay, TimerQueue::Work work) {
+  return adapter.engine.After(delay, [this, work = std::move(work)] {
+    work();
+    Advance();
+  });
+}
+
+void Qp::Transmit(PacketBuffer content, std::uint32_t segment_size, const PathRecord* path) {
+  unreturned_ += Credit::For(content.size());
+  Packet packet{name, attributes_.port_num, path != nullptr ? *path : path_, segment_size,
+                std::move(content)};
+  packet.path.pkey = path_.pkey;
+  uplink().Send(std::move(packet));
+}
+
+void Qp::CompleteFirst(ibv_wc_status status) {
+  send_queue_.CompleteFirst(status);
+  if (status == IBV_WC_SUCCESS) return;
+  if (type != IBV_QPT_UD && type != IBV_QPT_UC) return Fail(std::nullopt);
+  attributes_.qp_state = IBV_QPS_SQE;  // These go on receiving.
+}
+
+ibv_wc_status Qp::RunLocally(const SendWqe& work) {
+  if (work.opcode == IBV_WR_BIND_MW) {
+    return BindWindow(adapter.keys, *pd, number(), work) ? IBV_WC_SUCCESS : IBV_WC_MW_BIND_ERR;
   }
-  if (type == IBV_QPT_XRC_SEND) return;
-  if (!std::exchange(has_heard_, true) && state() == IBV_QPS_RTR) Raise(IBV_EVENT_COMM_EST);
-  responder_->OnRequest(*frame);
+  return InvalidateWindow(adapter.keys, *pd, work.rkey, {}) ? IBV_WC_SUCCESS : IBV_WC_LOC_QP_OP_ERR;
 }
 
-void Qp::Transmit(PacketBuilder builder, PathRecord path, std::uint32_t remote_qp) {
-  builder.header.qp_type = static_cast<std::uint8_t>(type);
-  builder.header.mtu = static_cast<std::uint8_t>(attributes_.path_mtu);
-  path.pkey = path_.pkey;
-  path.mtu = builder.header.mtu;
-  const std::uint32_t frame_size = std::min(builder.header.payload_size(), BytesIn(path.mtu));
-  adapter.engine.uplink().Send({.local = name,
-                                .port = attributes_.port_num,
-                                .remote_qp = remote_qp,
-                                .path = std::move(path),
-                                .frame_size = frame_size,
-                                .content = std::move(builder).Finish()});
+std::optional<MemoryCursor> Qp::OpenSource(SendWqe& work, std::size_t offset, std::size_t size) {
+  if (work.inline_data) return MemoryCursor(Memory(*work.inline_data).subspan(offset, size));
+  return adapter.keys.Open(*pd, work.sges, kLocalRead, offset, size);
 }
 
-bool Qp::FitsMtu(const Header& header) const {
-  const unsigned own = attributes_.path_mtu;
-  return header.mtu == own || header.length <= BytesIn(std::min<unsigned>(header.mtu, own));
+std::optional<MemoryCursor> Qp::OpenSink(const SendWqe& work, std::size_t offset,
+                                         std::size_t size) {
+  return adapter.keys.Open(*pd, work.sges, IBV_ACCESS_LOCAL_WRITE, offset, size);
 }
 
-std::optional<ReceiveTarget> Qp::InboxFor(std::uint32_t srq_number) {
-  if (!domain) return ReceiveTarget{*pd, *recv_cq, srq.get(), receive_queue_};
+bool Qp::MayBeSink(const SendWqe& work) const {
+  return adapter.keys.Allows(*pd, work.sges, sink_access);
+}
+
+std::optional<Qp::ReceiveTarget> Qp::TargetFor(std::uint32_t srq_number) const {
+  if (!domain) return ReceiveTarget{*pd, *recv_cq, srq.get()};
   const auto found = domain->srqs.find(srq_number);
   if (found == domain->srqs.end()) return std::nullopt;
   Srq& named = *found->second;
-  return ReceiveTarget{named.protection(), *named.cq(), &named, receive_queue_};
+  return ReceiveTarget{named.protection(), *named.cq(), &named};
 }
 
-Completion Qp::CompletionOf(const Receive& receive, ibv_wc_status status,
-                            const Header& header) const {
-  ibv_wc wc{.wr_id = receive.id, .status = status, .opcode = IBV_WC_RECV, .qp_num = name.number};
-  if (status != IBV_WC_SUCCESS) return {.wc = wc};
-  if (header.op == Op::kWrite) wc.opcode = IBV_WC_RECV_RDMA_WITH_IMM;
-  if (header.has_immediate != 0) wc.wc_flags = IBV_WC_WITH_IMM;
-  wc.byte_len = header.length;
-  wc.imm_data = header.immediate;
-  wc.pkey_index = attributes_.pkey_index;
-  return {.wc = wc, .solicited = header.solicited != 0};
+std::variant<Memory, Denial> Qp::OpenRemote(std::uint32_t srq_number, const ibv_sge& range,
+                                            unsigned access, std::size_t offset, std::size_t size) {
+  if (range.length == 0) return Memory();
+  const std::optional<ReceiveTarget> target = TargetFor(srq_number);
+  if (!target) return Denial::kKey;
+  return adapter.keys.OpenRemote(target->pd, number(), range, access, offset, size);
+}
+
+bool Qp::InvalidateForPeer(std::uint32_t srq_number, std::uint32_t rkey) {
+  const std::optional<ReceiveTarget> target = TargetFor(srq_number);
+  return target && InvalidateWindow(adapter.keys, target->pd, rkey, number());
+}
+
+std::optional<std::uint64_t> Qp::ClaimReceive(std::uint32_t srq_number) {
+  if (const std::optional<ReceiveTarget> target = held_ ? std::nullopt : TargetFor(srq_number)) {
+    held_ = target->shared != nullptr ? target->shared->Take() : receive_queue_.Take();
+    held_srq_ = srq_number;
+  }
+  if (!held_) return std::nullopt;
+  return std::min<std::uint64_t>(LengthOf(held_->sges), adapter.traits.max_message);
+}
+
+std::optional<MemoryCursor> Qp::OpenReceive(std::size_t offset, std::size_t size) {
+  const std::optional<ReceiveTarget> target = TargetFor(held_srq_);
+  if (!target) return std::nullopt;
+  const Pd& owner = target->shared != nullptr ? target->shared->protection() : target->pd;
+  return adapter.keys.Open(owner, held_->sges, IBV_ACCESS_LOCAL_WRITE, offset, size);
+}
+
+void Qp::CompleteReceive(ibv_wc_status status, const transport::Received& message) {
+  ibv_wc wc{.wr_id = held_->id, .status = status, .opcode = IBV_WC_RECV, .qp_num = number()};
+  held_.reset();
+  if (status == IBV_WC_SUCCESS) {
+    const PathRecord& path = message.path != nullptr ? *message.path : path_;
+    wc.opcode = message.opcode;
+    wc.byte_len = message.length;
+    wc.imm_data = htobe32(message.immediate.value_or(0));
+    if (message.immediate) wc.wc_flags |= IBV_WC_WITH_IMM;
+    if (message.invalidated) wc.wc_flags |= IBV_WC_WITH_INV;
+    if (message.invalidated) wc.invalidated_rkey = *message.invalidated;
+    if (message.path != nullptr && path.HasGrh()) wc.wc_flags |= IBV_WC_GRH;
+    wc.src_qp = message.path != nullptr ? message.source_qp : attributes_.dest_qp_num;
+    wc.pkey_index = attributes_.pkey_index;
+    wc.slid = path.remote_lid;
+    wc.sl = path.service_level;
+  }
+  if (const std::optional<ReceiveTarget> target = TargetFor(held_srq_)) {
+    target->cq.Add({.wc = wc, .solicited = message.solicited});
+  }
 }
 
 }  // namespace portcap::fabric::verbs

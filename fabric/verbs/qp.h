@@ -8,69 +8,39 @@
 #include <span>
 #include <vector>
 
+#include "portcap/fabric/transport/transport.h"
 #include "portcap/fabric/verbs/address.h"
 #include "portcap/fabric/verbs/completion_queue.h"
 #include "portcap/fabric/verbs/receive_queue.h"
-#include "portcap/fabric/verbs/requester.h"
-#include "portcap/fabric/verbs/responder.h"
 #include "portcap/fabric/verbs/send_queue.h"
 
 namespace portcap::fabric::verbs {
 
-// Where a request lands: whose rkeys it uses, whose receives it takes, and where those complete.
-struct ReceiveTarget {
-  const Pd& pd;
-  Cq& cq;
-  Srq* shared;
-  ReceiveQueue& own;
-
-  std::optional<Receive> Take() const { return shared != nullptr ? shared->Take() : own.Take(); }
-  const Pd& receive_pd() const { return shared != nullptr ? shared->protection() : pd; }
-};
-
-// A queue pair: its state, its queues, and the way between them and the transports.
-class Qp : NonCopyable {
+// A queue pair: its state and its queues, and all that its transport needs of them.
+class Qp final : private transport::QpContext, NonCopyable {
  public:
   // `given` has been checked, and holds null for each object that the type has no use for.
   Qp(Adapter& adapter, QpName name, const ibv_qp_init_attr_ex& given);
-  ~Qp();
+  ~Qp() override;
 
   // From the program.
   int Modify(const ibv_qp_attr& wanted, unsigned mask);
   ibv_qp_attr Query() const;
   int PostSend(ibv_send_wr* list, ibv_send_wr** bad);
-  int PostAllOrNone(std::span<const ibv_send_wr> requests);
+  int PostAllOrNone(std::span<const ibv_send_wr> requests, ibv_mw_type window_type = IBV_MW_TYPE_2);
   int PostRecv(ibv_recv_wr* list, ibv_recv_wr** bad);
 
   // From the fabric.
   void OnPacket(const Packet& packet);
-  void OnMoved(QpState moved, iwarp::ReadDepths depths);
-
-  // Does whatever the state and the queues now call for.
-  void Advance();
+  void OnEvent(const QpEvent& event);
 
   // Enters the error state, unless the QP is there already or has not left RESET.
-  void Fail(std::optional<ibv_event_type> event = std::nullopt);
+  void Fail(std::optional<ibv_event_type> event) override;
 
-  PacketBuilder Compose(const Header& header) const { return {adapter.engine.uplink(), header}; }
-
-  // To the connected peer, or along a datagram's path.
-  void Transmit(PacketBuilder builder) {
-    Transmit(std::move(builder), path_, attributes_.dest_qp_num);
-  }
-  void Transmit(PacketBuilder builder, PathRecord path, std::uint32_t remote_qp);
-
-  // Whether the frames that a real sender would cut this message into have the sizes expected here.
-  bool FitsMtu(const Header& header) const;
-
-  // Only XRC reads the number. Empty if its domain has no such SRQ.
-  std::optional<ReceiveTarget> InboxFor(std::uint32_t srq_number);
-  Completion CompletionOf(const Receive& receive, ibv_wc_status status, const Header& header) const;
   bool CompletesOn(const Cq& cq) const { return send_cq.get() == &cq || recv_cq.get() == &cq; }
 
-  const ibv_qp_attr& attributes() const { return attributes_; }
+  const ibv_qp_attr& attributes() const override { return attributes_; }
   ibv_qp_state state() const { return attributes_.qp_state; }
-  const PathRecord& path() const { return path_; }
   const Port& port() const { return *adapter.FindPort(attributes_.port_num); }
 
   Adapter& adapter;
@@ -93,21 +63,61 @@ class Qp : NonCopyable {
   std::optional<std::uint32_t> wanted_ece_options;
 
  private:
+  // Where a request lands: whose rkeys it uses, whose receives it takes, and where those complete.
+  struct ReceiveTarget {
+    const Pd& pd;
+    Cq& cq;
+    Srq* shared;
+  };
+
+  std::uint32_t number() const override { return name.number; }
+  std::uint16_t pkey() const override { return path_.pkey.value; }
+  bool HasStopped() const override;
+  void CountRefusal() override;
+  Timer After(Duration delay, TimerQueue::Work work) override;
+
+  bool LinkHasRoom() const override { return unreturned_ < Credit::kWindow; }
+  PacketBuffer Allocate(std::size_t size) override { return uplink().Allocate(size); }
+  void Transmit(PacketBuffer content, std::uint32_t segment_size, const PathRecord* path) override;
+
+  Fifo<SendWqe>& works() override { return send_queue_.works(); }
+  void CompleteFirst(ibv_wc_status status) override;
+  ibv_wc_status RunLocally(const SendWqe& work) override;
+  std::optional<MemoryCursor> OpenSource(SendWqe& work, std::size_t offset,
+                                         std::size_t size) override;
+  std::optional<MemoryCursor> OpenSink(const SendWqe& work, std::size_t offset,
+                                       std::size_t size) override;
+  bool MayBeSink(const SendWqe& work) const override;
+
+  bool HasSrq(std::uint32_t srq_number) const override { return TargetFor(srq_number).has_value(); }
+  std::variant<Memory, Denial> OpenRemote(std::uint32_t srq_number, const ibv_sge& range,
+                                          unsigned access, std::size_t offset,
+                                          std::size_t size) override;
+  bool InvalidateForPeer(std::uint32_t srq_number, std::uint32_t rkey) override;
+  std::optional<std::uint64_t> ClaimReceive(std::uint32_t srq_number) override;
+  std::optional<MemoryCursor> OpenReceive(std::size_t offset, std::size_t size) override;
+  void CompleteReceive(ibv_wc_status status, const transport::Received& message) override;
+
+  Uplink& uplink() const { return adapter.engine.uplink(); }
   void Reset();
   void Enter(ibv_qp_state next);
+  void Advance();  // Does whatever the state and the queues now call for.
   void Flush();
   void Raise(ibv_event_type event);
-  bool HasStopped() const;
-  bool Accepts(const Packet& packet, const Header& header) const;
+  void OnMoved(const QpMoved& moved);
+  bool IsAddressedBy(const Packet& packet) const;
+  // Only XRC reads the number. Empty if its domain has no such SRQ.
+  std::optional<ReceiveTarget> TargetFor(std::uint32_t srq_number) const;
 
   ibv_qp_attr attributes_{};
   PathRecord path_;  // Of a UD QP's, only the pkey counts.
-  bool has_heard_ = false;
-
   SendQueue send_queue_;
   ReceiveQueue receive_queue_;
-  std::optional<Requester> requester_;  // Never empty. Both start afresh at each reset.
-  std::optional<Responder> responder_;
+  std::optional<Receive> held_;  // The receive that a message is part of the way through.
+  std::uint32_t held_srq_ = 0;
+  std::size_t unreturned_ = 0;                       // Credit that the fabric has yet to give back.
+  CreditDue consumed_;                               // Of an iWARP stream.
+  std::unique_ptr<transport::Transport> transport_;  // It starts afresh at each reset.
 };
 
 }  // namespace portcap::fabric::verbs

@@ -10,7 +10,7 @@ namespace {
 
 bool Offers(const Adapter& adapter, ibv_qp_type type) {
   if (type == IBV_QPT_XRC_SEND || type == IBV_QPT_XRC_RECV) return adapter.OffersXrc();
-  return type == IBV_QPT_RC || (type == IBV_QPT_UD && !adapter.iwarp);
+  return type == IBV_QPT_RC || ((type == IBV_QPT_UC || type == IBV_QPT_UD) && !adapter.iwarp);
 }
 
 // Real devices put data where its SGE would go. rdma_xclient counts on that without asking.
@@ -43,14 +43,12 @@ ibv_qp_init_attr_ex Relevant(const ibv_qp_init_attr_ex& given) {
   return kept;
 }
 
-bool HasItsObjects(const ibv_context* context, const ibv_qp_init_attr_ex& given) {
-  const auto is_ours = [&](const auto* object) {
-    return object != nullptr && object->context == context;
-  };
-  if (given.qp_type == IBV_QPT_XRC_RECV) return is_ours(given.xrcd);
-  if (!is_ours(given.pd) || !is_ours(given.send_cq)) return false;
-  if (given.srq != nullptr && (!is_ours(given.srq) || Srq::Of(given.srq)->is_xrc())) return false;
-  return given.qp_type == IBV_QPT_XRC_SEND || is_ours(given.recv_cq);
+bool HasItsObjects(const Context& owner, const ibv_qp_init_attr_ex& given) {
+  if (given.qp_type == IBV_QPT_XRC_RECV) return owner.xrcds.Has(Xrcd::Of(given.xrcd));
+  if (!owner.pds.Has(Pd::Of(given.pd)) || !owner.cqs.Has(Cq::Of(given.send_cq))) return false;
+  const Srq* srq = Srq::Of(given.srq);
+  if (srq != nullptr && (!owner.srqs.Has(srq) || srq->is_xrc())) return false;
+  return given.qp_type == IBV_QPT_XRC_SEND || owner.cqs.Has(Cq::Of(given.recv_cq));
 }
 
 bool Fits(const ibv_qp_cap& capacity) {
@@ -73,7 +71,7 @@ int Check(const Context& owner, const ibv_qp_init_attr_ex& given) {
       !HasAll(SendOpsOf(given.qp_type, adapter.iwarp), given.send_ops_flags)) {
     return EOPNOTSUPP;
   }
-  return HasItsObjects(&owner.context, given) && Fits(given.cap) ? 0 : EINVAL;
+  return HasItsObjects(owner, given) && Fits(given.cap) ? 0 : EINVAL;
 }
 
 }  // namespace
@@ -149,7 +147,7 @@ ibv_qp* OpenQp(ibv_context* context, ibv_qp_open_attr* attributes) {
       .qp_type = IBV_QPT_XRC_RECV,
       .xrcd = attributes->xrcd};
   const auto found = owner.adapter.qps.find(attributes->qp_num);
-  if (!HasItsObjects(context, given) || found == owner.adapter.qps.end()) return Null(EINVAL);
+  if (!HasItsObjects(owner, given) || found == owner.adapter.qps.end()) return Null(EINVAL);
   const Qp& qp = *found->second;
   if (qp.domain != Xrcd::Of(given.xrcd)->domain || qp.handles.empty()) return Null(EINVAL);
   return &owner.qps.Make(owner, QpHandle::Of(qp.handles.front()).qp, given).qp_base;
@@ -164,7 +162,9 @@ ibv_qp_ex* QpToQpEx(ibv_qp* qp) {
 // As in libibverbs, `state` is only what the program last set or asked for.
 int ModifyQp(ibv_qp* qp, ibv_qp_attr* attributes, int mask) {
   QpHandle& handle = QpHandle::Of(qp);
-  const Lock lock = handle.owner.Enter();
+  Context& owner = Context::Of(qp->context);
+  const Lock lock = owner.Enter();
+  if (!owner.qps.Has(&handle)) return Report(ENOENT);
   if (const int error = handle.qp->Modify(*attributes, static_cast<unsigned>(mask))) {
     return Report(error);
   }
@@ -174,7 +174,9 @@ int ModifyQp(ibv_qp* qp, ibv_qp_attr* attributes, int mask) {
 
 int QueryQp(ibv_qp* qp, ibv_qp_attr* attributes, int mask, ibv_qp_init_attr* initial) {
   QpHandle& handle = QpHandle::Of(qp);
-  const Lock lock = handle.owner.Enter();
+  Context& owner = Context::Of(qp->context);
+  const Lock lock = owner.Enter();
+  if (!owner.qps.Has(&handle)) return Report(ENOENT);
   *attributes = handle.qp->Query();
   if ((mask & IBV_QP_STATE) != 0) qp->state = attributes->qp_state;
   *initial = {.qp_context = qp->qp_context,
@@ -189,8 +191,9 @@ int QueryQp(ibv_qp* qp, ibv_qp_attr* attributes, int mask, ibv_qp_init_attr* ini
 
 int DestroyQp(ibv_qp* qp) {
   QpHandle& handle = QpHandle::Of(qp);
-  Context& owner = handle.owner;
+  Context& owner = Context::Of(qp->context);
   Lock lock = owner.Enter();
+  if (const int error = owner.qps.CheckUnused(&handle)) return Report(error);
   if (!handle.groups.empty() && owner.adapter.present) return Report(EBUSY);
   handle.Release();
   lock.unlock();
@@ -204,6 +207,18 @@ int PostSend(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad) {
   QpHandle& handle = QpHandle::Of(qp);
   const Lock lock = handle.owner.Enter();
   return Report(handle.qp->PostSend(list, bad));
+}
+
+// A window of type 1 is bound only so, and the device picks its next tag.
+int BindMw(ibv_qp* qp, ibv_mw* mw, ibv_mw_bind* bind) {
+  ibv_send_wr request{
+      .wr_id = bind->wr_id, .opcode = IBV_WR_BIND_MW, .send_flags = bind->send_flags};
+  request.bind_mw = {mw, ibv_inc_rkey(mw->rkey), bind->bind_info};
+  QpHandle& handle = QpHandle::Of(qp);
+  const Lock lock = handle.owner.Enter();
+  const int error = handle.qp->PostAllOrNone({&request, 1}, IBV_MW_TYPE_1);
+  if (error == 0) mw->rkey = request.bind_mw.rkey;
+  return Report(error);
 }
 
 int PostRecv(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad) {

@@ -37,6 +37,7 @@ struct QpHandle : ibv_qp_ex, NonCopyable {
 ibv_qp* CreateQpEx(ibv_context* context, ibv_qp_init_attr_ex* attributes);
 ibv_qp* OpenQp(ibv_context* context, ibv_qp_open_attr* attributes);
 int PostSend(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad);
+int BindMw(ibv_qp* qp, ibv_mw* mw, ibv_mw_bind* bind);
 int PostRecv(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad);
 
 }  // namespace portcap::fabric::verbs

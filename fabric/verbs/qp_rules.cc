@@ -4,7 +4,7 @@
 #include <array>
 #include <optional>
 
-#include "portcap/fabric/verbs/frame.h"
+#include "portcap/wire/ib/transport.h"
 
 namespace portcap::fabric::verbs {
 namespace {
@@ -52,8 +52,14 @@ constexpr auto kMoves = std::to_array<Move>({
      kStoppedDatagram,
      {0, kPlace | IBV_QP_AV | IBV_QP_TIMEOUT | kRequesting | kResponding | kTuning}},
     {IBV_QPS_SQD, IBV_QPS_RTS, kRunningDatagram, kRunningConnected},
-    {IBV_QPS_SQE, IBV_QPS_RTS, kRunningDatagram, {}},
+    {IBV_QPS_SQE, IBV_QPS_RTS, kRunningDatagram, {0, IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS}},
 });
+
+// UC has nothing to retry, and nothing to answer.
+Masks ForUc(Masks connected) {
+  constexpr unsigned kReliable = kResponding | kRequesting | IBV_QP_TIMEOUT;
+  return {connected.required & ~kReliable, connected.optional & ~kReliable};
+}
 
 // An XRC QP is half of a connected one, and ignores the other half's attributes.
 unsigned IgnoredBy(ibv_qp_type type) {
@@ -64,9 +70,9 @@ unsigned IgnoredBy(ibv_qp_type type) {
 std::optional<Masks> MasksOf(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to) {
   if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET)) return Masks{};
   for (const Move& move : kMoves) {
-    if (move.from == from && move.to == to) {
-      return type == IBV_QPT_UD ? move.datagram : move.connected;
-    }
+    if (move.from != from || move.to != to) continue;
+    if (type == IBV_QPT_UD) return move.datagram;
+    return type == IBV_QPT_UC ? ForUc(move.connected) : move.connected;
   }
   return std::nullopt;
 }
@@ -106,8 +112,8 @@ ibv_qp_attr Merged(ibv_qp_attr now, const ibv_qp_attr& wanted, unsigned mask) {
   take(IBV_QP_PATH_MIG_STATE, &ibv_qp_attr::path_mig_state);
   take(IBV_QP_DEST_QPN, &ibv_qp_attr::dest_qp_num);
   take(IBV_QP_EN_SQD_ASYNC_NOTIFY, &ibv_qp_attr::en_sqd_async_notify);
-  now.rq_psn &= kPsnMask;
-  now.sq_psn &= kPsnMask;
+  now.rq_psn &= ib::kPsnMask;
+  now.sq_psn &= ib::kPsnMask;
   return now;
 }
 
@@ -118,7 +124,8 @@ bool AreInRange(const Adapter& adapter, const ibv_qp_attr& attributes) {
   return attributes.path_mtu >= IBV_MTU_256 && attributes.path_mtu <= IBV_MTU_4096 &&
          std::max(attributes.timeout, attributes.min_rnr_timer) <= kMaxTimeCode &&
          std::max(attributes.retry_cnt, attributes.rnr_retry) <= kMaxRetries &&
-         attributes.dest_qp_num <= kMulticastQp && attributes.max_rd_atomic <= depths.outgoing &&
+         attributes.dest_qp_num <= ib::kMulticastQp &&
+         attributes.max_rd_atomic <= depths.outgoing &&
          attributes.max_dest_rd_atomic <= depths.incoming;
 }
 

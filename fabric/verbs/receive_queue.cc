@@ -18,18 +18,18 @@ ibv_srq_type TypeOf(const ibv_srq_init_attr_ex& attributes) {
 }
 
 int Check(const Context& owner, const ibv_srq_init_attr_ex& attributes) {
-  const auto is_given = [&](unsigned bit, const auto* object) {
-    return HasAny(attributes.comp_mask, bit) && object != nullptr &&
-           object->context == &owner.context;
+  const auto is_given = [&](unsigned bit, bool valid) {
+    return HasAny(attributes.comp_mask, bit) && valid;
   };
-  if (!owner.adapter.present) return EIO;
+  if (const int error = owner.CheckRoomIn(&Context::srqs)) return error;
   if (attributes.comp_mask >= IBV_SRQ_INIT_ATTR_TM) return EOPNOTSUPP;
   if (TypeOf(attributes) != IBV_SRQT_BASIC) {
     if (TypeOf(attributes) != IBV_SRQT_XRC || !owner.adapter.OffersXrc()) return EOPNOTSUPP;
-    if (!is_given(IBV_SRQ_INIT_ATTR_XRCD, attributes.xrcd)) return EINVAL;
-    if (!is_given(IBV_SRQ_INIT_ATTR_CQ, attributes.cq)) return EINVAL;
+    if (!is_given(IBV_SRQ_INIT_ATTR_XRCD, owner.xrcds.Has(Xrcd::Of(attributes.xrcd))))
+      return EINVAL;
+    if (!is_given(IBV_SRQ_INIT_ATTR_CQ, owner.cqs.Has(Cq::Of(attributes.cq)))) return EINVAL;
   }
-  if (!is_given(IBV_SRQ_INIT_ATTR_PD, attributes.pd)) return EINVAL;
+  if (!is_given(IBV_SRQ_INIT_ATTR_PD, owner.pds.Has(Pd::Of(attributes.pd)))) return EINVAL;
   const ibv_srq_attr& size = attributes.attr;
   return size.max_wr == 0 || size.max_wr > kMaxWorkRequests || size.max_sge > kMaxSges ? EINVAL : 0;
 }
@@ -143,12 +143,16 @@ ibv_srq* CreateSrq(ibv_pd* pd, ibv_srq_init_attr* attributes) {
 }
 
 int ModifySrq(ibv_srq* srq, ibv_srq_attr* attributes, int mask) {
-  const Lock lock = Context::Of(srq->context).Enter();
+  Context& owner = Context::Of(srq->context);
+  const Lock lock = owner.Enter();
+  if (!owner.srqs.Has(Srq::Of(srq))) return Report(ENOENT);
   return Report(Srq::Of(srq)->Modify(*attributes, static_cast<unsigned>(mask)));
 }
 
 int QuerySrq(ibv_srq* srq, ibv_srq_attr* attributes) {
-  const Lock lock = Context::Of(srq->context).Enter();
+  Context& owner = Context::Of(srq->context);
+  const Lock lock = owner.Enter();
+  if (!owner.srqs.Has(Srq::Of(srq))) return Report(ENOENT);
   *attributes = Srq::Of(srq)->attributes();
   return 0;
 }
@@ -168,7 +172,7 @@ int DestroySrq(ibv_srq* srq) {
   Context& owner = Context::Of(srq->context);
   Srq& queue = *Srq::Of(srq);
   Lock lock = owner.Enter();
-  if (queue.users > 0) return Report(EBUSY);
+  if (const int error = owner.srqs.CheckUnused(&queue)) return Report(error);
   queue.LeaveDomain();
   lock.unlock();
   owner.events->Forget(srq);
@@ -194,7 +198,7 @@ ibv_xrcd* OpenXrcd(ibv_context* context, ibv_xrcd_init_attr* attributes) {
 int CloseXrcd(ibv_xrcd* xrcd) {
   Context& owner = Context::Of(xrcd->context);
   const Lock lock = owner.Enter();
-  return Report(owner.xrcds.DestroyIfUnused(*Xrcd::Of(xrcd)));
+  return Report(owner.xrcds.DestroyIfUnused(Xrcd::Of(xrcd)));
 }
 
 }  // namespace portcap::fabric::verbs

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "portcap/fabric/transport/fifo.h"
 #include "portcap/fabric/verbs/completion_queue.h"
-#include "portcap/fabric/verbs/fifo.h"
 #include "portcap/fabric/verbs/memory.h"
 #include "portcap/fabric/verbs/xrc.h"
 
@@ -59,7 +59,7 @@ class Srq : public ibv_srq, NonCopyable {
   // Senders no longer find it.
   void LeaveDomain();
 
-  std::uint32_t number() const { return handle; }
+  std::uint32_t number() const { return number_; }
   bool is_xrc() const { return static_cast<bool>(xrcd_); }
   const Pd& protection() const { return *pd_; }
   Cq* cq() const { return cq_.get(); }
@@ -67,6 +67,7 @@ class Srq : public ibv_srq, NonCopyable {
   int users = 0;
 
  private:
+  const std::uint32_t number_ = handle;
   const Use<Pd> pd_;
   const Use<Xrcd> xrcd_;
   const Use<Cq> cq_;

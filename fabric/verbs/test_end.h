@@ -4,13 +4,16 @@
 #include <poll.h>
 
 #include <chrono>
+#include <cstring>
 #include <stdexcept>
 #include <string_view>
 #include <vector>
 
 #include "portcap/base/clock.h"
+#include "portcap/base/rng.h"
+#include "portcap/base/testing.h"
 #include "portcap/fabric/verbs/calls.h"
-#include "test_wire.h"
+#include "portcap/fabric/verbs/test_wire.h"
 
 namespace portcap::fabric::verbs {
 
@@ -48,7 +51,8 @@ struct End {
   static constexpr std::uint32_t kDepth = 64;
   static constexpr std::uint32_t kSize = 2 << 20;
 
-  End(TestWire& wire, int host, const Place& place) : place(place) {
+  End(TestWire& wire, int host, const Place& place, std::size_t size = kSize)
+      : wire(wire), place(place), memory(size) {
     for (const auto& device : wire.driver(host).Devices()) {
       if (device->name == place.device) context = Made(OpenDevice(device.get()));
     }
@@ -105,8 +109,8 @@ struct End {
   ibv_qp_attr WiringTo(const End& peer) const {
     return {.path_mtu = IBV_MTU_1024,
             .qkey = kQkey,
-            .rq_psn = kPsnMask - 2,
-            .sq_psn = kPsnMask - 2,
+            .rq_psn = ib::kPsnMask - 2,
+            .sq_psn = ib::kPsnMask - 2,
             .dest_qp_num = peer.qp->qp_num,
             .qp_access_flags = kAllAccess,
             .ah_attr = AddressOf(peer),
@@ -127,14 +131,13 @@ struct End {
   // From RESET. Gives the first errno.
   int Start(const ibv_qp_attr& wiring, ibv_qp_state last = IBV_QPS_RTS) const {
     const bool ud = qp->qp_type == IBV_QPT_UD;
+    const int reliable = ud || qp->qp_type == IBV_QPT_UC ? 0 : ~0;
     const std::pair<ibv_qp_state, int> steps[] = {
         {IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | (ud ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS)},
-        {IBV_QPS_RTR, ud ? 0
-                         : IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                               IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER},
-        {IBV_QPS_RTS, IBV_QP_SQ_PSN | (ud ? 0
-                                          : IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-                                                IBV_QP_MAX_QP_RD_ATOMIC)}};
+        {IBV_QPS_RTR, (ud ? 0 : IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN) |
+                          (reliable & (IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER))},
+        {IBV_QPS_RTS, IBV_QP_SQ_PSN | (reliable & (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+                                                   IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC))}};
     for (const auto& [state, mask] : steps) {
       if (const int error = state <= last ? Move(state, mask, wiring) : 0) return error;
     }
@@ -166,12 +169,18 @@ struct End {
     if (qp->qp_type == IBV_QPT_UD) {
       ibv_ah_attr address = AddressOf(peer);
       wr.wr.ud = {Made(CreateAh(pd, &address)), peer.qp->qp_num, kQkey};
-    } else if (opcode >= IBV_WR_ATOMIC_CMP_AND_SWP) {
+    } else if (opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
       wr.wr.atomic = {peer.Sge(0).addr, 1, 7, peer.mr->rkey};
     } else {
       wr.wr.rdma = {peer.Sge(0).addr, peer.mr->rkey};
     }
     return {wr, {Sge(length)}};
+  }
+
+  Request Binding(ibv_mw* window, const ibv_mw_bind_info& info) const {
+    Request request = To(*this, IBV_WR_BIND_MW);
+    request.wr.bind_mw = {window, ibv_inc_rkey(window->rkey), info};
+    return request;
   }
 
   // As one list.
@@ -197,10 +206,11 @@ struct End {
   }
 
   ibv_wc Next(ibv_cq* from = nullptr) const {
-    const Deadline deadline(kTimeout);
+    const Duration deadline = wire.timer_queue.now() + kTimeout;
     ibv_wc wc{};
     while (ibv_poll_cq(from != nullptr ? from : cq, 1, &wc) != 1) {
-      if (deadline.Passed()) throw std::runtime_error("no completion came");
+      if (!wire.Step() || wire.timer_queue.now() > deadline)
+        throw std::runtime_error("no completion came");
     }
     return wc;
   }
@@ -223,15 +233,19 @@ struct End {
   }
 
   void Fill(std::uint32_t seed) {
-    for (std::uint8_t& byte : memory)
-      byte = static_cast<std::uint8_t>((seed = seed * 69069 + 1) >> 24);
+    Rng rng(seed);
+    for (std::size_t at = 0; at < memory.size(); at += sizeof(std::uint64_t)) {
+      const std::uint64_t bits = rng.Next();
+      std::memcpy(&memory[at], &bits, sizeof bits);
+    }
   }
   std::uint64_t word(std::size_t index = 0) const {
-    return Load<std::uint64_t>(std::as_bytes(std::span(memory)).subspan(index * kAtomicSize));
+    return Load<std::uint64_t>(std::as_bytes(std::span(memory)).subspan(index * ib::kAtomicSize));
   }
 
+  TestWire& wire;
   const Place place;
-  std::vector<std::uint8_t> memory = std::vector<std::uint8_t>(kSize);
+  std::vector<std::uint8_t> memory;
   ibv_context* context = nullptr;
   ibv_pd* pd = nullptr;
   ibv_comp_channel* channel = nullptr;
@@ -241,12 +255,18 @@ struct End {
   std::uint64_t bad_id = 0;  // Of the request that was last refused.
 };
 
+// Whether a's first bytes are also at that place in b's memory.
+inline bool Agree(const End& a, const End& b, std::size_t length, std::size_t b_offset = 0) {
+  return std::memcmp(a.memory.data(), &b.memory.at(b_offset), length) == 0;
+}
+
 // An end on each host, with a QP that is not yet connected.
 struct Pair {
   using Tweak = std::function<void(ibv_qp_attr& of_a, ibv_qp_attr& of_b)>;
 
-  explicit Pair(const Place& place, ibv_qp_type type = IBV_QPT_RC, PortOptions options = {})
-      : wire(options), a(wire, 0, place), b(wire, 1, place) {
+  explicit Pair(const Place& place, ibv_qp_type type = IBV_QPT_RC, const WireOptions& options = {},
+                std::size_t size = End::kSize)
+      : wire(options), a(wire, 0, place, size), b(wire, 1, place, size) {
     a.MakeQp(type);
     b.MakeQp(type);
   }

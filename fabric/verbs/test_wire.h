@@ -1,196 +1,81 @@
 #pragma once
 
-#include <atomic>
-#include <condition_variable>
-#include <deque>
+#include <array>
 #include <functional>
-#include <map>
+#include <list>
 #include <memory>
-#include <mutex>
-#include <set>
-#include <thread>
+#include <vector>
 
-#include "portcap/base/testing.h"
-#include "portcap/fabric/file/file.h"
-#include "portcap/fabric/topology.h"
+#include "portcap/cma/iwarp/connection.h"
+#include "portcap/fabric/data_plane.h"
+#include "portcap/fabric/description.h"
+#include "portcap/fabric/streams.h"
 #include "portcap/fabric/verbs/driver.h"
-#include "portcap/fabric/verbs/frame.h"
 
 namespace portcap::fabric::verbs {
 
-enum class Fate { kArrives, kLost, kRepeated, kOvertaken };
+enum class Fate { kArrives, kLost };
 
-// The built-in fabric's two hosts, with a driver each, on a wire that does as the test says.
+struct WireOptions {
+  PortOptions port;
+  Faults faults;  // Of every wire.
+  std::uint64_t seed = 0;
+  Tap* tap = nullptr;
+};
+
+// For tests: the built-in fabric's two hosts, with a driver each. It has no thread, and its time
+// moves only when the test moves it, so a seed fixes all that happens.
 class TestWire {
  public:
-  using Judge = std::function<Fate(int from, const Header& header)>;
+  // Sees each single packet of the InfiniBand transport, as it is sent. It must call no verb.
+  using Judge = std::function<Fate(int from, const ib::Headers& headers)>;
   static constexpr iwarp::ReadDepths kDepths{4, 4};
 
-  explicit TestWire(PortOptions options = {}) : options_(options) {
-    for (const int host : {0, 1}) {
-      sides_[host] = std::make_shared<Side>(*this, host);
-      drivers_[host] = Must(Driver::Start(sides_[host]));
-    }
-    thread_ = std::thread([this] { Run(); });
-  }
-  ~TestWire() {
-    Post({});
-    thread_.join();
-    drivers_.clear();
-  }
+  explicit TestWire(const WireOptions& options = {});
+  TestWire(const TestWire&) = delete;
+  TestWire& operator=(const TestWire&) = delete;
+  ~TestWire();
 
-  Driver& driver(int host) { return *drivers_[host]; }
+  Driver& driver(int host);
+  void SetJudge(Judge judge) { judge_ = std::move(judge); }
 
-  // It runs on the wire's thread.
-  void SetJudge(Judge judge) {
-    Post([this, judge = std::move(judge)] { judge_ = judge; });
-  }
+  // Delivers all that takes no time.
+  void Settle() { timer_queue.Advance({}); }
+  // On to the next thing that waits. False if there is none.
+  bool Step();
 
-  // Returns once no packet is under way.
-  void Settle() {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return jobs_.empty(); });
-  }
+  // As if from the fabric.
+  void Inject(int host, const Packet& packet);
 
-  void Inject(int host, const Packet& packet) {
-    Post([=, this] { sides_.at(host)->listener->OnPacket(packet); });
-    Settle();
-  }
-
-  // As the iWARP CM would: `a` is host 0's, and `b` host 1's.
-  void ConnectStream(QpName a, QpName b, iwarp::ReadDepths depths = kDepths) {
-    Post([=, this] {
-      streams_[{0, a}] = b;
-      streams_[{1, b}] = a;
-      sides_.at(0)->listener->OnQpMoved(a, QpState::kRts, depths);
-      sides_.at(1)->listener->OnQpMoved(b, QpState::kRts, kDepths);
-    });
-    Settle();
-  }
+  // An iWARP handshake. `a` is host 0's and connects, and `b` is host 1's.
+  void ConnectStream(QpName a, QpName b, iwarp::ReadDepths depths = kDepths,
+                     const iwarp::Settings& settings = {});
+  // Writes past the QP, straight into host 0's end of the last such stream.
+  void WriteToStream(ByteView bytes);
+  // From now on that host's QPs get no packet.
+  void Deafen(int host);
 
   // Tells the driver only: the wire goes on as it was.
-  void Change(int host, const std::function<void(std::vector<Port>&)>& change) {
-    Host now = *sides_.at(host)->host();
-    change(now.table.ports);
-    Post([&] { sides_.at(host)->listener->OnHostChanged(*sides_.at(host)->host(), now); });
-    Settle();
-  }
+  void Change(int host, const std::function<void(std::vector<Port>&)>& change);
+
+  std::uint64_t refused() const;
+
+  TimerQueue timer_queue;
 
  private:
-  struct Side final : Uplink {
-    Side(TestWire& wire, int index)
-        : wire(wire), index(index), table(std::make_shared<Host>(wire.HostAt(index))) {}
+  class Side;
 
-    void SetListener(Listener* next) override { listener = next; }
-    std::shared_ptr<const Host> host() const override { return table; }
-    PortOptions OptionsOf(const Port&) const override { return wire.options_; }
-    void Send(Packet packet) override {
-      wire.Post([this, packet = std::move(packet)] { wire.Carry(index, packet); });
-    }
-    Result<QpName> CreateQp(int device, bool) override { return QpName{device, ++wire.last_qp_}; }
-    Result<void> JoinGroup(QpName qp, int, const Gid&) override {
-      wire.Post([=, this] { wire.members_.insert({index, qp}); });
-      return {};
-    }
-    Result<void> LeaveGroup(QpName qp, int, const Gid&) override {
-      wire.Post([=, this] { wire.members_.erase({index, qp}); });
-      return {};
-    }
-    void MoveQp(QpName qp, QpState) override { DestroyQp(qp); }
-    void DestroyQp(QpName qp) override {
-      wire.Post([=, this] { wire.EndStream(index, qp); });
-    }
-
-    TestWire& wire;
-    int index;
-    std::shared_ptr<const Host> table;
-    Listener* listener = nullptr;
-  };
-
-  const Host& HostAt(int index) const {
-    return description_.hosts[static_cast<std::size_t>(index)].host;
-  }
-
-  void Post(std::function<void()> job) {
-    const std::lock_guard lock(mutex_);
-    jobs_.push_back(std::move(job));
-    changed_.notify_all();
-  }
-
-  // A job stays queued while it runs. An empty one is the last.
-  void Run() {
-    std::unique_lock lock(mutex_);
-    while (true) {
-      changed_.wait(lock, [this] { return !jobs_.empty(); });
-      const std::function<void()> job = std::move(jobs_.front());
-      if (!job) return;
-      lock.unlock();
-      job();
-      lock.lock();
-      jobs_.pop_front();
-      changed_.notify_all();
-    }
-  }
-
-  void Carry(int from, const Packet& packet) {
-    const Fate fate = judge_ ? judge_(from, Frame::Parse(packet.content)->header) : Fate::kArrives;
-    if (fate == Fate::kOvertaken) return Post([=, this] { Deliver(from, packet); });
-    if (fate == Fate::kRepeated) Post([=, this] { Deliver(from, packet); });
-    if (fate != Fate::kLost) Deliver(from, packet);
-  }
-
-  void Deliver(int from, Packet packet) {
-    const auto& ports = HostAt(from).table.ports;
-    const Port& port = *std::ranges::find_if(ports, [&](const Port& candidate) {
-      return candidate.device.index == packet.local.device && candidate.number == packet.port;
-    });
-    const std::uint32_t sender = packet.local.number;
-    if (port.Has(Cap::kIwCm)) {
-      const auto peer = streams_.find({from, packet.local});
-      if (peer != streams_.end()) Hand(1 - from, peer->second, sender, packet);
-    } else if (packet.remote_qp == kMulticastQp) {
-      packet.path = packet.path.Reversed();
-      for (const auto& [host, member] : members_) Hand(host, member, sender, packet);
-    } else if (std::cmp_less_equal(packet.frame_size, *port.mtu)) {
-      const FabricPort& fabric_port = topology_.FabricPortOf(static_cast<std::size_t>(from), port);
-      const std::optional<Arrival> arrival = topology_.Follow(fabric_port, packet.path);
-      if (!arrival) return;
-      packet.path = arrival->path;
-      Hand(static_cast<int>(arrival->fabric_port->host), {packet.local.device, packet.remote_qp},
-           sender, packet);
-    }
-  }
-
-  void Hand(int host, QpName to, std::uint32_t sender, Packet packet) {
-    packet.local = to;
-    packet.remote_qp = sender;
-    sides_.at(host)->listener->OnPacket(std::move(packet));
-  }
-
-  void EndStream(int host, QpName qp) {
-    const auto stream = streams_.extract({host, qp});
-    if (!stream) return;
-    streams_.erase({1 - host, stream.mapped()});
-    sides_.at(1 - host)->listener->OnQpMoved(stream.mapped(), QpState::kError, {});
-  }
-
-  const PortOptions options_;
-  const Description description_ = BuiltinFabric();
-  const Topology topology_{description_};
-  std::atomic<std::uint32_t> last_qp_ = 1;
-
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<std::function<void()>> jobs_;
-
-  // The thread's own.
+  const PortOptions port_options_;
   Judge judge_;
-  std::map<std::pair<int, QpName>, QpName> streams_;
-  std::set<std::pair<int, QpName>> members_;  // There is one group.
-
-  std::map<int, std::shared_ptr<Side>> sides_;
-  std::map<int, std::shared_ptr<Driver>> drivers_;
-  std::thread thread_;
+  const Topology& topology_;
+  LossyWires wires_;
+  Streams streams_;
+  TrafficCounter traffic_;
+  DataPlane plane_;
+  std::list<iwarp::Connection> connections_;
+  iwarp::Stream* dialled_ = nullptr;
+  std::array<std::shared_ptr<Side>, 2> sides_;
+  std::array<std::shared_ptr<Driver>, 2> drivers_;
 };
 
 }  // namespace portcap::fabric::verbs

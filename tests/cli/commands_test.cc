@@ -239,7 +239,7 @@ TEST(CommandLineTest, BadUsageNamesTheMistake) {
       {Route({"fe80::9%eth9"}), "eth9"},
       {Route({"192.0.2.2", "--from", "2001:db8::1"}), "2001:db8::1"},
       {{"snapshot", "extra"}, "extra"},
-      {{"ping"}, "ADDR:PORT"},
+      {{"ping"}, "ADDRESS"},
       {{"ping", "127.0.0.1"}, "port"},
       {{"ping", "127.0.0.1:65536"}, "65536"},
       {{"ping", ":7471"}, ":7471"},

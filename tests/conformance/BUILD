@@ -17,6 +17,7 @@ portcap_binary(
     name = "suite",
     testonly = True,
     srcs = [
+        "key_cases.cc",
         "suite.cc",
         "transfer_cases.cc",
     ],

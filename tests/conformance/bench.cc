@@ -68,6 +68,11 @@ ibv_send_wr RequestOf(const Work& work, const Side& side) {
   ibv_send_wr request{.opcode = work.opcode, .send_flags = work.flags};
   request.imm_data = htobe32(kImmediate);
   request.qp_type.xrc.remote_srqn = side.remote_srq;
+  if (work.key != 0) request.invalidate_rkey = work.key;
+  if (work.window != nullptr) {
+    request.bind_mw = {work.window, work.key, work.binding};
+    request.imm_data = 0;  // rxe's library insists.
+  }
   if (side.type == IBV_QPT_UD) {
     request.wr.ud = {side.ah.get(), side.attributes.dest_qp_num, work.qkey};
   } else if (work.opcode == IBV_WR_ATOMIC_CMP_AND_SWP ||
@@ -115,7 +120,8 @@ std::string_view StatusName(ibv_wc_status status) {
 }
 
 std::string_view OpcodeName(ibv_wc_opcode opcode) {
-  constexpr std::array kSent{"SEND", "WRITE", "READ", "COMP_SWAP", "FETCH_ADD"};
+  constexpr std::array kSent{"SEND",      "WRITE",   "READ",     "COMP_SWAP",
+                             "FETCH_ADD", "BIND_MW", "LOCAL_INV"};
   if (opcode == IBV_WC_RECV) return "RECV";
   if (opcode == IBV_WC_RECV_RDMA_WITH_IMM) return "RECV_WRITE";
   return opcode < kSent.size() ? kSent.at(opcode) : "unknown";
@@ -125,9 +131,12 @@ std::string_view OpcodeName(ibv_wc_opcode opcode) {
 std::string Describe(const ibv_wc& wc) {
   if (wc.status != IBV_WC_SUCCESS) return std::string(StatusName(wc.status));
   std::string text(OpcodeName(wc.opcode));
-  if (wc.opcode == IBV_WC_SEND || wc.opcode == IBV_WC_RDMA_WRITE) return text;
+  if (wc.opcode == IBV_WC_SEND || wc.opcode == IBV_WC_RDMA_WRITE || wc.opcode == IBV_WC_BIND_MW ||
+      wc.opcode == IBV_WC_LOCAL_INV)
+    return text;
   text += fmt::format(" {}", wc.byte_len);
   if ((wc.wc_flags & IBV_WC_WITH_IMM) != 0) text += fmt::format(" imm {:#x}", be32toh(wc.imm_data));
+  if ((wc.wc_flags & IBV_WC_WITH_INV) != 0) text += " invalidating";
   return text;
 }
 
@@ -242,10 +251,10 @@ int Side::MaskFor(ibv_qp_state to) const {
   if (to == IBV_QPS_INIT) return kPlace | (datagram ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS);
   if (to == IBV_QPS_RTR && !datagram) {
     return IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-           IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+           (type == IBV_QPT_UC ? 0 : IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
   }
   if (to != IBV_QPS_RTS || from >= IBV_QPS_RTS) return IBV_QP_STATE;
-  if (datagram) return IBV_QP_STATE | IBV_QP_SQ_PSN;
+  if (datagram || type == IBV_QPT_UC) return IBV_QP_STATE | IBV_QP_SQ_PSN;
   return IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
          IBV_QP_MAX_QP_RD_ATOMIC;
 }

@@ -88,6 +88,9 @@ struct Work {
   std::uint64_t operand = 0;
   std::uint64_t swap = 0;
   std::uint32_t qkey = kQkey;
+  std::uint32_t key = 0;  // To invalidate, or to give this window:
+  ibv_mw* window = nullptr;
+  ibv_mw_bind_info binding{};
 };
 
 // One end of a connection, with a protection domain of its own. A case may change the first group
@@ -215,5 +218,6 @@ class Cases {
 };
 
 void AddTransferCases(Cases& cases);
+void AddKeyCases(Cases& cases);
 
 }  // namespace portcap::conformance

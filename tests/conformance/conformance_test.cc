@@ -85,7 +85,7 @@ void ExpectSuiteGives(const std::string& address, const std::string& recording,
   Lines expected = ParseLines(Expected(recording));
   for (const std::string& file : difference_files) {
     for (const Difference& difference : ParseDifferences(Expected(file))) {
-      EXPECT_NE(difference.reason, "") << file << ": " << difference.ours;
+      EXPECT_THAT(difference.reason, testing::ContainsRegex("^(Specified|Hardware): ")) << file;
       EXPECT_NE(difference.theirs, difference.ours) << file << ": " << difference.reason;
       for (const std::string& name : difference.cases) Apply(difference, expected[name]);
     }

@@ -406,7 +406,7 @@ std::string Observe(const Site& site, const Case& one) {
 void RunAll(const Site& site, std::string_view prefix) {
   Cases cases;
   for (const auto add : {AddObjects, AddStateMachine, AddPosting, AddCompletionQueues,
-                         AddSharedQueues, AddTransferCases}) {
+                         AddSharedQueues, AddTransferCases, AddKeyCases}) {
     add(cases);
   }
   for (const Case& one : cases.all()) {

@@ -390,11 +390,37 @@ void AddDatagrams(Cases& cases) {
   add("multicast", TryMulticast);
 }
 
+// Each case ends with a SEND that does arrive, so nothing else can still be on its way.
+void AddUnreliableConnections(Cases& cases) {
+  const auto add = [&](std::string_view name, std::vector<Work> (*works_of)(Bench&)) {
+    cases.Add(fmt::format("uc/{}", name), kIbTransport, [=](Bench& t) {
+      t.a.type = t.b.type = IBV_QPT_UC;
+      t.Connect();
+      std::vector<Work> works = works_of(t);
+      works.push_back({IBV_WR_SEND, {t.a.At(9000, 8)}});
+      t.Receive(t.b, {{t.b.At(9000, 8)}});
+      t.Await(t.a, t.Post(t.a, works));
+      t.Await(t.b, t.b.last_id);
+    });
+  };
+  add("send", [](Bench& t) -> std::vector<Work> {
+    t.Receive(t.b, {{t.b.At(0, 3000)}});
+    return {{IBV_WR_SEND_WITH_IMM, {t.a.At(0, 3000)}}};
+  });
+  add("write", [](Bench& t) -> std::vector<Work> {
+    return {{IBV_WR_RDMA_WRITE, {t.a.At(0, 3000)}, t.b.At(100)}};
+  });
+  add("write-is-denied", [](Bench& t) -> std::vector<Work> {
+    return {{IBV_WR_RDMA_WRITE, {t.a.At()}, t.b.WithAccess(IBV_ACCESS_LOCAL_WRITE)}};
+  });
+}
+
 }  // namespace
 
 void AddTransferCases(Cases& cases) {
-  for (const auto add : {AddSoundRequests, AddBadRequests, AddReceives, AddAtomicsAndReadDepths,
-                         AddOrdering, AddBuilders, AddMiswiring, AddDatagrams}) {
+  for (const auto add :
+       {AddSoundRequests, AddBadRequests, AddReceives, AddAtomicsAndReadDepths, AddOrdering,
+        AddBuilders, AddMiswiring, AddDatagrams, AddUnreliableConnections}) {
     add(cases);
   }
 }

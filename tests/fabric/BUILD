@@ -41,6 +41,12 @@ portcap_library(
     ],
 )
 
+portcap_test(
+    name = "data_soak_test",
+    srcs = ["data_soak_test.cc"],
+    deps = ["//fabric/verbs:test_wire"],
+)
+
 # PORTCAP_SEED and PORTCAP_RUNS, if set, give the first seed and the number of runs.
 portcap_test(
     name = "soak_test",

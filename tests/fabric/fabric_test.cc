@@ -233,8 +233,8 @@ TEST(FabricTest, NamesWhatItDoesNotHave) {
 
 TEST(FabricTest, ASeedFixesEveryPacket) {
   struct Trace : Tap {
-    void OnDatagram(Duration at, const ib::Datagram& datagram) override {
-      packets.emplace_back(at, Bytes(datagram.mad.begin(), datagram.mad.end()));
+    void OnPacket(Duration at, const ib::PathRecord&, ByteView packet) override {
+      packets.emplace_back(at, ToBytes(packet));
     }
     void OnSegment(Duration at, const Segment& segment) override {
       packets.emplace_back(at, Bytes(segment.data.begin(), segment.data.end()));

@@ -49,7 +49,7 @@ class WireTest : public testing::Test, Tap {
         streams_.Open({&near_}, {&far_}, [this](auto stream) { callee_.Take(std::move(stream)); }));
   }
 
-  void OnDatagram(Duration, const ib::Datagram&) override {}
+  void OnPacket(Duration, const ib::PathRecord&, ByteView) override {}
   void OnSegment(Duration, const Segment& segment) override { tapped_.push_back(segment.kind); }
 
   const Port port_;
@@ -58,7 +58,7 @@ class WireTest : public testing::Test, Tap {
   std::vector<Segment::Kind> tapped_;
   TimerQueue timer_queue_;
   LossyWires wires_{{Wire{}, Wire{.faults = {.drop = 0.5}}}, 1};
-  Streams streams_{timer_queue_, wires_, *this};
+  Streams streams_{timer_queue_, wires_, this};
   Reading caller_;
   Reading callee_;
 };

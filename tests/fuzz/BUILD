@@ -56,6 +56,10 @@ TARGETS = {
         "//cma/iwarp",
         "//cma/iwarp:test_link",
     ],
+    "packets": [
+        "//fabric/real",
+        "//fabric/verbs:test_wire",
+    ],
     "sim_socket": [
         ":conversations",
         "//base:testing",

@@ -136,26 +136,29 @@ std::string Exchange(const Port& from, const Port& to, std::uint32_t first_qp) {
   const QpName qp{*from.device.index, first_qp};
   const Gid group = *Gid::Parse("ff12:401b:ffff::1");
   const GidEntry& source = from.gids.back();
+  const auto send_to = [](std::uint32_t number) {
+    return PacketBuffer(ib::Burst{{.destination_qp = number}, Bytes(5000)}.Encode());
+  };
   Packet packet{.local = qp,
                 .port = from.number,
-                .remote_qp = first_qp,
                 .path = {.local_gid = source.gid,
                          .remote_gid = to.gids.back().gid,
                          .local_lid = static_cast<std::uint16_t>(from.lid.value_or(0)),
                          .remote_lid = static_cast<std::uint16_t>(to.lid.value_or(0)),
                          .gid_type = *source.type,
                          .netdev = source.netdev},
-                .frame_size = 1024,
-                .content = PacketBuffer(Bytes(5000))};
+                .segment_size = 1024,
+                .content = send_to(first_qp)};
   Packet to_group = packet;
-  to_group.remote_qp = kMulticastQp;
+  to_group.content = send_to(ib::kMulticastQp);
   to_group.path.remote_gid = group;
   SharedPacket shared{.packet = packet, .size = 5000};
   shared.packet.content = {};
   return Say(kB, {Hello{}, Attach{"b", true}, CreateQp{qp.device},
                   SetMembership{qp, to.number, group, true}}) +
          Say(kA, {Hello{}, Attach{"a", true}, CreateQp{qp.device}, packet, to_group, shared}) +
-         Say(kB, {Return{}, SetFaults{"roce", {.duplicate = 0.5, .reorder = 0.5, .from = "a"}},
+         Say(kB, {Return{}, ReportQp{qp, Refusal{1}}, ReportQp{qp, Credit{1}},
+                  SetFaults{"roce", {.duplicate = 0.5, .reorder = 0.5, .from = "a"}},
                   Change{Change::Kind::kPortDown, "a", from.Name()}, DestroyQp{qp},
                   Change{Change::Kind::kRemoveDevice, "b", to.device.name}, CatchUp{}});
 }

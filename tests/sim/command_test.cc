@@ -85,6 +85,10 @@ TEST(SimTest, EndsAsItsCommandDoesOrSaysWhyNot) {
       {{"--host", "c", "--", "true"}, 2, "no host"},
       {{"--fabric", "none.toml", "--", "true"}, 2, "none.toml"},
       {{"--capture", "none/x.pcap", "--", "true"}, 1, "none"},
+      {{"--roce", "no-such", "--", "true"}, 2, "no Ethernet interface"},
+      {{"--iwarp", "lo", "--host", "a", "--", "true"}, 2, "excludes"},
+      {{"--no-mpa-crc", "--", "true"}, 2, "requires --iwarp"},
+      {{"--", "portcap", "sim", "--roce", "lo", "--", "true"}, 1, "within a run"},
       {{"--server", "true"}, 2, "--client"},
       {{"--daemon", "--", "true"}, 2, "--server"},
       {{"--server", "exit 9", "--client", "true"}, 9, ""},
@@ -180,13 +184,25 @@ TEST(SimTest, KeepsAnExistingPreloadAndPassesOverAnUnfitTmpdir) {
   EXPECT_TRUE(fs::is_empty(spaced));
 }
 
-TEST(SimTest, CapturesTheHandshakes) {
-  ASSERT_THAT(Sim({"--capture", "run.pcap", "--server", "portcap ping -l :7471 --once", "--client",
-                   "portcap ping $PORTCAP_SERVER_ADDRESS_ROCE:7471"}),
-              Ends(0, ""));
-  if (!IsInstalled("tshark")) GTEST_SKIP() << "tshark is not installed";
-  const ProcessResult read = Must(RunProcess(AsUser({"tshark", "-nr", "run.pcap"}), kTimeout));
-  EXPECT_THAT(read.output, ContainsRegex("ConnectRequest.*ConnectReply.*ReadyToUse.*Disconnect"));
+TEST(SimTest, CapturesHandshakesAndDataThatWiresharkDecodes) {
+  if (!IsInstalled("tshark") || !IsInstalled("rping")) GTEST_SKIP() << "it needs tshark and rping";
+  constexpr char kPackets[] =
+      "ConnectRequest.*ConnectReply.*ReadyToUse.*Send Only.*Acknowledge.*Read Request.*"
+      "Read Response First.*Read Response Last.*Write First.*Write Last.*Disconnect";
+  constexpr char kFpdus[] = "MPA Request.*MPA Reply.*Send.*Read Request.*Read Response.*Write";
+  for (const auto& [address, summary] :
+       {std::pair{"192.0.2.1", kPackets}, {"198.51.100.1", kPackets}, {"203.0.113.1", kFpdus}}) {
+    SCOPED_TRACE(address);
+    ASSERT_THAT(Sim({"--capture", "run.pcap", "--server", "rping -s -C 1 -S 10000", "--client",
+                     fmt::format("rping -c -C 1 -S 10000 -a {}", address)}),
+                Ends(0, ""));
+    // It takes a short Send for a malformed message of NFS's.
+    const ProcessResult read = Must(RunProcess(
+        AsUser({"tshark", "-nr", "run.pcap", "--disable-protocol=rpcordma", "-P", "-Oiwarp_mpa"}),
+        kTimeout));
+    EXPECT_THAT(read.output, ContainsRegex(summary));
+    EXPECT_THAT(read.output, testing::Not(ContainsRegex("Malformed|Bad CRC")));
+  }
 }
 
 TEST(SimTest, ShowsADeviceWithIwarpAndOtherPortsAsTwo) {

@@ -246,8 +246,6 @@ TEST(VerbsTest, WhatIsNotSupportedSaysSo) {
   ibv_context* context = ibv_open_device(*ibv_get_device_list(nullptr));
   ibv_pd* pd = ibv_alloc_pd(context);
   const auto refused = [](bool failed) { return failed && std::exchange(errno, 0) == EOPNOTSUPP; };
-  ibv_mr* region = ibv_reg_mr(pd, pd, 1, 0);
-  EXPECT_TRUE(refused(ibv_rereg_mr(region, IBV_REREG_MR_CHANGE_ACCESS, pd, nullptr, 0, 0) != 0));
   EXPECT_TRUE(refused(ibv_reg_dmabuf_mr(pd, 0, 1, 0, 0, 0) == nullptr));
   EXPECT_TRUE(refused(ibv_import_pd(context, 0) == nullptr));
   EXPECT_EQ(ibv_fork_init(), 0);

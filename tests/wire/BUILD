@@ -27,6 +27,8 @@ portcap_test(
         "//cma/iwarp:test_link",
         "//fabric:qp_table",
         "//wire/ib",
+        "//wire/ib:transport",
+        "//wire/iwarp:ddp",
     ],
 )
 

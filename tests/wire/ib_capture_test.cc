@@ -6,6 +6,7 @@
 
 #include "portcap/base/testing.h"
 #include "portcap/tests/wire/tshark.h"
+#include "portcap/wire/ib/datagram.h"
 #include "portcap/wire/ib/messages.h"
 
 namespace portcap::ib {
@@ -194,7 +195,8 @@ TEST_F(IbCaptureTest, ShowsEveryMessageOnEveryCarrier) {
   for (const Carrier& carrier : Carriers()) {
     for (const Sample& sample : Samples()) {
       const Mad mad = Must(Encode({0x0102030405060708, 0x11121314, 0x21222324, sample.body}));
-      capture.OnDatagram(std::chrono::microseconds(5'000'000'250), {carrier.path, mad});
+      capture.OnPacket(std::chrono::microseconds(5'000'000'250), carrier.path,
+                       ib::MadPacket({carrier.path, mad}, 0));
       packets.push_back(fmt::format("{} {} {}", kCommon, sample.fields, carrier.fields));
     }
   }

@@ -1,12 +1,18 @@
-// Our decoders, on what Linux sent for recorded_peer.cc. record.sh makes the captures.
+// Our decoders, on what Linux sent. record.sh makes the captures.
 
+#include <map>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "portcap/base/file.h"
 #include "portcap/base/testing.h"
 #include "portcap/cma/iwarp/negotiation.h"
 #include "portcap/wire/ib/messages.h"
+#include "portcap/wire/ib/transport.h"
+#include "portcap/wire/icrc.h"
+#include "portcap/wire/iwarp/ddp.h"
 #include "portcap/wire/octets.h"
 #include "portcap/wire/packets.h"
 
@@ -28,6 +34,25 @@ std::vector<Bytes> IpPackets(const std::string& name) {
     rest = rest.subspan(sizeof(Record) + frame.size());
   }
   return packets;
+}
+
+bool IsIpv4(ByteView packet) { return (packet.front() >> 4) == std::byte{4}; }
+ByteView IpPayloadOf(ByteView packet) { return packet.subspan(IsIpv4(packet) ? 20 : 40); }
+ByteView UdpPayloadOf(ByteView packet) { return IpPayloadOf(packet).subspan(8); }
+
+ByteView TcpPayloadOf(ByteView packet) {
+  constexpr std::size_t kWordsAt = 12;
+  const ByteView tcp = IpPayloadOf(packet);
+  return tcp.subspan(4 * std::to_integer<std::size_t>(tcp[kWordsAt] >> 4));
+}
+
+wire::UdpFlow FlowOf(ByteView packet) {
+  const auto gid_at = [&](std::size_t ipv4, std::size_t ipv6) {
+    if (!IsIpv4(packet)) return Load<Gid>(packet.subspan(ipv6));
+    return IpAddress{.bytes = Load<decltype(IpAddress::bytes)>(packet.subspan(ipv4, 4))}.ToGid();
+  };
+  return {gid_at(12, 8), gid_at(16, 24),
+          static_cast<std::uint16_t>(octets::ReadBig(IpPayloadOf(packet).first(2)))};
 }
 
 struct RxeCapture {
@@ -67,8 +92,7 @@ TEST_P(RecordedRxeTest, EncodingGivesBackEachMessageAndItsCrc) {
   for (const ByteView packet : packets) {
     EXPECT_THAT(Must(ib::Encode(Must(ib::Decode(MadOf(packet))))),
                 testing::ElementsAreArray(MadOf(packet).begin(), MadOf(packet).end()));
-    EXPECT_EQ(wire::RoceV2Icrc(packet.first(packet.size() - kIcrcSize)),
-              Load<std::uint32_t>(packet.last(kIcrcSize)));
+    EXPECT_TRUE(wire::HasRightIcrc(FlowOf(packet), UdpPayloadOf(packet)));
   }
 }
 
@@ -137,14 +161,60 @@ TEST_P(RecordedRxeTest, ReadsALookup) {
   EXPECT_EQ(MessageAt(8).local_id, MessageAt(7).local_id);
 }
 
-TEST(RecordedSiwTest, SendsTheFramesThatWeWould) {
-  constexpr std::size_t kIpv4Size = 20;
-  constexpr std::size_t kTcpWordsAt = 12;
-  Bytes sent;
-  for (const Bytes& packet : IpPackets("siw_ipv4.pcap")) {
-    const ByteView tcp = ByteView(packet).subspan(kIpv4Size);
-    octets::Append(sent, tcp.subspan(4 * std::to_integer<std::size_t>(tcp[kTcpWordsAt] >> 4)));
+TEST(RecordedRxeDataTest, EncodingGivesBackEachPacketAndItsCrc) {
+  std::set<unsigned> opcodes;
+  for (const ByteView packet : IpPackets("rxe_data.pcap")) {
+    const ByteView datagram = UdpPayloadOf(packet);
+    const auto ip_id = static_cast<std::uint16_t>(octets::ReadBig(packet.subspan(4, 2)));
+    Bytes ours =
+        ib::Burst::Decode(datagram.first(datagram.size() - wire::kIcrcSize)).value().Encode();
+    const std::uint32_t icrc = wire::RoceV2Icrc(FlowOf(packet), ip_id, {ours});
+    octets::Append(ours, BytesOf(icrc));
+    EXPECT_EQ(ours, Bytes(datagram.begin(), datagram.end()));
+    opcodes.insert(std::to_integer<unsigned>(datagram.front()));
   }
+  // Each of RC's up to FetchAdd but those of a message in one packet, three of UC's and UD's SEND.
+  EXPECT_THAT(opcodes, testing::ElementsAre(0, 1, 2, 3, 6, 7, 8, 9, 10, 12, 13, 14, 15, 17, 18, 19,
+                                            20, 32, 33, 34, 100));
+}
+
+TEST(RecordedSiwDataTest, EncodingGivesBackEachFpdu) {
+  using namespace iwarp;
+  std::map<std::uint32_t, Bytes> streams;  // By the sender's port.
+  for (const ByteView packet : IpPackets("siw_data.pcap")) {
+    octets::Append(streams[octets::ReadBig(IpPayloadOf(packet).first(2))], TcpPayloadOf(packet));
+  }
+  std::set<Opcode> opcodes;
+  for (auto& [port, stream] : streams) {
+    ASSERT_TRUE(Must(TakeFrame(stream)));
+    for (ByteView rest = stream; !rest.empty(); rest = rest.subspan(FpduSizeAt(rest))) {
+      const ByteView fpdu = rest.first(FpduSizeAt(rest));
+      Segment segment = Segment::Decode(fpdu).value();
+      Bytes payload(segment.payload.begin(), segment.payload.end());
+      const Opcode opcode = segment.header.opcode;
+      if (opcode == Opcode::kReadRequest) payload = ReadRequest::Decode(payload).value().Encode();
+      if (opcode == Opcode::kTerminate) {
+        // siw puts the flags M and D at the other end of their byte than RFC 5040 does.
+        constexpr std::byte kSiwsFlags{0x03};
+        constexpr std::byte kRfcsFlags{0xc0};
+        ASSERT_EQ(std::exchange(payload.at(2), kRfcsFlags), kSiwsFlags);
+        payload = Terminate::Decode(payload).value().Encode();
+        ASSERT_EQ(std::exchange(payload.at(2), kSiwsFlags), kRfcsFlags);
+      }
+      segment.payload = payload;
+      EXPECT_EQ(segment.Encode(), Bytes(fpdu.begin(), fpdu.end()));  // siw asks for no CRC.
+      opcodes.insert(opcode);
+    }
+  }
+  EXPECT_THAT(opcodes,
+              testing::ElementsAre(Opcode::kWrite, Opcode::kReadRequest, Opcode::kReadResponse,
+                                   Opcode::kSend, Opcode::kTerminate));
+}
+
+TEST(RecordedSiwTest, SendsTheFramesThatWeWould) {
+  Bytes sent;
+  for (const ByteView packet : IpPackets("siw_ipv4.pcap"))
+    octets::Append(sent, TcpPayloadOf(packet));
 
   using namespace iwarp;
   const Frame request = MakeRequest({}, {3, 5}, ToBytes("hello"));

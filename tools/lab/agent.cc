@@ -107,6 +107,9 @@ Result<Response> Agent::Call(const Request& request) {
     case Task::kKernelLog:
       response = ReadKernelLog();
       break;
+    case Task::kStartSim:
+      response = {kCannotRun, "this machine is no guest"};
+      break;
   }
   if (Interrupted()) return InterruptedError();
   return response;
@@ -160,14 +163,11 @@ Response Agent::ReadKernelLog() const {
   return response;
 }
 
-Result<void> ServeHost() {
+Result<void> ServeHost(Machine& machine) {
   AgentChannel link(PORTCAP_TRY(OpenAgentPort()));
-  TrafficMeter meter;
-  meter.StartTracing();
-  Agent agent(KernelProbe, std::move(meter));
   PORTCAP_TRY(link.Send(Response{.status = 0}));  // Says that the guest is up.
   while (const Result<Request> request = link.ReceiveRequest(Deadline(kForever))) {
-    PORTCAP_TRY(link.Send(PORTCAP_TRY(agent.Call(*request))));
+    PORTCAP_TRY(link.Send(PORTCAP_TRY(machine.Call(*request))));
   }
   return {};
 }

@@ -35,6 +35,6 @@ class Agent final : public Machine {
 };
 
 // In a guest: answers the host's requests until it hangs up.
-Result<void> ServeHost();
+Result<void> ServeHost(Machine& machine);
 
 }  // namespace portcap::lab

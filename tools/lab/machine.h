@@ -20,6 +20,8 @@ enum class Task {
   kAwaitPort,    // Wait until the address argv[1] leads to the port argv[0]. Answers its GID index.
   kKernelLog,    // What the kernel has logged since this was last asked.
   kActivity,     // The name of the Activity of the device argv[0] since this was last asked.
+  kStartSim,     // Run all that follows under a new `sim`, with a port of the protocol argv[0] on
+                 // the interface argv[1]. Only a guest can.
 };
 
 constexpr auto NamesOf(Task) {
@@ -30,7 +32,8 @@ constexpr auto NamesOf(Task) {
                                      {kStopDaemon, "stop_daemon"},
                                      {kAwaitPort, "await_port"},
                                      {kKernelLog, "kernel_log"},
-                                     {kActivity, "activity"}});
+                                     {kActivity, "activity"},
+                                     {kStartSim, "start_sim"}});
 }
 
 struct Request {

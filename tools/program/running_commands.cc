@@ -60,9 +60,9 @@ void AddManualOptions(CLI::App& app, PingCommand& command, CLI::Option* listen, 
 
 void AddOptions(CLI::App& app, PingCommand& command) {
   constexpr std::uint32_t kMaxRounds = 10'000'000;
-  app.add_option("ADDR:PORT", command.endpoints, "The peer's addresses, or those to listen on")
+  app.add_option("ADDRESS", command.endpoints, "The peer's addresses, or those to listen on")
       ->required()
-      ->type_name("");
+      ->type_name("ADDR:PORT");
   CLI::Option* listen = app.add_flag("-l,--listen", command.listen, "Be the server");
   app.add_flag("--once", command.once, "Serve one client, then exit")->needs(listen);
   AddCount(app, "-c,--count", command.rounds, 1, kMaxRounds, "Rounds (3)")->excludes(listen);
@@ -96,10 +96,17 @@ void AddRunOptions(CLI::App& app, VerdictOptions& verdict) {
 }
 
 void AddOptions(CLI::App& app, SimCommand& command) {
-  AddText(app, "--fabric", "FILE", command.fabric, "A fabric file (builtin)");
+  CLI::Option* fabric = AddText(app, "--fabric", "FILE", command.fabric, "A fabric file (builtin)");
   CLI::Option* host =
       AddText(app, "--host", "NAME", command.host, "Where CMD runs ($PORTCAP_HOST, or the first)");
-  AddText(app, "--capture", "PCAP", command.capture, "Write the handshakes, for Wireshark");
+  AddText(app, "--roce", "INTERFACE", command.roce,
+          "Be this machine, with a real RoCE v2 port there")
+      ->excludes(fabric, host);
+  CLI::Option* iwarp =
+      AddText(app, "--iwarp", "INTERFACE", command.iwarp, "The same, with a real iWARP port")
+          ->excludes(fabric, host);
+  app.add_flag("--no-mpa-crc", command.no_mpa_crc, "Do not ask iWARP peers for CRCs")->needs(iwarp);
+  AddText(app, "--capture", "PCAP", command.capture, "Write every packet, for Wireshark");
   AddRunOptions(app, command.verdict);
   CLI::Option* server = AddPairOptions(app, command)->excludes(host);
   AddDuration(app, "--timeout", command.timeout, "For the server to listen (30s)")->needs(server);
@@ -134,7 +141,7 @@ void AddSelectionOptions(CLI::App& app, MatrixCommand& command) {
   modules->needs(image);
   AddList(app, "--device", "rxe,siw,mixed,sim,none", selection.devices,
           "Or single columns, such as mixed-ib1");
-  AddList(app, "--topology", "one-host,two-guests", selection.topologies,
+  AddList(app, "--topology", "one-host,two-guests,sim-server,sim-client", selection.topologies,
           "Where the two sides run");
   AddList(app, "--family", "ipv4,ipv6", selection.families, "Of the addresses");
   AddList(app, "--scenario", "LIST", selection.scenarios, "Names from `portcap matrix list`");

@@ -11,15 +11,27 @@ portcap_library(
     ],
     hdrs = [
         "datagram.h",
-        "fields.h",
         "info.h",
         "messages.h",
         "path_record.h",
         "status.h",
     ],
     deps = [
+        ":transport",
         "//base",
         "//capabilities",
+        "//wire:fields",
+    ],
+)
+
+# The transport headers, from the BTH on.
+portcap_library(
+    name = "transport",
+    srcs = ["transport.cc"],
+    hdrs = ["transport.h"],
+    deps = [
+        "//wire:fields",
+        "//wire:octets",
     ],
 )
 
@@ -31,10 +43,14 @@ portcap_library(
 )
 
 portcap_test(
-    name = "messages_test",
-    srcs = ["messages_test.cc"],
+    name = "ib_test",
+    srcs = [
+        "messages_test.cc",
+        "transport_test.cc",
+    ],
     deps = [
         ":ib",
+        ":transport",
         "//base:testing",
     ],
 )

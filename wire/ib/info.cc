@@ -2,11 +2,15 @@
 
 #include <cerrno>
 
-#include "portcap/wire/ib/fields.h"
+#include "portcap/wire/fields.h"
 #include "portcap/wire/ib/messages.h"
 
 namespace portcap::ib {
 namespace {
+
+using wire::FieldReader;
+using wire::FieldWriter;
+using wire::Is;
 
 // A value starts at the top bit of the first byte.
 struct Shape {

@@ -4,10 +4,14 @@
 
 #include <cerrno>
 
-#include "portcap/wire/ib/fields.h"
+#include "portcap/wire/fields.h"
 
 namespace portcap::ib {
 namespace {
+
+using wire::FieldReader;
+using wire::FieldWriter;
+using wire::Is;
 
 // Base version 1, the CM's class 7, class version 2 and the method Send.
 constexpr std::uint32_t kCmSend = 0x01'07'02'03;

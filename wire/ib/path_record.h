@@ -22,9 +22,13 @@ struct PathRecord {
   std::uint8_t rate = 0;             // An ibv_rate.
   std::uint8_t packet_lifetime = 0;  // A time code: 4.096 us, doubled this many times.
 
+  bool global = false;  // Its packets have a GRH even if the hop limit is 0. No message carries it.
+
   // These pick the local GID entry. No message carries them.
   GidType gid_type = GidType::kIb;
   std::optional<std::string> netdev;
+
+  bool HasGrh() const { return global || hop_limit > 0; }
 
   // As seen from the other end, which knows its own netdev.
   PathRecord Reversed() const {

@@ -9,18 +9,32 @@ portcap_library(
     hdrs = ["parameters.h"],
 )
 
-# MPA's frames, and the FPDUs of a handshake.
+# It computes no CRC, so that the preload library can use it without ISA-L.
+portcap_library(
+    name = "ddp",
+    srcs = ["ddp.cc"],
+    hdrs = ["ddp.h"],
+    deps = [
+        "//wire:fields",
+        "//wire:octets",
+    ],
+)
+
+# MPA's frames and CRCs, and the FPDUs of a handshake.
 portcap_library(
     name = "iwarp",
     srcs = [
         "fpdu.cc",
         "mpa.cc",
+        "mpa_crc.cc",
     ],
     hdrs = [
         "fpdu.h",
         "mpa.h",
+        "mpa_crc.h",
     ],
     deps = [
+        ":ddp",
         ":parameters",
         "//wire:crc",
         "//wire:octets",

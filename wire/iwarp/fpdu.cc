@@ -1,125 +1,78 @@
 #include "portcap/wire/iwarp/fpdu.h"
 
-#include <algorithm>
-#include <array>
 #include <cerrno>
 
-#include "portcap/wire/crc.h"
+#include "portcap/wire/iwarp/mpa_crc.h"
 #include "portcap/wire/octets.h"
 
 namespace portcap::iwarp {
 namespace {
 
-using octets::Append;
-using octets::AppendBig;
-using octets::PaddedToWords;
-using octets::ReadBig;
-
-constexpr std::size_t kLengthSize = 2;
-constexpr std::size_t kControlSize = 2;
-constexpr std::size_t kCrcSize = 4;
-
-// The control word: the last segment of its message, in version 1 of DDP and of RDMAP.
-constexpr unsigned kUntagged = 0x4140;
-constexpr unsigned kTagged = 0x8000 | kUntagged;
-
 constexpr std::uint32_t kAnyStag = 1;  // Not checked in an empty message, but some cards refuse 0.
-constexpr unsigned kMpaError = 0x20;   // The layer and the type of error, in a Terminate.
 
-struct Layout {
-  FpduKind kind;
-  unsigned control;
-  std::size_t size;
-  std::optional<std::uint32_t> queue;  // Of an untagged message.
-};
-
-// In the order of FpduKind.
-constexpr auto kLayouts = std::to_array<Layout>({
-    {FpduKind::kEmptySend, kUntagged | 3, 18, 0},
-    {FpduKind::kEmptyWrite, kTagged | 0, 14},
-    {FpduKind::kEmptyRead, kUntagged | 1, 46, 1},
-    {FpduKind::kEmptyReadResponse, kTagged | 2, 14},
-    {FpduKind::kTerminate, kUntagged | 7, 22, 2},
-});
-constexpr std::size_t kReadSizeAt = 30;
-
-void AppendBuffer(Bytes& out) {
-  AppendBig<4>(out, kAnyStag);
-  AppendBig<8>(out, 0);  // The offset.
+Opcode OpcodeOf(FpduKind empty) {
+  if (empty == FpduKind::kEmptySend) return Opcode::kSend;
+  if (empty == FpduKind::kEmptyWrite) return Opcode::kWrite;
+  return empty == FpduKind::kEmptyRead ? Opcode::kReadRequest : Opcode::kReadResponse;
 }
 
-Bytes Header(FpduKind kind) {
-  const Layout& layout = kLayouts.at(static_cast<std::size_t>(kind));
-  Bytes out;
-  AppendBig<kLengthSize>(out, layout.size);
-  AppendBig<kControlSize>(out, layout.control);
-  if (layout.queue) {
-    AppendBig<4>(out, 0);  // Reserved.
-    AppendBig<4>(out, *layout.queue);
-    AppendBig<4>(out, 1);  // The sequence number.
-    AppendBig<4>(out, 0);  // The offset.
-  } else {
-    AppendBuffer(out);
+FpduKind KindOf(const Segment& segment) {
+  using enum FpduKind;
+  const SegmentHeader& header = segment.header;
+  if (!header.last || header.tagged != SegmentHeader::For(header.opcode).tagged ||
+      header.ddp_version != SegmentHeader::kVersion ||
+      header.rdmap_version != SegmentHeader::kVersion) {
+    return kOther;
   }
-  return out;
+  if (header.opcode == Opcode::kTerminate) return kTerminate;
+  if (header.opcode == Opcode::kReadRequest) {
+    const std::optional<ReadRequest> request = ReadRequest::Decode(segment.payload);
+    return request && request->length == 0 ? kEmptyRead : kOther;
+  }
+  for (const FpduKind kind : {kEmptySend, kEmptyWrite, kEmptyReadResponse}) {
+    if (header.opcode == OpcodeOf(kind) && segment.payload.empty()) return kind;
+  }
+  return kOther;
 }
 
-// The field is there even when the CRC is not in use.
-Bytes CrcField(ByteView covered, bool crc) {
-  Bytes field;
-  octets::AppendLittle<kCrcSize>(field, crc ? wire::Crc32c(covered) : 0);
-  return field;
-}
-
-FpduKind KindOf(ByteView message) {
-  if (message.size() < kControlSize) return FpduKind::kOther;
-  const auto* layout =
-      std::ranges::find(kLayouts, ReadBig(message.first(kControlSize)), &Layout::control);
-  if (layout == kLayouts.end()) return FpduKind::kOther;
-  if (layout->kind == FpduKind::kTerminate) return layout->kind;  // It may quote what was wrong.
-
-  const bool empty =
-      message.size() == layout->size &&
-      (layout->kind != FpduKind::kEmptyRead || ReadBig(message.subspan(kReadSizeAt, 4)) == 0);
-  return empty ? layout->kind : FpduKind::kOther;
+Bytes WithCrc(Bytes fpdu, bool crc) {
+  if (crc) FillCrcs(fpdu);
+  return fpdu;
 }
 
 }  // namespace
 
 Bytes EncodeEmpty(FpduKind kind, bool crc) {
-  Bytes out = Header(kind);
-  if (kind == FpduKind::kEmptyRead) {
-    AppendBuffer(out);     // The sink.
-    AppendBig<4>(out, 0);  // The size.
-    AppendBuffer(out);     // The source.
-  }
-  Append(out, CrcField(out, crc));
-  return out;
+  SegmentHeader header = SegmentHeader::For(OpcodeOf(kind));
+  if (header.tagged) header.stag = kAnyStag;
+  const ReadRequest read{.sink_stag = kAnyStag, .source_stag = kAnyStag};
+  return WithCrc(Segment{header, kind == FpduKind::kEmptyRead ? read.Encode() : Bytes()}.Encode(),
+                 crc);
+}
+
+Bytes EncodeResponseTo(ByteView empty_read, bool crc) {
+  const Segment segment = *Segment::Decode(empty_read.first(FpduSizeAt(empty_read)));
+  const ReadRequest request = *ReadRequest::Decode(segment.payload);
+  SegmentHeader header = SegmentHeader::For(Opcode::kReadResponse);
+  header.stag = request.sink_stag;
+  header.offset = request.sink_offset;
+  return WithCrc(Segment{header}.Encode(), crc);
 }
 
 Bytes EncodeTerminate(TerminateCode code, bool crc) {
-  Bytes out = Header(FpduKind::kTerminate);
-  AppendBig<1>(out, kMpaError);
-  AppendBig<1>(out, static_cast<unsigned>(code));
-  AppendBig<2>(out, 0);  // No headers are quoted.
-  Append(out, CrcField(out, crc));
-  return out;
+  return WithCrc(Terminate{code}.EncodeFpdu(), crc);
 }
 
 Result<std::optional<FpduKind>> TakeFpdu(Bytes& unread, bool crc) {
-  const ByteView bytes = unread;
-  if (bytes.size() < kLengthSize) return std::nullopt;
-  const std::size_t size = ReadBig(bytes.first(kLengthSize));
-  const std::size_t covered = PaddedToWords(kLengthSize + size);
-  if (bytes.size() < covered + kCrcSize) return std::nullopt;
-
-  if (crc &&
-      !std::ranges::equal(bytes.subspan(covered, kCrcSize), CrcField(bytes.first(covered), crc))) {
+  if (unread.size() < kLengthSize || unread.size() < FpduSizeAt(unread)) return std::nullopt;
+  const ByteView fpdu = ByteView(unread).first(FpduSizeAt(unread));
+  if (crc && CrcChecker().Check(fpdu) != fpdu.size()) {
     return Error{ErrorCode::kTransferFailed, "an MPA message has a wrong CRC",
                  "check the link, and connect again", EBADMSG};
   }
-  const FpduKind kind = KindOf(bytes.subspan(kLengthSize, size));
-  octets::DropFront(unread, covered + kCrcSize);
+  const std::optional<Segment> segment = Segment::Decode(fpdu);
+  const FpduKind kind = segment ? KindOf(*segment) : FpduKind::kOther;
+  octets::DropFront(unread, fpdu.size());
   return kind;
 }
 

@@ -89,5 +89,15 @@ TEST(FpduTest, NoticesAFlippedBit) {
   }
 }
 
+TEST(FpduTest, TheResponseToAnEmptyReadNamesItsSink) {
+  const Bytes request = ReadRequest{.sink_stag = 0x1234, .sink_offset = 0x5678}.Encode();
+  const Bytes response =
+      EncodeResponseTo(Segment{SegmentHeader::For(Opcode::kReadRequest), request}.Encode(), false);
+  const SegmentHeader header = Segment::Decode(response).value().header;
+  EXPECT_EQ(header.opcode, Opcode::kReadResponse);
+  EXPECT_EQ(header.stag, 0x1234);
+  EXPECT_EQ(header.offset, 0x5678);
+}
+
 }  // namespace
 }  // namespace portcap::iwarp

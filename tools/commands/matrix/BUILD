@@ -19,6 +19,7 @@ portcap_library(
     srcs = [
         "artifacts.cc",
         "catalog.cc",
+        "guest_agent.cc",
         "plan.cc",
         "play_role.cc",
         "result.cc",
@@ -31,6 +32,7 @@ portcap_library(
     hdrs = [
         "artifacts.h",
         "catalog.h",
+        "guest_agent.h",
         "plan.h",
         "play_role.h",
         "result.h",

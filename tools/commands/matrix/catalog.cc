@@ -176,11 +176,21 @@ const std::vector<Scenario>& BuiltInScenarios() {
   return scenarios;
 }
 
+bool NeedsRig(const Scenario& scenario) {
+  return scenario.changes_network || scenario.stack.name != Stack().name;
+}
+
+bool NeedsKernelDevice(const Scenario& scenario) {
+  return scenario.needs.kernel || NeedsRig(scenario);
+}
+
 bool Applies(const Scenario& scenario, const Target& target, std::string_view topology) {
   const Needs& needs = scenario.needs;
   const Caps caps = CapsOf(target.protocol);
   if (target.device.empty() && !scenario.users_own) return false;
-  if (topology == kTwoGuests && (needs.one_host || !target.data_path)) return false;
+  if (topology != kOneHost && (needs.one_host || !target.data_path)) return false;
+  if ((topology == kSimServer || topology == kSimClient) && NeedsKernelDevice(scenario))
+    return false;
   return (target.data_path || !needs.data_path) && (!needs.cap || caps.Has(*needs.cap)) &&
          (!needs.without_cap || !caps.Has(*needs.without_cap));
 }

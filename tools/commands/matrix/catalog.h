@@ -17,6 +17,9 @@ struct ScenarioContext;
 
 inline constexpr std::string_view kOneHost = "one-host";
 inline constexpr std::string_view kTwoGuests = "two-guests";
+// Two guests, of which one has no device of the kernel's, but portcap's own stack on its network.
+inline constexpr std::string_view kSimServer = "sim-server";
+inline constexpr std::string_view kSimClient = "sim-client";
 inline constexpr std::string_view kIpv4 = "ipv4";
 inline constexpr std::string_view kIpv6 = "ipv6";
 
@@ -79,6 +82,8 @@ struct Scenario {
 
 const std::vector<Scenario>& BuiltInScenarios();
 
+bool NeedsRig(const Scenario& scenario);
+bool NeedsKernelDevice(const Scenario& scenario);
 bool Applies(const Scenario& scenario, const Target& target, std::string_view topology);
 
 // A way in which a kernel or a peer is known to fail a scenario. An empty field matches any.

@@ -8,6 +8,7 @@
 #include "portcap/base/process/interrupt.h"
 #include "portcap/base/text.h"
 #include "portcap/capabilities/linux/verbs_probe.h"
+#include "portcap/tools/commands/matrix/guest_agent.h"
 #include "portcap/tools/commands/matrix/play_role.h"
 #include "portcap/tools/commands/matrix/run_action.h"
 #include "portcap/tools/commands/matrix/shell.h"
@@ -121,7 +122,8 @@ Result<Exit> Run(const MatrixCommand& command, bool json) {
 }
 
 Result<Exit> Run(const LabAgentCommand& /*command*/, bool /*json*/) {
-  PORTCAP_TRY(lab::ServeHost());
+  matrix::GuestAgent agent;
+  PORTCAP_TRY(lab::ServeHost(agent));
   return Exit::kDone;
 }
 

@@ -46,7 +46,17 @@ TEST(PlanTest, TheSoftwareFabricRunsOnceWhateverTheKernelsAndOnlyIfAsked) {
   EXPECT_THAT(Plan({{}, {"sim", "siw"}, {"two-guests"}, {"ipv6"}, {"transfer"}}),
               ElementsAre("sim/sim-roce/two-guests/ipv6/transfer",
                           "6.1/siw/two-guests/ipv6/transfer", "6.12/siw/two-guests/ipv6/transfer"));
-  EXPECT_THAT(Plan({}), testing::Each(Not(HasSubstr("sim"))));
+  EXPECT_THAT(Plan({}), testing::Each(Not(testing::StartsWith("sim/"))));
+}
+
+TEST(PlanTest, OurStackMeetsTheKernelsInBothRolesButNotWhereFaultsAreStaged) {
+  EXPECT_THAT(
+      Plan({{"6.12"},
+            {"rxe", "mixed"},
+            {"sim-server", "sim-client"},
+            {"ipv4"},
+            {"transfer", "link-flap"}}),
+      ElementsAre("6.12/rxe/sim-server/ipv4/transfer", "6.12/rxe/sim-client/ipv4/transfer"));
 }
 
 TEST(PlanTest, ShardsCoverEveryCellOnce) {

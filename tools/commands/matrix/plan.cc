@@ -117,15 +117,11 @@ std::optional<Path> PathToSelf(const Host& host, const Cell& cell) {
   return std::nullopt;
 }
 
-bool NeedsRig(const Scenario& scenario) {
-  return scenario.changes_network || scenario.stack.name != Stack().name;
-}
-
 std::vector<Cell> PlanOnFabric(Axes axes) {
   axes.kernels = {std::string(kSimKernel)};
-  std::erase_if(axes.scenarios, [](const Scenario& scenario) {
-    return scenario.needs.kernel || NeedsRig(scenario);
-  });
+  std::erase_if(axes.scenarios, NeedsKernelDevice);
+  std::erase(axes.topologies, kSimServer);
+  std::erase(axes.topologies, kSimClient);
   const fabric::Description builtin = fabric::BuiltinFabric();
   std::vector<Cell> cells;
   for (Cell& cell : Multiply(axes)) {
@@ -149,7 +145,7 @@ std::vector<Cell> PlanInGuests(const Axes& axes) {
     if (cell.netdev.empty())
       cell.netdev = CapsOf(cell.target.protocol).Has(Cap::kIpoib) ? "ib0" : "lab0";
     cell.server_address = GuestAddress(cell.at.family, false);
-    cell.client_address = GuestAddress(cell.at.family, cell.at.topology == kTwoGuests);
+    cell.client_address = GuestAddress(cell.at.family, cell.at.topology != kOneHost);
   }
   return cells;
 }
@@ -185,8 +181,11 @@ Result<std::vector<Cell>> PlanCells(const Selection& selection) {
   // A kernel that was named by its files always runs.
   if (selection.custom_kernel && axes.kernels.back() != kCustomKernel)
     axes.kernels.push_back(kernels.back());
-  axes.topologies = PORTCAP_TRY(
-      Choose("topology", selection.topologies, {std::string(kOneHost), std::string(kTwoGuests)}));
+  const Names on_kernels{std::string(kOneHost), std::string(kTwoGuests)};
+  Names topologies = on_kernels;
+  topologies.insert(topologies.end(), {std::string(kSimServer), std::string(kSimClient)});
+  axes.topologies = PORTCAP_TRY(Choose("topology", selection.topologies, topologies,
+                                       selection.users_own ? on_kernels : topologies));
   // libibverbs cannot open the mixed card, so few programs could use it.
   const bool verbs_only = selection.users_own && selection.devices.empty();
   std::vector<Target> offered = GuestTargets();

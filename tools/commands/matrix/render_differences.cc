@@ -67,6 +67,7 @@ std::string RenderDifferences(const Report& report) {
   std::vector<std::string> kinds;
   std::map<std::pair<std::string, std::string>, CellsByValue> seen;
   for (const CellResult& cell : report.cells) {
+    if (cell.at.topology.starts_with("sim-")) continue;  // It has a different stack at each end.
     for (const auto& [what, value] : cell.observed) {
       AddOnce(cases, what);
       AddOnce(kinds, KindOf(cell.at.device));

@@ -30,13 +30,18 @@ Table::Cell Mark(const Grid::Square& square) {
   return mark;
 }
 
+std::string Heading(const std::string& topology) {
+  if (topology.starts_with("sim-")) return Printable(topology);
+  return topology.starts_with("two") ? "2 hosts" : "1 host";
+}
+
 std::string Render(const Grid& grid) {
   Table table;
   std::vector<std::string> devices{""};
   std::vector<std::string> topologies{""};
   for (const Grid::Column& column : grid.columns) {
     devices.push_back(column.device);
-    topologies.push_back(column.topology.starts_with("two") ? "2 hosts" : "1 host");
+    topologies.push_back(Heading(column.topology));
   }
   table.AddHeading(devices);
   table.AddHeading(topologies);

@@ -39,12 +39,12 @@ add_cable() {
   echo "link add $1 type veth peer name switch-$1"
   echo "link set switch-$1 addrgenmode none"
   echo "link set switch-$1 up"
-  [[ $PORTCAP_TOPOLOGY == two-guests ]] || return 0
+  [[ $PORTCAP_TOPOLOGY != one-host ]] || return 0
   echo "link set switch-$1 master switch"
 }
 
 add_links() {
-  if [[ $PORTCAP_TOPOLOGY == two-guests && ! -e /sys/class/net/switch ]]; then
+  if [[ $PORTCAP_TOPOLOGY != one-host && ! -e /sys/class/net/switch ]]; then
     # With ARP, the bridge would answer for the guest's addresses and take their traffic.
     echo "link add switch arp off type bridge mcast_snooping 0"
     printf 'link set %s addrgenmode none\n' switch eth0
@@ -69,7 +69,7 @@ add_devices() {
     on_infiniband || ib_port=$((3 - PORTCAP_PORT))
     $MODPROBE portcap_mixed ib_port="$ib_port" netdev=$netdev pkeys=$PKEYS
     [[ -e /sys/module/ib_ipoib ]] || $MODPROBE ib_ipoib
-  else
+  elif [[ $PORTCAP_TOPOLOGY != "sim-$PORTCAP_ROLE" ]]; then
     rdma link add "$PORTCAP_DEVICE" type "${PORTCAP_DEVICE%0}" netdev $netdev
   fi
   [[ $stack != bond-members ]] || rdma link add rxe1 type rxe netdev lab1
@@ -95,7 +95,7 @@ first_build() {
   $MODPROBE ib_umad || true
   # siw sends its MPA reply just before it starts to receive, and strands a message that comes in
   # between. On a wire without delay, a guest that the host has descheduled loses that race.
-  [[ $PORTCAP_TOPOLOGY != two-guests ]] || tc qdisc add dev eth0 root netem delay 3ms || true
+  [[ $PORTCAP_TOPOLOGY == one-host ]] || tc qdisc add dev eth0 root netem delay 3ms || true
   : >/run/portcap/rigged
 }
 

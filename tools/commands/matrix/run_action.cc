@@ -50,7 +50,7 @@ std::optional<std::string> WhySkip(const Cell& cell, const Kernels& kernels) {
   if (kernel == kernels.end()) return cell.skip;
   std::vector<std::string> modules = cell.target.modules;
   modules.emplace_back(cell.scenario.stack.module);
-  if (cell.at.topology == matrix::kTwoGuests) modules.emplace_back("virtio_net");
+  if (cell.at.topology != matrix::kOneHost) modules.emplace_back("virtio_net");
   for (const auto& [module, reason] : kernel->second.missing_modules) {
     if (std::ranges::count(modules, module) > 0) return fmt::format("no {}: {}", module, reason);
   }

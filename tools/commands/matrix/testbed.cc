@@ -98,8 +98,17 @@ class Guests final : public Testbed {
     if (cell.target.device.empty()) return nodes;
 
     for (Node* node : {&nodes.server, &nodes.client}) node->variables["PORTCAP_RIG"] = kRigScript;
+    Node* sim_node = cell.at.topology == kSimServer ? &nodes.server : nullptr;
+    if (cell.at.topology == kSimClient) sim_node = &nodes.client;
+    if (sim_node != nullptr) {
+      sim_node->variables["PORTCAP_DEVICE"] = fmt::format("{}0", NameOf(cell.target.protocol));
+    }
     const std::string network = fmt::format("{} {}", cell.target.name, cell.scenario.stack.name);
     if (std::exchange(network_, "") != network) PORTCAP_TRY(Build(cell, nodes));
+    if (sim_node != nullptr) {
+      const std::vector<std::string> argv{sim_node->variables["PORTCAP_PROTOCOL"], cell.netdev};
+      PORTCAP_TRY(Require(*sim_node->machine, {lab::Task::kStartSim, argv}, "starting sim"));
+    }
     PORTCAP_TRY(SettleBoth(nodes));
     if (!cell.scenario.changes_network) network_ = network;
     return nodes;
@@ -202,7 +211,7 @@ Result<std::unique_ptr<Testbed>> GuestTestbed(const lab::Kernel& kernel, std::st
                                               const lab::GuestOptions& options, Fd terminal) {
   std::vector<std::unique_ptr<lab::Guest>> guests;
   lab::GuestPlugs client{.terminal = std::move(terminal)};
-  if (topology == kTwoGuests) {
+  if (topology != kOneHost) {
     lab::GuestPlugs server;
     std::tie(server.wire, client.wire) = PORTCAP_TRY(MakeSocketPair());
     guests.push_back(PORTCAP_TRY(lab::Guest::Start(kernel, options, std::move(server))));

@@ -30,10 +30,12 @@ portcap_library(
         ":preload_library",
         "//addr:simulated",
         "//addr:snapshot",
+        "//addr/linux",
         "//base/process",
         "//fabric/hub",
         "//fabric/hub:attachment",
         "//fabric/preload:directory",
+        "//fabric/real",
         "//tools/lab:server_watch",
     ],
 )

@@ -80,6 +80,7 @@ Result<Exit> Perform(const SimCommand& command, const fabric::Description& descr
                      : RunOne(command.command, sim_run.EnvironmentOn(*host.name), children, json);
   const bool timed_out = children.cut_short() == sim::kTimedOut;
   children.EndAll();
+  const Result<void> delivered = sim_run.Finish();
   Note("portcap sim: traffic: " + TrafficText(sim_run.hub().Traffic()));
 
   const auto [status, note] = PORTCAP_TRY(ending);
@@ -90,7 +91,20 @@ Result<Exit> Perform(const SimCommand& command, const fabric::Description& descr
          json);
     return static_cast<Exit>(status);
   }
+  if (status == 0) PORTCAP_TRY(delivered);
+  if (!delivered) NoteError(delivered.error());
   return Judge(status, sim_run.hub(), command);
+}
+
+Result<fabric::Description> DescriptionOf(const SimCommand& command) {
+  if (!command.roce && !command.iwarp) {
+    return sim::SplitMixedDevices(PORTCAP_TRY(LoadFabricFile(command.fabric.value_or("builtin"))));
+  }
+  if (!GetEnv(kSimVariable).empty()) {
+    return Error{ErrorCode::kUnsupported, "--roce and --iwarp cannot be used within a run of sim",
+                 "start this run from outside the other"};
+  }
+  return sim::DescribeThisMachine({command.roce, command.iwarp, !command.no_mpa_crc});
 }
 
 Result<fabric::Change> ChangeOf(const SimControlCommand& command) {
@@ -138,8 +152,7 @@ Result<Exit> Run(const SimCommand& command, bool json) {
   if (command.command.empty() && !command.server) {
     return Misused("give either -- CMD, or --server and --client", "sim");
   }
-  const fabric::Description description =
-      sim::SplitMixedDevices(PORTCAP_TRY(LoadFabricFile(command.fabric.value_or("builtin"))));
+  const fabric::Description description = PORTCAP_TRY(DescriptionOf(command));
   const Host* host = command.server ? &sim::ServerHost(description)
                                     : PORTCAP_TRY(ChooseHost(description, command.host));
   const auto capture = command.capture ? std::make_shared<fabric::Capture>() : nullptr;
@@ -153,8 +166,8 @@ Result<Exit> Run(const SimCommand& command, bool json) {
     if (capture) fabric::Capture::DropIncompletePacket(*command.capture);
     return static_cast<Exit>(*status);
   }
-  const sim::SimRun sim_run =
-      PORTCAP_TRY(sim::SimRun::Open(std::move(directory), description, capture));
+  const sim::SimRun sim_run = PORTCAP_TRY(
+      sim::SimRun::Open(std::move(directory), description, capture, command.roce || command.iwarp));
   const Exit exit = PORTCAP_TRY(Perform(command, description, *host, sim_run, *children, json));
   if (capture) PORTCAP_TRY(capture->status());
   return exit;

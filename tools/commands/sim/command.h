@@ -15,6 +15,9 @@ struct SimCommand {
   std::optional<std::string> fabric;
   std::optional<std::string> host;
   std::optional<std::string> capture;
+  std::optional<std::string> roce;
+  std::optional<std::string> iwarp;
+  bool no_mpa_crc = false;
   VerdictOptions verdict;
 
   std::vector<std::string> command;
@@ -58,6 +61,7 @@ inline constexpr Help kSimHelp{"sim", "Run unmodified RDMA programs on a softwar
   portcap sim --require-attach -- ./my_tests
   portcap sim --server 'rping -s -C 3' --client 'rping -c -C 3 -v -a $PORTCAP_SERVER_ADDRESS_ROCE'
   portcap sim --fabric cluster.toml --host node7 -- portcap ports
+  portcap sim --roce eth0 -- rping -c -a 198.51.100.7     on the real network
 
 PORTCAP_HOST picks each process's host. The server runs on the first host and the client on the
 second; their addresses are in PORTCAP_SERVER_ADDRESS and PORTCAP_CLIENT_ADDRESS, and in the same

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <random>
 
+#include "portcap/addr/linux/read_system.h"
 #include "portcap/addr/simulated.h"
 #include "portcap/addr/snapshot.h"
 #include "portcap/base/blocking_io.h"
@@ -54,12 +55,11 @@ Result<void> WriteRunDirectory(const Directory& directory, const fabric::Descrip
     PORTCAP_TRY(Put(directory.Snapshot(*described.host.name), WriteSnapshot(described.host)));
   }
   PORTCAP_TRY(Put(directory.Addresses(), book.ToString()));
-  PORTCAP_TRY(Put(directory.root / kSuppressionsName, fabric::preload::kTsanSuppressions));
-  return Put(directory.Library(), PreloadLibrary());
+  return Put(directory.root / kSuppressionsName, fabric::preload::kTsanSuppressions);
 }
 
 // Ours goes last, where libibverbs would be, so that a user's wrappers reach it with RTLD_NEXT.
-std::string PreloadList(const Directory& directory) {
+std::string PreloadList(const fs::path& ours) {
   std::string before = GetEnv("LD_PRELOAD");
   std::ranges::replace(before, ' ', ':');
   std::vector<std::string> libraries;
@@ -67,7 +67,7 @@ std::string PreloadList(const Directory& directory) {
     const bool of_outer_run = library.ends_with(fabric::preload::kLibraryName);
     if (!library.empty() && !of_outer_run) libraries.emplace_back(library);
   }
-  libraries.push_back(directory.Library());
+  libraries.push_back(ours);
   return Join(libraries, ":");
 }
 
@@ -92,8 +92,9 @@ void AddAddresses(Variables& variables, const std::string& name, const Host& hos
   }
 }
 
-Variables VariablesOf(const Directory& directory, const fabric::Description& description) {
-  Variables variables{{kSimVariable, directory.root}, {"LD_PRELOAD", PreloadList(directory)}};
+Variables VariablesOf(const Directory& directory, const fs::path& library,
+                      const fabric::Description& description) {
+  Variables variables{{kSimVariable, directory.root}, {"LD_PRELOAD", PreloadList(library)}};
   AddOptions(variables, "ASAN_OPTIONS", fabric::preload::kAsanOptions);
   AddOptions(variables, "TSAN_OPTIONS",
              "suppressions=" + (directory.root / kSuppressionsName).native());
@@ -125,21 +126,38 @@ Result<TemporaryDirectory> MakeRunDirectory() {
                "is not mounted noexec"};
 }
 
+Result<fabric::Description> DescribeThisMachine(const fabric::RealPorts& ports) {
+  std::random_device random;
+  const std::uint64_t seed = std::uint64_t{random()} << 32 | random();
+  return fabric::DescribeLocalHost(PORTCAP_TRY(ReadSystem()), ports, seed);
+}
+
 Result<SimRun> SimRun::Open(TemporaryDirectory temporary, const fabric::Description& description,
-                            std::shared_ptr<fabric::Tap> tap) {
+                            std::shared_ptr<fabric::Tap> tap, bool real_network) {
   using fabric::Fabric;
-  Fabric fabric = PORTCAP_TRY(Fabric::Start(description, Fabric::Pace::kRealTime, std::move(tap)));
-  std::unique_ptr<fabric::Hub> hub = PORTCAP_TRY(fabric::Hub::Start(std::move(fabric), JobOf));
+  const Fabric fabric =
+      PORTCAP_TRY(Fabric::Start(description, Fabric::Pace::kRealTime, std::move(tap)));
+  std::unique_ptr<fabric::Hub> hub = PORTCAP_TRY(fabric::Hub::Start(fabric, JobOf));
+  std::unique_ptr<fabric::RealNetwork> real;
+  if (real_network) real = PORTCAP_TRY(fabric::RealNetwork::Start(fabric, hub->MakeAllocator()));
   const Directory directory{temporary.path()};
   PORTCAP_TRY(WriteRunDirectory(directory, description));
+  const fs::path library = directory.Library(real_network);
+  PORTCAP_TRY(Put(library, PreloadLibrary()));
   PORTCAP_TRY(hub->ListenAt(directory.Socket()));
-  return SimRun(std::move(temporary), std::move(hub), VariablesOf(directory, description));
+  return SimRun(std::move(temporary), std::move(real), std::move(hub),
+                VariablesOf(directory, library, description));
 }
 
 Variables SimRun::EnvironmentOn(const std::string& host) const {
   Variables variables = variables_;
   variables[kHostVariable] = host;
   return variables;
+}
+
+Result<void> SimRun::Finish() const {
+  hub_->CatchUp();
+  return real_network_ ? real_network_->Finish() : Result<void>();
 }
 
 lab::RdmaProbe SimRun::Probe() const {

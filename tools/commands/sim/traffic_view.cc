@@ -8,13 +8,14 @@ namespace portcap::cli {
 namespace {
 
 std::string CountsOf(const fabric::WireTraffic& traffic) {
-  if (!traffic.Any()) return "nothing";
+  if (!traffic.Any() && traffic.refused == 0) return "nothing";
   std::vector<std::string> counts{Counted(traffic.connections, "connection")};
   if (traffic.requests > traffic.connections) {
     counts.push_back(Counted(traffic.requests - traffic.connections, "unaccepted request"));
   }
   counts.push_back(Counted(traffic.packets, "packet"));
   counts.push_back(Counted(traffic.bytes, "byte"));
+  if (traffic.refused > 0) counts.push_back(Counted(traffic.refused, "refused packet"));
   return Join(counts, ", ");
 }
 

@@ -22,7 +22,7 @@ readonly OPTIONAL=(rdma_rxe:RDMA_RXE siw:RDMA_SIW ib_ipoib:INFINIBAND_IPOIB
 # Taken when present and not missed otherwise: what some kernels load by alias
 # instead of naming it as a dependency, and conveniences for users' programs.
 readonly EXTRA=(crc32_generic crc32c_generic ipv6 unix af_packet bridge tun sch_netem
-  tcp_diag)
+  tcp_diag nvmet_rdma)
 
 declare -A file_of  # By module name. Empty for a module that is built in.
 declare -A is_staged

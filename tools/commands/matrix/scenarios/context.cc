@@ -34,7 +34,8 @@ Result<ScenarioContext> ScenarioContext::FromVariables() {
                           .netdev = GetEnv("PORTCAP_NETDEV"),
                           .address = *address,
                           .server = {*server, *service},
-                          .two_guests = GetEnv("PORTCAP_TOPOLOGY") == "two-guests"};
+                          .two_guests = GetEnv("PORTCAP_TOPOLOGY") != "one-host",
+                          .own_stack = GetEnv("PORTCAP_TOPOLOGY").starts_with("sim-")};
   if (std::string rig = GetEnv("PORTCAP_RIG"); !rig.empty()) context.rig = std::move(rig);
 
   const std::string name = GetEnv("PORTCAP_DEVICE") + "/" + GetEnv("PORTCAP_PORT");

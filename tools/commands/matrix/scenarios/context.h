@@ -32,6 +32,7 @@ struct ScenarioContext {
   IpAddress address;
   Endpoint server;
   bool two_guests = false;
+  bool own_stack = false;          // One of the two is on portcap's, and not on the kernel's.
   std::optional<std::string> rig;  // The script; empty outside a guest.
 
   bool has_data_path() const { return port.device.can_open == true; }

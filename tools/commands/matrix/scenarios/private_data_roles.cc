@@ -99,8 +99,8 @@ Result<void> CheckMessage(const ScenarioContext& context, std::string_view name,
           fmt::format("{}, {}", limit, padded ? "padded" : "exact"));
   const Delivery beyond = PORTCAP_TRY(Deliver(context, answer, limit + 1));
   Observe(fmt::format("One byte more in {}", name), beyond.seen_as > 0 ? "arrives" : beyond.ending);
-  // iWARP's limit is siw's, and hardware may carry more.
-  if (!context.rig && context.port.Has(Cap::kIwCm)) return {};
+  // iWARP's limit is siw's, and hardware or portcap's own stack may carry more.
+  if ((!context.rig || context.own_stack) && context.port.Has(Cap::kIwCm)) return {};
   return Expect(beyond.seen_as == 0, fmt::format("{} bytes do not fit {}", limit + 1, name));
 }
 

@@ -15,7 +15,7 @@
 // Walks over big-endian bit fields, from the top bit of the first byte. The reader and the writer
 // take the same calls, so one list of fields serves both. The bytes must cover every field, and
 // GIDs and data must start on a byte.
-namespace portcap::ib {
+namespace portcap::wire {
 
 class FieldReader {
  public:
@@ -132,8 +132,19 @@ class FieldWriter {
   std::optional<Overflow> overflow_;
 };
 
+// Adds up the sizes of plain fields.
+class FieldCounter {
+ public:
+  void Skip(unsigned bits) { bits_ += bits; }
+  void Field(unsigned bits, const auto& /*value*/) { bits_ += bits; }
+  std::size_t bytes() const { return bits_ / 8; }
+
+ private:
+  std::size_t bits_ = 0;
+};
+
 // A list of fields gets a const T when it writes, and a plain one when it reads.
 template <typename Given, typename T>
 concept Is = std::same_as<std::remove_const_t<Given>, T>;
 
-}  // namespace portcap::ib
+}  // namespace portcap::wire

@@ -1,10 +1,10 @@
 #include <endian.h>
-#include <netinet/ip.h>
 
+#include <map>
 #include <numeric>
-#include <random>
+#include <ranges>
 
-#include "test_end.h"
+#include "portcap/fabric/verbs/test_end.h"
 
 namespace portcap::fabric::verbs {
 namespace {
@@ -12,18 +12,14 @@ namespace {
 using testing::ElementsAre;
 using testing::IsEmpty;
 using Request = End::Request;
+using Op = ib::Operation;
 
 constexpr std::uint32_t kLong = (1 << 20) + 77;  // Longer than a window.
 
-bool Agree(const End& a, const End& b, std::size_t length, std::ptrdiff_t b_offset = 0) {
-  return std::ranges::equal(std::span(a.memory).first(length),
-                            std::span(b.memory.begin() + b_offset, length));
-}
-
 // Loses the first `count` packets of this kind.
 TestWire::Judge Lose(Op op, int count = 1) {
-  return [=](int, const Header& header) mutable {
-    return header.op == op && count-- > 0 ? Fate::kLost : Fate::kArrives;
+  return [=](int, const ib::Headers& header) mutable {
+    return header.operation == op && count-- > 0 ? Fate::kLost : Fate::kArrives;
   };
 }
 
@@ -31,12 +27,13 @@ TEST(ReliableTest, MovesMessagesOfEverySizeOnEveryPort) {
   for (const Place& place : {kIb, kGlobalIb, kRoceV1, kRoce, kRoceIpv6, kIwarp}) {
     Pair p(place);
     p.Connect();
-    for (const std::uint32_t length : {0U, 1U, kChunkSize, kChunkSize + 1, kLong}) {
+    for (const std::uint32_t length : {0U, 1U, 1024U, 1025U, 65536U, 65537U, kLong}) {
       SCOPED_TRACE(testing::Message() << place.device << "/" << +place.port << ": " << length);
       for (const ibv_wr_opcode opcode : {IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
         std::iota(p.a.memory.begin(), p.a.memory.begin() + length, opcode + 1);
         if (opcode == IBV_WR_SEND) p.b.Receive({p.b.Sge(kLong)});
         ASSERT_EQ(p.a.Run(p.a.To(p.b, opcode, length)), IBV_WC_SUCCESS);
+        p.wire.Settle();
         EXPECT_TRUE(Agree(p.a, p.b, length));
       }
       EXPECT_EQ(p.b.Next().byte_len, length);
@@ -44,7 +41,7 @@ TEST(ReliableTest, MovesMessagesOfEverySizeOnEveryPort) {
   }
 }
 
-TEST(ReliableTest, GathersAndScattersAcrossChunks) {
+TEST(ReliableTest, GathersAndScattersAcrossPackets) {
   Pair p(kIb);
   p.Connect();
   p.a.Fill(1);
@@ -59,54 +56,12 @@ TEST(ReliableTest, GathersAndScattersAcrossChunks) {
   EXPECT_TRUE(Agree(p.a, p.b, 160001, 100));
 }
 
-TEST(ReliableTest, DoesEachThingOnceAndInOrderOnABadWire) {
-  constexpr std::uint32_t kRounds = 12;
-  constexpr std::uint32_t kSlot = 150000;
-  constexpr std::uint32_t kData = 1024;  // The words before it take the atomics' results.
-  for (const unsigned seed : {1U, 2U, 3U}) {
-    SCOPED_TRACE(seed);
-    Pair p(kRoce);
-    p.Connect();
-    p.wire.SetJudge([random = std::minstd_rand(seed)](int, const Header&) mutable {
-      const auto roll = random() % 40;
-      return roll <= 3 ? static_cast<Fate>(roll) : Fate::kArrives;
-    });
-    p.a.Fill(seed);
-    std::vector<Request> requests;
-    for (std::uint32_t round = 0; round < kRounds; ++round) {
-      const std::uint32_t offset = kData + (round * kSlot);
-      p.b.Receive({p.b.Sge(kSlot, offset)}, round);
-      requests.emplace_back(p.a.To(p.b, IBV_WR_SEND)).sges = {p.a.Sge(kSlot, offset)};
-      requests.emplace_back(p.a.To(p.b, IBV_WR_ATOMIC_FETCH_AND_ADD)).sges = {
-          p.a.Sge(8, round * 8UL)};
-      // It reads back what it sent, to where that came from.
-      requests.emplace_back(p.a.To(p.b, IBV_WR_RDMA_READ)).sges = {p.a.Sge(kSlot, offset)};
-      requests.back().wr.wr.rdma.remote_addr += offset;
-    }
-    const std::vector<std::uint8_t> sent = p.a.memory;
-    ASSERT_EQ(p.a.Post(requests), 0);
-
-    for (const Request& request : requests) {
-      const ibv_wc wc = p.a.Next();
-      ASSERT_EQ(std::pair(wc.status, wc.wr_id), std::pair(IBV_WC_SUCCESS, request.wr.wr_id));
-    }
-    p.wire.Settle();
-    for (std::uint32_t round = 0; round < kRounds; ++round) {
-      EXPECT_EQ(p.b.Next().wr_id, round);
-      EXPECT_EQ(p.a.word(round), round);
-    }
-    EXPECT_EQ(p.b.word(), kRounds);
-    for (const End* end : {&p.a, &p.b}) {
-      EXPECT_TRUE(std::equal(&sent[kData], &sent[kData + (kRounds * kSlot)], &end->memory[kData]));
-    }
-  }
-}
-
 TEST(ReliableTest, RecoversFromTheLossOfAnyOnePacket) {
-  const std::pair<ibv_wr_opcode, Op> cases[] = {{IBV_WR_SEND, Op::kSend},
-                                                {IBV_WR_SEND, Op::kAck},
-                                                {IBV_WR_RDMA_READ, Op::kData},
-                                                {IBV_WR_ATOMIC_FETCH_AND_ADD, Op::kData}};
+  const std::pair<ibv_wr_opcode, Op> cases[] = {
+      {IBV_WR_SEND, Op::kSend},
+      {IBV_WR_SEND, Op::kAcknowledge},
+      {IBV_WR_RDMA_READ, Op::kReadResponse},
+      {IBV_WR_ATOMIC_FETCH_AND_ADD, Op::kAtomicAcknowledge}};
   for (const auto& [opcode, lost] : cases) {
     Pair p(kIb);
     p.Connect();
@@ -125,18 +80,18 @@ TEST(ReliableTest, GivesUpAfterItsRetriesAndFlushesTheRest) {
   int tries = 0;
   Pair p(kIb);
   p.Connect([](ibv_qp_attr& a, ibv_qp_attr&) { a.retry_cnt = 2; });
-  p.wire.SetJudge([&](int, const Header& header) {
-    tries += header.op == Op::kSend ? 1 : 0;
+  p.wire.SetJudge([&](int, const ib::Headers& header) {
+    tries += header.operation == Op::kSend ? 1 : 0;
     return Fate::kLost;
   });
   p.a.Receive({p.a.Sge(8)}, 99);
   Request unsignalled = p.a.To(p.b, IBV_WR_RDMA_WRITE);
   unsignalled.wr.send_flags = 0;
-  const Deadline clock(kTimeout);
   p.a.Post({p.a.To(p.b, IBV_WR_SEND), unsignalled});
 
   EXPECT_EQ(p.a.Next().status, IBV_WC_RETRY_EXC_ERR);
-  EXPECT_GE(clock.Elapsed(), std::chrono::milliseconds(300)) << "the floor, not the 1 ms asked for";
+  EXPECT_EQ(p.wire.timer_queue.now(), std::chrono::milliseconds(300))
+      << "the floor, not the 1 ms asked for";
   EXPECT_EQ(p.a.Next().status, IBV_WC_WR_FLUSH_ERR);
   EXPECT_EQ(p.a.Next().wr_id, 99);
   EXPECT_EQ(p.a.Run(unsignalled), IBV_WC_WR_FLUSH_ERR);
@@ -149,8 +104,9 @@ TEST(ReliableTest, WaitsForAReceiveAsOftenAsItMay) {
     int refusals = 0;
     Pair p(kIb);
     p.Connect([&](ibv_qp_attr& a, ibv_qp_attr&) { a.rnr_retry = allowed; });
-    p.wire.SetJudge([&](int, const Header& header) {
-      if (header.op == Op::kNotReady && ++refusals == 20) p.b.Receive({});
+    p.wire.SetJudge([&](int, const ib::Headers& header) {
+      const bool rnr = (header.syndrome & ib::syndrome::kKindMask) == ib::syndrome::kRnrNak;
+      if (rnr && ++refusals == 20) p.wire.timer_queue.Post({}, [&] { p.b.Receive({}); });
       return Fate::kArrives;
     });
     const ibv_wc_status status = p.a.Run(p.a.To(p.b, IBV_WR_RDMA_WRITE_WITH_IMM));
@@ -174,12 +130,12 @@ TEST(ReliableTest, HoldsBackWhatIsFencedOrBeyondItsDepthOrWindow) {
       {"a write need not wait", {IBV_WR_RDMA_READ, IBV_WR_RDMA_WRITE}, 0, 8, 2},
       {"a fence waits for a read", {IBV_WR_RDMA_READ, IBV_WR_RDMA_WRITE}, IBV_SEND_FENCE, 8, 1},
       {"but not for a write", {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_WRITE}, IBV_SEND_FENCE, 8, 2},
-      {"a long message has a window", {IBV_WR_RDMA_WRITE}, 0, kLong, 8}};
+      {"a long message has a window", {IBV_WR_RDMA_WRITE}, 0, kLong, 128}};
   for (const Case& c : cases) {
     int sent = 0;
     Pair p(kIb);
     p.Connect([](ibv_qp_attr& a, ibv_qp_attr&) { a.timeout = 0; });
-    p.wire.SetJudge([&](int, const Header&) { return ++sent, Fate::kLost; });
+    p.wire.SetJudge([&](int, const ib::Headers&) { return ++sent, Fate::kLost; });
     for (const ibv_wr_opcode opcode : c.opcodes) {
       Request request = p.a.To(p.b, opcode, c.length);
       request.wr.send_flags = c.flags;
@@ -230,17 +186,6 @@ TEST(ReliableTest, WiringMistakesFailAsOnHardware) {
   }
 }
 
-TEST(ReliableTest, RefusesMoreReadsThanItHasResourcesFor) {
-  Pair p(kIb);
-  p.Connect([](ibv_qp_attr&, ibv_qp_attr& b) { b.max_dest_rd_atomic = 2; });
-  p.a.Post(std::vector(4, p.a.To(p.b, IBV_WR_RDMA_READ)));
-  for (const ibv_wc_status status :
-       {IBV_WC_SUCCESS, IBV_WC_SUCCESS, IBV_WC_REM_INV_REQ_ERR, IBV_WC_WR_FLUSH_ERR}) {
-    EXPECT_EQ(p.a.Next().status, status);
-  }
-  EXPECT_THAT(p.b.Events(), ElementsAre(IBV_EVENT_QP_REQ_ERR));
-}
-
 TEST(ReliableTest, TellsBothSidesOfABadRequest) {
   struct Case {
     std::string_view fault;
@@ -267,7 +212,7 @@ TEST(ReliableTest, TellsBothSidesOfABadRequest) {
        [](Request& r, auto&...) { ++r.wr.wr.atomic.remote_addr; },
        IBV_WC_REM_INV_REQ_ERR,
        kFlushed,
-       {IBV_EVENT_QP_REQ_ERR}},
+       {IBV_EVENT_QP_ACCESS_ERR}},
       denied("rkey", IBV_WR_RDMA_WRITE, [](Request& r, auto&...) { ++r.wr.wr.rdma.rkey; }),
       denied("before the start", IBV_WR_RDMA_READ,
              [](Request& r, auto&...) { --r.wr.wr.rdma.remote_addr; }),
@@ -339,157 +284,125 @@ TEST(ReliableTest, SaysOnceThatTrafficCameInRtr) {
   EXPECT_THAT(p.b.Events(), ElementsAre(IBV_EVENT_COMM_EST));
 }
 
-TEST(ReliableTest, IgnoresWhatNoQpWouldSend) {
-  Pair p(kIwarp);
+// Packets for b's QP, as if from a's.
+struct Forger {
+  explicit Forger(Pair& pair) : p(pair) {
+    ibv_port_attr port{};
+    QueryPort(p.a.context, 1, &port);
+    packet.path.remote_lid = port.lid;
+  }
+
+  void Send(ib::Headers headers, std::size_t size = 0) {
+    headers.pkey = kDefaultPkey.value;
+    headers.psn = (p.b.Query().rq_psn + headers.psn) & ib::kPsnMask;
+    packet.content = PacketBuffer(ib::Burst{headers, Bytes(size, std::byte{'x'})}.Encode());
+    p.wire.Inject(1, packet);
+  }
+
+  ib::Headers Reading(std::uint32_t length) const {
+    return {
+        .operation = Op::kRead, .address = p.b.Sge(0).addr, .rkey = p.b.mr->rkey, .length = length};
+  }
+
+  Pair& p;
+  Packet packet{p.b.name(), 1};
+};
+
+TEST(ReliableTest, DropsAndCountsWhatIsNotOfItsConnection) {
+  Pair p(kIb);
   p.Connect();
   p.b.Receive({p.b.Sge(8)});
-  const auto content = [](const auto& spoil) {
-    std::pair<Header, std::uint64_t> frame{
-        {.qp_type = IBV_QPT_RC, .mtu = IBV_MTU_1024, .length = 8}, 0};
-    spoil(frame.first);
-    return PacketBuffer(std::as_bytes(std::span(&frame, 1)));
-  };
-  for (const PacketBuffer& bad :
-       {PacketBuffer(), PacketBuffer(Bytes(sizeof(Header) - 1)),
-        content([](Header& h) { h.op = static_cast<Op>(99); }),
-        content([](Header& h) { h.mtu = 77; }), content([](Header& h) { h.length = 9; }),
-        content([](Header& h) { h.offset = kChunkSize; }),
-        content([](Header& h) { h.op = Op::kData; }),
-        content([](Header& h) { h.qp_type = IBV_QPT_UD; })}) {
-    p.wire.Inject(1, {.local = p.b.name(), .content = bad});
-  }
+  Forger forger(p);
+  p.wire.Inject(1, forger.packet);
+  forger.Send({.service = ib::Service::kUc}, 8);
+  forger.Send({.service = ib::Service::kUd}, 8);
+  ++forger.packet.path.remote_lid;
+  forger.Send({}, 8);
   EXPECT_FALSE(p.b.HasCompletion());
-  p.wire.Inject(1, {.local = p.b.name(), .content = content([](Header&) {})});
+  EXPECT_EQ(p.wire.refused(), 4);
+  --forger.packet.path.remote_lid;
+  forger.Send({}, 8);
   EXPECT_EQ(p.b.Next().byte_len, 8);
 }
 
-TEST(IwarpTest, LacksDatagramsAtomicsAndImmediateData) {
-  Pair p(kIwarp);
-  EXPECT_EQ(p.a.context->device->transport_type, IBV_TRANSPORT_IWARP);
-  EXPECT_EQ(ErrnoIfNull(p.a.TryQp(p.a.QpOptions(IBV_QPT_UD))), EOPNOTSUPP);
-  EXPECT_EQ(ErrnoIfNull(p.a.TryQp(p.a.QpOptions(IBV_QPT_XRC_SEND))), EOPNOTSUPP);
-  p.Connect();
-  for (const ibv_wr_opcode opcode : {IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE_WITH_IMM,
-                                     IBV_WR_ATOMIC_CMP_AND_SWP, IBV_WR_ATOMIC_FETCH_AND_ADD}) {
-    EXPECT_EQ(p.a.Post(p.a.To(p.b, opcode)), EINVAL) << opcode;
-  }
-}
-
-TEST(IwarpTest, AReadsSinkNeedsRemoteWriteUnlessThePortIsLax) {
-  for (const bool lax : {false, true}) {
-    Pair p(kIwarp, IBV_QPT_RC, {.lax_read_sink = lax});
+TEST(ReliableTest, NaksARequestThatBreaksTheRules) {
+  const auto write = [](bool first, bool last, std::uint32_t length) {
+    return ib::Headers{.operation = Op::kWrite, .first = first, .last = last, .length = length};
+  };
+  using Packets = std::vector<std::pair<ib::Headers, std::size_t>>;
+  const std::pair<std::string_view, Packets> cases[] = {
+      {"no first packet", {{{.first = false}, 8}}},
+      {"two first packets", {{{.last = false}, 1024}, {{.last = false}, 1024}}},
+      {"a short first packet", {{{.last = false}, 1020}}},
+      {"a change of operation", {{{.last = false}, 1024}, {write(false, true, 0), 8}}},
+      {"more than the RETH says", {{write(true, true, 4), 8}}},
+      {"less than the RETH says", {{write(true, true, 12), 8}}},
+      {"more, later", {{write(true, false, 1028), 1024}, {write(false, true, 0), 8}}},
+      {"a READ within a message", {{{.last = false}, 1024}, {{.operation = Op::kRead}, 0}}},
+      {"an unknown opcode", {{{.operation = Op::kUnknownRequest}, 8}}}};
+  for (const auto& [rule, packets] : cases) {
+    SCOPED_TRACE(rule);
+    Pair p(kIb);
     p.Connect();
-    p.a.mr = p.a.Register(IBV_ACCESS_LOCAL_WRITE);
-    EXPECT_EQ(p.a.Run(p.a.To(p.b, IBV_WR_RDMA_READ)), lax ? IBV_WC_SUCCESS : IBV_WC_LOC_PROT_ERR);
-    p.wire.Settle();
-    EXPECT_EQ(p.b.state(), lax ? IBV_QPS_RTS : IBV_QPS_ERR);
+    std::uint8_t syndrome = 0;
+    p.wire.SetJudge([&](int, const ib::Headers& h) { return syndrome = h.syndrome, Fate::kLost; });
+    p.b.Receive({p.b.Sge(4096)});
+    for (auto [headers, size] : packets) {
+      headers.address = p.b.Sge(0).addr;
+      headers.rkey = p.b.mr->rkey;
+      Forger(p).Send(headers, size);
+    }
+    EXPECT_EQ(syndrome, ib::syndrome::kNakInvalidRequest);
+    EXPECT_THAT(p.b.Events(), ElementsAre(IBV_EVENT_QP_REQ_ERR));
+    EXPECT_EQ(p.wire.refused(), 1);
+    EXPECT_EQ(p.b.memory[1024], 0);
   }
 }
 
-TEST(IwarpTest, ASendWithoutAReceiveEndsTheConnection) {
-  Pair p(kIwarp);
+TEST(ReliableTest, PacesALongResponseAndSlowsDownWhenAskedAgain) {
+  Pair p(kIb);
   p.Connect();
-  p.a.Receive({p.a.Sge(8)});
-  EXPECT_EQ(p.a.Run(p.a.To(p.b, IBV_WR_SEND)), IBV_WC_SUCCESS) << "it reached the stream";
-  EXPECT_EQ(p.a.Next().status, IBV_WC_WR_FLUSH_ERR);
-  for (const End* end : {&p.a, &p.b}) {
-    EXPECT_EQ(end->state(), IBV_QPS_ERR);
-    EXPECT_THAT(end->Events(), ElementsAre(IBV_EVENT_QP_FATAL));
-  }
+  std::uint32_t sent = 0;
+  p.wire.SetJudge([&](int, const ib::Headers&) { return ++sent, Fate::kLost; });
+  const auto sent_in_a_tick = [&] {
+    sent = 0;
+    p.wire.timer_queue.Advance(std::chrono::milliseconds(1));
+    return sent;
+  };
+  Forger forger(p);
+  ib::Headers read = forger.Reading(End::kSize);
+  forger.Send(read);
+  EXPECT_EQ(sent, 128);
+  EXPECT_EQ(sent_in_a_tick(), 136);
+  read.psn = -(End::kSize / 1024);
+  forger.Send(read);
+  EXPECT_EQ(sent_in_a_tick(), 76);
 }
 
-TEST(IwarpTest, GoesFromIdleToRtsByTheCmAloneAndThenCloses) {
-  Pair p(kIwarp);
-  EXPECT_EQ(p.a.Move(IBV_QPS_RTR, IBV_QP_PORT | IBV_QP_ACCESS_FLAGS, {.port_num = 1}), 0);
-  EXPECT_EQ(p.a.Move(IBV_QPS_RTS), EINVAL);
-  EXPECT_EQ(p.a.state(), IBV_QPS_INIT);
-  EXPECT_EQ(p.a.Post(p.a.To(p.b, IBV_WR_SEND)), EINVAL);
-  p.a.Receive({p.a.Sge(8)});
-  p.b.Receive({p.b.Sge(8)});
-
-  p.wire.ConnectStream(p.a.name(), p.b.name(), {.outgoing = 3, .incoming = 2});
-  EXPECT_EQ(p.a.Query().max_rd_atomic, 3);
-  p.a.Post(p.a.To(p.b, IBV_WR_SEND));
-  EXPECT_EQ(p.a.Move(IBV_QPS_SQD), 0);
-  EXPECT_EQ(p.a.Next().status, IBV_WC_SUCCESS);
-  EXPECT_EQ(p.a.Next().status, IBV_WC_WR_FLUSH_ERR);
-  EXPECT_EQ(p.b.Next().status, IBV_WC_SUCCESS) << "closing does not overtake data";
-  p.wire.Settle();
-  EXPECT_EQ(p.b.state(), IBV_QPS_ERR);
+TEST(ReliableTest, RefusesMoreReadsThanItHasResourcesForAfterAnsweringTheRest) {
+  Pair p(kIb);
+  p.Connect([](ibv_qp_attr&, ibv_qp_attr& b) { b.max_dest_rd_atomic = 2; });
+  std::vector<int> syndromes;
+  p.wire.SetJudge([&](int, const ib::Headers& h) {
+    if (h.last) syndromes.push_back(h.syndrome);
+    return Fate::kLost;
+  });
+  Forger forger(p);
+  for (int i = 0; i < 4; ++i) forger.Send(forger.Reading(kLong));
+  while (p.wire.Step()) continue;
+  EXPECT_THAT(syndromes, ElementsAre(0x1f, 0x1f, ib::syndrome::kNakInvalidRequest));
+  EXPECT_THAT(p.b.Events(), ElementsAre(IBV_EVENT_QP_ACCESS_ERR));
 }
 
-TEST(DatagramTest, CanBeAnsweredFromTheCompletionOnEveryPort) {
-  constexpr std::uint32_t kGrh = sizeof(ibv_grh);
-  for (const Place& place : {kIb, kGlobalIb, kRoceV1, kRoce, kRoceIpv6}) {
-    Pair p(place, IBV_QPT_UD);
-    p.Connect();
-    p.a.Fill(1);
-    p.b.Receive({p.b.Sge(kGrh), p.b.Sge(100, kGrh)});
-    ASSERT_EQ(p.a.Run(p.a.To(p.b, IBV_WR_SEND_WITH_IMM, 100)), IBV_WC_SUCCESS);
-    ibv_wc wc = p.b.Next();
-    EXPECT_EQ(std::pair(wc.byte_len, wc.src_qp), std::pair(140U, p.a.qp->qp_num));
-    EXPECT_EQ((wc.wc_flags & IBV_WC_GRH) != 0, place.gid_type.has_value());
-    EXPECT_TRUE(Agree(p.a, p.b, 100, kGrh));
-
-    auto grh = Load<ibv_grh>(std::as_bytes(std::span(p.b.memory)));
-    ibv_ah_attr back{};
-    ASSERT_EQ(InitAhFromWc(p.b.context, place.port, &wc, &grh, &back), 0);
-    const ibv_ah_attr expected = p.b.AddressOf(p.a);
-    EXPECT_EQ(back.dlid, expected.dlid);
-    EXPECT_THAT(back.grh.dgid.raw, testing::ElementsAreArray(expected.grh.dgid.raw));
-    EXPECT_EQ(back.grh.sgid_index, expected.grh.sgid_index);
-    EXPECT_EQ(back.grh.traffic_class, expected.grh.traffic_class);
-  }
-}
-
-TEST(DatagramTest, EndsTheGrhAreaWithAnIpv4HeaderOnRoceV2) {
-  Pair p(kRoce, IBV_QPT_UD);
-  p.Connect();
-  p.b.Receive({p.b.Sge(100)});
-  p.a.Run(p.a.To(p.b, IBV_WR_SEND, 5));
-  p.b.Next();
-  EXPECT_THAT(std::span(p.b.memory).subspan(20, sizeof(iphdr)),
-              ElementsAre(0x45, 0x60, 0, 60, 0, 0, 0x40, 0, 9, 17, 0x1c, 0xe7, 198, 51, 100, 1, 198,
-                          51, 100, 2));
-}
-
-TEST(DatagramTest, DropsAWrongQkeyAndStopsSendingAtAnOversizedOne) {
-  Pair p(kRoce, IBV_QPT_UD);
-  p.Connect();
-  p.b.Receive({p.b.Sge(2000)});
-  Request wrong = p.a.To(p.b, IBV_WR_SEND);
-  ++wrong.wr.wr.ud.remote_qkey;
-  EXPECT_EQ(p.a.Run(wrong), IBV_WC_SUCCESS);
-  EXPECT_EQ(p.a.Post(p.a.To(p.b, IBV_WR_RDMA_WRITE)), EINVAL);
-  EXPECT_EQ(p.a.Run(p.a.To(p.b, IBV_WR_SEND, 1025)), IBV_WC_LOC_LEN_ERR);
-  EXPECT_EQ(p.a.Run(p.a.To(p.b, IBV_WR_SEND)), IBV_WC_WR_FLUSH_ERR);
-  EXPECT_EQ(p.a.state(), IBV_QPS_SQE);
-
-  ASSERT_EQ(p.a.Move(IBV_QPS_RTS), 0);
-  EXPECT_EQ(p.a.Run(p.a.To(p.b, IBV_WR_SEND, 1024)), IBV_WC_SUCCESS);
-  EXPECT_EQ(p.b.Next().byte_len, 1064);
-}
-
-TEST(DatagramTest, ReachesEachMemberOfAGroup) {
-  constexpr std::uint16_t kLid = 0xc001;
-  const ibv_gid group{{0xff, 0x12}};
-  Pair p(kGlobalIb, IBV_QPT_UD);
-  p.Connect();
-  EXPECT_EQ(AttachMcast(p.a.qp, &group, 1), EINVAL);
-  for (const End* end : {&p.a, &p.b}) {
-    ASSERT_EQ(AttachMcast(end->qp, &group, kLid), 0);
-    end->Receive({end->Sge(48, 100)});
-  }
-  ibv_ah_attr address{.grh = {.dgid = group}, .dlid = kLid, .is_global = 1, .port_num = 1};
-  Request send = p.a.To(p.b, IBV_WR_SEND);
-  send.wr.wr.ud = {CreateAh(p.a.pd, &address), kMulticastQp, kQkey};
-  p.a.Run(send);
-  for (const End* end : {&p.a, &p.b}) EXPECT_EQ(end->Next().byte_len, 48);
-
-  EXPECT_EQ(DestroyQp(p.b.qp), EBUSY);
-  EXPECT_EQ(DetachMcast(p.b.qp, &group, kLid), 0);
-  EXPECT_EQ(DetachMcast(p.b.qp, &group, kLid), EINVAL);
-  EXPECT_EQ(DestroyQp(p.b.qp), 0);
+TEST(ReliableTest, HalvesItsWindowAtEachTimeOut) {
+  Pair p(kIb);
+  p.Connect([](ibv_qp_attr& a, ibv_qp_attr&) { a.retry_cnt = 5; });
+  std::map<Duration, int> sent;
+  p.wire.SetJudge(
+      [&](int, const ib::Headers&) { return ++sent[p.wire.timer_queue.now()], Fate::kLost; });
+  p.a.Run(p.a.To(p.b, IBV_WR_RDMA_WRITE, kLong));
+  const auto counts = std::views::values(sent);
+  EXPECT_THAT(std::vector(counts.begin(), counts.end()), ElementsAre(128, 64, 32, 16, 8, 8));
 }
 
 }  // namespace

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <optional>
+#include <unordered_map>
+#include <variant>
+
+#include "portcap/fabric/verbs/engine.h"
+#include "portcap/fabric/verbs/objects.h"
+
+// The only way from a key to the program's memory.
+namespace portcap::fabric::verbs {
+
+class KeyTable;
+struct Mr;
+struct Mw;
+
+inline constexpr unsigned kLocalRead = 0;  // Every region allows it, so it has no flag.
+inline constexpr unsigned kRemoteChanges = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+
+struct Pd : ibv_pd, NonCopyable {
+  explicit Pd(const ibv_pd& fields) : ibv_pd(fields) {}
+
+  static Pd* Of(ibv_pd* pd) { return static_cast<Pd*>(pd); }
+
+  int users = 0;
+};
+
+// The key of a region or a window, and what it opens. Its top 24 bits never change. The low 8 are
+// a tag, which a window's owner changes at each bind.
+struct Key : NonCopyable {
+  using Holder = std::variant<Mr*, Mw*>;
+
+  Key(KeyTable& table, Holder holder, Pd& pd);
+  ~Key();
+
+  KeyTable& table;
+  const Holder holder;
+  std::optional<Use<Pd>> pd;  // Never empty.
+  std::uint32_t value;
+
+  struct Grant {
+    Memory memory;
+    std::uint64_t iova = 0;  // The address by which requests know its first byte.
+    unsigned access = 0;
+    std::optional<std::uint32_t> qp;  // A window of type 2 serves only the QP that bound it.
+
+    // Empty unless they all lie inside.
+    std::optional<Memory> BytesAt(std::uint64_t address, std::uint64_t length) const;
+  };
+  std::optional<Grant> grant;  // Empty for a window that is not bound.
+};
+
+// One device's keys. They are random, so that a wrong one seldom works by luck or by guessing.
+class KeyTable : NonCopyable {
+ public:
+  explicit KeyTable(Engine& engine) : engine_(engine) {}
+
+  // The one with the same top bits, whatever its tag. Null if that PD has none.
+  Key* FindByIndex(const Pd& pd, std::uint32_t value) const;
+  Key* Find(const Pd& pd, std::uint32_t value) const;
+
+  // For the program's own requests, which can use only regions. Open starts `offset` bytes into the
+  // list, and is empty if the list is too short or cannot be reached.
+  bool Allows(const Pd& pd, const Sges& sges, unsigned access) const;
+  std::optional<MemoryCursor> Open(const Pd& pd, const Sges& sges, unsigned access,
+                                   std::size_t offset, std::size_t size) const;
+
+  // For a request that has come to that QP. As QpContext::OpenRemote.
+  std::variant<Memory, Denial> OpenRemote(const Pd& pd, std::uint32_t qp, const ibv_sge& range,
+                                          unsigned access, std::size_t offset,
+                                          std::size_t size) const;
+
+ private:
+  friend struct Key;
+
+  std::uint32_t Add(Key& key);
+  std::optional<Memory> Translate(const Pd& pd, const ibv_sge& range, unsigned access) const;
+
+  Engine& engine_;
+  std::unordered_map<std::uint32_t, Key*> by_index_;
+};
+
+// Whether the pages are mapped, and allow that access.
+bool IsUsable(Memory memory, unsigned access);
+std::size_t PageOffset(std::uint64_t address);
+
+std::uint64_t LengthOf(const Sges& sges);
+
+}  // namespace portcap::fabric::verbs
