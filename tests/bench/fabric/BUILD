@@ -6,14 +6,26 @@ portcap_library(
     deps = ["//base"],
 )
 
+portcap_library(
+    name = "writer",
+    hdrs = ["writer.h"],
+    deps = [
+        ":sockets",
+        "//consumer",
+        "//tests/bench:contest",
+    ],
+)
+
 portcap_binary(
     name = "bench",
     srcs = [
         "in_process.cc",
+        "network.cc",
         "sim.cc",
     ],
     deps = [
         ":sockets",
+        ":writer",
         "//addr:simulated",
         "//consumer",
         "//fabric/file",

@@ -103,7 +103,7 @@ Result<double> OursOnOneThread(Pair& pair) {
 Result<double> TcpOnOneThread() {
   const TcpListener listener = PORTCAP_TRY(TcpListener::Open());
   return TimeEach([&]() -> Result<void> {
-    Fd client = PORTCAP_TRY(listener.Connect());
+    Fd client = PORTCAP_TRY(ConnectTcp(listener.address()));
     const Fd server = PORTCAP_TRY(listener.Accept());
     client = {};
     return AwaitEnd(server);
@@ -117,7 +117,7 @@ Result<double> OursOnTwoThreads(Pair& pair) {
 Result<double> TcpOnTwoThreads() {
   const TcpListener listener = PORTCAP_TRY(TcpListener::Open());
   const Step call = [&]() -> Result<void> {
-    PORTCAP_TRY(listener.Connect());
+    PORTCAP_TRY(ConnectTcp(listener.address()));
     return {};
   };
   return TimeEach(call, [&]() -> Result<void> { return AwaitEnd(PORTCAP_TRY(listener.Accept())); });

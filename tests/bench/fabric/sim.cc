@@ -7,91 +7,24 @@
 
 #include "portcap/addr/simulated.h"
 #include "portcap/base/environment.h"
-#include "portcap/consumer/connect.h"
-#include "portcap/consumer/listener.h"
-#include "portcap/tests/bench/contest.h"
-#include "portcap/tests/bench/fabric/sockets.h"
+#include "portcap/tests/bench/fabric/writer.h"
 
 namespace portcap::bench {
 namespace {
 
-constexpr std::size_t kBlock = 64 << 10;
-constexpr int kBlocks = 20'000;
-constexpr int kInFlight = 64;
-
-// Each turn sends one block again and again, whose every byte is the turn's number.
-struct Order {
-  bool by_tcp = false;
-  std::byte filling{};
-};
-
-// The target makes no RDMA call while the writes come.
-Result<void> BeTarget(const TcpListener& tcp, const Fd& writer) {
-  setenv(kHostVariable, "b", 1);  // NOLINT(concurrency-mt-unsafe): it has no other thread yet.
-  Listener listener = PORTCAP_TRY(Listener::Open(":7471"));
-  PORTCAP_TRY(Send(writer, BytesOf(true)));
-  const Fd stream = PORTCAP_TRY(tcp.Accept());
-  Connection connection = PORTCAP_TRY(PORTCAP_TRY(listener.AwaitRequest()).Accept());
-  const Buffer block(kBlock, Access::kWrite);
-  PORTCAP_TRY(Send(writer, BytesOf(PORTCAP_TRY(connection.Expose(block)))));
-
-  while (const Result<Order> order = Receive<Order>(writer)) {
-    for (int i = 0; order->by_tcp && i < kBlocks; ++i) PORTCAP_TRY(Receive(stream, block.bytes()));
-    const bool right = std::ranges::count(block.bytes(), order->filling) == kBlock;
-    PORTCAP_TRY(Send(writer, BytesOf(right)));
-  }
-  return {};
-}
-
-class Writer {
- public:
-  static Result<Writer> Start(std::string_view address) {
+// A target on host b, and a writer that is connected to it.
+struct Session {
+  static Result<Session> Start(std::string_view address) {
     const TcpListener tcp = PORTCAP_TRY(TcpListener::Open());
-    auto target = PORTCAP_TRY(Helper::Start(std::bind_front(BeTarget, std::cref(tcp))));
-    PORTCAP_TRY(Receive<bool>(target->socket()));
-    Fd stream = PORTCAP_TRY(tcp.Connect());
-    Connection connection = PORTCAP_TRY(Connect(address));
-    const auto place = PORTCAP_TRY(Receive<RemoteAddress>(target->socket()));
-    return Writer{std::move(target), std::move(stream), std::move(connection), place};
-  }
-
-  Result<double> ByRdma() {
-    const Order order = NextOrder(false);
-    const Stopwatch watch;
-    for (int i = 0; i < kBlocks + kInFlight; ++i) {
-      if (i >= kInFlight) PORTCAP_TRY(connection.AwaitCompletion());
-      if (i < kBlocks) PORTCAP_TRY(connection.PostWrite(block, place));
-    }
-    PORTCAP_TRY(Send(target->socket(), BytesOf(order)));
-    return Finish(watch);
-  }
-
-  Result<double> ByTcp() {
-    const Order order = NextOrder(true);
-    const Stopwatch watch;
-    PORTCAP_TRY(Send(target->socket(), BytesOf(order)));
-    for (int i = 0; i < kBlocks; ++i) PORTCAP_TRY(Send(stream, block.bytes()));
-    return Finish(watch);
+    auto target = PORTCAP_TRY(Helper::Start([&](const Fd&) {
+      setenv(kHostVariable, "b", 1);  // NOLINT(concurrency-mt-unsafe): it has no other thread yet.
+      return BeTarget(tcp);
+    }));
+    return Session{std::move(target), PORTCAP_TRY(Writer::Start(tcp.address(), address))};
   }
 
   std::unique_ptr<Helper> target;
-  Fd stream;
-  Connection connection;
-  RemoteAddress place;
-  Buffer block{kBlock};
-  std::uint8_t turns = 0;
-
- private:
-  Order NextOrder(bool by_tcp) {
-    std::ranges::fill(block.bytes(), std::byte{++turns});
-    return {by_tcp, std::byte{turns}};
-  }
-
-  Result<double> Finish(const Stopwatch& watch) const {
-    if (PORTCAP_TRY(Receive<bool>(target->socket()))) return watch.Microseconds() / kBlocks;
-    return Error{ErrorCode::kWrongResult, "the target's block is not the one that was sent",
-                 "run the fabric's tests"};
-  }
+  Writer writer;
 };
 
 // Of all the threads of these processes.
@@ -109,8 +42,8 @@ Result<double> CpuMicroseconds(std::initializer_list<pid_t> processes) {
 }
 
 // The hub is this process's parent.
-Result<double> Idle(const Writer& writer) {
-  const std::initializer_list<pid_t> watched{getppid(), writer.target->pid()};
+Result<double> Idle(const Session& session) {
+  const std::initializer_list<pid_t> watched{getppid(), session.target->pid()};
   const double before = PORTCAP_TRY(CpuMicroseconds(watched));
   std::this_thread::sleep_for(std::chrono::seconds(1));
   return PORTCAP_TRY(CpuMicroseconds(watched)) - before;
@@ -124,18 +57,14 @@ Result<void> Run() {
   for (const auto& [name, address] :
        {std::pair{"InfiniBand", "192.0.2.2:7471"}, std::pair{"RoCE", "198.51.100.2:7471"},
         std::pair{"iWARP", "203.0.113.2:7471"}}) {
-    Writer writer = PORTCAP_TRY(Writer::Start(address));
-    PORTCAP_TRY(Play({.work = fmt::format("`sim`: 64 KiB RDMA WRITE, {}", name),
-                      .unit = "µs each",
-                      .ours = std::bind_front(&Writer::ByRdma, &writer),
-                      .peer = "TCP on loopback",
-                      .theirs = std::bind_front(&Writer::ByTcp, &writer),
-                      .target = 1}));
+    Session session = PORTCAP_TRY(Session::Start(address));
+    PORTCAP_TRY(session.writer.Compete(fmt::format("`sim`: 64 KiB RDMA WRITE, {}", name),
+                                       "TCP on loopback", 1));
   }
-  const Writer writer = PORTCAP_TRY(Writer::Start("192.0.2.2:7471"));
+  const Session session = PORTCAP_TRY(Session::Start("192.0.2.2:7471"));
   return Play({.work = "`sim`: the hub and a connected process, idle",
                .unit = "µs of CPU in 1 s",
-               .ours = [&] { return Idle(writer); },
+               .ours = [&] { return Idle(session); },
                .target = 0,
                .turns = 3});
 }

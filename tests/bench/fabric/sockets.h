@@ -14,7 +14,7 @@
 #include "portcap/base/bytes.h"
 #include "portcap/base/fd.h"
 
-// What both suites need: TCP on loopback, and a second process to talk to.
+// What these suites need: TCP, and a second process to talk to.
 namespace portcap::bench {
 
 inline Result<void> Send(const Fd& socket, ByteView bytes) {
@@ -35,26 +35,34 @@ Result<T> Receive(const Fd& socket) {
   return value;
 }
 
+inline sockaddr_in Ipv4Socket(std::uint32_t address, std::uint16_t port) {
+  return {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(address)}};
+}
+
+inline Result<Fd> ConnectTcp(const sockaddr_in& address) {
+  Fd fd(socket(AF_INET, SOCK_STREAM, 0));
+  if (connect(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+    return SystemError("connect", errno);
+  }
+  return fd;
+}
+
 class TcpListener {
  public:
-  static Result<TcpListener> Open() {
+  static Result<TcpListener> Open(const sockaddr_in& at = Ipv4Socket(INADDR_LOOPBACK, 0)) {
     TcpListener listener;
+    listener.address_ = at;
     auto* address = reinterpret_cast<sockaddr*>(&listener.address_);
     socklen_t size = sizeof address_;
     const int fd = listener.socket_.get();
     if (bind(fd, address, size) != 0 || listen(fd, SOMAXCONN) != 0 ||
         getsockname(fd, address, &size) != 0) {
-      return SystemError("listen on loopback", errno);
+      return SystemError("listen for TCP", errno);
     }
     return listener;
   }
 
-  Result<Fd> Connect() const {
-    Fd fd(socket(AF_INET, SOCK_STREAM, 0));
-    const auto* address = reinterpret_cast<const sockaddr*>(&address_);
-    if (connect(fd.get(), address, sizeof address_) != 0) return SystemError("connect", errno);
-    return fd;
-  }
+  const sockaddr_in& address() const { return address_; }
 
   Result<Fd> Accept() const {
     Fd fd(accept(socket_.get(), nullptr, nullptr));
@@ -64,7 +72,7 @@ class TcpListener {
 
  private:
   Fd socket_{socket(AF_INET, SOCK_STREAM, 0)};
-  sockaddr_in address_{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  sockaddr_in address_{};
 };
 
 // A forked process, and a socket to it. Its work must end when that closes.
