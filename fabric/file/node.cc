@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "portcap/base/printable.h"
 #include "portcap/base/text.h"
@@ -15,7 +16,10 @@ struct Show {
   std::string operator()(Node::List /*list*/) const { return "a list"; }
   std::string operator()(Node::Date /*date*/) const { return "a date or a time of day"; }
   std::string operator()(const std::string& text) const { return Quote(text); }
-  std::string operator()(double number) const { return fmt::format("{:#}", number); }
+  std::string operator()(double number) const {
+    const bool looks_whole = number == std::trunc(number);
+    return looks_whole ? fmt::format("{:.1f}", number) : fmt::format("{}", number);
+  }
   std::string operator()(auto other) const { return fmt::format("{}", other); }
 };
 

@@ -21,6 +21,7 @@ constexpr std::size_t kMaxRequests = 6;  // From each end.
 constexpr std::uint32_t kSlotSize = 160 << 10;
 constexpr std::size_t kPageSize = 64 << 10;  // The largest that any machine has.
 constexpr std::size_t kUsedSize = (2 * kMaxRequests + 1) * kSlotSize;  // The last has the counter.
+constexpr std::size_t kNearTheEnd = 1000;  // Where a mistaken request goes.
 constexpr std::uint64_t kIova = 1 << 30;
 
 const Bytes& Noise() {
@@ -85,6 +86,7 @@ class DataRun {
     if (conditions.single_packets) pair_.wire.SetJudge([](auto...) { return Fate::kArrives; });
     for (const std::size_t side : {0U, 1U}) {
       std::ranges::fill(Pages(side).last(kSlotSize).first(ib::kAtomicSize), std::byte{0});
+      std::ranges::fill(Pages(side).last(kNearTheEnd), std::byte{0});
       end(side).mr =
           Made(RegMrIova(end(side).pd, Pages(side).data(), kUsedSize, kIova, kAllAccess));
     }
@@ -106,15 +108,18 @@ class DataRun {
   // Empty if all that completed did so in order, and had its effect once.
   std::string BrokenRule() const {
     for (const std::size_t side : {0U, 1U}) {
+      if (!ran_out_of_retries() && sent[side].size() != plans_[side].size()) return "work is left";
       if (std::string rule = BrokenRuleOf(side); !rule.empty()) return rule;
     }
     return pair_.wire.refused() == 0 ? "" : "a packet was refused";
   }
 
-  // What both ends' slots hold.
+  // What both ends' slots hold. Verbs leave open how much of a flushed request takes effect.
   Bytes Memory() const {
     Bytes bytes;
-    for (const Transfer& transfer : plans_[0]) {
+    for (std::size_t i = 0; i < plans_[0].size(); ++i) {
+      if (i < sent[0].size() && std::get<1>(sent[0][i]) == IBV_WC_WR_FLUSH_ERR) continue;
+      const Transfer& transfer = plans_[0][i];
       for (const std::size_t side : {0U, 1U}) {
         bytes.insert(bytes.end(), Slot(side, transfer).begin(), Slot(side, transfer).end());
       }
@@ -133,14 +138,12 @@ class DataRun {
   std::string BrokenRuleOf(std::size_t side) const {
     std::uint64_t additions = 0;
     std::size_t receives = 0;
-    if (!ran_out_of_retries() && sent[side].size() != plans_[side].size()) return "work is left";
     for (std::size_t i = 0; i < sent[side].size(); ++i) {
       const Transfer& transfer = plans_[side][i];
       if (std::get<0>(sent[side][i]) != i) return "a completion is out of order";
-      if (std::get<1>(sent[side][i]) != IBV_WC_SUCCESS) {
-        if (ran_out_of_retries()) continue;
-        return fmt::format("request {} has status {}", i, std::get<1>(sent[side][i]));
-      }
+      const int status = std::get<1>(sent[side][i]);
+      if (status != IBV_WC_SUCCESS && ran_out_of_retries()) continue;
+      if (status != IBV_WC_SUCCESS) return fmt::format("request {} has status {}", i, status);
       if (transfer.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
         if (Load<std::uint64_t>(Slot(side, transfer)) != additions++) return "an atomic is wrong";
       } else if (!HasArrived(0, transfer) || !HasArrived(1, transfer)) {
@@ -234,7 +237,7 @@ class DataRun {
         request.wr.wr.atomic.remote_addr = kIova + kUsedSize - kSlotSize;
       } else {
         request.wr.wr.rdma.remote_addr =
-            kIova + (Errs() ? kUsedSize - 1000 : transfer.slot * kSlotSize);
+            kIova + (Errs() ? kUsedSize - kNearTheEnd : transfer.slot * kSlotSize);
       }
       if (!transfer.TakesReceive()) continue;
       const auto post = [&peer, id,
@@ -300,7 +303,9 @@ TEST(DataSoakTest, ABurstAndItsPacketsGiveTheSameCompletionsAndMemory) {
     const auto whole = outcome(seed, false);
     const auto cut = outcome(seed, true);
     ASSERT_EQ(std::get<0>(whole), std::get<0>(cut)) << "PORTCAP_SEED=" << seed;
-    ASSERT_TRUE(whole == cut) << "PORTCAP_SEED=" << seed;
+    ASSERT_EQ(std::get<1>(whole), std::get<1>(cut)) << "PORTCAP_SEED=" << seed;
+    ASSERT_TRUE(whole == cut) << "PORTCAP_SEED=" << seed << ", after "
+                              << testing::PrintToString(std::get<0>(whole));
   }
 }
 

@@ -141,8 +141,13 @@ TEST_P(ProgramTest, PassesWhereTheTransportAllows) {
   if (LostPerftestRace(run)) {
     GTEST_SKIP() << "known deviation: perftest connected again before its server listened again";
   }
-  EXPECT_EQ(run.status, 0);
   EXPECT_THAT(run.output, ContainsRegex(program.client_says));
+  if (transport.iwarp && run.output.find("test - no QPs") != std::string::npos) {
+    EXPECT_THAT(run.errors, testing::HasSubstr("rdma_connect: Invalid argument"));
+    GTEST_SKIP()
+        << "known deviation: a newer cmtime goes on to connect with no QP, which iWARP cannot";
+  }
+  EXPECT_EQ(run.status, 0);
   if (*program.server_says != '\0') {
     EXPECT_THAT(server_said, ContainsRegex(program.server_says));
   }
