@@ -70,11 +70,19 @@ Result<std::unique_ptr<Channel>> Channels::Open() {
   const NoCancel no_cancel;
   Fd flag(eventfd(0, EFD_CLOEXEC));
   if (!flag) return SystemError("make a channel's descriptor", errno);
-  const std::uint32_t handle = PORTCAP_TRY(hub_.Invoke(OpenChannel{})).number;
+  const std::uint32_t handle = PORTCAP_TRY(TakeHandle());
   auto channel = std::make_unique<Remote>(*this, handle, std::move(flag));
   const std::scoped_lock lock(mutex_);
   open_.emplace(handle, channel.get());
   return channel;
+}
+
+Result<std::uint32_t> Channels::TakeHandle() {
+  if (!hub_.disowned()) {
+    const std::scoped_lock lock(mutex_);
+    if (spare_ && !ended_) return *std::exchange(spare_, std::nullopt);
+  }
+  return PORTCAP_TRY(hub_.Invoke(OpenChannel{})).number;
 }
 
 void Channels::OnReadiness(Readiness readiness) {
@@ -85,6 +93,7 @@ void Channels::OnReadiness(Readiness readiness) {
 
 void Channels::OnEnd() {
   const std::scoped_lock lock(mutex_);
+  ended_ = true;
   ledger_.RemoveDevices();
   for (const auto& [handle, channel] : open_) channel->SetReady(ledger_.HasEvent(handle));
 }
@@ -118,7 +127,12 @@ void Channels::Close(const Remote& channel) {
   {
     const std::scoped_lock lock(mutex_);
     open_.erase(channel.handle());
-    ledger_.Close(channel.handle());
+    // rping closes its channel and exits while another thread is about to read it. That thread
+    // fails the program if it gets to run, so this must be as quick as on Linux.
+    if (!ledger_.Close(channel.handle()) && !spare_) {
+      spare_ = channel.handle();
+      return;
+    }
   }
   // Waits, so that its port numbers are free to others. A hub that has gone holds none.
   (void)hub_.Invoke(CloseChannel{channel.handle()});

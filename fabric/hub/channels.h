@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "portcap/fabric/hub/hub_client.h"
 #include "portcap/fabric/hub/id_ledger.h"
@@ -37,13 +38,16 @@ class Channels final : public ChannelSource {
 
   int Execute(Remote& channel, ByteView request, std::span<std::byte> reply);
   void Close(const Remote& channel);
+  Result<std::uint32_t> TakeHandle();
 
   HubClient& hub_;
   std::weak_ptr<void> owner_;
 
   std::mutex mutex_;                       // Never held while waiting for the hub.
-  std::map<std::uint32_t, Remote*> open_;  // Guarded by mutex_, like the next. By handle.
+  std::map<std::uint32_t, Remote*> open_;  // Guarded by mutex_, like all below. By handle.
   IdLedger ledger_;
+  std::optional<std::uint32_t> spare_;  // Closed here, but still open and empty in the hub.
+  bool ended_ = false;
 };
 
 }  // namespace portcap::fabric::hub

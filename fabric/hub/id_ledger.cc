@@ -105,11 +105,13 @@ void IdLedger::NoteJoin(std::uint32_t member, std::uint32_t group) {
   ids_[member].groups.insert(group);
 }
 
-void IdLedger::Close(std::uint32_t channel) {
+bool IdLedger::Close(std::uint32_t channel) {
+  const std::size_t before = ids_.size();
   for (auto next = ids_.begin(); next != ids_.end();) {
     const auto& [number, id] = *next++;
     if (id.channel == channel) Destroy(number);
   }
+  return ids_.size() < before;
 }
 
 void IdLedger::RemoveDevices() {

@@ -16,7 +16,7 @@ class IdLedger {
  public:
   // A command that succeeded.
   void Note(std::uint32_t channel, ByteView request, ByteView reply);
-  void Close(std::uint32_t channel);
+  bool Close(std::uint32_t channel);  // Whether it had any id.
 
   // Queues DEVICE_REMOVAL for each id that could be waiting for an event.
   void RemoveDevices();
