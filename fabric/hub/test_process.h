@@ -46,7 +46,10 @@ class Process final : public Uplink::Listener {
   }
 
   // The hub has done all that was asked of it, and all that it has sent here has been heard.
-  void Sync() const { Must(attachment->channels()->Open()); }
+  void Sync() const {
+    const auto spare = Must(attachment->channels()->Open());  // This one may not need the hub.
+    Must(attachment->channels()->Open());
+  }
 
   CmEvent Expect(CmEventType type) const {
     const CmEvent event = Must(AwaitEvent(*channel, Deadline(kTimeout))).value();

@@ -208,6 +208,10 @@ std::span<const Deviation> KnownDeviations() {
        .driver = "siw",
        .symptom = "CONNECT_ERROR, error: -22",
        .reason = kServerSendsFirst},
+      {.scenario = "rping-client",
+       .symptom = "DISCONNECT EVENT...\nrdma_get_cm_event: Bad file descriptor",
+       .reason = "rping closes its event channel as it ends, and fails if its other thread reads "
+                 "the channel before the process has gone"},
       {.scenario = "link-flap",
        .driver = "rxe",
        .kernel = "6.12",
