@@ -87,6 +87,12 @@ portcap_library(
 )
 
 portcap_library(
+    name = "memory_lock",
+    hdrs = ["memory_lock.h"],
+    deps = ["//capabilities:describe"],
+)
+
+portcap_library(
     name = "test_host",
     testonly = True,
     hdrs = ["test_host.h"],

@@ -1,6 +1,7 @@
 #include "portcap/base/text.h"
 
 #include <fmt/core.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <cstring>
@@ -59,6 +60,25 @@ std::optional<Duration> ParseDuration(std::string_view text) {
         seconds.count() <= kWeek) {
       return std::chrono::round<Duration>(seconds);
     }
+  }
+  return std::nullopt;
+}
+
+std::optional<std::uint64_t> ParseSize(std::string_view text) {
+  if (text == "0") return 0;
+  const std::size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+  const auto count = ParseDigits<std::uint64_t>(text.substr(0, digits), 10);
+  const std::string unit(Trim(text.substr(digits)));
+  int shift = 0;
+  for (const std::string prefix : {"", "K", "M", "G", "T"}) {
+    const auto is_unit = [&](const char* end) {
+      return !unit.empty() && strcasecmp(unit.c_str(), (prefix + end).c_str()) == 0;
+    };
+    if (count && *count <= UINT64_MAX >> shift &&
+        (is_unit("") || is_unit(shift > 0 ? "iB" : "B"))) {
+      return *count << shift;
+    }
+    shift += 10;
   }
   return std::nullopt;
 }

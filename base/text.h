@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <concepts>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -45,6 +46,9 @@ std::optional<T> ParseNumber(std::string_view text) {
 
 // "250ms", "1.5s", "2m", or a bare number of seconds. Above zero and at most a week.
 std::optional<Duration> ParseDuration(std::string_view text);
+
+// "64KiB", "8 MiB" or "2G", in powers of 1024, or "0" or "4096B". Any other needs its unit.
+std::optional<std::uint64_t> ParseSize(std::string_view text);
 
 // "840 us", "12.5 ms" or "3 s": three significant digits.
 std::string FormatDuration(Duration duration);

@@ -22,6 +22,16 @@ struct Rewrite {
   std::string_view to;
 };
 
+TEST(TextTest, ParsesSizesThatHaveAUnit) {
+  EXPECT_EQ(ParseSize("0"), 0U);
+  EXPECT_EQ(ParseSize("4096B"), 4096U);
+  for (const char* text : {"64K", "64k", "64KiB", "64 kib"}) EXPECT_EQ(ParseSize(text), 65536U);
+  EXPECT_EQ(ParseSize("2T"), std::uint64_t{2} << 40);
+  for (const char* text : {"", "64", "K", "-1K", "1.5M", "64KB", "16777216T"}) {
+    EXPECT_EQ(ParseSize(text), std::nullopt) << text;
+  }
+}
+
 TEST(TextTest, TrimsOnlyTheEnds) {
   EXPECT_EQ(Trim(" \t4: ACTIVE\r\n\n"), "4: ACTIVE");
   EXPECT_EQ(Trim(" \n"), "");

@@ -14,3 +14,4 @@ def portcap_dependencies():
     pkg_config(name = "portcap_nl", modules = ["libnl-3.0"])
     pkg_config(name = "portcap_rdmacm", modules = ["librdmacm"])
     pkg_config(name = "portcap_toml", modules = ["tomlplusplus"], headers_only = True)
+    pkg_config(name = "portcap_xxhash", modules = ["libxxhash"], headers_only = True)

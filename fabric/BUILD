@@ -17,6 +17,7 @@ portcap_library(
     hdrs = [
         "carriers.h",
         "description.h",
+        "memory_limit.h",
     ],
     deps = [
         ":port_options",
@@ -58,7 +59,7 @@ portcap_library(
     ],
     deps = [
         ":description",
-        ":packet_buffer",
+        ":packet",
         ":tap",
         "//cma:network",
     ],
@@ -134,14 +135,26 @@ portcap_library(
 )
 
 portcap_library(
-    name = "uplink",
-    hdrs = ["uplink.h"],
+    name = "packet",
+    hdrs = ["packet.h"],
     deps = [
         ":packet_buffer",
+        "//wire/ib",
+    ],
+)
+
+portcap_library(
+    name = "uplink",
+    hdrs = [
+        "uplink.h",
+        "verbs_options.h",
+    ],
+    deps = [
+        ":packet",
         ":port_options",
         ":qp_table",
         "//addr",
-        "//wire/ib",
+        "//fabric/link",
     ],
 )
 

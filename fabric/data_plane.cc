@@ -47,6 +47,12 @@ void DataPlane::SetHost(std::size_t host, std::shared_ptr<const Host> now) {
     qp_client->owner_.OnHostChanged(host_qps.host);
 }
 
+void DataPlane::RevokeRoutes() {
+  for (const auto& [host, host_qps] : host_qps_) {
+    for (const QpClient* qp_client : host_qps.qp_clients) qp_client->owner_.OnRoutesChanged();
+  }
+}
+
 std::size_t DataPlane::qp_count() const {
   std::size_t count = 0;
   for (const auto& [device, table] : tables_) count += table.size();
@@ -65,9 +71,25 @@ const FabricPort* DataPlane::FindFabricPort(std::size_t host, int device, int nu
   return port != nullptr ? &topology_.FabricPortOf(host, *port) : nullptr;
 }
 
+DataPlane::Qp* DataPlane::FindQp(const HostQp& qp) const {
+  const auto host = host_qps_.find(qp.first);
+  if (host == host_qps_.end()) return nullptr;
+  const auto found = host->second.qps.find(qp.second);
+  return found == host->second.qps.end() ? nullptr : found->second;
+}
+
+// A device that has been restored has a new index.
+DataPlane::Qp* DataPlane::FindQp(const FabricPort& at, std::uint32_t number) const {
+  for (const Port& port : host_qps_.at(at.host).host->table.ports) {
+    if (port.device.name != at.port->device.name) continue;
+    return FindQp({at.host, {*port.device.index, number}});
+  }
+  return nullptr;
+}
+
 void DataPlane::SendMad(const FabricPort& from, const ib::Datagram& datagram) {
   const PacketBuffer content(ib::MadPacket(datagram, mads_sent_++));
-  forwarder_.Send({{&from}, mads_held_up_}, *ib::Burst::Decode(content),
+  forwarder_.Send({{{&from}}, mads_held_up_}, *ib::Burst::Decode(content),
                   {.path = datagram.path, .content = content});
 }
 
@@ -80,45 +102,57 @@ void DataPlane::DeliverMad(const FabricPort& to, const ib::Burst& burst, const P
   on_mad_(to, {packet.path, Load<ib::Mad>(burst.payload)});
 }
 
-void DataPlane::Deliver(TrafficCounter::End sender, const FabricPort& to, Packet packet) {
+void DataPlane::Deliver(const Forwarder::Origin& origin, const FabricPort& to, Packet packet) {
   const std::optional<ib::Burst> burst = ib::Burst::Decode(packet.content, packet.segment_size);
   if (!burst) return;
   const std::uint32_t number = burst->headers.destination_qp;
   if (number == ib::kManagementQp) return DeliverMad(to, *burst, packet);
 
-  const HostQps& host_qps = host_qps_.at(to.host);
-  const auto hand_over = [&](const Qp& receiver) {
-    PacketSink& owner = receiver.qp_client->owner_;
-    if (receiver.iwarp || owner.backlog() > kMaxWaiting) return;
-    traffic_.CountPackets(sender, {&to, receiver.qp_client->job_}, burst->count(),
-                          packet.content.size());
-    packet.local = receiver.name;
-    owner.OnPacket(packet);
-  };
-  if (number == ib::kMulticastQp && sender.fabric_port->host != Forwarder::kOutside) {
+  const bool from_outside = origin.end.fabric_port->host == Forwarder::kOutside;
+  if (number == ib::kMulticastQp && !from_outside) {
     const auto group = groups_.find(packet.path.local_gid);
     if (group == groups_.end() || !group->second.contains(&to)) return;
-    for (const QpName member : group->second.at(&to)) hand_over(*host_qps.qps.at(member));
-    return;
+    for (const QpName member : group->second.at(&to)) {
+      HandOver(origin, to, *FindQp({to.host, member}), *burst, packet);
+    }
+  } else if (Qp* receiver = FindQp(to, number)) {
+    HandOver(origin, to, *receiver, *burst, std::move(packet));
+  } else if (from_outside) {
+    // Within the fabric, it is usually just late for a QP that has been destroyed.
+    traffic_.CountRefusal(to);
   }
-  // A device that has been restored has a new index.
-  const auto same_device = [&](const Port& port) {
-    return port.device.name == to.port->device.name;
-  };
-  const int device = *std::ranges::find_if(host_qps.host->table.ports, same_device)->device.index;
-  const auto found = host_qps.qps.find({device, number});
-  if (found != host_qps.qps.end()) return hand_over(*found->second);
-  // Within the fabric, it is usually just late for a QP that has been destroyed.
-  if (sender.fabric_port->host == Forwarder::kOutside) traffic_.CountRefusal(to);
+}
+
+void DataPlane::HandOver(const Forwarder::Origin& origin, const FabricPort& to, Qp& receiver,
+                         const ib::Burst& burst, Packet packet) {
+  if (receiver.iwarp) return;
+  PacketSink& owner = receiver.qp_client->owner_;
+  if (owner.backlog() <= kMaxWaiting) {
+    receiver.overflowed = false;
+    traffic_.CountPackets(origin.end, {&to, receiver.qp_client->job_}, burst.count(),
+                          packet.content.size());
+    packet.local = receiver.name;
+    return owner.OnPacket(std::move(packet));
+  }
+  // Whichever end made the request will have to repeat it.
+  const ib::Service service = burst.headers.service;
+  if (service != ib::Service::kRc && service != ib::Service::kXrc) return;
+  if (!ib::IsRequest(burst.headers.operation)) {
+    if (!std::exchange(receiver.overflowed, true)) owner.OnQpEvent(receiver.name, Overflow{});
+  } else if (const Qp* sender = FindQp({origin.end.fabric_port->host, origin.qp})) {
+    sender->qp_client->owner_.OnQpEvent(sender->name, Overflow{});
+  }
 }
 
 void DataPlane::TakeOver(Qp& qp, const iwarp::Handover& handover, ByteView unread) {
   DataStream& stream = *StreamOf(*qp.table, qp.name);
   qp.stream.emplace(handover.crc);
+  if (std::exchange(qp.had_stream, true)) RevokeRoutes();  // Its last peer may still have one.
   qp.qp_client->owner_.OnQpEvent(qp.name, StreamOpened{handover, stream.segment_size()});
   // Destroying the QP closes the stream, so this cannot outlive it.
-  stream.Receive(
-      [this, &qp, &stream](const PacketBuffer& bytes) { OnStreamBytes(qp, stream, bytes); });
+  stream.Receive(qp.name, [this, &qp, &stream](const PacketBuffer& bytes) {
+    OnStreamBytes(qp, stream, bytes);
+  });
   if (!unread.empty()) OnStreamBytes(qp, stream, PacketBuffer(unread));
 }
 
@@ -141,6 +175,13 @@ void DataPlane::Prune(const McastMember& member, const Qp& qp) {
   group[fabric_port].erase(qp.name);
   if (group[fabric_port].empty()) group.erase(fabric_port);
   if (group.empty()) groups_.erase(gid);
+}
+
+void DataPlane::AnswerProbe(const HostQp& prober, const HostQp& probed) const {
+  Qp* qp = FindQp(prober);
+  if (qp == nullptr || qp->probed != probed) return;
+  qp->probed.reset();
+  qp->qp_client->owner_.OnQpEvent(qp->name, ProbeAnswer{});
 }
 
 DataPlane::QpClient::QpClient(DataPlane& plane, std::size_t host, PacketSink& owner, JobId job)
@@ -213,6 +254,7 @@ void DataPlane::QpClient::DestroyQp(QpName name) {
   member_count_ -= qp->mcast_members.size();
   qp->table->Destroy(name.number);
   plane_.host_qps_.at(host_).qps.erase(name);
+  for (const HostQp& prober : qp->probers) plane_.AnswerProbe(prober, {host_, name});
   qps_.erase(name);
 }
 
@@ -244,7 +286,7 @@ void DataPlane::QpClient::Send(Packet packet) {
   const bool cuttable = packet.segment_size == 0 || packet.segment_size >= kMinMtu;
   if (from == nullptr || !burst || !cuttable || *charged_ > kMaxCharged) return;
   const auto group = plane_.groups_.find(packet.path.remote_gid);
-  plane_.forwarder_.Send({{from, job_}, held_up_, std::move(charge)}, *burst, packet,
+  plane_.forwarder_.Send({{{from, job_}, qp->name}, held_up_, std::move(charge)}, *burst, packet,
                          [&](const FabricPort& port) {
                            return group != plane_.groups_.end() && group->second.contains(&port);
                          });
@@ -256,9 +298,70 @@ void DataPlane::QpClient::Report(QpName name, const QpReport& report) {
   if (const auto* refusal = std::get_if<Refusal>(&report)) {
     const FabricPort* at = plane_.FindFabricPort(host_, name.device, refusal->port);
     if (at != nullptr) plane_.traffic_.CountRefusal(*at);
+  } else if (const auto* probe = std::get_if<Probe>(&report)) {
+    SendProbe(*qp, probe->destination);
+  } else if (std::holds_alternative<ProbeAnswer>(report)) {
+    if (qp->probers.empty()) return;
+    plane_.AnswerProbe(qp->probers.front(), {host_, name});
+    qp->probers.erase(qp->probers.begin());
   } else if (DataStream* stream = StreamOf(*qp->table, name); stream != nullptr && qp->stream) {
     qp->stream->OnCredit(*stream, std::get<Credit>(report));
   }
+}
+
+std::pair<DataPlane::Qp*, Arrival> DataPlane::QpClient::Follow(
+    const Qp& qp, const Destination& destination) const {
+  const FabricPort* from = plane_.FindFabricPort(host_, qp.name.device, destination.port);
+  if (from == nullptr || qp.iwarp) return {};
+  const std::optional<Arrival> arrival = plane_.topology_.Follow(*from, destination.path);
+  Qp* receiver = arrival ? plane_.FindQp(*arrival->fabric_port, destination.qp) : nullptr;
+  if (receiver == nullptr || receiver->iwarp) return {};
+  return {receiver, *arrival};
+}
+
+void DataPlane::QpClient::SendProbe(Qp& qp, const Destination& destination) {
+  qp.overflowed = false;
+  Qp* receiver = Follow(qp, destination).first;
+  if (receiver == nullptr) {
+    qp.probed.reset();
+    return owner_.OnQpEvent(qp.name, ProbeAnswer{});
+  }
+  // It has one out already only if it has been reset since.
+  const HostQp probed{receiver->qp_client->host_, receiver->name};
+  if (std::exchange(qp.probed, probed) == probed) return;
+  receiver->probers.emplace_back(host_, qp.name);
+  receiver->qp_client->owner_.OnQpEvent(receiver->name, Probed{});
+}
+
+std::variant<DataPlane::DirectRoute, link::Route::Way> DataPlane::QpClient::FindRoute(
+    QpName name, const Destination& destination) {
+  using enum link::Route::Way;
+  const Qp* qp = Find(name);
+  if (qp == nullptr) return kHub;
+  const auto route = [&](const FabricPort& from, const Qp& receiver, const Arrival& arrival) {
+    return DirectRoute{&receiver.qp_client->owner_,
+                       {receiver.name, arrival.fabric_port->port->number, arrival.path},
+                       {&from, job_},
+                       {arrival.fabric_port, receiver.qp_client->job_}};
+  };
+  if (qp->iwarp) {
+    const DataStream* stream = StreamOf(*qp->table, name);
+    if (stream == nullptr || !stream->StaysInFabric()) return kHub;
+    const FabricPort& to = stream->peer_port();
+    if (!plane_.forwarder_.IsTransparent(stream->fabric_port(), to)) return kHub;
+    const std::optional<QpName> peer = stream->IdlePeer();
+    const Qp* receiver = peer ? plane_.FindQp({to.host, *peer}) : nullptr;
+    if (receiver == nullptr) return kHubForNow;
+    return route(stream->fabric_port(), *receiver, {&to});
+  }
+  const auto [receiver, arrival] = Follow(*qp, destination);
+  if (receiver == nullptr) return kHub;
+  const FabricPort& from = *plane_.FindFabricPort(host_, name.device, destination.port);
+  const FabricPort& to = *arrival.fabric_port;
+  const bool fits = destination.mtu <= std::min(MtuOf(from), MtuOf(to));
+  if (!fits || !plane_.forwarder_.IsTransparent(from, to)) return kHub;
+  if (*qp->charged > 0) return kHubForNow;
+  return route(from, *receiver, arrival);
 }
 
 DataPlane::Qp* DataPlane::QpClient::Find(QpName name) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <variant>
 #include <vector>
 
 #include "portcap/base/io/timer_queue.h"
@@ -28,12 +29,21 @@ class DataPlane {
     virtual void OnPacket(Packet packet) = 0;
     virtual void OnQpEvent(QpName qp, const QpEvent& event) = 0;
     virtual void OnHostChanged(const std::shared_ptr<const Host>& now) = 0;
+    virtual void OnRoutesChanged() {}
 
     // The bytes that it has been given and has yet to take.
     virtual std::size_t backlog() const = 0;
   };
 
   class QpClient;
+
+  // How packets would arrive, for a sender that takes them to their receiver itself.
+  struct DirectRoute {
+    PacketSink* receiver = nullptr;
+    Packet arrival;  // With no content.
+    TrafficCounter::End from;
+    TrafficCounter::End to;
+  };
 
   // Packets are lost while this many bytes wait for their receiver.
   static constexpr std::size_t kMaxWaiting = std::size_t{64} << 20;
@@ -58,6 +68,9 @@ class DataPlane {
   // A table outlives its device's removal, so the device that returns reuses no number.
   QpTable& TableOf(std::size_t host, const Port& port) { return tables_[{host, port.device.name}]; }
 
+  // Tells every owner that its direct routes no longer hold.
+  void RevokeRoutes();
+
   std::size_t qp_count() const;
 
   // Null if the host has no such port now.
@@ -66,6 +79,8 @@ class DataPlane {
  private:
   // One port's part in a multicast group.
   using McastMember = std::pair<Gid, const FabricPort*>;
+
+  using HostQp = std::pair<std::size_t, QpName>;
 
   struct Qp {
     QpClient* qp_client = nullptr;
@@ -76,6 +91,10 @@ class DataPlane {
     std::shared_ptr<CreditDue> credit_due = std::make_shared<CreditDue>();
     std::shared_ptr<std::size_t> charged = std::make_shared<std::size_t>();
     std::optional<QpStream> stream;  // From the end of its handshake.
+    bool had_stream = false;
+    std::optional<HostQp> probed;  // The QP whose answer it awaits.
+    bool overflowed = false;       // It has been told so, and has not had a packet or probed since.
+    std::vector<HostQp> probers;   // Oldest first. Some may no longer await its answer.
   };
 
   struct HostQps {
@@ -87,11 +106,18 @@ class DataPlane {
   // Null if the host has no such port now. Without a number, any of the device's will do.
   const Port* FindPort(std::size_t host, int device, std::optional<int> number = {}) const;
 
-  void Deliver(TrafficCounter::End sender, const FabricPort& to, Packet packet);
+  // Null if there is none.
+  Qp* FindQp(const HostQp& qp) const;
+  Qp* FindQp(const FabricPort& at, std::uint32_t number) const;
+
+  void Deliver(const Forwarder::Origin& origin, const FabricPort& to, Packet packet);
   void DeliverMad(const FabricPort& to, const ib::Burst& burst, const Packet& packet);
   void TakeOver(Qp& qp, const iwarp::Handover& handover, ByteView unread);
   void OnStreamBytes(Qp& qp, DataStream& stream, const PacketBuffer& bytes);
   void Prune(const McastMember& member, const Qp& qp);
+  void HandOver(const Forwarder::Origin& origin, const FabricPort& to, Qp& receiver,
+                const ib::Burst& burst, Packet packet);
+  void AnswerProbe(const HostQp& prober, const HostQp& probed) const;
 
   const Topology& topology_;
   TrafficCounter& traffic_;
@@ -123,10 +149,17 @@ class DataPlane::QpClient {
   void Send(Packet packet);
   void Report(QpName name, const QpReport& report);
 
+  // Otherwise the way says for how long the packets must pass through here.
+  std::variant<DirectRoute, link::Route::Way> FindRoute(QpName name,
+                                                        const Destination& destination);
+
  private:
   friend class DataPlane;
 
   Qp* Find(QpName name);
+  // With a null QP if it leads to none.
+  std::pair<Qp*, Arrival> Follow(const Qp& qp, const Destination& destination) const;
+  void SendProbe(Qp& qp, const Destination& destination);
   Charge ChargeFor(const Qp& qp, std::size_t size);
   Result<McastMember> MemberOf(QpName name, int port, const Gid& group);
 

@@ -3,9 +3,10 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "portcap/cma/iwarp/stream.h"
-#include "portcap/fabric/packet_buffer.h"
+#include "portcap/fabric/packet.h"
 #include "portcap/fabric/topology.h"
 
 namespace portcap::fabric {
@@ -20,10 +21,14 @@ class DataStream : public iwarp::Stream {
   virtual const FabricPort& peer_port() const = 0;  // Its own, if the call reached nobody.
   virtual std::uint32_t segment_size() const = 0;
 
-  // From now on the bytes that come go here, and the reader hears only of the end. The sink runs as
-  // the reader would.
+  // From now on the bytes that come go to that QP's sink, and the reader hears only of the end. The
+  // sink runs as the reader would.
   using Sink = std::function<void(PacketBuffer)>;
-  virtual void Receive(Sink sink) = 0;
+  virtual void Receive(QpName qp, Sink sink) = 0;
+
+  virtual bool StaysInFabric() const { return false; }
+  // The QP at the other end of such a stream, if it has been given all that was sent.
+  virtual std::optional<QpName> IdlePeer() const { return std::nullopt; }
 
   // While it is paused, neither bytes nor an orderly end are delivered.
   virtual void SetPaused(bool paused) = 0;

@@ -42,6 +42,7 @@ struct HostDescription {
   std::map<std::string, std::string> wires;  // By port name. Other ports reach only themselves.
   cma::Settings settings;
   std::map<std::string, PortOptions> port_options;  // By port name. Other ports have the defaults.
+  std::optional<std::uint64_t> memory_lock{};  // The most bytes that each process may register.
 
   bool operator==(const HostDescription&) const = default;
 };

@@ -9,6 +9,7 @@ DirectUplink::DirectUplink(std::shared_ptr<NetworkRunner> runner, std::size_t ho
     : runner_(std::move(runner)) {
   const NetworkRunner::Turn network = runner_->TakeTurn();
   port_options_ = network->description().hosts[host].port_options;
+  memory_lock_ = network->description().hosts[host].memory_lock;
   host_ = network->HostNow(host);
   PacketSink& owner = *this;
   qp_client_ = std::make_unique<DataPlane::QpClient>(network->data_plane(), host, owner);
@@ -36,8 +37,33 @@ DirectUplink::~DirectUplink() {
 void DirectUplink::CatchUp() {
   if (backlog_ == 0) return;
   const NoCancel no_cancel;
+  const std::scoped_lock listening(listener_mutex_);
   std::unique_lock lock(mutex_);
-  told_.wait(lock, [this, wanted = count_posted_] { return count_told_ >= wanted; });
+  // What comes meanwhile is left to the thread.
+  for (std::size_t count = notifications_.size(); count > 0; --count) {
+    Notification notification = std::move(notifications_.front());
+    notifications_.pop_front();
+    const std::size_t weight = WeightOf(notification);
+    lock.unlock();
+    Notify(std::move(notification));
+    lock.lock();
+    backlog_ -= weight;
+  }
+}
+
+DirectUplink::Call::Call(DirectUplink* uplink) : uplink_(uplink) {
+  if (uplink_ == nullptr) return;
+  const std::scoped_lock lock(uplink_->mutex_);
+  ++uplink_->calls_;
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): no variant is misread.
+DirectUplink::Call::~Call() {
+  if (uplink_ == nullptr) return;
+  uplink_->CatchUp();
+  const std::scoped_lock lock(uplink_->mutex_);
+  --uplink_->calls_;
+  if (!uplink_->notifications_.empty()) uplink_->posted_.notify_one();
 }
 
 void DirectUplink::SetListener(Listener* listener) {
@@ -99,8 +125,8 @@ void DirectUplink::Post(Notification notification) {
   {
     const std::scoped_lock lock(mutex_);
     backlog_ += WeightOf(notification);
-    ++count_posted_;
     notifications_.push_back(std::move(notification));
+    if (calls_ > 0) return;
   }
   posted_.notify_one();
 }
@@ -110,20 +136,13 @@ void DirectUplink::Run() {
   while (true) {
     posted_.wait(lock, [this] { return stopping_ || !notifications_.empty(); });
     if (stopping_) return;
-    Notification notification = std::move(notifications_.front());
-    notifications_.pop_front();
-    const std::size_t weight = WeightOf(notification);
     lock.unlock();
-    Notify(std::move(notification));
+    CatchUp();
     lock.lock();
-    backlog_ -= weight;
-    ++count_told_;
-    told_.notify_all();
   }
 }
 
 void DirectUplink::Notify(Notification notification) {
-  const std::scoped_lock listening(listener_mutex_);
   if (const auto* now = std::get_if<std::shared_ptr<const Host>>(&notification)) {
     std::unique_lock lock(mutex_);
     const std::shared_ptr<const Host> before = std::exchange(host_, *now);

@@ -14,20 +14,33 @@
 namespace portcap::fabric {
 
 // The uplink of software verbs that share a process with their fabric. A call takes a turn at the
-// network on the caller's thread. What comes back waits for a thread of its own, since a listener
-// takes locks that are held while sending.
+// network on the caller's thread. What comes back waits for CatchUp or for a thread of its own,
+// since a listener takes locks that are held while sending.
 class DirectUplink final : public Uplink, private DataPlane::PacketSink {
  public:
   static Result<std::shared_ptr<DirectUplink>> Start(std::shared_ptr<NetworkRunner> runner,
                                                      std::size_t host);
   ~DirectUplink() override;
 
-  // Waits until the listener has heard all that has happened so far. Hold no lock, and no turn.
+  // Has the listener hear all that has happened so far, on this thread. Hold no lock, and no turn.
   void CatchUp();
+
+  // Catches up as it ends, and meanwhile saves waking the thread. The uplink may be null.
+  class Call {
+   public:
+    explicit Call(DirectUplink* uplink);
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+    ~Call();
+
+   private:
+    DirectUplink* const uplink_;
+  };
 
   void SetListener(Listener* listener) override;
   std::shared_ptr<const Host> host() const override;
   PortOptions OptionsOf(const Port& port) const override;
+  VerbsOptions verbs_options() const override { return {.memory_lock = memory_lock_}; }
   void Send(Packet packet) override;
   void Report(QpName qp, const QpReport& report) override;
   Result<QpName> CreateQp(int device, bool iwarp) override;
@@ -54,6 +67,7 @@ class DirectUplink final : public Uplink, private DataPlane::PacketSink {
 
   const std::shared_ptr<NetworkRunner> runner_;
   std::map<std::string, PortOptions> port_options_;
+  std::optional<std::uint64_t> memory_lock_;
   std::unique_ptr<DataPlane::QpClient> qp_client_;  // Used only in a turn.
   std::thread thread_;
 
@@ -62,10 +76,8 @@ class DirectUplink final : public Uplink, private DataPlane::PacketSink {
 
   mutable std::mutex mutex_;  // Guards all below. No other lock is taken under it.
   std::condition_variable posted_;
-  std::condition_variable told_;
   std::deque<Notification> notifications_;
-  std::uint64_t count_posted_ = 0;
-  std::uint64_t count_told_ = 0;
+  int calls_ = 0;
   std::atomic<std::size_t> backlog_ = 0;  // Zero only when all has been told.
   std::shared_ptr<const Host> host_;      // As the listener knows it.
   bool stopping_ = false;

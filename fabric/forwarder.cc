@@ -4,9 +4,18 @@
 
 namespace portcap::fabric {
 
-bool FitsPort(const ib::Burst& burst, const FabricPort& fabric_port) {
+std::uint32_t MtuOf(const FabricPort& fabric_port) {
   constexpr int kMaxMtu = 4096;  // Also that of a port which does not say.
-  return std::cmp_less_equal(burst.largest_payload(), fabric_port.port->mtu.value_or(kMaxMtu));
+  return static_cast<std::uint32_t>(fabric_port.port->mtu.value_or(kMaxMtu));
+}
+
+bool FitsPort(const ib::Burst& burst, const FabricPort& fabric_port) {
+  return burst.largest_payload() <= MtuOf(fabric_port);
+}
+
+bool Forwarder::IsTransparent(const FabricPort& from, const FabricPort& to) const {
+  return tap_ == nullptr && to.host != kOutside && from.Works() && to.Works() &&
+         !wires_.IsFaulty(from, to, SIZE_MAX);
 }
 
 const FabricPort& Forwarder::OutsideOf(const FabricPort& port) {
@@ -16,7 +25,7 @@ const FabricPort& Forwarder::OutsideOf(const FabricPort& port) {
 
 void Forwarder::Send(const Sender& sender, const ib::Burst& burst, const Packet& packet,
                      const std::function<bool(const FabricPort&)>& is_member) {
-  const FabricPort& from = *sender.end.fabric_port;
+  const FabricPort& from = *sender.origin.end.fabric_port;
   if (!from.Works()) return;
   Show(packet.path, burst, packet.content);
   if (burst.headers.destination_qp == ib::kMulticastQp) {
@@ -36,7 +45,7 @@ void Forwarder::Send(const Sender& sender, const ib::Burst& burst, const Packet&
 void Forwarder::Receive(const FabricPort& to, const ib::Burst& burst, const Packet& packet) {
   constexpr JobId kOutsideJob = INT32_MIN;
   Show(packet.path.Reversed(), burst, packet.content);
-  Carry({{&OutsideOf(to), kOutsideJob}, held_up_outside_}, {&to, packet.path}, burst, packet);
+  Carry({{{&OutsideOf(to), kOutsideJob}}, held_up_outside_}, {&to, packet.path}, burst, packet);
 }
 
 void Forwarder::Show(const ib::PathRecord& path, const ib::Burst& burst, ByteView content) {
@@ -49,7 +58,7 @@ void Forwarder::Show(const ib::PathRecord& path, const ib::Burst& burst, ByteVie
 
 void Forwarder::Carry(const Sender& sender, const Arrival& arrival, const ib::Burst& burst,
                       Packet packet) {
-  const FabricPort& from = *sender.end.fabric_port;
+  const FabricPort& from = *sender.origin.end.fabric_port;
   const FabricPort& to = *arrival.fabric_port;
   const bool fits = FitsPort(burst, from) && FitsPort(burst, to);
   if (burst.count() > 1 && (!fits || wires_.IsFaulty(from, to, burst.largest_payload()))) {
@@ -71,7 +80,7 @@ void Forwarder::Carry(const Sender& sender, const Arrival& arrival, const ib::Bu
     timer_queue_.Post(at - now, [this, sender, &to, weight, packet]() mutable {
       *sender.held_up -= weight;
       if (to.host == kOutside) return external_->Send(std::move(packet), sender.charge);
-      if (to.Works()) receiver_(sender.end, to, std::move(packet));
+      if (to.Works()) receiver_(sender.origin, to, std::move(packet));
     });
   }
 }

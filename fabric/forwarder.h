@@ -17,6 +17,7 @@ namespace portcap::fabric {
 
 // Whether its packets are within the port's MTU.
 bool FitsPort(const ib::Burst& burst, const FabricPort& fabric_port);
+std::uint32_t MtuOf(const FabricPort& fabric_port);
 
 // Takes packets of the InfiniBand transport from port to port, through the tap, the MTUs and the
 // wires' faults. A burst stays whole unless one of those needs its packets. It does no I/O and is
@@ -28,14 +29,19 @@ class Forwarder {
 
   static constexpr std::size_t kOutside = SIZE_MAX;  // As the place of a port's host.
 
-  struct Sender {
+  struct Origin {
     TrafficCounter::End end;
+    QpName qp;  // Left empty for the CM, and outside the fabric.
+  };
+
+  struct Sender {
+    Origin origin;
     std::shared_ptr<std::size_t> held_up;
     Charge charge;
   };
 
   // Runs from the timer queue. The packet has the arrival's port and path, and no QP yet.
-  using Receiver = std::function<void(TrafficCounter::End from, const FabricPort& to, Packet)>;
+  using Receiver = std::function<void(const Origin&, const FabricPort& to, Packet)>;
 
   // The tap may be null.
   Forwarder(TimerQueue& timer_queue, const Topology& topology, LossyWires& wires, Tap* tap,
@@ -49,6 +55,10 @@ class Forwarder {
   // `burst` is the packet's content. A multicast one goes to those ports that `is_member` picks.
   void Send(const Sender& sender, const ib::Burst& burst, const Packet& packet,
             const std::function<bool(const FabricPort&)>& is_member = {});
+
+  // Whether nothing would befall or watch what goes from one to the other, so that it need not pass
+  // through here.
+  bool IsTransparent(const FabricPort& from, const FabricPort& to) const;
 
   // From now on, what no port of the fabric would receive goes there. It must outlive this.
   void SetExternal(ExternalNetwork& external) { external_ = &external; }

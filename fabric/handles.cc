@@ -53,11 +53,9 @@ class FabricChannel final : public Channel {
   }
 
   int Execute(ByteView request, std::span<std::byte> reply) override {
-    const Result<void> done = [&] {
-      const NetworkRunner::Turn turn = runner_->TakeTurn();
-      return session_->Execute(request, reply);
-    }();
-    if (uplink_) uplink_->CatchUp();
+    const DirectUplink::Call call(uplink_.get());
+    const NetworkRunner::Turn turn = runner_->TakeTurn();
+    const Result<void> done = session_->Execute(request, reply);
     return done ? 0 : done.error().os_error;
   }
 

@@ -175,6 +175,7 @@ Result<void> Network::Apply(const Change& change) {
       change.kind == Change::Kind::kRemoveDevice || change.kind == Change::Kind::kRestoreDevice;
   if (external_ && !of_device) return NotOnRealNetwork();
   nodes_[*PlaceOfHost(description_, change.host)]->Apply(change);
+  data_plane_.RevokeRoutes();
   return {};
 }
 
@@ -195,6 +196,7 @@ Result<void> Network::SetFaults(std::string_view wire, const Faults& faults) {
   };
   if (external_ && std::ranges::any_of(fabric_ports(), is_tcp)) return NotOnRealNetwork();
   wires_.SetFaults(place, faults);
+  data_plane_.RevokeRoutes();
   return {};
 }
 

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <utility>
+
 namespace portcap::fabric {
 
 // Programs cancel threads that use RDMA. While this lives, that waits, so that no change is left
@@ -9,9 +11,12 @@ namespace portcap::fabric {
 class NoCancel {
  public:
   NoCancel() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
-  NoCancel(const NoCancel&) = delete;
-  NoCancel& operator=(const NoCancel&) = delete;
-  ~NoCancel() { pthread_setcancelstate(before_, nullptr); }
+  NoCancel(NoCancel&& other) noexcept
+      : before_(std::exchange(other.before_, PTHREAD_CANCEL_DISABLE)) {}
+  NoCancel& operator=(NoCancel&&) = delete;
+  ~NoCancel() {
+    if (before_ == PTHREAD_CANCEL_ENABLE) pthread_setcancelstate(before_, nullptr);
+  }
 
  private:
   int before_ = PTHREAD_CANCEL_ENABLE;

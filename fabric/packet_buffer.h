@@ -24,6 +24,11 @@ class PacketBuffer {
     if (!empty()) std::memcpy(data(), bytes.data(), size_);
   }
 
+  // The caller keeps the bytes for as long as any copy is used.
+  static PacketBuffer Unowned(std::span<std::byte> bytes) {
+    return {{std::shared_ptr<void>(), bytes.data()}, bytes.size()};
+  }
+
   std::byte* data() const { return bytes_.get(); }
   std::size_t size() const { return bytes_ ? size_ : 0; }
   bool empty() const { return size() == 0; }

@@ -35,6 +35,7 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
     bool ended = false;
     Stream::Reader reader;
     DataStream::Sink sink;
+    QpName qp;  // Whose sink it is.
     bool paused = false;
     std::list<Piece> inbound;
     int tries = 0;  // Of the first piece.
@@ -95,6 +96,12 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
   const FabricPort& FabricPortOfPeer(const Side& side) {
     const FabricPort* peer = PeerOf(side).party.fabric_port;
     return peer != nullptr ? *peer : *side.party.fabric_port;
+  }
+
+  std::optional<QpName> IdlePeerOf(const Side& side) {
+    const Side& peer = PeerOf(side);
+    const bool idle = !failed_ && Hears(peer) && peer.sink && peer.inbound.empty();
+    return idle ? std::optional(peer.qp) : std::nullopt;
   }
 
   void Reset(const FabricPort& fabric_port) {
@@ -207,7 +214,12 @@ class Streams::End final : public DataStream {
 
   const FabricPort& fabric_port() const override { return *side_.party.fabric_port; }
   const FabricPort& peer_port() const override { return connection_->FabricPortOfPeer(side_); }
-  void Receive(Sink sink) override { side_.sink = std::move(sink); }
+  void Receive(QpName qp, Sink sink) override {
+    side_.qp = qp;
+    side_.sink = std::move(sink);
+  }
+  bool StaysInFabric() const override { return true; }
+  std::optional<QpName> IdlePeer() const override { return connection_->IdlePeerOf(side_); }
   std::uint32_t segment_size() const override { return kMaxSegmentSize; }
   void SetPaused(bool paused) override { connection_->SetPaused(side_, paused); }
   void Abort(int os_error) override { connection_->Abort(side_, os_error); }

@@ -6,45 +6,19 @@
 #include <variant>
 
 #include "portcap/addr/host.h"
-#include "portcap/fabric/packet_buffer.h"
+#include "portcap/fabric/link/shared_memory.h"
+#include "portcap/fabric/packet.h"
 #include "portcap/fabric/port_options.h"
 #include "portcap/fabric/qp_table.h"
-#include "portcap/wire/ib/path_record.h"
+#include "portcap/fabric/verbs_options.h"
 
 // What one process's software verbs need of the fabric. The fabric numbers QPs and carries packets
 // between them. It reads only their addresses: transport, memory and completions are the process's.
 namespace portcap::fabric {
 
-// A device that is removed and returns has a new index, and none of its old QPs.
-struct QpName {
-  int device = 0;  // Its index in the host's table.
-  std::uint32_t number = 0;
-
-  auto operator<=>(const QpName&) const = default;
-};
-
 // For one process. Beyond these, calls fail with ENOMEM.
 inline constexpr std::size_t kMaxQps = 1 << 18;
 inline constexpr std::size_t kMaxAttachments = 1 << 16;  // Of QPs to multicast groups.
-
-// As seen from the process that holds it.
-struct Packet {
-  QpName local;
-  int port = 0;  // Its number on that device.
-
-  // Unused on iWARP, where the packet follows the QP's connection. Otherwise it has the port's own
-  // pkey entry, and a multicast packet has the group as its remote GID. On arrival that is
-  // `local_gid`, and `local` is each QP that is attached in turn.
-  ib::PathRecord path;
-
-  // An ib::Burst and its segment size. On iWARP, bytes of the stream: whole FPDUs with no CRC yet
-  // when they are sent, and cut anywhere when they arrive.
-  std::uint32_t segment_size = 0;
-  PacketBuffer content;
-
-  static constexpr std::uint32_t kUsualMaxSize = 68 << 10;  // Larger ones take a slower way.
-  static constexpr std::size_t kMaxBufferSize = (std::size_t{256} << 10) + 256;
-};
 
 // The iWARP CM has moved a QP: to RTS with the agreed depths, to closing (kSqd) if its own side
 // disconnects, or to the error state.
@@ -89,15 +63,30 @@ struct Refusal {
   int port = 0;
 };
 
-using QpEvent = std::variant<QpMoved, StreamOpened, StreamCorrupt, Credit>;  // From the fabric.
-using QpReport = std::variant<Credit, Refusal>;                              // To it.
+// A process may not run for a long while, so silence does not show a loss. A QP whose time-out has
+// passed sends a probe, which no fault touches. It follows the QP's packets to their receiver,
+// whose answer follows all that it has sent back. If they lead to no QP, the fabric answers. A QP
+// has one probe out at a time.
+struct Probe {
+  Destination destination;
+};
+struct Probed {};
+struct ProbeAnswer {};  // To the oldest.
+
+// The fabric had no room for a packet to or from this QP, and has dropped it.
+struct Overflow {};
+
+// From the fabric, and to it.
+using QpEvent =
+    std::variant<QpMoved, StreamOpened, StreamCorrupt, Credit, Probed, ProbeAnswer, Overflow>;
+using QpReport = std::variant<Credit, Refusal, Probe, ProbeAnswer>;
 
 // Thread-safe. Once the fabric has gone, calls fail with ENODEV and packets are lost.
 class Uplink {
  public:
-  // Called on the uplink's own thread, one at a time and in the fabric's order. Each has returned
+  // Called one at a time and in the fabric's order. Each has returned
   // before the process can read a CM event that happened later, so a disconnect never overtakes
-  // data. These may call Allocate, Send, Report, Flush, MoveQp and host, and nothing else.
+  // data. These may make no call that waits for the uplink's thread.
   class Listener {
    public:
     virtual ~Listener() = default;
@@ -107,6 +96,11 @@ class Uplink {
 
     // A port or a device has changed. If the fabric has gone, the host has no devices left.
     virtual void OnHostChanged(const Host& before, const Host& now) = 0;
+
+    // For one that has rings. The first comes before and after each message from the hub, with the
+    // count of those that have been dealt with. After the second, the member's place is reused.
+    virtual void OnHubMessages(std::uint32_t /*count*/) {}
+    virtual void OnMemberGone(link::MemberId /*member*/) {}
   };
 
   virtual ~Uplink() = default;
@@ -117,6 +111,16 @@ class Uplink {
   // These never wait.
   virtual std::shared_ptr<const Host> host() const = 0;
   virtual PortOptions OptionsOf(const Port& port) const = 0;
+  virtual VerbsOptions verbs_options() const { return {}; }
+  virtual void ReportFinding(const Finding& /*finding*/) {}
+
+  // From now on other processes may send to this one by rings, so it must serve them for as long as
+  // the uplink lasts. Null if there are none. It waits for the uplink's thread.
+  virtual std::shared_ptr<const link::Membership> OpenRings() { return nullptr; }
+
+  // For one that has rings, from one thread at a time. It waits only for the fabric, so any lock
+  // may be held.
+  virtual link::Route FindRoute(QpName /*qp*/, const Destination& /*destination*/) { return {}; }
 
   // Room for a packet's content, where Send has the least to do with it. Never waits.
   virtual PacketBuffer Allocate(std::size_t size) { return PacketBuffer(size); }

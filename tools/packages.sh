@@ -4,17 +4,18 @@
 
 readonly BUILD_PACKAGES=(
   bazel-bootstrap g++ pkg-config ibverbs-providers libcli11-dev libfmt-dev libibverbs-dev
-  libisal-dev libnl-3-dev librdmacm-dev libtomlplusplus-dev nettle-dev nlohmann-json3-dev
+  libisal-dev libnl-3-dev librdmacm-dev libtomlplusplus-dev libxxhash-dev nettle-dev
+  nlohmann-json3-dev
 )
 # To prepare guests, and for the host's programs that run in them.
 readonly LAB_PACKAGES=(
   qemu-system-x86 busybox-static binutils cpio gcc-12 kmod libelf1 make xz-utils zstd iproute2
   rdmacm-utils
 )
-readonly BENCH_PACKAGES=(ibverbs-utils strace)
+readonly BENCH_PACKAGES=(ibverbs-utils perftest strace)
 readonly TEST_PACKAGES=(
   clang-22 clang-format-19 clang-tidy-22 cmake jq libgmock-dev libgtest-dev libxml2-utils mandoc
-  perftest shellcheck tshark zsh "${BENCH_PACKAGES[@]}"
+  shellcheck tshark zsh "${BENCH_PACKAGES[@]}"
 )
 readonly PACKAGING_PACKAGES=(debhelper)
 

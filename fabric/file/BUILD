@@ -54,6 +54,7 @@ portcap_library(
     visibility = ["//fabric/real:__pkg__"],
     deps = [
         ":node",
+        "//addr:memory_lock",
         "//addr:snapshot",
         "//fabric:description",
     ],

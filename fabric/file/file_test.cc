@@ -228,6 +228,24 @@ TEST_F(SampleTest, CompletesAHostFromASnapshot) {
   EXPECT_EQ(captured.host.table.ports.at(1).mtu, 1024);
 }
 
+TEST(FabricFileTest, TakesASnapshotsLimitOnLockedMemoryUnlessItIsExemptOrReplaced) {
+  const TemporaryDirectory directory = Must(TemporaryDirectory::Create());
+  for (const std::string exempt : {"false", "true"}) {
+    std::string snapshot = WriteSnapshot(BuiltinFabric().hosts.at(0).host);
+    snapshot.insert(1, R"("facts": {"memory_lock": {"soft": 65536, "exempt": )" + exempt + "}},");
+    Must(ReplaceFile(directory.path() / (exempt + ".json"), snapshot));
+  }
+  const Description description = Parse(R"(host = [
+      { name = "limited", snapshot = "false.json" },
+      { name = "exempt", snapshot = "true.json", wires = {} },
+      { name = "raised", snapshot = "false.json", wires = {}, memlock = "1MiB" },
+      { name = "lifted", snapshot = "false.json", wires = {}, memlock = "unlimited" }])",
+                                        directory.path() / "test.toml");
+  std::vector<std::optional<std::uint64_t>> limits(description.hosts.size());
+  std::ranges::transform(description.hosts, limits.begin(), &HostDescription::memory_lock);
+  EXPECT_THAT(limits, ElementsAre(65536, std::nullopt, 1 << 20, std::nullopt));
+}
+
 TEST(FabricFileTest, KeepsGuidsUniqueAmongCopiesOfItsOwnHosts) {
   const TemporaryDirectory directory = Must(TemporaryDirectory::Create());
   Must(ReplaceFile(directory.path() / "a.json", WriteSnapshot(BuiltinFabric().hosts.at(0).host)));

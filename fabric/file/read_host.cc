@@ -11,6 +11,7 @@
 #include "portcap/fabric/file/read_port.h"
 #include "portcap/fabric/file/snapshot_host.h"
 #include "portcap/fabric/file/values.h"
+#include "portcap/fabric/memory_limit.h"
 
 namespace portcap::fabric::file {
 namespace {
@@ -158,6 +159,15 @@ Result<void> ReadEphemeralPorts(const Node& node, cma::Settings& settings) {
   return {};
 }
 
+Result<void> ReadMemoryLock(const Node& host, HostDescription& described) {
+  const Node* node = host.Find("memlock");
+  if (node == nullptr) return {};
+  const auto limit = ParseMemoryLimit(TextIn(*node));
+  if (!limit) return node->IsNot(kMemoryLimitForm);
+  described.memory_lock = *limit;
+  return {};
+}
+
 Result<void> ReadSettings(const Node& node, HostDescription& described) {
   GiveDeviceDefaults(described);
   std::set<std::string> seen;
@@ -166,6 +176,7 @@ Result<void> ReadSettings(const Node& node, HostDescription& described) {
     if (seen.insert(name).second) continue;
     return device.At("name").Refuse("this host already has settings for " + name, "merge the two");
   }
+  PORTCAP_TRY(ReadMemoryLock(node, described));
   return ReadEphemeralPorts(node, described.settings);
 }
 
@@ -176,10 +187,10 @@ Result<std::vector<std::string>> ReadNames(std::span<const Node> hosts) {
   std::set<std::string> seen;
   for (const Node& node : hosts) {
     PORTCAP_TRY(IsFromSnapshot(node)
-                    ? node.Allow("a host from a snapshot",
-                                 {"name", "snapshot", "wires", "device", "ephemeral_ports"})
+                    ? node.Allow("a host from a snapshot", {"name", "snapshot", "wires", "device",
+                                                            "ephemeral_ports", "memlock"})
                     : node.Allow("a host", {"name", "port", "link", "route", "device",
-                                            "ephemeral_ports", "snapshot"}));
+                                            "ephemeral_ports", "memlock", "snapshot"}));
     names.push_back(PORTCAP_TRY(node.Need("name", AsName)));
     if (seen.insert(names.back()).second) continue;
     return node.At("name").Refuse("there is already a host named " + names.back(), "rename one");

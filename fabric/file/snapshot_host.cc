@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "portcap/addr/memory_lock.h"
 #include "portcap/addr/snapshot.h"
 #include "portcap/base/file.h"
 #include "portcap/fabric/file/read_port.h"
@@ -15,7 +16,19 @@ namespace {
 
 constexpr std::size_t kMaxBytes = std::size_t{512} << 20;
 
-Result<Host> AsSnapshot(const Node& node, std::size_t& bytes_read) {
+// Those of a snapshot's facts that a simulated host takes on.
+struct Facts {
+  std::optional<MemoryLock> memory_lock;
+};
+
+void Describe(Json& json, Facts& facts) { json.Field("memory_lock", facts.memory_lock); }
+
+std::optional<std::uint64_t> LimitIn(const std::optional<Facts>& facts) {
+  const MemoryLock limit = facts.value_or(Facts{}).memory_lock.value_or(MemoryLock{});
+  return limit.exempt || limit.soft < 0 ? std::nullopt : std::optional<std::uint64_t>(limit.soft);
+}
+
+Result<HostDescription> AsSnapshot(const Node& node, std::size_t& bytes_read) {
   const auto path = std::filesystem::path(node.file).parent_path() / PORTCAP_TRY(AsText(node));
   const Result<std::string> text = ReadFile(path, kMaxBytes);
   if (!text) return node.Refuse(text.error().cause, "give its path from the fabric file's folder");
@@ -24,9 +37,11 @@ Result<Host> AsSnapshot(const Node& node, std::size_t& bytes_read) {
     return node.Refuse(fmt::format("the snapshots up to here hold more than {} bytes", kMaxBytes),
                        "use fewer hosts, or describe some of them in the file");
   }
-  Result<Host> host = ReadSnapshot(*text, path.native());
+  std::optional<Facts> facts;
+  Result<Host> host =
+      ReadSnapshot(*text, path.native(), [&](Json& json) { json.Field("facts", facts); });
   if (!host) return node.Refuse(host.error().cause, host.error().remedy);
-  if (host->ip) return host;
+  if (host->ip) return HostDescription{.host = *std::move(host), .memory_lock = LimitIn(facts)};
   return node.Refuse(path.native() + " has no addresses or routes, as it was taken from a sysroot",
                      "run `portcap snapshot` on the host itself");
 }
@@ -84,7 +99,7 @@ Result<void> PlugAsMapped(HostDescription& described, const Node& map, Wiring& w
 Result<HostDescription> ReadSnapshotHost(const Node& node, const std::string& name, Wiring& wiring,
                                          std::size_t& bytes_read) {
   const auto as_snapshot = [&](const Node& path) { return AsSnapshot(path, bytes_read); };
-  HostDescription described{.host = PORTCAP_TRY(node.Need("snapshot", as_snapshot))};
+  HostDescription described = PORTCAP_TRY(node.Need("snapshot", as_snapshot));
   Host& host = described.host;
   host.name = name;
   for (Port& port : host.table.ports) {

@@ -34,11 +34,14 @@ portcap_library(
         "client_session.cc",
         "connection_tracker.cc",
         "hub.cc",
+        "ring_members.cc",
     ],
     hdrs = [
         "client_session.h",
         "connection_tracker.h",
         "hub.h",
+        "hub_options.h",
+        "ring_members.h",
     ],
     deps = [
         ":protocol",

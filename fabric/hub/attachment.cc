@@ -93,6 +93,41 @@ class Attachment::State final : public HubClient::Handler, public Uplink, public
     return found == welcome_.port_options.end() ? PortOptions{} : found->second;
   }
 
+  VerbsOptions verbs_options() const override { return welcome_.verbs_options; }
+  void ReportFinding(const Finding& finding) override { hub_.Notify(finding); }
+
+  std::shared_ptr<const link::Membership> OpenRings() override {
+    const Result<hub::Answer> place = hub_.Invoke(hub::OpenRings{});
+    if (!place) return nullptr;
+    const auto id = static_cast<link::MemberId>(place->number);
+    std::unique_ptr<link::SharedMemory> memory = link::SharedMemory::Map(hub_.TakeDescriptor(), id);
+    if (!memory) return nullptr;
+    membership_ = std::make_shared<link::Membership>(std::move(memory), id,
+                                                     Load<std::uint32_t>(place->reply));
+    hub_.Notify(hub::RingsOpened{});
+    return membership_;
+  }
+
+  // The answer cannot come by the socket, whose reader may be waiting for the caller's lock.
+  link::Route FindRoute(QpName qp, const Destination& destination) override {
+    constexpr Duration kBetweenLooksAtHub = std::chrono::milliseconds(100);
+    const link::Control& control = membership_->control();
+    const std::uint32_t answers = control.answers;
+    hub_.Notify(hub::FindRoute{qp, destination});
+    hub_.Flush();
+    link::FutexWait(control.answers, answers, kBetweenLooksAtHub);
+    while (control.answers == answers) {
+      if (hub_.HubHasGone()) return {.epoch = control.epoch};
+      link::FutexWait(control.answers, answers, kBetweenLooksAtHub);
+    }
+    return control.route;
+  }
+
+  void Disown() {
+    if (membership_) membership_->Disown();
+    hub_.Disown();
+  }
+
   PacketBuffer Allocate(std::size_t size) override {
     return shares() ? loans_->Allocate(size) : PacketBuffer(size);
   }
@@ -135,6 +170,9 @@ class Attachment::State final : public HubClient::Handler, public Uplink, public
       if (shares()) loans_->OnReturn(*returned);
     } else if (const auto* shelf = std::get_if<hub::Shelf>(&notification)) {
       if (shares()) loans_->Stock(*shelf);
+    } else if (const auto* gone = std::get_if<hub::MemberGone>(&notification)) {
+      Notify([&](Listener& listener) { listener.OnMemberGone(gone->member); });
+      hub_.Notify(*gone);
     } else if (const auto* readiness = std::get_if<hub::Readiness>(&notification)) {
       channels_.OnReadiness(*readiness);
     } else if (const auto* about = std::get_if<hub::QpNotification>(&notification)) {
@@ -148,6 +186,10 @@ class Attachment::State final : public HubClient::Handler, public Uplink, public
       welcome_ = std::get<hub::Welcome>(std::move(notification));
     }
     return true;
+  }
+
+  void OnMessages(std::uint32_t count) override {
+    Notify([&](Listener& listener) { listener.OnHubMessages(count); });
   }
 
   void OnEnd() override {
@@ -188,6 +230,7 @@ class Attachment::State final : public HubClient::Handler, public Uplink, public
   hub::Welcome welcome_;
   std::shared_ptr<const Host> bare_host_;
 
+  std::shared_ptr<link::Membership> membership_;  // Null without rings.
   HostFeed feed_;
 
   std::mutex subscribers_mutex_;
@@ -247,7 +290,7 @@ Result<Fd> Attachment::OpenChanges() {
 
 std::shared_ptr<Uplink> Attachment::uplink() { return {shared_from_this(), state_.get()}; }
 
-void Attachment::Disown() { state_->client().Disown(); }
+void Attachment::Disown() { state_->Disown(); }
 
 Result<void> ApplyThroughHub(Fd socket, const Change& change) {
   return AskOnce(std::move(socket), change);

@@ -21,20 +21,18 @@ Result<Answer> Plainly(const Result<void>& outcome) {
 
 }  // namespace
 
-ClientSession::ClientSession(Fd socket, const Poller& poller, NetworkRunner& runner,
-                             std::shared_ptr<Pool> pool, ConnectionTracker& connections,
-                             Identity identity, std::function<void()> on_attach)
+ClientSession::ClientSession(Fd socket, const Poller& poller, NetworkRunner& runner, HubState& hub,
+                             Identity identity)
     : socket_(std::move(socket), poller, kToHubLimits),
       runner_(runner),
-      pool_(std::move(pool)),
-      connections_(connections),
+      hub_(hub),
       process_(identity.process),
       job_(identity.job),
-      on_attach_(std::move(on_attach)),
       client_(runner.TakeTurn()->AddClient(identity.privileged)) {}
 
 ClientSession::~ClientSession() {
   const Turn turn = runner_.TakeTurn();
+  if (member_) hub_.ring_members.Remove(*std::exchange(member_, {}), turn->traffic());
   sessions_.clear();
   qp_client_.reset();
   if (loans_) loans_->Close();
@@ -71,6 +69,11 @@ bool ClientSession::IsInOrder(const ToHub& message) const {
   if (std::holds_alternative<SharedPacket>(message) || std::holds_alternative<Return>(message)) {
     return loans_ != nullptr;
   }
+  if (std::holds_alternative<OpenRings>(message)) return qp_client_ && !member_;
+  if (std::holds_alternative<RingsOpened>(message) || std::holds_alternative<FindRoute>(message) ||
+      std::holds_alternative<MemberGone>(message)) {
+    return member_.has_value();
+  }
   const bool control =
       std::holds_alternative<Change>(message) || std::holds_alternative<SetFaults>(message);
   return control ? greeted_ : qp_client_ != nullptr;
@@ -90,7 +93,7 @@ Result<Answer> ClientSession::Run(const Hello& hello) {
                  "use the portcap command and the libraries of one release", EPROTONOSUPPORT};
   }
   greeted_ = true;
-  if (pool_) socket_.Enclose(pool_->fd());
+  if (hub_.pool) socket_.Enclose(hub_.pool->fd());
   return Answer{};
 }
 
@@ -99,17 +102,24 @@ Result<Answer> ClientSession::Run(const Attach& attach) {
     const Turn network = runner_.TakeTurn();
     const Description& description = network->description();
     if (!attach.host.empty()) host_ = PORTCAP_TRY(PlaceOfHost(description, attach.host));
-    if (pool_ && attach.shares) {
+    if (hub_.pool && attach.shares) {
       loans_ =
-          std::make_shared<Loans>(Loans::End::kHub, pool_, [this](Return slot) { Send(slot); });
+          std::make_shared<Loans>(Loans::End::kHub, hub_.pool, [this](Return slot) { Send(slot); });
     }
     PacketSink& owner = *this;
     qp_client_ = std::make_unique<DataPlane::QpClient>(network->data_plane(), host_, owner, job_);
-    Send(Welcome{description.hosts[host_].port_options});
+    Send(Welcome{description.hosts[host_].port_options, VerbsOptionsOn(description.hosts[host_])});
     OnHostChanged(network->HostNow(host_));
   }
-  on_attach_();
+  ++hub_.attached;
   return Answer{};
+}
+
+VerbsOptions ClientSession::VerbsOptionsOn(const HostDescription& host) {
+  VerbsOptions options{.checks = hub_.options.checks, .memory_lock = host.memory_lock};
+  const std::uint64_t turn = (std::uint64_t{host_} << 32) | hub_.attached_by_host[host_]++;
+  if (const auto seed = hub_.options.jitter_seed) options.jitter_seed = Rng(*seed).Next() ^ turn;
+  return options;
 }
 
 Result<Answer> ClientSession::Run(OpenChannel) {
@@ -134,8 +144,8 @@ Result<Answer> ClientSession::Run(const Command& command) {
   Answer answer{.reply = Bytes(command.room)};
   const Turn network = runner_.TakeTurn();
   PORTCAP_TRY(session->second->Execute(command.request, answer.reply));
-  connections_.Observe(*network, {host_, job_, session->second.get()}, command.request,
-                       answer.reply);
+  hub_.connections.Observe(*network, {host_, job_, session->second.get()}, command.request,
+                           answer.reply);
   return answer;
 }
 
@@ -157,6 +167,36 @@ Result<Answer> ClientSession::Run(const Change& change) {
 
 Result<Answer> ClientSession::Run(const SetFaults& request) {
   return Plainly(runner_.TakeTurn()->SetFaults(request.wire, request.faults));
+}
+
+Result<Answer> ClientSession::Run(OpenRings) {
+  const Turn turn = runner_.TakeTurn();
+  const std::optional<RingMembers::Place> place = hub_.ring_members.Add(*this);
+  if (!place) return ErrnoError(ENOMEM, "the fabric has no rings for this process");
+  member_ = place->id;
+  socket_.Enclose(hub_.ring_members.fd());
+  return Answer{.number = place->id, .reply = ToBytes(BytesOf(place->lease))};
+}
+
+void ClientSession::Run(RingsOpened) {
+  const Turn turn = runner_.TakeTurn();
+  hub_.ring_members.Open(*member_, *this);
+}
+
+void ClientSession::Run(const FindRoute& request) {
+  const Turn turn = runner_.TakeTurn();
+  hub_.ring_members.Answer(*member_, qp_client_->FindRoute(request.qp, request.destination));
+}
+
+void ClientSession::Run(MemberGone released) {
+  const Turn turn = runner_.TakeTurn();
+  hub_.ring_members.Release(*member_, released.member);
+}
+
+void ClientSession::Run(const Finding& finding) {
+  if (!hub_.options.on_finding) return;
+  const std::string host = *runner_.TakeTurn()->description().hosts[host_].host.name;
+  hub_.options.on_finding(process_, host, finding);
 }
 
 void ClientSession::Run(MoveQp request) {
@@ -185,13 +225,17 @@ void ClientSession::Run(Packet packet) {
 // What waits in a socket's queue never holds a slot, since its reader may have stopped.
 void ClientSession::OnPacket(Packet packet) {
   if (loans_) return Send(loans_->Lend<ToProcess>(std::move(packet)));
-  if (pool_ && pool_->SlotAt(packet.content.data())) {
+  if (hub_.pool && hub_.pool->SlotAt(packet.content.data())) {
     packet.content = PacketBuffer(ByteView(packet.content));
   }
   Send(std::move(packet));
 }
 
 void ClientSession::OnQpEvent(QpName qp, const QpEvent& event) { Send(QpNotification{qp, event}); }
+
+void ClientSession::OnRoutesChanged() {
+  if (member_) hub_.ring_members.RevokeRoutes(*member_);
+}
 
 void ClientSession::OnHostChanged(const std::shared_ptr<const Host>& now) {
   Send(HostChanged{WriteSnapshot(*now)});

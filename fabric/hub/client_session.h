@@ -1,18 +1,33 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 
 #include "portcap/fabric/hub/connection_tracker.h"
+#include "portcap/fabric/hub/hub_options.h"
 #include "portcap/fabric/hub/loans.h"
 #include "portcap/fabric/hub/protocol.h"
+#include "portcap/fabric/hub/ring_members.h"
 #include "portcap/fabric/network_runner.h"
 
 namespace portcap::fabric::hub {
 
+// What the sessions of one hub have in common. It must outlive them.
+struct HubState {
+  const HubOptions options;
+  const std::shared_ptr<Pool> pool = Pool::Create();  // May be null.
+  std::atomic<std::size_t> attached = 0;
+
+  // These are used only in a turn.
+  ConnectionTracker connections;
+  RingMembers ring_members;
+  std::map<std::size_t, std::uint32_t> attached_by_host;
+};
+
 // A process, as the hub sees it. Its ids and QPs go with it. The fabric may send to it from any
 // thread, but only the hub's own may Serve.
-class ClientSession final : private DataPlane::PacketSink {
+class ClientSession final : private DataPlane::PacketSink, private RingMembers::Owner {
  public:
   struct Identity {
     bool privileged = false;
@@ -20,9 +35,8 @@ class ClientSession final : private DataPlane::PacketSink {
     JobId job = 0;
   };
 
-  // The pool may be null. `on_attach` is called outside any turn.
-  ClientSession(Fd socket, const Poller& poller, NetworkRunner& runner, std::shared_ptr<Pool> pool,
-                ConnectionTracker& connections, Identity identity, std::function<void()> on_attach);
+  ClientSession(Fd socket, const Poller& poller, NetworkRunner& runner, HubState& hub,
+                Identity identity);
   ~ClientSession() override;
 
   FramedSocket& pipe() { return socket_; }
@@ -40,6 +54,7 @@ class ClientSession final : private DataPlane::PacketSink {
   bool Take(Frame frame);
   bool IsInOrder(const ToHub& message) const;
   void Send(ToProcess message);
+  VerbsOptions VerbsOptionsOn(const HostDescription& host);
 
   // Those that return nothing get no answer.
   Result<Answer> Run(const Hello& hello);
@@ -52,6 +67,11 @@ class ClientSession final : private DataPlane::PacketSink {
   Result<Answer> Run(const SetMembership& request);
   Result<Answer> Run(const Change& change);
   Result<Answer> Run(const SetFaults& request);
+  Result<Answer> Run(OpenRings);
+  void Run(RingsOpened);
+  void Run(const FindRoute& request);
+  void Run(MemberGone released);
+  void Run(const Finding& finding);
   void Run(MoveQp request);
   void Run(DestroyQp request);
   void Run(const ReportQp& request);
@@ -61,20 +81,23 @@ class ClientSession final : private DataPlane::PacketSink {
   void OnPacket(Packet packet) override;
   void OnQpEvent(QpName qp, const QpEvent& event) override;
   void OnHostChanged(const std::shared_ptr<const Host>& now) override;
+  void OnRoutesChanged() override;
+  std::uint32_t messages_sent() const override { return socket_.frames_sent(); }
+  void OnMemberGone(link::MemberId member) override { Send(MemberGone{member}); }
   std::size_t backlog() const override { return socket_.backlog(); }
 
   FramedSocket socket_;
   NetworkRunner& runner_;
-  const std::shared_ptr<Pool> pool_;
+  HubState& hub_;
   std::shared_ptr<Loans> loans_;  // Null unless the process has mapped the pool.
-  ConnectionTracker& connections_;
   const pid_t process_;
   const JobId job_;
-  const std::function<void()> on_attach_;
   std::optional<Error> refusal_;
   bool greeted_ = false;
   std::size_t host_ = 0;
   ucma::Client client_;
+
+  std::optional<link::MemberId> member_;  // Changed only in a turn.
 
   // What these point to is used only in a turn.
   std::unique_ptr<DataPlane::QpClient> qp_client_;                    // Null until it attaches.

@@ -58,6 +58,7 @@ void FramedSocket::Send(Frame frame) {
                     static_cast<std::uint32_t>(frame.content.size())};
   const std::scoped_lock lock(mutex_);
   if (finished_) return;
+  ++frames_sent_;
   backlog_ += queue_.emplace_back(Outgoing{sizes, std::move(frame)}).weight();
   if (full_) return;
   if (being_served == nullptr || &being_served->poller_ != &poller_) return Flush();

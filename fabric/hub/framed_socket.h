@@ -46,8 +46,9 @@ class FramedSocket {
 
   // What the socket will not take is queued for Serve. If the peer has gone, it is dropped.
   void Send(Frame frame);
-  void Drain();                                     // Waits until nothing is queued.
-  std::size_t backlog() const { return backlog_; }  // In bytes of memory.
+  void Drain();                                               // Waits until nothing is queued.
+  std::size_t backlog() const { return backlog_; }            // In bytes of memory.
+  std::uint32_t frames_sent() const { return frames_sent_; }  // It wraps.
 
   // The peer gets a copy of the descriptor no later than the next frame, if the system allows. It
   // must stay open for as long as this. TakeDescriptor is for after that frame has been served.
@@ -100,6 +101,7 @@ class FramedSocket {
   bool finished_ = false;
   int enclosed_ = -1;
   std::atomic<std::size_t> backlog_ = 0;
+  std::atomic<std::uint32_t> frames_sent_ = 0;
 
   std::vector<FramedSocket*> to_flush_;  // When Serve ends.
   Fd received_;

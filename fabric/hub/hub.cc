@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cerrno>
 
 #include "portcap/base/blocking_io.h"
@@ -68,8 +67,8 @@ class Acceptor {
 
 class Hub::Loop {
  public:
-  Loop(std::shared_ptr<NetworkRunner> runner, Poller poller, JobOf job_of)
-      : runner_(std::move(runner)), poller_(std::move(poller)), job_of_(std::move(job_of)) {}
+  Loop(std::shared_ptr<NetworkRunner> runner, Poller poller, HubOptions options)
+      : runner_(std::move(runner)), poller_(std::move(poller)), state_{std::move(options)} {}
 
   ~Loop() {
     if (!thread_.joinable()) return;
@@ -101,14 +100,20 @@ class Hub::Loop {
     return AdmitLocked(std::move(socket));
   }
 
-  std::size_t attached() const { return attached_; }
+  std::size_t attached() const { return state_.attached; }
   NetworkRunner::Turn TakeTurn() const { return runner_->TakeTurn(); }
+
+  std::vector<WireTraffic> Traffic() {
+    const NetworkRunner::Turn network = TakeTurn();
+    state_.ring_members.CountTraffic(network->traffic());
+    return network->traffic().Totals();
+  }
 
   // In a turn, as each process's shelf is assigned.
   std::function<PacketBuffer(std::size_t)> MakeAllocator() {
-    if (!pool_) return [](std::size_t size) { return PacketBuffer(size); };
+    if (!state_.pool) return [](std::size_t size) { return PacketBuffer(size); };
     const auto loans =
-        std::make_shared<hub::Loans>(hub::Loans::End::kHub, pool_, [](hub::Return) {});
+        std::make_shared<hub::Loans>(hub::Loans::End::kHub, state_.pool, [](hub::Return) {});
     const NetworkRunner::Turn turn = TakeTurn();
     if (const std::optional<hub::Shelf> shelf = loans->Assign()) loans->Stock(*shelf);
     return std::bind_front(&hub::Loans::Allocate, loans);
@@ -179,9 +184,8 @@ class Hub::Loop {
       return SystemError("admit another user's process", EACCES);
     }
     auto client = std::make_unique<ClientSession>(
-        std::move(socket), poller_, *runner_, pool_, connections_,
-        ClientSession::Identity{peer.uid == kRoot, peer.pid, job_of_(peer.pid)},
-        [this] { ++attached_; });
+        std::move(socket), poller_, *runner_, state_,
+        ClientSession::Identity{peer.uid == kRoot, peer.pid, state_.options.job_of(peer.pid)});
     if (refusal) client->TurnAway(*refusal);
     PORTCAP_TRY(client->pipe().Watch());
     clients_.emplace(fd, std::move(client));
@@ -190,12 +194,9 @@ class Hub::Loop {
 
   const std::shared_ptr<NetworkRunner> runner_;
   const Poller poller_;
-  const JobOf job_of_;
-  hub::ConnectionTracker connections_;
-  const std::shared_ptr<hub::Pool> pool_ = hub::Pool::Create();
+  hub::HubState state_;
   Fd stop_;
   std::thread thread_;
-  std::atomic<std::size_t> attached_ = 0;
 
   std::mutex mutex_;                                       // Taken before a turn, never in one.
   Fd spare_;                                               // Guarded by mutex_.
@@ -203,13 +204,13 @@ class Hub::Loop {
   std::map<int, std::unique_ptr<ClientSession>> clients_;  // Likewise. By descriptor.
 };
 
-Result<std::unique_ptr<Hub>> Hub::Start(Fabric fabric, JobOf job_of) {
+Result<std::unique_ptr<Hub>> Hub::Start(Fabric fabric, HubOptions options) {
   if (!fabric.runner_->real_time()) {
     return Error{ErrorCode::kInvalidArgument, "a hub cannot serve a stepped fabric",
                  "start the fabric with Pace::kRealTime"};
   }
   auto loop = std::make_unique<Loop>(std::move(fabric.runner_), PORTCAP_TRY(Poller::Create()),
-                                     std::move(job_of));
+                                     std::move(options));
   PORTCAP_TRY(loop->Start());
   return std::unique_ptr<Hub>(new Hub(std::move(loop)));
 }
@@ -237,7 +238,7 @@ void Hub::CatchUp() const {
   while (loop_->ServesEndedProcess()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
-std::vector<WireTraffic> Hub::Traffic() const { return loop_->TakeTurn()->traffic().Totals(); }
+std::vector<WireTraffic> Hub::Traffic() const { return loop_->Traffic(); }
 
 std::function<PacketBuffer(std::size_t)> Hub::MakeAllocator() { return loop_->MakeAllocator(); }
 

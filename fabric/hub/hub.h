@@ -10,22 +10,21 @@
 #include "portcap/base/fd.h"
 #include "portcap/base/result.h"
 #include "portcap/fabric/fabric.h"
+#include "portcap/fabric/hub/hub_options.h"
 #include "portcap/fabric/packet_buffer.h"
 #include "portcap/fabric/traffic.h"
 
 namespace portcap::fabric {
 
 // Serves a fabric in real time to processes, each over one Unix socket, on a thread of its own.
-// Thread-safe. Destroying it is to them as the removal of every device.
+// It carries only the packets for which it cannot grant a ring. Thread-safe. Destroying it is to
+// them as the removal of every device.
 //
 // It never waits for a process. One that breaks the protocol is dropped. One that does not read
 // loses datagrams first, then its iWARP connections, and at last its socket.
 class Hub {
  public:
-  // Asked once for each process that connects, from any thread. It must not call the hub.
-  using JobOf = std::function<JobId(pid_t)>;
-
-  static Result<std::unique_ptr<Hub>> Start(Fabric fabric, JobOf job_of = std::identity());
+  static Result<std::unique_ptr<Hub>> Start(Fabric fabric, HubOptions options = {});
   ~Hub();
 
   // Takes processes of this user, and root's, at a new socket, which goes with the hub.

@@ -90,11 +90,17 @@ void HubClient::Disown() {
 
 void HubClient::Run(Handler* handler) {
   reader_ = std::this_thread::get_id();
-  const std::function take = [this, handler](Frame frame) {
+  std::uint32_t count = 0;
+  const std::function take = [&](Frame frame) {
     std::optional<ToProcess> message = Decode<ToProcess>(std::move(frame));
     if (!message) return false;
-    if (auto* answer = std::get_if<Answer>(&*message)) return Complete(std::move(*answer));
-    return handler != nullptr && handler->OnNotification(*std::move(message));
+    if (handler != nullptr) handler->OnMessages(count);
+    auto* answer = std::get_if<Answer>(&*message);
+    const bool taken = answer != nullptr
+                           ? Complete(std::move(*answer))
+                           : handler != nullptr && handler->OnNotification(*std::move(message));
+    if (handler != nullptr) handler->OnMessages(++count);
+    return taken;
   };
   // The wait comes back empty only if the program has closed our descriptors.
   std::array<epoll_event, 1> event{};

@@ -21,7 +21,9 @@ class HubClient {
     virtual ~Handler() = default;
     virtual bool OnNotification(
         ToProcess notification) = 0;  // All but answers. False ends the connection.
-    virtual void OnEnd() = 0;         // Before any call fails for it.
+    // Before and after each message, with the count of those that have been dealt with.
+    virtual void OnMessages(std::uint32_t count) = 0;
+    virtual void OnEnd() = 0;  // Before any call fails for it.
   };
 
   HubClient(Fd socket, Poller poller)
@@ -35,8 +37,10 @@ class HubClient {
   // own thread it does not wait.
   void Stop();
 
-  // After Start: that of the hub's pool, if it came.
+  // The one that came with the last answer, if any did.
   Fd TakeDescriptor() { return socket_.TakeDescriptor(); }
+
+  bool HubHasGone() const { return disowned_ || socket_.PeerHasGone(); }
 
   // Never waits.
   void Notify(ToHub message);

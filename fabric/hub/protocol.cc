@@ -22,8 +22,6 @@ class Layout {
   // clang-format off
   void Lay(Hello& m)         { (*this)(m.version); }
   void Lay(Attach& m)        { (*this)(m.host, m.shares); }
-  void Lay(CatchUp&)         { (*this)(); }
-  void Lay(OpenChannel&)     { (*this)(); }
   void Lay(CloseChannel& m)  { (*this)(m.channel); }
   void Lay(Command& m)       { (*this)(m.channel, m.room, m.request); }
   void Lay(CreateQp& m)      { (*this)(m.device, m.iwarp); }
@@ -37,20 +35,25 @@ class Layout {
   void Lay(Return& m)        { (*this)(m.slot); }
   void Lay(Shelf& m)         { (*this)(m.number); }
   void Lay(Answer& m)        { (*this)(m.error, m.number, m.reply); }
-  void Lay(Welcome& m)       { (*this)(m.port_options); }
+  void Lay(Welcome& m)       { (*this)(m.port_options, m.verbs_options); }
   void Lay(HostChanged& m)      { (*this)(m.snapshot); }
   void Lay(Readiness& m)     { (*this)(m.channel, m.ready); }
   void Lay(ReportQp& m)      { (*this)(m.qp, m.report); }
   void Lay(QpNotification& m) { (*this)(m.qp, m.event); }
   void Lay(QpMoved& v)       { (*this)(v.state, v.depths.outgoing, v.depths.incoming); }
   void Lay(StreamOpened& v)  { (*this)(v.handover, v.segment_size); }
-  void Lay(StreamCorrupt&)   { (*this)(); }
   void Lay(Credit& v)        { (*this)(v.amount); }
   void Lay(Refusal& v)       { (*this)(v.port); }
+  void Lay(Probe& v)         { (*this)(v.destination); }
+  void Lay(FindRoute& m)     { (*this)(m.qp, m.destination); }
+  void Lay(MemberGone& m)    { (*this)(m.member); }
+  void Lay(Finding& m)       { (*this)(m.check, m.program, m.what); }
 
   void Lay(Error& v)         { (*this)(v.code, v.cause, v.remedy, v.os_error); }
   void Lay(QpName& v)        { (*this)(v.device, v.number); }
   void Lay(PortOptions& v)   { (*this)(v.xrc, v.lax_read_sink); }
+  void Lay(VerbsOptions& v)  { (*this)(v.checks, v.jitter_seed, v.memory_lock); }
+  void Lay(Destination& v)   { (*this)(v.port, v.path, v.qp, v.mtu); }
   void Lay(Gid& v)           { (*this)(v.bytes); }
   // clang-format on
 
@@ -62,6 +65,10 @@ class Layout {
             v.traffic_class, v.hop_limit, v.service_level, v.mtu, v.rate, v.packet_lifetime,
             v.global, v.gid_type, v.netdev);
   }
+
+  template <typename Empty>
+    requires std::is_empty_v<Empty>
+  void Lay(Empty& /*message*/) {}
 
   // Of these, every pattern of bits is a value.
   template <typename Number>

@@ -15,7 +15,7 @@
 namespace portcap::fabric::hub {
 
 // Raise it with any change to this file or to a layout. Hello and Answer must never change.
-inline constexpr std::uint32_t kVersion = 3;
+inline constexpr std::uint32_t kVersion = 4;
 
 // The first request. The descriptor of the hub's Pool, if it has one, comes with the answer.
 struct Hello {
@@ -64,7 +64,25 @@ struct SetFaults {
   Faults faults;
 };
 
-// These five, and a Packet, get no answer.
+// At most once. It is answered with the member's number, and with its lease as the reply. The
+// descriptor of the shared memory comes with the answer. From RingsOpened on, others may send
+// there.
+struct OpenRings {};
+
+// These, a Packet and a Finding get no answer.
+struct RingsOpened {};
+
+// The route is written to the member's Control instead.
+struct FindRoute {
+  QpName qp;
+  Destination destination;
+};
+
+// From the hub, it says that a process has ended. Sent back, it releases that member's place.
+struct MemberGone {
+  link::MemberId member = 0;
+};
+
 struct MoveQp {
   QpName qp;
   QpState state = QpState::kReset;
@@ -93,7 +111,8 @@ struct Return {
 
 using ToHub =
     std::variant<Hello, Attach, OpenChannel, CloseChannel, Command, CreateQp, SetMembership, Change,
-                 SetFaults, MoveQp, DestroyQp, Packet, CatchUp, SharedPacket, Return, ReportQp>;
+                 SetFaults, MoveQp, DestroyQp, Packet, CatchUp, SharedPacket, Return, ReportQp,
+                 OpenRings, RingsOpened, FindRoute, MemberGone, Finding>;
 
 struct Answer {
   std::optional<Error> error;
@@ -103,6 +122,7 @@ struct Answer {
 
 struct Welcome {
   std::map<std::string, PortOptions> port_options;
+  VerbsOptions verbs_options;
 };
 
 struct HostChanged {
@@ -126,7 +146,7 @@ struct Shelf {
 };
 
 using ToProcess = std::variant<Answer, Welcome, HostChanged, Readiness, QpNotification, Packet,
-                               SharedPacket, Return, Shelf>;
+                               SharedPacket, Return, Shelf, MemberGone>;
 
 // A snapshot can be large.
 inline constexpr FrameLimits kToHubLimits{2 * Command::kMaxRequestSize, Packet::kMaxBufferSize};

@@ -23,6 +23,7 @@ portcap_library(
         "files.cc",
         "interfaces.cc",
         "loopback.cc",
+        "memory.cc",
         "process.cc",
         "sockets.cc",
         "symbols.cc",

@@ -111,6 +111,7 @@ ssize_t CmFile::Write(int fd, const void* data, std::size_t size) {
   if (opener_ != getpid()) return FailWith(EACCES);
   if (size < kHeaderSize) return FailWith(EINVAL);
   if (data == nullptr) return FailWith(EFAULT);
+  Attach()->driver->SendAllPosts();  // A disconnect must not overtake them.
   const int os_error = Execute(fd, {static_cast<const std::byte*>(data), size});
   return os_error == 0 ? static_cast<ssize_t>(size) : FailWith(os_error);
 }

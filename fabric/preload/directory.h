@@ -34,6 +34,11 @@ struct Directory {
     return Hosts() / (std::string(host) + ".json");
   }
 
+  // In bytes, for each host that has a limit.
+  std::filesystem::path MemoryLock(std::string_view host) const {
+    return Hosts() / (std::string(host) + ".memlock");
+  }
+
   // An empty file for each port number at which a host's wildcard address has been bound.
   std::filesystem::path Wildcards() const { return root / "wildcards"; }
 };

@@ -8,6 +8,8 @@
     write; writev; close; dup; dup2; dup3; fcntl; fcntl64;
     socket; bind; connect; sendto; sendmsg; sendmmsg;
     accept; accept4; recvfrom; recvmsg; recvmmsg; getsockname; getpeername;
+    mmap; mmap64; munmap; mremap; mprotect; free; realloc; mlockall;
+    getrlimit; getrlimit64; setrlimit; setrlimit64;
     getifaddrs; if_nametoindex; if_indextoname;
     __asan_default_options; __tsan_default_suppressions;
   local:

@@ -7,7 +7,6 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include <cstdarg>
 #include <string_view>
 
 #include "portcap/addr/simulated.h"
@@ -99,16 +98,6 @@ ssize_t WriteEach(CmFile& file, int fd, std::span<const iovec> commands) {
 }  // namespace portcap::fabric::preload
 
 using namespace portcap::fabric::preload;
-
-// The argument after `last`, in a function that takes "...".
-#define PORTCAP_ARGUMENT_AFTER(last, Type) \
-  __extension__({                          \
-    va_list rest;                          \
-    va_start(rest, last);                  \
-    const auto value = va_arg(rest, Type); \
-    va_end(rest);                          \
-    value;                                 \
-  })
 
 extern "C" {
 

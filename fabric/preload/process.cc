@@ -11,6 +11,7 @@
 #include "portcap/base/environment.h"
 #include "portcap/base/file.h"
 #include "portcap/base/printable.h"
+#include "portcap/base/text.h"
 #include "portcap/fabric/preload/symbols.h"
 
 namespace portcap::fabric::preload {
@@ -28,6 +29,13 @@ constinit const Generation* newest = nullptr;  // Guarded by attaching.
 constinit bool complained = false;             // Guarded by attaching.
 constinit std::atomic<const Attached*> attached = nullptr;
 constinit std::atomic<const NatTable*> addresses = nullptr;
+
+constinit verbs::UnmapLog unmap_log;
+constinit std::atomic<bool> logs_unmaps = false;
+
+[[gnu::destructor]] void BeforeExit() {
+  if (const Attached* now = attached) now->driver->BeforeExit();
+}
 
 void BeforeFork() {
   attaching.lock();
@@ -48,7 +56,8 @@ void AfterForkInChild() {
 Result<Attached> Connect() {
   Fd socket = PORTCAP_TRY(ConnectToHub(RunDirectory().Socket()));
   auto attachment = PORTCAP_TRY(Attachment::Open(std::move(socket), GetEnv(kHostVariable)));
-  auto driver = PORTCAP_TRY(verbs::Driver::Start(attachment->uplink()));
+  logs_unmaps = true;
+  auto driver = PORTCAP_TRY(verbs::Driver::Start(attachment->uplink(), &unmap_log));
   return Attached{std::move(attachment), std::move(driver)};
 }
 
@@ -99,6 +108,15 @@ const Attached* Attach() {
   newest = new Generation{*std::move(made), newest};
   attached = newest;
   return newest;
+}
+
+verbs::UnmapLog* UnmapLogIfAttached() {
+  return logs_unmaps.load(std::memory_order_relaxed) ? &unmap_log : nullptr;
+}
+
+std::optional<std::uint64_t> MemoryLockOf(std::string_view host) {
+  const NoCancel no_cancel;
+  return ParseDigits<std::uint64_t>(ReadFile(RunDirectory().MemoryLock(host)).value_or(""), 10);
 }
 
 Result<std::shared_ptr<const Host>> CurrentHost() {

@@ -32,6 +32,12 @@ struct Attached {
 // A forked child attaches afresh. On failure this gives null, sets errno, and says why on stderr.
 const Attached* Attach();
 
+// Null until the process first attaches. It takes no lock.
+verbs::UnmapLog* UnmapLogIfAttached();
+
+// Empty if that host has no limit.
+std::optional<std::uint64_t> MemoryLockOf(std::string_view host);
+
 // As it is now if the process has attached, and otherwise as it was at the start.
 Result<std::shared_ptr<const Host>> CurrentHost();
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdarg>
 
 // Finding symbols without dlsym, which this library replaces. Nothing here locks, allocates or
 // calls libc, so it is safe in a signal handler, and while a sanitizer is still starting.
@@ -20,3 +21,13 @@ const char* OwnPath();
     static constinit std::atomic<void*> cache;                       \
     return ::portcap::fabric::preload::FindHidden(#function, cache); \
   }())
+
+// The argument after `last`, in a function that takes "...".
+#define PORTCAP_ARGUMENT_AFTER(last, Type) \
+  __extension__({                          \
+    va_list rest;                          \
+    va_start(rest, last);                  \
+    const auto value = va_arg(rest, Type); \
+    va_end(rest);                          \
+    value;                                 \
+  })

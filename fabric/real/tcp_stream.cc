@@ -253,7 +253,7 @@ class TcpStream final : public DataStream {
     return segment_size_;
   }
 
-  void Receive(Sink sink) override {
+  void Receive(QpName /*qp*/, Sink sink) override {
     connection_->sink = std::move(sink);
     connection_->pending.reset();
   }

@@ -39,7 +39,7 @@ void IwarpSender::Open(const StreamOpened& opened) {
 
 void IwarpSender::Advance() {
   int idle_turns = 0;
-  while (fpdu_size_ != 0 && !qp_.HasStopped() && qp_.LinkHasRoom() && idle_turns < 2) {
+  while (fpdu_size_ != 0 && !qp_.HasStopped() && idle_turns < 2) {
     idle_turns = TakeTurn() ? 0 : idle_turns + 1;
     if (offset_ == 0) responding_ = !responding_;
   }
@@ -58,6 +58,7 @@ bool IwarpSender::SendRequest() {
     if (work.fenced) return false;
     if (work.Fetches() && reads_in_flight_ >= qp_.attributes().max_rd_atomic) return false;
   }
+  if (!qp_.LinkHasRoom(nullptr)) return false;
   work.status = work.Fetches() ? SendRead(work) : SendData(work);
   if (work.status == IBV_WC_SUCCESS && offset_ == 0) {
     ++index_;
@@ -116,7 +117,7 @@ bool IwarpSender::QueueResponse(const SegmentHeader& header, const iwarp::ReadRe
 }
 
 bool IwarpSender::SendResponse() {
-  if (responses_.empty()) return false;
+  if (responses_.empty() || !qp_.LinkHasRoom(nullptr)) return false;
   const auto [asked, request] = responses_.front();
   SegmentHeader header = SegmentHeader::For(Opcode::kReadResponse);
   header.stag = request.sink_stag;
@@ -150,7 +151,7 @@ void IwarpSender::SendPart(SegmentHeader header, std::uint32_t length, MemoryCur
   const std::uint32_t full = ib::PacketsIn(size, most) - 1;
   const std::uint32_t rest = size - (full * most);
   PacketBuffer content =
-      qp_.Allocate((std::size_t{full} * fpdu_size_) + iwarp::FpduSize(header, rest));
+      qp_.Allocate((std::size_t{full} * fpdu_size_) + iwarp::FpduSize(header, rest), nullptr);
   header.offset += offset_;
   header.last = false;
   Memory out = content;
@@ -162,12 +163,16 @@ void IwarpSender::SendPart(SegmentHeader header, std::uint32_t length, MemoryCur
   header.last = offset_ + size == length;
   source.Read(iwarp::Encode(header, rest, out));
   offset_ = header.last ? 0 : offset_ + size;
-  qp_.Transmit(std::move(content), fpdu_size_, nullptr);
+  const bool one_sided = header.opcode == Opcode::kWrite || header.opcode == Opcode::kReadRequest;
+  qp_.Transmit(std::move(content), {fpdu_size_, full + 1, one_sided});
 }
 
 void IwarpSender::SendTerminate(const iwarp::Terminate& cause) {
   qp_.CountRefusal();
-  qp_.Transmit(PacketBuffer(cause.EncodeFpdu()), fpdu_size_, nullptr);
+  const Bytes fpdu = cause.EncodeFpdu();
+  PacketBuffer content = qp_.Allocate(fpdu.size(), nullptr);
+  std::ranges::copy(fpdu, content.begin());
+  qp_.Transmit(std::move(content), {fpdu_size_});
 }
 
 }  // namespace portcap::fabric::transport

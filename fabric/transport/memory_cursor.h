@@ -20,6 +20,10 @@ class MemoryCursor {
 
   void Append(Memory piece) { pieces_.at(count_++) = piece; }
 
+  std::span<const Memory> pieces() const {
+    return std::span(pieces_).subspan(next_, count_ - next_);
+  }
+
   // Neither may go beyond the pieces. Whoever sees the last written byte arrive sees all the
   // others, as programs that poll on it expect.
   void Read(Memory out);

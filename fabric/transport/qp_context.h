@@ -8,7 +8,7 @@
 #include <variant>
 
 #include "portcap/base/io/timer_queue.h"
-#include "portcap/fabric/packet_buffer.h"
+#include "portcap/fabric/packet.h"
 #include "portcap/fabric/transport/fifo.h"
 #include "portcap/fabric/transport/memory_cursor.h"
 #include "portcap/fabric/transport/work.h"
@@ -37,12 +37,17 @@ class QpContext {
   // The transport's Advance follows the work.
   virtual Timer After(Duration delay, TimerQueue::Work work) = 0;
 
-  // While the link has no room, a transport sends nothing. Its Advance is called when it has.
-  virtual bool LinkHasRoom() const = 0;
-  virtual PacketBuffer Allocate(std::size_t size) = 0;
-  // To the connected peer, or along a datagram's path.
-  virtual void Transmit(PacketBuffer content, std::uint32_t segment_size,
-                        const ib::PathRecord* path) = 0;
+  // Ask only with something to send. While the link has no room, a transport sends nothing, and its
+  // Advance is called when it has. The link keeps some room for acknowledgements alone.
+  virtual bool LinkHasRoom(const SendWqe* datagram) = 0;
+  virtual bool LinkHasRoomForAcknowledgement() = 0;
+  // Room for a packet to the connected peer, or to where a datagram goes. Transmit follows at once.
+  virtual PacketBuffer Allocate(std::size_t size, const SendWqe* datagram) = 0;
+  virtual void Transmit(PacketBuffer content, const PacketDetails& details) = 0;
+  // For a time-out. Unless packets are known to be waiting still, a probe finds out. The
+  // transport's OnProbeAnswer follows it.
+  virtual bool LinkIsBackedUp() = 0;
+  virtual void SendProbe() = 0;
 
   // The send queue. A status other than success stops it, and flushes what is left.
   virtual Fifo<SendWqe>& works() = 0;
@@ -53,7 +58,7 @@ class QpContext {
                                                  std::size_t size) = 0;
   virtual std::optional<MemoryCursor> OpenSink(const SendWqe& work, std::size_t offset,
                                                std::size_t size) = 0;
-  virtual bool MayBeSink(const SendWqe& work) const = 0;
+  virtual bool MayBeSink(const SendWqe& work) = 0;
 
   // Only XRC reads `srq`, which picks the protection domain and the receives.
   virtual bool HasSrq(std::uint32_t srq) const = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <utility>
 
 #include "portcap/fabric/transport/requests.h"
 
@@ -13,7 +14,7 @@ using namespace std::chrono_literals;
 
 constexpr int kEndlessRnrRetries = 7;
 
-// A device answers in microseconds, but a process on a busy machine may not run for a long while.
+// A peer on a real network may not run for a long while, and answers no probe.
 constexpr Duration kMinAckTimeout = 100ms;
 
 Duration AckTimeout(std::uint8_t code) {
@@ -38,17 +39,25 @@ std::uint32_t RcRequester::PacketsOf(const SendWqe& work) const {
   return ib::PacketsIn(work.length, qp_.mtu());
 }
 
-void RcRequester::Advance() {
-  while (!qp_.HasStopped() && !stall_.awaits_receive && SendNext()) {
-  }
+void RcRequester::StartTimer() {
   const std::uint8_t timeout = qp_.attributes().timeout;  // Zero means never.
-  if (qp_.HasStopped() || timer_ || acknowledged_ == next_ || timeout == 0) return;
-  timer_ = qp_.After(AckTimeout(timeout), [this] { Retry(); });
+  if (qp_.HasStopped() || timer_ || probing_ || acknowledged_ == next_ || timeout == 0) return;
+  timer_ = qp_.After(AckTimeout(timeout), [this] {
+    timer_.reset();
+    if (qp_.LinkIsBackedUp()) return;
+    stall_.timed_out = probing_ = true;
+    qp_.SendProbe();
+  });
 }
 
-// False if it has to wait.
+// All that was in flight has now arrived or been lost, and so have the responses to it.
+void RcRequester::OnProbeAnswer() {
+  probing_ = false;
+  if (stall_.timed_out) Retry();
+}
+
 bool RcRequester::SendNext() {
-  if (index_ == qp_.works().size()) return false;
+  if (stall_.awaits_receive || index_ == qp_.works().size()) return false;
   if (qp_.attributes().qp_state == IBV_QPS_SQD && start_ >= sent_) return false;
   SendWqe& work = qp_.works()[index_];
   if (work.IsLocal()) {
@@ -56,7 +65,7 @@ bool RcRequester::SendNext() {
     return index_ == 0;
   }
   const std::uint32_t packets = Allowance(work);
-  if (packets == 0) return false;
+  if (packets == 0 || !qp_.LinkHasRoom(nullptr)) return false;
   work.status = Send(work, packets);
   if (work.status != IBV_WC_SUCCESS) return true;
 
@@ -73,7 +82,6 @@ bool RcRequester::SendNext() {
 
 // How many packets of the work to send, or to ask for, now.
 std::uint32_t RcRequester::Allowance(const SendWqe& work) const {
-  if (!qp_.LinkHasRoom()) return 0;
   if (!fetch_ends_.empty()) {
     if (work.fenced && next_ == start_) return 0;
     if (work.Fetches() && fetch_ends_.size() >= qp_.attributes().max_rd_atomic) return 0;
@@ -209,7 +217,7 @@ void RcRequester::OnGap() {
 }
 
 void RcRequester::Retry() {
-  if (stall_.retries++ >= qp_.attributes().retry_cnt) {
+  if (!std::exchange(excused_, false) && stall_.retries++ >= qp_.attributes().retry_cnt) {
     return qp_.CompleteFirst(IBV_WC_RETRY_EXC_ERR);
   }
   if (acknowledged_ >= sent_at_loss_ || stall_.retries > 1) {
@@ -224,6 +232,7 @@ void RcRequester::Rewind() {
   index_ = 0;
   start_ = front_start_;
   fetch_ends_.Clear();
+  stall_.timed_out = false;
   timer_.reset();
 }
 

@@ -17,8 +17,11 @@ class RcRequester {
  public:
   RcRequester(QpContext& qp, ib::Service service) : qp_(qp), service_(service) {}
 
-  void Advance();
+  bool SendNext();    // False if it has to wait.
+  void StartTimer();  // If packets are in flight, and none runs.
   void OnResponse(const ib::Burst& response);
+  void OnProbeAnswer();
+  void ExcuseRetry() { excused_ = true; }  // The next is not for a loss that a wire would have.
   void Stop() { timer_.reset(); }
 
   bool IsDrained() const { return front_start_ >= sent_; }
@@ -28,7 +31,6 @@ class RcRequester {
   std::uint32_t PsnOf(std::uint64_t packet) const;
   std::uint32_t PacketsOf(const SendWqe& work) const;
 
-  bool SendNext();
   std::uint32_t Allowance(const SendWqe& work) const;
   ibv_wc_status Send(SendWqe& work, std::uint32_t packets);
 
@@ -64,9 +66,12 @@ class RcRequester {
     int retries = 0;
     int rnr_retries = 0;
     bool saw_gap = false;
+    bool timed_out = false;
     bool awaits_receive = false;  // The timer is the responder's RNR delay.
   };
   Stall stall_;
+  bool probing_ = false;
+  bool excused_ = false;
 };
 
 }  // namespace portcap::fabric::transport

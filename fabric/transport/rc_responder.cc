@@ -41,7 +41,8 @@ void RcResponder::OnRequest(const ib::Burst& request) {
   if (request.count() > 1 && awaited && Execute(request) == RequestFault::kNone) return;
   for (std::uint32_t i = 0; i < request.count() && !failing_; ++i) {
     OnRequestPacket(request.PacketAt(i));
-    Advance();
+    while (!qp_.HasStopped() && SendNext()) {
+    }
   }
 }
 
@@ -70,6 +71,7 @@ RequestFault RcResponder::Execute(const ib::Burst& request) {
 
   executed_ = places ? executed_ + request.count() : EndOf(responses_.back());
   if (h.last) ++msn_;
+  if (h.last && places) placed_ = executed_;
   complained_ = false;
   if (!places) {
     acknowledgement_.reset();  // The response says as much.
@@ -174,11 +176,11 @@ void RcResponder::Refuse(RequestFault fault, std::uint32_t psn) {
   }
 }
 
-void RcResponder::Advance() {
-  while (!responses_.empty()) {
-    if (qp_.HasStopped() || !qp_.LinkHasRoom() || !SendResponse()) return;
-  }
-  if (acknowledgement_ && !qp_.HasStopped() && qp_.LinkHasRoom()) SendAcknowledgement();
+bool RcResponder::SendNext() {
+  if (!responses_.empty()) return qp_.LinkHasRoom(nullptr) && SendResponse();
+  if (!acknowledgement_ || !qp_.LinkHasRoomForAcknowledgement()) return false;
+  SendAcknowledgement();
+  return true;
 }
 
 // Sends one burst of the first response. False if it has to wait.
@@ -214,6 +216,7 @@ bool RcResponder::SendResponse() {
   headers.first = response.sent == 0;
   headers.last = response.sent + size == response.source.length;
   SendBurst(qp_, headers, MemoryCursor(memory != nullptr ? *memory : Memory()), size);
+  acknowledged_ = std::max(acknowledged_, response.packet);
   response.packet += ib::PacketsIn(size, qp_.mtu());
   response.sent += size;
   if (headers.last) responses_.erase(responses_.begin());
@@ -226,6 +229,7 @@ void RcResponder::SendAcknowledgement() {
   headers.syndrome = syndrome;
   headers.msn = msn_;
   SendBurst(qp_, headers);
+  acknowledged_ = executed_;
   if (failing_) qp_.Fail(failure_event_);
 }
 

@@ -18,9 +18,11 @@ class RcResponder {
   RcResponder(QpContext& qp, ib::Service service) : qp_(qp), service_(service) {}
 
   void OnRequest(const ib::Burst& request);
-  void Advance();
+  bool SendNext();  // False if it has nothing to send, or has to wait.
   void Stop() { tick_.reset(); }
 
+  bool OwesResponse() const { return !responses_.empty() || acknowledgement_; }
+  bool HasAcknowledgedAll() const { return acknowledged_ >= placed_; }  // SENDs and WRITEs.
   std::uint32_t expected_psn() const { return PsnOf(executed_); }
 
  private:
@@ -59,6 +61,8 @@ class RcResponder {
   Executor executor_{qp_};
 
   std::uint64_t executed_ = 0;  // Packets.
+  std::uint64_t placed_ = 0;    // Of those, up to the end of the last SEND or WRITE.
+  std::uint64_t acknowledged_ = 0;
   std::uint32_t msn_ = 0;
   bool complained_ = false;  // The requester knows which packet is awaited.
   Fifo<Response> atomics_;   // The latest, for when a response is lost.

@@ -47,10 +47,14 @@ ib::Headers RequestHeaders(const QpContext& qp, ib::Service service, const SendW
 }
 
 void SendBurst(QpContext& qp, const ib::Headers& headers, MemoryCursor payload, std::uint32_t size,
-               const ib::PathRecord* path) {
-  PacketBuffer content = qp.Allocate(ib::SizeOf(headers, size));
+               const SendWqe* datagram) {
+  PacketBuffer content = qp.Allocate(ib::SizeOf(headers, size), datagram);
   payload.Read(ib::Encode(headers, size, content));
-  qp.Transmit(std::move(content), size > qp.mtu() ? qp.mtu() : 0, path);
+  const bool one_sided =
+      ib::IsRequest(headers.operation) && headers.operation != ib::Operation::kSend;
+  qp.Transmit(std::move(content), {.segment_size = size > qp.mtu() ? qp.mtu() : 0,
+                                   .packets = ib::PacketsIn(size, qp.mtu()),
+                                   .one_sided = one_sided && !headers.immediate});
 }
 
 std::optional<ib::Burst> Admit(QpContext& qp, ib::Service service, const Packet& packet) {

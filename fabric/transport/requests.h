@@ -21,7 +21,7 @@ ib::Headers RequestHeaders(const QpContext& qp, ib::Service service, const SendW
                            std::uint32_t psn, std::uint32_t offset, std::uint32_t size);
 
 void SendBurst(QpContext& qp, const ib::Headers& headers, MemoryCursor payload = {},
-               std::uint32_t size = 0, const ib::PathRecord* path = nullptr);
+               std::uint32_t size = 0, const SendWqe* datagram = nullptr);
 
 // Empty, and counted as refused, unless it is a packet of that service in the QP's partition.
 std::optional<ib::Burst> Admit(QpContext& qp, ib::Service service, const Packet& packet);

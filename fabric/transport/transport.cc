@@ -18,10 +18,15 @@ class Reliable final : public Transport {
         service_(type == IBV_QPT_RC ? ib::Service::kRc : ib::Service::kXrc),
         responds_(type != IBV_QPT_XRC_SEND) {}
 
-  // The requester's window is smaller than the link's, so it cannot starve the responder.
+  // By turns, so that neither half starves the other of the link. A reply never overtakes the
+  // acknowledgement of what it answers, so the peer sees its own completion first.
   void Advance() override {
-    requester_.Advance();
-    responder_.Advance();
+    for (int idle_turns = 0; idle_turns < 2 && !qp_.HasStopped(); responding_ = !responding_) {
+      const bool sent = responding_ ? responder_.SendNext()
+                                    : responder_.HasAcknowledgedAll() && requester_.SendNext();
+      idle_turns = sent ? 0 : idle_turns + 1;
+    }
+    requester_.StartTimer();
   }
 
   void OnPacket(const Packet& packet) override {
@@ -33,12 +38,16 @@ class Reliable final : public Transport {
     responder_.OnRequest(*burst);
   }
 
+  void OnProbeAnswer() override { requester_.OnProbeAnswer(); }
+  void OnOverflow() override { requester_.ExcuseRetry(); }
+
   void Stop() override {
     requester_.Stop();
     responder_.Stop();
   }
 
   bool IsDrained() const override { return requester_.IsDrained(); }
+  bool OwesResponse() const override { return responder_.OwesResponse(); }
   bool HasHeardRequest() const override { return heard_; }
   std::uint32_t send_psn() const override { return requester_.next_psn(); }
   std::uint32_t receive_psn() const override { return responder_.expected_psn(); }
@@ -49,6 +58,7 @@ class Reliable final : public Transport {
   const bool responds_;
   RcRequester requester_{qp_, service_};
   RcResponder responder_{qp_, service_};
+  bool responding_ = false;  // Whose turn it is.
   bool heard_ = false;
 };
 

@@ -22,12 +22,15 @@ class Transport {
   virtual void OnPacket(const Packet& packet) = 0;
   virtual void OnStreamOpened(const StreamOpened& /*opened*/) {}
   virtual void OnStreamCorrupt() {}
+  virtual void OnProbeAnswer() {}
+  virtual void OnOverflow() {}
 
   // The QP has failed or closed, so no timer may run.
   virtual void Stop() {}
 
   // Whether no message of its own is under way.
   virtual bool IsDrained() const = 0;
+  virtual bool OwesResponse() const { return false; }
   virtual bool HasHeardRequest() const { return false; }
   virtual std::uint32_t send_psn() const { return 0; }
   virtual std::uint32_t receive_psn() const { return 0; }

@@ -32,7 +32,7 @@ void Unreliable::Advance() {
     if (work.IsLocal()) {
       offset_ = 0;
       FinishLocal(qp_);
-    } else if (qp_.LinkHasRoom()) {
+    } else if (qp_.LinkHasRoom(service_ == ib::Service::kUd ? &work : nullptr)) {
       work.status = SendPart(work);
       if (work.status == IBV_WC_SUCCESS && offset_ == 0) qp_.CompleteFirst(IBV_WC_SUCCESS);
     } else {
@@ -54,7 +54,7 @@ ibv_wc_status Unreliable::SendPart(SendWqe& work) {
     headers.qkey = (work.qkey & kOwnQkey) != 0 ? qp_.attributes().qkey : work.qkey;
     headers.source_qp = qp_.number();
   }
-  SendBurst(qp_, headers, *source, size, datagram ? &work.path : nullptr);
+  SendBurst(qp_, headers, *source, size, datagram ? &work : nullptr);
   sent_ += ib::PacketsIn(size, qp_.mtu());
   offset_ = headers.last ? 0 : offset_ + size;
   return IBV_WC_SUCCESS;

@@ -27,6 +27,12 @@ struct WindowBinding {
   unsigned access = 0;
 };
 
+// What a request's source held when it was posted.
+struct SourceDigest {
+  std::uint64_t hash = 0;
+  std::uint64_t placements = 0;  // How often the devices had written to the program's memory.
+};
+
 // A send request that has been accepted. It keeps no pointer to the program's structs.
 struct SendWqe {
   std::uint64_t id = 0;
@@ -50,6 +56,10 @@ struct SendWqe {
   ib::PathRecord path;
   std::uint32_t remote_qp = 0;
   std::uint32_t qkey = 0;
+
+  // For the checks.
+  bool had_valid_keys = false;
+  std::optional<SourceDigest> digest;  // Until its last byte is first sent.
 
   // A fault found on this side. It is reported when all earlier work has completed.
   ibv_wc_status status = IBV_WC_SUCCESS;

@@ -6,6 +6,17 @@ package(default_visibility = [
     "//tools:__subpackages__",
 ])
 
+portcap_library(
+    name = "hash",
+    srcs = ["hash.cc"],
+    hdrs = ["hash.h"],
+    copts = ["-O3"],  # It reads every payload twice, and is a third faster so.
+    deps = [
+        "//base",
+        "@portcap_xxhash",
+    ],
+)
+
 # Others need only driver.h and calls.h. It takes libibverbs' header but must not link to it, since
 # the preload library stands in for those symbols.
 portcap_library(
@@ -14,16 +25,21 @@ portcap_library(
         "adapter.cc",
         "address.cc",
         "batch.cc",
+        "checker.cc",
         "completion_queue.cc",
         "context.cc",
         "driver.cc",
         "ece.cc",
+        "egress.cc",
         "engine.cc",
         "events.cc",
         "keys.cc",
         "memory.cc",
         "multicast.cc",
+        "pages.cc",
+        "post_delay.cc",
         "qp.cc",
+        "qp_checks.cc",
         "qp_handle.cc",
         "qp_rules.cc",
         "receive_queue.cc",
@@ -35,9 +51,11 @@ portcap_library(
         "address.h",
         "batch.h",
         "calls.h",
+        "checker.h",
         "completion_queue.h",
         "context.h",
         "driver.h",
+        "egress.h",
         "engine.h",
         "events.h",
         "keys.h",
@@ -45,16 +63,21 @@ portcap_library(
         "lock.h",
         "memory.h",
         "objects.h",
+        "pages.h",
+        "post_delay.h",
         "qp.h",
+        "qp_checks.h",
         "qp_handle.h",
         "qp_rules.h",
         "receive_queue.h",
         "send_queue.h",
+        "unmap_log.h",
         "windows.h",
         "xrc.h",
     ],
     linkopts = ["-pthread"],
     deps = [
+        ":hash",
         "//base/thread",
         "//fabric:no_cancel",
         "//fabric:uplink",

@@ -32,7 +32,7 @@ void Unsupported(ibv_qp_ex* qp, Arguments...) {
 int Complete(ibv_qp_ex* qp) {
   QpHandle& handle = QpHandle::Of(&qp->qp_base);
   const auto requests = handle.batch.Requests();
-  const Lock lock = handle.owner.Enter();
+  const Lock lock = handle.owner.EnterKeepingPosts();
   const int error = requests ? handle.qp->PostAllOrNone(*requests) : requests.error().os_error;
   handle.batch.End();
   return Report(error);

@@ -1,6 +1,6 @@
 #include "portcap/fabric/verbs/completion_queue.h"
 
-#include <sched.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <bit>
@@ -11,6 +11,8 @@
 
 namespace portcap::fabric::verbs {
 namespace {
+
+thread_local std::optional<TimePoint> spinning_since;
 
 bool IsValidSize(std::int64_t entries) { return entries >= 1 && entries <= kMaxCqEntries; }
 
@@ -57,7 +59,7 @@ std::uint32_t FlagsOf(const ibv_cq_init_attr_ex& attributes) {
   return HasAny(attributes.comp_mask, IBV_CQ_INIT_ATTR_MASK_FLAGS) ? attributes.flags : 0;
 }
 
-int Check(const Context& owner, const ibv_cq_init_attr_ex& attributes) {
+int CheckAttributes(const Context& owner, const ibv_cq_init_attr_ex& attributes) {
   constexpr unsigned kFlags =
       IBV_CREATE_CQ_ATTR_SINGLE_THREADED | IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
   if (!HasAll(IBV_CQ_INIT_ATTR_MASK_FLAGS, attributes.comp_mask) ||
@@ -88,21 +90,36 @@ Cq::Cq(Context& owner, const ibv_cq_init_attr_ex& attributes)
 void Cq::Add(Completion completion) {
   const std::lock_guard lock(mutex_);
   if (broken_ || std::ssize(completions_) == cqe) {
-    if (!ignores_overrun_) return Overrun();
+    if (!ignores_overrun_) return Overrun(completion.wc);
     completions_.Pop();
   }
   const bool urgent = completion.solicited || completion.wc.status != IBV_WC_SUCCESS;
   const bool notifies = armed_ == Armed::kForAny || (armed_ == Armed::kForSolicited && urgent);
   completions_.Push(std::move(completion));
-  has_notifications_ = true;
+  if (Rng* rng = owner_.adapter.engine.jitter()) Reorder(*rng);
+  has_completions_ = true;
   if (!notifies) return;
   // Still under the lock, so that whoever has polled the completion finds its event too.
   armed_ = Armed::kNo;
   if (channel_) channel_->events->Push(plain(), {{.cq = plain()}});
 }
 
-void Cq::Overrun() {
-  if (!broken_) owner_.events->Push(plain(), {{.cq = plain()}, IBV_EVENT_CQ_ERR});
+// Verbs promise an order only within each queue.
+void Cq::Reorder(Rng& rng) {
+  for (std::size_t i = completions_.size() - 1; i > 0; --i) {
+    if (completions_[i - 1].wc.qp_num == completions_[i].wc.qp_num || rng.OneIn(3)) return;
+    std::swap(completions_[i - 1], completions_[i]);
+  }
+}
+
+void Cq::Overrun(const ibv_wc& lost) {
+  if (!broken_) {
+    owner_.adapter.engine.checker().Report(
+        Check::kCqOverrun,
+        fmt::format("QP {} of {}, request {:#x}: its completion found the CQ's {} entries full",
+                    lost.qp_num, owner_.adapter.identity.name, lost.wr_id, cqe));
+    owner_.events->Push(plain(), {{.cq = plain()}, IBV_EVENT_CQ_ERR});
+  }
   broken_ = true;
   aftermath_ = owner_.adapter.engine.After({}, [this] { FailQps(); });
 }
@@ -113,19 +130,25 @@ void Cq::FailQps() {
   }
 }
 
-// A poller that finds nothing twice is spinning, perhaps on the core that its packet needs.
-bool Cq::IsIdle() {
-  const bool idle = !has_notifications_;
-  if (found_empty_.exchange(idle, std::memory_order_relaxed) && idle) sched_yield();
-  return idle;
+// Counts an empty poll. Threads may miscount each other's, which does no harm.
+bool Cq::IsSpunOn() {
+  constexpr int kPollsOfSpin = 16;
+  const int polls = empty_polls_.load(std::memory_order_relaxed);
+  if (polls < kPollsOfSpin) empty_polls_.store(polls + 1, std::memory_order_relaxed);
+  return polls == kPollsOfSpin;
 }
 
 int Cq::Poll(std::span<ibv_wc> out) {
-  const int count = IsIdle() ? 0 : Take(out);
-  if (count > 0) {
-    // The program may exit on what it now learns, so the packets that go with it must have left.
-    const Lock lock = owner_.Enter();
-    owner_.adapter.engine.uplink().Flush();
+  Engine& engine = owner_.adapter.engine;
+  engine.BeforePoll();
+  const int count = has_completions_ ? Take(out) : 0;
+  if (count == 0) {
+    engine.AfterEmptyPoll(armed_ != Armed::kNo);
+    if (IsSpunOn()) engine.Yield(spinning_since);
+  } else {
+    engine.AfterPoll();
+    spinning_since.reset();
+    empty_polls_.store(0, std::memory_order_relaxed);
   }
   return count;
 }
@@ -139,14 +162,17 @@ int Cq::Take(std::span<ibv_wc> out) {
     wc = completion.wc;
     if (completion.free_slots) *completion.free_slots += completion.slots;
   }
-  has_notifications_ = broken_ || !completions_.empty();
+  has_completions_ = broken_ || !completions_.empty();
   return static_cast<int>(count);
 }
 
 void Cq::Arm(bool solicited_only) {
-  const std::lock_guard lock(mutex_);
-  armed_ = std::max(armed_, solicited_only ? Armed::kForSolicited : Armed::kForAny);
-  found_empty_ = false;
+  {
+    const std::lock_guard lock(mutex_);
+    armed_ = std::max(armed_.load(), solicited_only ? Armed::kForSolicited : Armed::kForAny);
+  }
+  empty_polls_ = 0;
+  owner_.adapter.engine.BeforeSleep();
 }
 
 int Cq::Resize(int entries) {
@@ -157,7 +183,6 @@ int Cq::Resize(int entries) {
 }
 
 int Cq::StartPoll() {
-  if (IsIdle()) return ENOENT;
   poller_.lock();
   const int error = NextPoll();
   if (error != 0) poller_.unlock();
@@ -190,7 +215,7 @@ int DestroyCompChannel(ibv_comp_channel* channel) {
 ibv_cq_ex* CreateCqEx(ibv_context* context, ibv_cq_init_attr_ex* attributes) {
   Context& owner = Context::Of(context);
   const Lock lock = owner.Enter();
-  if (const int error = Check(owner, *attributes)) return Null(error);
+  if (const int error = CheckAttributes(owner, *attributes)) return Null(error);
   return &owner.cqs.Make(owner, *attributes);
 }
 
@@ -233,6 +258,7 @@ int ReqNotifyCq(ibv_cq* cq, int solicited_only) {
 
 int GetCqEvent(ibv_comp_channel* channel, ibv_cq** cq, void** user) {
   const std::shared_ptr<EventQueue> events = CompChannel::Of(channel)->events;
+  Context::Of(channel->context).adapter.engine.BeforeSleep();
   const auto taken = events->Take();
   if (!taken) return MinusOne(taken.error().os_error);
   *cq = taken->element.cq;

@@ -61,9 +61,10 @@ class Cq : public ibv_cq_ex, NonCopyable {
  private:
   enum class Armed { kNo, kForSolicited, kForAny };
 
-  bool IsIdle();
+  bool IsSpunOn();
   int Take(std::span<ibv_wc> out);
-  void Overrun();
+  void Reorder(Rng& rng);
+  void Overrun(const ibv_wc& lost);
   void FailQps();
 
   Context& owner_;
@@ -71,13 +72,13 @@ class Cq : public ibv_cq_ex, NonCopyable {
   const bool ignores_overrun_;
   Timer aftermath_;  // The QP that overruns is in mid-step, so it fails a moment later.
 
-  std::mutex mutex_;  // Guards these three, and `cqe`.
+  std::mutex mutex_;  // Guards changes to these three, and `cqe`.
   Fifo<Completion> completions_;
-  Armed armed_ = Armed::kNo;
+  std::atomic<Armed> armed_ = Armed::kNo;
   bool broken_ = false;
 
-  std::atomic<bool> has_notifications_ = false;  // Lets an empty poll go without a lock.
-  std::atomic<bool> found_empty_ = false;
+  std::atomic<bool> has_completions_ = false;  // Lets an empty poll go without a lock.
+  std::atomic<int> empty_polls_ = 0;
 
   std::mutex poller_;
   ibv_wc current_{};  // Guarded by poller_.

@@ -83,6 +83,13 @@ Context::Context(Adapter& adapter, std::shared_ptr<EventQueue> events)
 
 Context::~Context() { adapter.contexts.erase(this); }
 
+Lock Context::Enter() {
+  Lock lock = EnterKeepingPosts();
+  PostDelay& post_delay = adapter.engine.post_delay();
+  if (post_delay.holds_any()) post_delay.ReleaseAll();
+  return lock;
+}
+
 ibv_context* OpenDevice(ibv_device* device) {
   Adapter& adapter = Adapter::Of(device);
   const Lock lock = adapter.engine.Enter();
@@ -97,13 +104,14 @@ int CloseDevice(ibv_context* context) {
   Context* closing = &Context::Of(context);
   // The lock is the driver's, and this context may be the last to keep the driver.
   const std::shared_ptr<Driver> driver = closing->driver;
-  const Lock lock = closing->Enter();
+  const Lock lock = closing->EnterKeepingPosts();
   delete closing;
   return 0;
 }
 
 int GetAsyncEvent(ibv_context* context, ibv_async_event* event) {
   const std::shared_ptr<EventQueue> events = Context::Of(context).events;
+  Context::Of(context).adapter.engine.SendAllPosts();
   const auto taken = events->Take();
   if (!taken) return MinusOne(taken.error().os_error);
   *event = *taken;

@@ -26,7 +26,10 @@ struct Context : verbs_context, NonCopyable {
     return *static_cast<Context*>(verbs_get_ctx(context));
   }
 
-  Lock Enter() { return adapter.engine.Enter(); }
+  // A call may show the program what its requests have done, so the first starts those that are
+  // held back. The second is for posts, and for the calls that the checks watch.
+  Lock Enter();
+  Lock EnterKeepingPosts() { return adapter.engine.Enter(); }
 
   // 0 if one more such object can be made: EIO if the device has gone, and ENOMEM at its limit.
   template <typename T>

@@ -80,11 +80,14 @@ const void* QueryInterface(void* driver, const InterfaceGuid* guid, const PortNa
 }  // namespace
 
 // Keeps one adapter for each device that the host has, and hands each what the fabric sends it.
-class Driver::Adapters final : public Uplink::Listener {
+class Driver::Adapters final : public Uplink::Listener, private Engine::Qps {
  public:
-  Adapters(std::shared_ptr<Uplink> uplink, std::weak_ptr<Driver> driver)
-      : engine_(std::move(uplink)), driver_(std::move(driver)) {}
-  ~Adapters() override { engine_.uplink().SetListener(nullptr); }
+  Adapters(std::shared_ptr<Uplink> uplink, std::weak_ptr<Driver> driver, const UnmapLog* unmap_log)
+      : engine_(std::move(uplink), *this, unmap_log), driver_(std::move(driver)) {}
+  ~Adapters() override {
+    engine_.uplink().SetListener(nullptr);
+    engine_.Stop();
+  }
 
   Engine& engine() { return engine_; }
 
@@ -104,12 +107,18 @@ class Driver::Adapters final : public Uplink::Listener {
 
   void OnPacket(Packet packet) override {
     const Lock lock = engine_.Enter();
-    if (Qp* qp = Find(packet.local)) qp->OnPacket(packet);
+    engine_.OnUplinkPacket();
+    Qp* qp = Find(packet.local);
+    if (qp == nullptr) return;
+    qp->OnPacket(packet);
+    qp->ReturnCredit(packet);
   }
 
   void OnQpEvent(QpName name, const QpEvent& event) override {
     const Lock lock = engine_.Enter();
-    if (Qp* qp = Find(name)) qp->OnEvent(event);
+    if (Qp* qp = Find(name)) return qp->OnEvent(event);
+    // It may be being made.
+    if (std::holds_alternative<Probed>(event)) engine_.uplink().Report(name, ProbeAnswer{});
   }
 
   void OnHostChanged(const Host& /*before*/, const Host& now) override {
@@ -117,7 +126,33 @@ class Driver::Adapters final : public Uplink::Listener {
     Follow(now);
   }
 
+  void OnHubMessages(std::uint32_t count) override {
+    const Lock lock = engine_.Enter();
+    if (link::Rings* rings = engine_.rings()) rings->ReceiveAfter(count);
+  }
+
+  void OnMemberGone(link::MemberId member) override {
+    const Lock lock = engine_.Enter();
+    if (link::Rings* rings = engine_.rings()) rings->Forget(member);
+  }
+
  private:
+  void OnRingPacket(const Packet& packet) override {
+    if (Qp* qp = Find(packet.local)) qp->OnPacket(packet);
+  }
+
+  void OnRoom(QpName name) override {
+    if (Qp* qp = Find(name)) qp->Advance();
+  }
+
+  Timer After(Duration delay, TimerQueue::Work work) override {
+    return engine_.After(delay, std::move(work));
+  }
+
+  void ReleasePosts(QpName name) override {
+    if (Qp* qp = Find(name)) qp->ReleasePosts();
+  }
+
   Qp* Find(QpName name) {
     const auto adapter = by_index_.find(name.device);
     if (adapter == by_index_.end()) return nullptr;
@@ -146,15 +181,16 @@ class Driver::Adapters final : public Uplink::Listener {
   std::map<int, std::shared_ptr<Adapter>> by_index_;
 };
 
-std::shared_ptr<Driver> Driver::Make(std::shared_ptr<Uplink> uplink) {
+std::shared_ptr<Driver> Driver::Make(std::shared_ptr<Uplink> uplink, const UnmapLog* unmap_log) {
   std::shared_ptr<Driver> driver(new Driver);
-  driver->adapters_ = std::make_unique<Adapters>(std::move(uplink), driver);
+  driver->adapters_ = std::make_unique<Adapters>(std::move(uplink), driver, unmap_log);
   return driver;
 }
 
-Result<std::shared_ptr<Driver>> Driver::Start(std::shared_ptr<Uplink> uplink) {
+Result<std::shared_ptr<Driver>> Driver::Start(std::shared_ptr<Uplink> uplink,
+                                              const UnmapLog* unmap_log) {
   const NoCancel no_cancel;
-  std::shared_ptr<Driver> driver = Make(std::move(uplink));
+  std::shared_ptr<Driver> driver = Make(std::move(uplink), unmap_log);
   PORTCAP_TRY(driver->adapters_->engine().KeepRealTime());
   driver->adapters_->Start();
   return driver;
@@ -162,7 +198,7 @@ Result<std::shared_ptr<Driver>> Driver::Start(std::shared_ptr<Uplink> uplink) {
 
 std::shared_ptr<Driver> Driver::StartStepped(std::shared_ptr<Uplink> uplink,
                                              TimerQueue& timer_queue, std::uint64_t seed) {
-  std::shared_ptr<Driver> driver = Make(std::move(uplink));
+  std::shared_ptr<Driver> driver = Make(std::move(uplink), nullptr);
   driver->adapters_->engine().Follow(timer_queue, seed);
   driver->adapters_->Start();
   return driver;
@@ -171,6 +207,10 @@ std::shared_ptr<Driver> Driver::StartStepped(std::shared_ptr<Uplink> uplink,
 Driver::~Driver() = default;
 
 std::vector<std::shared_ptr<ibv_device>> Driver::Devices() { return adapters_->Present(); }
+
+void Driver::SendAllPosts() { adapters_->engine().SendAllPosts(); }
+
+void Driver::BeforeExit() { adapters_->engine().BeforeExit(); }
 
 const BaseVerbs* Driver::VerbsOf(const ibv_context& context) {
   return context.ops.post_send == PostSend ? &kBaseVerbs : nullptr;

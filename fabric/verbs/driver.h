@@ -7,6 +7,7 @@
 
 #include "portcap/base/io/timer_queue.h"
 #include "portcap/fabric/uplink.h"
+#include "portcap/fabric/verbs/unmap_log.h"
 #include "portcap/provider/interfaces.h"
 
 namespace portcap::fabric::verbs {
@@ -15,8 +16,9 @@ namespace portcap::fabric::verbs {
 // alive. calls.h has the verbs.
 class Driver {
  public:
-  // The uplink has one listener, so it serves one driver at a time.
-  static Result<std::shared_ptr<Driver>> Start(std::shared_ptr<Uplink> uplink);
+  // The uplink has one listener, so it serves one driver at a time. The log may be null.
+  static Result<std::shared_ptr<Driver>> Start(std::shared_ptr<Uplink> uplink,
+                                               const UnmapLog* unmap_log = nullptr);
 
   // With no thread or clock of its own, so that a seed fixes all that it does. One thread makes
   // every call, and moves the timer queue, which must outlive the driver.
@@ -29,6 +31,12 @@ class Driver {
   // has been removed lasts while one of these holds it or a context is open on it.
   std::vector<std::shared_ptr<ibv_device>> Devices();
 
+  // New requests may be held back, and a command to rdma_cm must not overtake them.
+  void SendAllPosts();
+
+  // Sends those too, and the acknowledgement of any WRITE that the program may have seen.
+  void BeforeExit();
+
   // Valid for as long as the driver.
   Provider provider();
 
@@ -39,7 +47,7 @@ class Driver {
   class Adapters;
 
   Driver() = default;
-  static std::shared_ptr<Driver> Make(std::shared_ptr<Uplink> uplink);
+  static std::shared_ptr<Driver> Make(std::shared_ptr<Uplink> uplink, const UnmapLog* unmap_log);
 
   std::unique_ptr<Adapters> adapters_;
 };

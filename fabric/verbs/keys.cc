@@ -1,8 +1,5 @@
 #include "portcap/fabric/verbs/keys.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 namespace portcap::fabric::verbs {
@@ -43,20 +40,19 @@ Key* KeyTable::Find(const Pd& pd, std::uint32_t value) const {
   return key != nullptr && key->value == value && key->grant ? key : nullptr;
 }
 
-std::optional<Memory> KeyTable::Translate(const Pd& pd, const ibv_sge& range,
-                                          unsigned access) const {
-  if (range.length == 0) return Memory();
+// Null unless it allows the access to all of the range.
+const Key::Grant* KeyTable::LocalGrant(const Pd& pd, const ibv_sge& range, unsigned access) const {
   const Key* key = Find(pd, range.lkey);
-  if (key == nullptr || !std::holds_alternative<Mr*>(key->holder) ||
-      !HasAll(key->grant->access, access)) {
-    return std::nullopt;
-  }
-  return key->grant->BytesAt(range.addr, range.length);
+  const bool allows = key != nullptr && std::holds_alternative<Mr*>(key->holder) &&
+                      HasAll(key->grant->access, access) &&
+                      key->grant->BytesAt(range.addr, range.length);
+  return allows ? &*key->grant : nullptr;
 }
 
 bool KeyTable::Allows(const Pd& pd, const Sges& sges, unsigned access) const {
-  return std::ranges::all_of(
-      sges, [&](const ibv_sge& sge) { return Translate(pd, sge, access).has_value(); });
+  return std::ranges::all_of(sges, [&](const ibv_sge& sge) {
+    return sge.length == 0 || LocalGrant(pd, sge, access) != nullptr;
+  });
 }
 
 std::optional<MemoryCursor> KeyTable::Open(const Pd& pd, const Sges& sges, unsigned access,
@@ -68,10 +64,11 @@ std::optional<MemoryCursor> KeyTable::Open(const Pd& pd, const Sges& sges, unsig
       offset -= sge->length;
       continue;
     }
-    const std::optional<Memory> whole = Translate(pd, *sge, access);
-    if (!whole) return std::nullopt;
-    const Memory piece = whole->subspan(offset, std::min(sge->length - offset, size));
-    if (!IsUsable(piece, access)) return std::nullopt;
+    const Key::Grant* grant = LocalGrant(pd, *sge, access);
+    if (grant == nullptr) return std::nullopt;
+    const Memory piece = *grant->BytesAt(sge->addr + offset, std::min(sge->length - offset, size));
+    if (!grant->pages->Allow(piece, access)) return std::nullopt;
+    if (access != kLocalRead) engine_.checker().NotePlacement(piece);
     cursor->Append(piece);
     size -= piece.size();
     offset = 0;
@@ -87,27 +84,20 @@ std::variant<Memory, Denial> KeyTable::OpenRemote(const Pd& pd, std::uint32_t qp
   const std::optional<Memory> whole = key->grant->BytesAt(range.addr, range.length);
   if (!whole) return Denial::kBounds;
   const Memory part = whole->subspan(offset, size);
-  if (!HasAll(key->grant->access, access) || !IsUsable(part, access)) return Denial::kAccess;
+  if (!HasAll(key->grant->access, access) || !key->grant->pages->Allow(part, access)) {
+    return Denial::kAccess;
+  }
+  if (HasAny(access, kRemoteChanges)) engine_.checker().NotePlacement(part);
   return part;
 }
 
-std::size_t PageOffset(std::uint64_t address) {
-  static const auto page_size = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  return address % page_size;
-}
+bool KeyTable::Has(std::uint32_t value) const { return by_index_.contains(IndexOf(value)); }
 
-// A device pins what it registers. This cannot, so it asks before each touch. Kernels before 5.14
-// can tell only whether pages are mapped, and not whether they are protected.
-bool IsUsable(Memory memory, unsigned access) {
-  static const bool can_populate = madvise(nullptr, 0, MADV_POPULATE_READ) == 0;
-  if (memory.empty()) return true;
-  const std::size_t lead = PageOffset(reinterpret_cast<std::uintptr_t>(memory.data()));
-  std::byte* const start = memory.data() - lead;
-  const std::size_t size = lead + memory.size();
-  if (!can_populate) return msync(start, size, MS_ASYNC) == 0;
-  const int advice = HasAny(access, IBV_ACCESS_LOCAL_WRITE | kRemoteChanges) ? MADV_POPULATE_WRITE
-                                                                             : MADV_POPULATE_READ;
-  return madvise(start, size, advice) == 0;
+bool KeyTable::IsStale(const Pd& pd, const ibv_sge& range) const {
+  const Key* key = Find(pd, range.lkey);
+  const std::optional<Memory> bytes =
+      key != nullptr ? key->grant->BytesAt(range.addr, range.length) : std::nullopt;
+  return bytes && !bytes->empty() && key->grant->pages->WereUnmapped(*bytes);
 }
 
 std::uint64_t LengthOf(const Sges& sges) {

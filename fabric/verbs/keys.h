@@ -9,6 +9,7 @@
 
 #include "portcap/fabric/verbs/engine.h"
 #include "portcap/fabric/verbs/objects.h"
+#include "portcap/fabric/verbs/pages.h"
 
 // The only way from a key to the program's memory.
 namespace portcap::fabric::verbs {
@@ -16,9 +17,6 @@ namespace portcap::fabric::verbs {
 class KeyTable;
 struct Mr;
 struct Mw;
-
-inline constexpr unsigned kLocalRead = 0;  // Every region allows it, so it has no flag.
-inline constexpr unsigned kRemoteChanges = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
 
 struct Pd : ibv_pd, NonCopyable {
   explicit Pd(const ibv_pd& fields) : ibv_pd(fields) {}
@@ -45,7 +43,8 @@ struct Key : NonCopyable {
     Memory memory;
     std::uint64_t iova = 0;  // The address by which requests know its first byte.
     unsigned access = 0;
-    std::optional<std::uint32_t> qp;  // A window of type 2 serves only the QP that bound it.
+    std::optional<std::uint32_t> qp;   // A window of type 2 serves only the QP that bound it.
+    RegisteredPages* pages = nullptr;  // The region's.
 
     // Empty unless they all lie inside.
     std::optional<Memory> BytesAt(std::uint64_t address, std::uint64_t length) const;
@@ -73,19 +72,20 @@ class KeyTable : NonCopyable {
                                           unsigned access, std::size_t offset,
                                           std::size_t size) const;
 
+  bool Has(std::uint32_t value) const;  // In any PD.
+
+  // Whether the key covers the range, but the program has unmapped some of that.
+  bool IsStale(const Pd& pd, const ibv_sge& range) const;
+
  private:
   friend struct Key;
 
   std::uint32_t Add(Key& key);
-  std::optional<Memory> Translate(const Pd& pd, const ibv_sge& range, unsigned access) const;
+  const Key::Grant* LocalGrant(const Pd& pd, const ibv_sge& range, unsigned access) const;
 
   Engine& engine_;
   std::unordered_map<std::uint32_t, Key*> by_index_;
 };
-
-// Whether the pages are mapped, and allow that access.
-bool IsUsable(Memory memory, unsigned access);
-std::size_t PageOffset(std::uint64_t address);
 
 std::uint64_t LengthOf(const Sges& sges);
 

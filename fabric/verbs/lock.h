@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 
 #include "portcap/fabric/no_cancel.h"
@@ -11,6 +12,14 @@ namespace portcap::fabric::verbs {
 class Lock : NoCancel, public std::unique_lock<std::mutex> {
  public:
   explicit Lock(std::mutex& mutex) : unique_lock(mutex) {}
+
+  // Counts in `contenders` while it waits.
+  Lock(std::mutex& mutex, std::atomic<int>& contenders) : unique_lock(mutex, std::try_to_lock) {
+    if (owns_lock()) return;
+    ++contenders;
+    lock();
+    --contenders;
+  }
 };
 
 }  // namespace portcap::fabric::verbs

@@ -17,7 +17,7 @@ Result<Key::Grant> CheckRegion(void* start, std::size_t length, std::uint64_t io
   if (HasAny(access, kUnsupported)) return Errno(EOPNOTSUPP);
   if (HasAny(access, kRemoteChanges) && !HasAny(access, IBV_ACCESS_LOCAL_WRITE))
     return Errno(EINVAL);
-  if (PageOffset(address) != PageOffset(iova) || address + length < address) return Errno(EINVAL);
+  if (address % PageSize() != iova % PageSize() || address + length < address) return Errno(EINVAL);
   const Memory memory(static_cast<std::byte*>(start), length);
   if (!IsUsable(memory, access)) return Errno(EFAULT);
   return Key::Grant{memory, iova, access};
@@ -39,7 +39,7 @@ int Reregister(Context& owner, Mr& mr, unsigned flags, ibv_pd* pd, Memory memory
                   moves ? reinterpret_cast<std::uintptr_t>(memory.data()) : before.iova,
                   HasAny(flags, IBV_REREG_MR_CHANGE_ACCESS) ? access : before.access);
   if (!grant) return grant.error().os_error;
-  mr.key.grant = *grant;
+  if (const int error = mr.Pin(*grant, moves)) return error;
   mr.key.pd.emplace(Pd::Of(pd));
   mr.pd = pd;
   mr.addr = memory.data();
@@ -48,6 +48,19 @@ int Reregister(Context& owner, Mr& mr, unsigned flags, ibv_pd* pd, Memory memory
 }
 
 }  // namespace
+
+int Mr::Pin(Key::Grant grant, bool new_pages) {
+  if (new_pages) {
+    const std::uint64_t locked = engine.locked_memory - pinned() + SizeInPages(grant.memory);
+    const std::optional<std::uint64_t> limit = engine.options().memory_lock;
+    if (limit && locked > *limit) return *limit == 0 ? EPERM : ENOMEM;
+    engine.locked_memory = locked;
+    pages.emplace(grant.memory, engine.unmap_log());
+  }
+  grant.pages = &*pages;
+  key.grant = grant;
+  return 0;
+}
 
 ibv_pd* AllocPd(ibv_context* context) {
   Context& owner = Context::Of(context);
@@ -73,13 +86,15 @@ ibv_mr* RegMrIova(ibv_pd* pd, void* address, size_t length, uint64_t iova, unsig
   if (!grant) return Null(grant.error().os_error);
 
   Context& owner = Context::Of(pd->context);
-  const Lock lock = owner.Enter();
+  const Lock lock = owner.EnterKeepingPosts();
   if (const int error = owner.CheckRoomIn(&Context::mrs)) return Null(error);
   if (!owner.pds.Has(Pd::Of(pd))) return Null(ENOENT);
   Mr& mr = owner.mrs.Make(ibv_mr{pd->context, pd, address, length, owner.adapter.NextNumber()},
-                          owner.adapter.keys);
-  mr.key.grant = *grant;
-  return &mr;
+                          owner.adapter.engine, owner.adapter.keys);
+  const int error = mr.Pin(*grant, true);
+  if (error == 0) return &mr;
+  owner.mrs.Destroy(mr);
+  return Null(error);
 }
 
 // The region keeps its keys, and is as it was after any failure.
@@ -102,7 +117,7 @@ int ReregMr(ibv_mr* mr, int flags, ibv_pd* pd, void* address, size_t length, int
 
 int DeregMr(ibv_mr* mr) {
   Context& owner = Context::Of(mr->context);
-  const Lock lock = owner.Enter();
+  const Lock lock = owner.EnterKeepingPosts();
   return Report(owner.mrs.DestroyIfUnused(Mr::Of(mr)));
 }
 

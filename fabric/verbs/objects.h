@@ -26,6 +26,9 @@ using transport::SendWqe;
 using transport::Sges;
 using transport::ToVerbs;
 
+inline constexpr unsigned kLocalRead = 0;  // Every region allows it, so it has no flag.
+inline constexpr unsigned kRemoteChanges = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+
 // A verb can tell its caller an errno and nothing more. Here an `int` result is 0 or an errno.
 inline Error Errno(int os_error) { return {.os_error = os_error}; }
 

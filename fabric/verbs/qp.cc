@@ -38,6 +38,7 @@ Qp::Qp(Adapter& adapter, QpName name, const ibv_qp_init_attr_ex& given)
 }
 
 Qp::~Qp() {
+  if (!checks_.CheckDestroy(send_queue_.held())) ReleasePosts();
   adapter.qps.erase(name.number);
   uplink().DestroyQp(name);
 }
@@ -48,12 +49,18 @@ void Qp::Reset() {
                  .cap = capacity,
                  .port_num = static_cast<std::uint8_t>(adapter.ports.front().number)};
   path_ = {};
+  Aim();
+  egress_.ForgetRoutes();
+  checks_.Reset();
   held_.reset();
   send_queue_.Reset();
   receive_queue_.Clear();
   QpContext& context = *this;
   transport_ = adapter.iwarp ? MakeIwarpTransport(context) : MakeIbTransport(context, type);
+  AnswerProbes();
 }
+
+void Qp::Aim() { egress_.Aim({attributes_.port_num, path_, attributes_.dest_qp_num, mtu()}); }
 
 int Qp::Modify(const ibv_qp_attr& wanted, unsigned mask) {
   if (!adapter.present) return EIO;
@@ -72,6 +79,7 @@ int Qp::Modify(const ibv_qp_attr& wanted, unsigned mask) {
   attributes_.qp_state = before;
   if (const PkeyEntry* entry = PkeyAt(port(), attributes_.pkey_index)) path_.pkey = entry->pkey;
   if (type == IBV_QPT_UD) attributes_.path_mtu = ActiveMtu(port());
+  Aim();
   if (next->qp_state == before) return 0;
 
   if (adapter.iwarp) uplink().MoveQp(name, static_cast<QpState>(next->qp_state));
@@ -90,16 +98,29 @@ ibv_qp_attr Qp::Query() const {
 void Qp::OnEvent(const QpEvent& event) {
   if (const auto* moved = std::get_if<QpMoved>(&event)) return OnMoved(*moved);
   if (const auto* credit = std::get_if<Credit>(&event)) {
-    unreturned_ -= std::min<std::size_t>(credit->amount, unreturned_);
+    egress_.OnCredit(*credit);
+  } else if (std::holds_alternative<Probed>(event)) {
+    ++unanswered_probes_;
+    return AnswerProbes();
+  } else if (std::holds_alternative<Overflow>(event)) {
+    transport_->OnOverflow();
+  } else if (std::holds_alternative<ProbeAnswer>(event)) {
+    if (!HasStopped()) transport_->OnProbeAnswer();
   } else if (state() != IBV_QPS_RTS) {
     return;
   } else if (const auto* opened = std::get_if<StreamOpened>(&event)) {
     consumed_ = {};
+    egress_.ForgetRoutes();
     transport_->OnStreamOpened(*opened);
   } else {
     transport_->OnStreamCorrupt();
   }
   Advance();
+}
+
+void Qp::AnswerProbes() {
+  if (unanswered_probes_ == 0 || (!HasStopped() && transport_->OwesResponse())) return;
+  for (; unanswered_probes_ > 0; --unanswered_probes_) uplink().Report(name, ProbeAnswer{});
 }
 
 void Qp::OnMoved(const QpMoved& moved) {
@@ -140,6 +161,7 @@ void Qp::Advance() {
   if (HasStopped()) return Flush();
   if (state() < IBV_QPS_RTR) return;
   transport_->Advance();
+  AnswerProbes();
   if (state() == IBV_QPS_SQE) send_queue_.Flush();
   if (attributes_.sq_draining != 0 && transport_->IsDrained()) {
     attributes_.sq_draining = 0;
@@ -149,6 +171,7 @@ void Qp::Advance() {
 
 void Qp::Flush() {
   transport_->Stop();
+  AnswerProbes();
   send_queue_.Flush();
   if (!held_) held_ = receive_queue_.Take();
   for (; held_; held_ = receive_queue_.Take()) CompleteReceive(IBV_WC_WR_FLUSH_ERR, {});
@@ -169,9 +192,9 @@ int Qp::PostSend(ibv_send_wr* list, ibv_send_wr** bad) {
       *bad = request;
       break;
     }
-    send_queue_.Push(*std::move(work));
+    Push(*std::move(work));
   }
-  Advance();
+  Submit();
   return error;
 }
 
@@ -183,9 +206,28 @@ int Qp::PostAllOrNone(std::span<const ibv_send_wr> requests, ibv_mw_type window_
     prepared.push_back(*std::move(work));
   }
   if (prepared.size() > send_queue_.room()) return ENOMEM;
-  for (SendWqe& work : prepared) send_queue_.Push(std::move(work));
-  Advance();
+  for (SendWqe& work : prepared) Push(std::move(work));
+  Submit();
   return 0;
+}
+
+void Qp::Push(SendWqe work) {
+  wants_delay_ = checks_.OnPost(work) || wants_delay_;
+  send_queue_.Push(std::move(work));
+}
+
+void Qp::Submit() {
+  const bool checked = std::exchange(wants_delay_, false);
+  if (HasStopped()) return Flush();
+  delayed_ = delayed_ || adapter.engine.post_delay().Hold(name, checked);
+  if (!delayed_) ReleasePosts();
+}
+
+void Qp::ReleasePosts() {
+  delayed_ = false;
+  if (send_queue_.held().empty()) return;
+  send_queue_.Release();
+  Advance();
 }
 
 int Qp::PostRecv(ibv_recv_wr* list, ibv_recv_wr** bad) {
@@ -193,7 +235,7 @@ int Qp::PostRecv(ibv_recv_wr* list, ibv_recv_wr** bad) {
     *bad = list;
     return EINVAL;
   }
-  const int error = receive_queue_.Post(list, bad);
+  const int error = receive_queue_.Post(list, bad, adapter.keys, *pd);
   if (HasStopped()) Flush();
   return error;
 }
@@ -213,10 +255,15 @@ void Qp::OnPacket(const Packet& packet) {
   if (state() < IBV_QPS_RTR || HasStopped()) return;
   if (!IsAddressedBy(packet)) return CountRefusal();
   const bool awaits_peer = state() == IBV_QPS_RTR && !transport_->HasHeardRequest();
+  // The program may end as soon as it sees data, so the acknowledgement must not wait for the hub.
+  if (!adapter.iwarp && type != IBV_QPT_UD && type != IBV_QPT_UC) egress_.FindRoute();
   transport_->OnPacket(packet);
   if (awaits_peer && transport_->HasHeardRequest()) Raise(IBV_EVENT_COMM_EST);
   Advance();
-  if (!adapter.iwarp) return;
+}
+
+void Qp::ReturnCredit(const Packet& packet) {
+  if (!adapter.iwarp || state() != IBV_QPS_RTS) return;
   if (const auto credit = consumed_.Add(packet.content.size())) uplink().Report(name, *credit);
 }
 
@@ -230,14 +277,6 @@ Timer Qp::After(Duration delay, TimerQueue::Work work) {
     work();
     Advance();
   });
-}
-
-void Qp::Transmit(PacketBuffer content, std::uint32_t segment_size, const PathRecord* path) {
-  unreturned_ += Credit::For(content.size());
-  Packet packet{name, attributes_.port_num, path != nullptr ? *path : path_, segment_size,
-                std::move(content)};
-  packet.path.pkey = path_.pkey;
-  uplink().Send(std::move(packet));
 }
 
 void Qp::CompleteFirst(ibv_wc_status status) {
@@ -256,16 +295,23 @@ ibv_wc_status Qp::RunLocally(const SendWqe& work) {
 
 std::optional<MemoryCursor> Qp::OpenSource(SendWqe& work, std::size_t offset, std::size_t size) {
   if (work.inline_data) return MemoryCursor(Memory(*work.inline_data).subspan(offset, size));
-  return adapter.keys.Open(*pd, work.sges, kLocalRead, offset, size);
+  if (offset + size == work.length) checks_.CheckSource(work);
+  auto source = adapter.keys.Open(*pd, work.sges, kLocalRead, offset, size);
+  if (!source) checks_.Explain(work);
+  return source;
 }
 
 std::optional<MemoryCursor> Qp::OpenSink(const SendWqe& work, std::size_t offset,
                                          std::size_t size) {
-  return adapter.keys.Open(*pd, work.sges, IBV_ACCESS_LOCAL_WRITE, offset, size);
+  auto sink = adapter.keys.Open(*pd, work.sges, IBV_ACCESS_LOCAL_WRITE, offset, size);
+  if (!sink) checks_.Explain(work);
+  return sink;
 }
 
-bool Qp::MayBeSink(const SendWqe& work) const {
-  return adapter.keys.Allows(*pd, work.sges, sink_access);
+bool Qp::MayBeSink(const SendWqe& work) {
+  const bool allowed = adapter.keys.Allows(*pd, work.sges, sink_access);
+  if (!allowed) checks_.Explain(work);
+  return allowed;
 }
 
 std::optional<Qp::ReceiveTarget> Qp::TargetFor(std::uint32_t srq_number) const {
@@ -281,7 +327,9 @@ std::variant<Memory, Denial> Qp::OpenRemote(std::uint32_t srq_number, const ibv_
   if (range.length == 0) return Memory();
   const std::optional<ReceiveTarget> target = TargetFor(srq_number);
   if (!target) return Denial::kKey;
-  return adapter.keys.OpenRemote(target->pd, number(), range, access, offset, size);
+  const auto part = adapter.keys.OpenRemote(target->pd, number(), range, access, offset, size);
+  if (std::holds_alternative<Denial>(part)) checks_.ExplainRemote(range, access, target->pd);
+  return part;
 }
 
 bool Qp::InvalidateForPeer(std::uint32_t srq_number, std::uint32_t rkey) {
@@ -302,7 +350,9 @@ std::optional<MemoryCursor> Qp::OpenReceive(std::size_t offset, std::size_t size
   const std::optional<ReceiveTarget> target = TargetFor(held_srq_);
   if (!target) return std::nullopt;
   const Pd& owner = target->shared != nullptr ? target->shared->protection() : target->pd;
-  return adapter.keys.Open(owner, held_->sges, IBV_ACCESS_LOCAL_WRITE, offset, size);
+  auto memory = adapter.keys.Open(owner, held_->sges, IBV_ACCESS_LOCAL_WRITE, offset, size);
+  if (!memory) checks_.Explain(*held_, owner);
+  return memory;
 }
 
 void Qp::CompleteReceive(ibv_wc_status status, const transport::Received& message) {

@@ -11,6 +11,8 @@
 #include "portcap/fabric/transport/transport.h"
 #include "portcap/fabric/verbs/address.h"
 #include "portcap/fabric/verbs/completion_queue.h"
+#include "portcap/fabric/verbs/egress.h"
+#include "portcap/fabric/verbs/qp_checks.h"
 #include "portcap/fabric/verbs/receive_queue.h"
 #include "portcap/fabric/verbs/send_queue.h"
 
@@ -30,9 +32,13 @@ class Qp final : private transport::QpContext, NonCopyable {
   int PostAllOrNone(std::span<const ibv_send_wr> requests, ibv_mw_type window_type = IBV_MW_TYPE_2);
   int PostRecv(ibv_recv_wr* list, ibv_recv_wr** bad);
 
-  // From the fabric.
+  void ReleasePosts();
+
+  // From the fabric. An iWARP QP owes credit only for what comes by the uplink.
   void OnPacket(const Packet& packet);
+  void ReturnCredit(const Packet& packet);
   void OnEvent(const QpEvent& event);
+  void Advance();  // Does whatever the state and the queues now call for.
 
   // Enters the error state, unless the QP is there already or has not left RESET.
   void Fail(std::optional<ibv_event_type> event) override;
@@ -76,9 +82,16 @@ class Qp final : private transport::QpContext, NonCopyable {
   void CountRefusal() override;
   Timer After(Duration delay, TimerQueue::Work work) override;
 
-  bool LinkHasRoom() const override { return unreturned_ < Credit::kWindow; }
-  PacketBuffer Allocate(std::size_t size) override { return uplink().Allocate(size); }
-  void Transmit(PacketBuffer content, std::uint32_t segment_size, const PathRecord* path) override;
+  bool LinkHasRoom(const SendWqe* datagram) override { return egress_.HasRoom(datagram); }
+  bool LinkHasRoomForAcknowledgement() override { return egress_.HasRoomForAcknowledgement(); }
+  PacketBuffer Allocate(std::size_t size, const SendWqe* datagram) override {
+    return egress_.Allocate(size, datagram);
+  }
+  void Transmit(PacketBuffer content, const PacketDetails& details) override {
+    egress_.Transmit(std::move(content), details);
+  }
+  bool LinkIsBackedUp() override { return egress_.IsBackedUp(); }
+  void SendProbe() override { uplink().Report(name, Probe{egress_.destination()}); }
 
   Fifo<SendWqe>& works() override { return send_queue_.works(); }
   void CompleteFirst(ibv_wc_status status) override;
@@ -87,7 +100,7 @@ class Qp final : private transport::QpContext, NonCopyable {
                                          std::size_t size) override;
   std::optional<MemoryCursor> OpenSink(const SendWqe& work, std::size_t offset,
                                        std::size_t size) override;
-  bool MayBeSink(const SendWqe& work) const override;
+  bool MayBeSink(const SendWqe& work) override;
 
   bool HasSrq(std::uint32_t srq_number) const override { return TargetFor(srq_number).has_value(); }
   std::variant<Memory, Denial> OpenRemote(std::uint32_t srq_number, const ibv_sge& range,
@@ -101,7 +114,10 @@ class Qp final : private transport::QpContext, NonCopyable {
   Uplink& uplink() const { return adapter.engine.uplink(); }
   void Reset();
   void Enter(ibv_qp_state next);
-  void Advance();  // Does whatever the state and the queues now call for.
+  void Aim();
+  void Push(SendWqe work);
+  void Submit();
+  void AnswerProbes();
   void Flush();
   void Raise(ibv_event_type event);
   void OnMoved(const QpMoved& moved);
@@ -115,7 +131,11 @@ class Qp final : private transport::QpContext, NonCopyable {
   ReceiveQueue receive_queue_;
   std::optional<Receive> held_;  // The receive that a message is part of the way through.
   std::uint32_t held_srq_ = 0;
-  std::size_t unreturned_ = 0;                       // Credit that the fabric has yet to give back.
+  Egress egress_{adapter.engine, name};
+  QpChecks checks_{*this};
+  bool wants_delay_ = false;  // For the work that has just been pushed.
+  bool delayed_ = false;
+  std::uint32_t unanswered_probes_ = 0;
   CreditDue consumed_;                               // Of an iWARP stream.
   std::unique_ptr<transport::Transport> transport_;  // It starts afresh at each reset.
 };

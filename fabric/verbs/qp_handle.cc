@@ -57,7 +57,7 @@ bool Fits(const ibv_qp_cap& capacity) {
          capacity.max_inline_data <= kMaxInline;
 }
 
-int Check(const Context& owner, const ibv_qp_init_attr_ex& given) {
+int CheckAttributes(const Context& owner, const ibv_qp_init_attr_ex& given) {
   constexpr unsigned kKnown = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD |
                               IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
   const Adapter& adapter = owner.adapter;
@@ -103,7 +103,7 @@ ibv_qp* CreateQpEx(ibv_context* context, ibv_qp_init_attr_ex* attributes) {
   Adapter& adapter = owner.adapter;
   const ibv_qp_init_attr_ex given = Relevant(*attributes);
   Lock lock = owner.Enter();
-  if (const int error = Check(owner, given)) return Null(error);
+  if (const int error = CheckAttributes(owner, given)) return Null(error);
 
   lock.unlock();
   const auto name = adapter.engine.uplink().CreateQp(GetDeviceIndex(&adapter), adapter.iwarp);
@@ -192,7 +192,7 @@ int QueryQp(ibv_qp* qp, ibv_qp_attr* attributes, int mask, ibv_qp_init_attr* ini
 int DestroyQp(ibv_qp* qp) {
   QpHandle& handle = QpHandle::Of(qp);
   Context& owner = Context::Of(qp->context);
-  Lock lock = owner.Enter();
+  Lock lock = owner.EnterKeepingPosts();
   if (const int error = owner.qps.CheckUnused(&handle)) return Report(error);
   if (!handle.groups.empty() && owner.adapter.present) return Report(EBUSY);
   handle.Release();
@@ -205,7 +205,7 @@ int DestroyQp(ibv_qp* qp) {
 
 int PostSend(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad) {
   QpHandle& handle = QpHandle::Of(qp);
-  const Lock lock = handle.owner.Enter();
+  const Lock lock = handle.owner.EnterKeepingPosts();
   return Report(handle.qp->PostSend(list, bad));
 }
 
@@ -215,7 +215,7 @@ int BindMw(ibv_qp* qp, ibv_mw* mw, ibv_mw_bind* bind) {
       .wr_id = bind->wr_id, .opcode = IBV_WR_BIND_MW, .send_flags = bind->send_flags};
   request.bind_mw = {mw, ibv_inc_rkey(mw->rkey), bind->bind_info};
   QpHandle& handle = QpHandle::Of(qp);
-  const Lock lock = handle.owner.Enter();
+  const Lock lock = handle.owner.EnterKeepingPosts();
   const int error = handle.qp->PostAllOrNone({&request, 1}, IBV_MW_TYPE_1);
   if (error == 0) mw->rkey = request.bind_mw.rkey;
   return Report(error);
@@ -223,7 +223,7 @@ int BindMw(ibv_qp* qp, ibv_mw* mw, ibv_mw_bind* bind) {
 
 int PostRecv(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad) {
   QpHandle& handle = QpHandle::Of(qp);
-  const Lock lock = handle.owner.Enter();
+  const Lock lock = handle.owner.EnterKeepingPosts();
   return Report(handle.qp->PostRecv(list, bad));
 }
 

@@ -17,7 +17,7 @@ ibv_srq_type TypeOf(const ibv_srq_init_attr_ex& attributes) {
                                                               : IBV_SRQT_BASIC;
 }
 
-int Check(const Context& owner, const ibv_srq_init_attr_ex& attributes) {
+int CheckAttributes(const Context& owner, const ibv_srq_init_attr_ex& attributes) {
   const auto is_given = [&](unsigned bit, bool valid) {
     return HasAny(attributes.comp_mask, bit) && valid;
   };
@@ -57,9 +57,9 @@ Result<std::shared_ptr<XrcDomain>> FindDomain(Adapter& adapter, int fd, unsigned
 
 }  // namespace
 
-int ReceiveQueue::Post(ibv_recv_wr* list, ibv_recv_wr** bad) {
+int ReceiveQueue::Post(ibv_recv_wr* list, ibv_recv_wr** bad, const KeyTable& keys, const Pd& pd) {
   for (ibv_recv_wr* request = list; request != nullptr; request = request->next) {
-    if (const int error = Add(*request)) {
+    if (const int error = Add(*request, keys, pd)) {
       *bad = request;
       return error;
     }
@@ -67,10 +67,12 @@ int ReceiveQueue::Post(ibv_recv_wr* list, ibv_recv_wr** bad) {
   return 0;
 }
 
-int ReceiveQueue::Add(const ibv_recv_wr& request) {
+int ReceiveQueue::Add(const ibv_recv_wr& request, const KeyTable& keys, const Pd& pd) {
   if (receives_.size() >= max_wr_) return ENOMEM;
   if (request.num_sge < 0 || std::cmp_greater(request.num_sge, max_sge_)) return EINVAL;
-  receives_.Push({request.wr_id, {request.sg_list, request.sg_list + request.num_sge}});
+  Receive receive{request.wr_id, {request.sg_list, request.sg_list + request.num_sge}};
+  receive.had_valid_keys = keys.Allows(pd, receive.sges, IBV_ACCESS_LOCAL_WRITE);
+  receives_.Push(std::move(receive));
   return 0;
 }
 
@@ -95,6 +97,10 @@ Srq::Srq(Context& owner, const ibv_srq_init_attr_ex& attributes, Xrcd* xrcd, Cq*
       cq_(cq),
       queue_(attributes.attr.max_wr, std::max(attributes.attr.max_sge, 1U)) {
   if (xrcd_) xrcd_->domain->srqs.emplace(number(), this);
+}
+
+int Srq::Post(ibv_recv_wr* list, ibv_recv_wr** bad) {
+  return queue_.Post(list, bad, Context::Of(context).adapter.keys, *pd_);
 }
 
 void Srq::LeaveDomain() {
@@ -124,7 +130,7 @@ int Srq::Modify(const ibv_srq_attr& attributes, unsigned mask) {
 ibv_srq* CreateSrqEx(ibv_context* context, ibv_srq_init_attr_ex* attributes) {
   Context& owner = Context::Of(context);
   const Lock lock = owner.Enter();
-  if (const int error = Check(owner, *attributes)) return Null(error);
+  if (const int error = CheckAttributes(owner, *attributes)) return Null(error);
   const bool xrc = TypeOf(*attributes) == IBV_SRQT_XRC;
   Srq& srq = owner.srqs.Make(owner, *attributes, xrc ? Xrcd::Of(attributes->xrcd) : nullptr,
                              xrc ? Cq::Of(attributes->cq) : nullptr);
@@ -164,7 +170,7 @@ int GetSrqNum(ibv_srq* srq, std::uint32_t* number) {
 }
 
 int PostSrqRecv(ibv_srq* srq, ibv_recv_wr* list, ibv_recv_wr** bad) {
-  const Lock lock = Context::Of(srq->context).Enter();
+  const Lock lock = Context::Of(srq->context).EnterKeepingPosts();
   return Report(Srq::Of(srq)->Post(list, bad));
 }
 

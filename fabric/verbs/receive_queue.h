@@ -15,6 +15,7 @@ namespace portcap::fabric::verbs {
 struct Receive {
   std::uint64_t id = 0;
   Sges sges;
+  bool had_valid_keys = false;  // When it was posted.
 };
 
 // Posted receives, a QP's own or shared.
@@ -23,7 +24,7 @@ class ReceiveQueue {
   ReceiveQueue(std::uint32_t max_wr, std::uint32_t max_sge) : max_wr_(max_wr), max_sge_(max_sge) {}
 
   // Stops at the first bad request, and points `bad` at it.
-  int Post(ibv_recv_wr* list, ibv_recv_wr** bad);
+  int Post(ibv_recv_wr* list, ibv_recv_wr** bad, const KeyTable& keys, const Pd& pd);
   std::optional<Receive> Take();
 
   // EINVAL if what is posted would not fit.
@@ -35,7 +36,7 @@ class ReceiveQueue {
   std::uint32_t max_sge() const { return max_sge_; }
 
  private:
-  int Add(const ibv_recv_wr& request);
+  int Add(const ibv_recv_wr& request, const KeyTable& keys, const Pd& pd);
 
   std::uint32_t max_wr_;
   std::uint32_t max_sge_;
@@ -50,7 +51,7 @@ class Srq : public ibv_srq, NonCopyable {
 
   static Srq* Of(ibv_srq* srq) { return static_cast<Srq*>(srq); }
 
-  int Post(ibv_recv_wr* list, ibv_recv_wr** bad) { return queue_.Post(list, bad); }
+  int Post(ibv_recv_wr* list, ibv_recv_wr** bad);
   std::optional<Receive> Take();
 
   int Modify(const ibv_srq_attr& attributes, unsigned mask);
@@ -65,6 +66,7 @@ class Srq : public ibv_srq, NonCopyable {
   Cq* cq() const { return cq_.get(); }
 
   int users = 0;
+  std::optional<std::uint64_t> last_message;  // For QpChecks.
 
  private:
   const std::uint32_t number_ = handle;

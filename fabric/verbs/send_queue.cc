@@ -92,7 +92,13 @@ std::uint64_t SendOpsOf(ibv_qp_type type, bool iwarp) {
   return flags;
 }
 
-int SendQueue::Check(const ibv_send_wr& request, ibv_mw_type window_type) const {
+std::string Describe(const SendWqe& work) {
+  const char* operation = work.Writes() ? "WRITE" : "SEND";
+  if (work.Fetches()) operation = work.IsAtomic() ? "atomic" : "READ";
+  return Describe(work.id, operation, work.sges);
+}
+
+int SendQueue::CheckRequest(const ibv_send_wr& request, ibv_mw_type window_type) const {
   const Operation* operation = FindOperation(request.opcode);
   if (operation == nullptr) return EOPNOTSUPP;
   if (!HasAny(operation->carriers, CarrierOf(qp_.type, qp_.adapter.iwarp))) return EINVAL;
@@ -108,7 +114,7 @@ int SendQueue::Check(const ibv_send_wr& request, ibv_mw_type window_type) const 
 }
 
 Result<SendWqe> SendQueue::Prepare(const ibv_send_wr& request, ibv_mw_type window_type) const {
-  if (const int error = Check(request, window_type)) return Errno(error);
+  if (const int error = CheckRequest(request, window_type)) return Errno(error);
   SendWqe work{.id = request.wr_id,
                .opcode = request.opcode,
                .signaled = qp_.signals_all || HasAny(request.send_flags, IBV_SEND_SIGNALED),
@@ -139,7 +145,12 @@ Result<SendWqe> SendQueue::Prepare(const ibv_send_wr& request, ibv_mw_type windo
 
 void SendQueue::Push(SendWqe work) {
   --*free_slots_;
-  works_.Push(std::move(work));
+  held_.Push(std::move(work));
+}
+
+void SendQueue::Release() {
+  if (works_.empty()) std::swap(works_, held_);
+  while (!held_.empty()) works_.Push(held_.Pop());
 }
 
 void SendQueue::CompleteFirst(ibv_wc_status status) {
@@ -158,10 +169,12 @@ void SendQueue::CompleteFirst(ibv_wc_status status) {
 }
 
 void SendQueue::Flush() {
+  Release();
   while (!works_.empty()) CompleteFirst(IBV_WC_WR_FLUSH_ERR);
 }
 
 void SendQueue::Reset() {
+  held_.Clear();
   works_.Clear();
   free_slots_ = std::make_shared<std::atomic<std::uint32_t>>(qp_.capacity.max_send_wr);
   unreported_ = 0;

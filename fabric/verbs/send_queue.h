@@ -18,6 +18,9 @@ class Qp;
 // The ibv_qp_create_send_ops_flags that such a QP can do.
 std::uint64_t SendOpsOf(ibv_qp_type type, bool iwarp);
 
+// As in "request 0x7 (SEND of 64 bytes at 0x1000)".
+std::string Describe(const SendWqe& work);
+
 // Work from its posting to its completion, which is in order.
 class SendQueue {
  public:
@@ -27,7 +30,11 @@ class SendQueue {
   Result<SendWqe> Prepare(const ibv_send_wr& request, ibv_mw_type window_type) const;
 
   std::uint32_t room() const { return *free_slots_; }
+
+  // The transport sees the work once it is released.
   void Push(SendWqe work);
+  const Fifo<SendWqe>& held() const { return held_; }
+  void Release();
 
   void CompleteFirst(ibv_wc_status status);
   void Flush();
@@ -38,9 +45,10 @@ class SendQueue {
   Fifo<SendWqe>& works() { return works_; }
 
  private:
-  int Check(const ibv_send_wr& request, ibv_mw_type window_type) const;
+  int CheckRequest(const ibv_send_wr& request, ibv_mw_type window_type) const;
 
   Qp& qp_;
+  Fifo<SendWqe> held_;
   Fifo<SendWqe> works_;
   std::shared_ptr<std::atomic<std::uint32_t>> free_slots_;  // Pollers add to it.
   std::uint32_t unreported_ = 0;                            // Done since the last completion.

@@ -44,7 +44,8 @@ bool BindWindow(const KeyTable& keys, const Pd& pd, std::uint32_t qp, const Send
     if (!memory) return false;
     window->key.grant = {*memory,
                          HasAny(binding.access, IBV_ACCESS_ZERO_BASED) ? 0 : binding.address,
-                         binding.access, window->type_2 ? std::optional(qp) : std::nullopt};
+                         binding.access, window->type_2 ? std::optional(qp) : std::nullopt,
+                         region->key.grant->pages};
     window->region.emplace(region);
   }
   window->key.value = (window->key.value & ~kTagMask) | (work.rkey & kTagMask);

@@ -42,6 +42,8 @@ sh_test(
     srcs = ["//tools:portcap"],
     args = [
         "sim",
+        # One case fills a send queue and leaves it, and another overruns a CQ.
+        "--no-check=early-destroy,cq-overrun",
         "--",
         "$(rootpath :checks)",
     ],

@@ -32,13 +32,11 @@ constexpr std::uint8_t kB = 1;
 // Both ends of one socket.
 class Process {
  public:
-  Process(const Poller& poller, NetworkRunner& runner, const std::shared_ptr<Pool>& pool,
-          ConnectionTracker& connections) {
+  Process(const Poller& poller, NetworkRunner& runner, HubState& hub) {
     auto [hubs, own] = Must(MakeSocketPair());
     hubs_fd_ = hubs.get();
     own_fd_ = own.get();
-    session_.emplace(std::move(hubs), poller, runner, pool, connections, ClientSession::Identity{},
-                     [] {});
+    session_.emplace(std::move(hubs), poller, runner, hub, ClientSession::Identity{});
     pipe_.emplace(std::move(own), poller, kToProcessLimits);
   }
 
@@ -89,9 +87,8 @@ Frame TakeFrame(ScriptReader& script) {
 void Run(std::string_view input) {
   static const Description description = BuiltinFabric();
   static const Poller poller = Must(Poller::Create());
-  static const std::shared_ptr<Pool> pool = Pool::Create();
   NetworkRunner runner(description, nullptr);
-  ConnectionTracker connections;
+  HubState hub;
   std::array<std::optional<Process>, 2> processes;
   const auto pass = [&](Duration span) {
     const auto serve = [](std::optional<Process>& process) { return process && process->Serve(); };
@@ -103,13 +100,13 @@ void Run(std::string_view input) {
   for (ScriptReader script(input); !script.done(); pass({})) {
     const auto step = script.Choose<Step>();
     std::optional<Process>& process = processes[script.Take<std::uint8_t>() % 2];
-    if (!process || step == Step::kRestart) process.emplace(poller, runner, pool, connections);
+    if (!process || step == Step::kRestart) process.emplace(poller, runner, hub);
     if (step == Step::kFrame) process->Send(TakeFrame(script));
     if (step == Step::kBytes) process->Send(script.TakeBytes());
     if (step == Step::kWait) pass(std::chrono::milliseconds(1 << script.Take<std::uint8_t>() % 20));
   }
 
-  Process& next = processes[kA].emplace(poller, runner, pool, connections);
+  Process& next = processes[kA].emplace(poller, runner, hub);
   for (const ToHub& request : {ToHub(Hello{}), ToHub(Attach{}), ToHub(OpenChannel{})}) {
     next.Send(Encode(request));
   }
@@ -154,10 +151,14 @@ std::string Exchange(const Port& from, const Port& to, std::uint32_t first_qp) {
   to_group.path.remote_gid = group;
   SharedPacket shared{.packet = packet, .size = 5000};
   shared.packet.content = {};
-  return Say(kB, {Hello{}, Attach{"b", true}, CreateQp{qp.device},
+  const Destination destination{from.number, packet.path, first_qp, 1024};
+  return Say(kB, {Hello{}, Attach{"b", true}, OpenRings{}, RingsOpened{}, CreateQp{qp.device},
                   SetMembership{qp, to.number, group, true}}) +
-         Say(kA, {Hello{}, Attach{"a", true}, CreateQp{qp.device}, packet, to_group, shared}) +
+         Say(kA, {Hello{}, Attach{"a", true}, OpenRings{}, CreateQp{qp.device},
+                  FindRoute{qp, destination}, ReportQp{qp, Probe{destination}}, Finding{}, packet,
+                  to_group, shared}) +
          Say(kB, {Return{}, ReportQp{qp, Refusal{1}}, ReportQp{qp, Credit{1}},
+                  ReportQp{qp, ProbeAnswer{}}, MemberGone{1},
                   SetFaults{"roce", {.duplicate = 0.5, .reorder = 0.5, .from = "a"}},
                   Change{Change::Kind::kPortDown, "a", from.Name()}, DestroyQp{qp},
                   Change{Change::Kind::kRemoveDevice, "b", to.device.name}, CatchUp{}});

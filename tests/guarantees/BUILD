@@ -34,6 +34,9 @@ portcap_test(
     shard_count = 2,
     deps = [
         ":suite",
+        "//fabric/hub",
+        "//fabric/hub:attachment",
         "//fabric/simulation:fabric_test",
+        "//fabric/verbs",
     ],
 )

@@ -34,17 +34,20 @@ portcap_test(
     name = "sim_test",
     size = "medium",
     srcs = [
+        "checks_test.cc",
         "command_test.cc",
         "library_test.cc",
+        "load_test.cc",
         "programs_test.cc",
         "verdict_test.cc",
     ],
     data = [
         "//:docs/sim.md",
         "//fabric/preload:libportcap_sim.so",
+        "//tests/sim/workload",
         "//tools:portcap",
     ] + [":echo_" + sanitizer for sanitizer in SANITIZERS],
-    shard_count = 4,  # Most of its time is the programs' own sleeping.
+    shard_count = 6,  # Most of its time is the programs' own sleeping.
     # The sandbox has no second user to become.
     tags = ["no-sandbox"],
     deps = [

@@ -11,6 +11,7 @@
 
 #include "portcap/addr/simulated.h"
 #include "portcap/base/file.h"
+#include "portcap/base/text.h"
 
 namespace portcap::sim {
 namespace {
@@ -34,8 +35,8 @@ TemporaryDirectory MakeScratch() {
   // Not in Bazel's TMPDIR, which another user cannot enter.
   TemporaryDirectory scratch = Must(TemporaryDirectory::CreateIn("/tmp"));
   fs::permissions(scratch.path(), fs::perms::all);
-  for (const fs::path program :
-       {"tools/portcap", "tests/sim/sim_test", "tests/sim/echo_address", "tests/sim/echo_thread"}) {
+  for (const fs::path program : {"tools/portcap", "tests/sim/sim_test", "tests/sim/echo_address",
+                                 "tests/sim/echo_thread", "tests/sim/workload/workload"}) {
     fs::copy_file(program, scratch.path() / program.filename());
   }
   return scratch;
@@ -68,6 +69,21 @@ ProcessResult Sim(Words arguments, Variables environment) {
 
 ProcessResult SimScript(const std::string& script, Variables environment) {
   return Sim({"--", "bash", "-c", script}, std::move(environment));
+}
+
+ProcessResult SimWorkload(std::string_view arguments, Words options) {
+  options.insert(options.end(), {"--", "workload"});
+  for (const std::string_view word : Split(arguments, ' ')) options.emplace_back(word);
+  return Sim(std::move(options));
+}
+
+BusyLoops::BusyLoops(int count) {
+  for (int i = 0; i < count; ++i) {
+    threads_.emplace_back([](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+      }
+    });
+  }
 }
 
 bool IsInstalled(const std::string& program) { return fs::exists("/usr/bin/" + program); }

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "portcap/base/process/process.h"
@@ -25,6 +26,19 @@ ProcessResult Sim(Words arguments, Variables environment = {});
 
 // `portcap sim -- bash -c SCRIPT`
 ProcessResult SimScript(const std::string& script, Variables environment = {});
+
+// `portcap sim OPTIONS -- workload ARGUMENTS`, whose words are parted by spaces. The options may
+// end in `-- bash -c SCRIPT`, which gets the rest as its arguments.
+ProcessResult SimWorkload(std::string_view arguments, Words options = {});
+
+// Keeps cores busy for as long as it lives.
+class BusyLoops {
+ public:
+  explicit BusyLoops(int count);
+
+ private:
+  std::vector<std::jthread> threads_;
+};
 
 bool IsInstalled(const std::string& program);
 

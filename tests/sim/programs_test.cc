@@ -74,6 +74,9 @@ constexpr Program kPrograms[] = {
     {"ibv_rc_pingpong", "ibv_rc_pingpong -d $DEV -i $PORT $GID -n 50 -c",
      "ibv_rc_pingpong -d $DEV -i $PORT $GID -n 50 -c $A", "409600 bytes in.*50 iters in",
      "409600 bytes in.*50 iters in", Unsupported{"needs rdma_cm", "Failed to modify QP to RTS"}},
+    {"ibv_srq_pingpong", "ibv_srq_pingpong -d $DEV -i $PORT $GID -n 50 -c",
+     "ibv_srq_pingpong -d $DEV -i $PORT $GID -n 50 -c $A", "409600 bytes in.*50 iters in",
+     "409600 bytes in.*50 iters in", Unsupported{"needs rdma_cm", "Failed to modify QP"}},
     {"ib_send_lat", "ib_send_lat -R -F -d $DEV -i $PORT -n 50",
      "ib_send_lat -R -F -d $DEV -i $PORT -n 50 $A", "\n 2 +50 +[0-9.]+", "\n 2 +50 +[0-9.]+"},
     {"ib_write_bw", "ib_write_bw -R -F -d $DEV -i $PORT -n 50",
@@ -152,7 +155,7 @@ TEST_P(ProgramTest, PassesWhereTheTransportAllows) {
     EXPECT_THAT(server_said, ContainsRegex(program.server_says));
   }
   EXPECT_THAT(run.errors + server_said,
-              testing::Not(ContainsRegex("invalid data|portcap:|cannot attach")));
+              testing::Not(ContainsRegex("invalid data|portcap:|cannot attach|findings:")));
 }
 
 INSTANTIATE_TEST_SUITE_P(Debian, ProgramTest,

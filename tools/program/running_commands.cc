@@ -107,6 +107,15 @@ void AddOptions(CLI::App& app, SimCommand& command) {
           ->excludes(fabric, host);
   app.add_flag("--no-mpa-crc", command.no_mpa_crc, "Do not ask iWARP peers for CRCs")->needs(iwarp);
   AddText(app, "--capture", "PCAP", command.capture, "Write every packet, for Wireshark");
+  AddList(app, "--no-check",
+          "all,buffer-reuse,early-destroy,early-deregistration,stale-registration,cq-overrun",
+          command.no_check, "Do not look for these mistakes");
+  CLI::Option* jitter =
+      app.add_flag("--jitter", command.jitter, "Vary timing and completion order");
+  AddParsed(app, "--seed", "N", command.seed, ParseNumber<std::uint64_t>, "a whole number",
+            "For --jitter (a new one each time)")
+      ->needs(jitter);
+  AddText(app, "--memlock", "SIZE", command.memlock, "What each process may register (unlimited)");
   AddRunOptions(app, command.verdict);
   CLI::Option* server = AddPairOptions(app, command)->excludes(host);
   AddDuration(app, "--timeout", command.timeout, "For the server to listen (30s)")->needs(server);

@@ -21,12 +21,14 @@ portcap_binary(
     srcs = [
         "in_process.cc",
         "network.cc",
+        "perftest.cc",
         "sim.cc",
     ],
     deps = [
         ":sockets",
         ":writer",
         "//addr:simulated",
+        "//base/process",
         "//consumer",
         "//fabric/file",
         "//fabric/simulation",

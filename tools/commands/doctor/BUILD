@@ -24,6 +24,7 @@ portcap_library(
     ],
     deps = [
         "//addr",
+        "//addr:memory_lock",
         "//base:json",
         "//tools/commands/env:pickers",
         "//tools/common",

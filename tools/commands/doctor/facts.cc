@@ -16,12 +16,6 @@ static void Describe(Json& json, DeviceFacts& device) {
   json.Field("shared_receive_queues", device.shared_receive_queues);
 }
 
-static void Describe(Json& json, MemoryLock& limit) {
-  json.Field("soft", limit.soft);
-  json.Field("hard", limit.hard);
-  json.Field("exempt", limit.exempt);
-}
-
 static void Describe(Json& json, Settings& settings) {
   json.Field("values", settings.values);
   json.Field("files", settings.files);

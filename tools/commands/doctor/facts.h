@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "portcap/addr/host.h"
+#include "portcap/addr/memory_lock.h"
 #include "portcap/base/json.h"
 
 // What doctor's rules read besides the Host.
@@ -40,13 +41,6 @@ struct DeviceFacts {
   Node node;
   std::optional<bool> provider;               // libibverbs has one for it.
   std::optional<bool> shared_receive_queues;  // Asked only of iWARP devices.
-};
-
-// RLIMIT_MEMLOCK in bytes. Empty is unlimited.
-struct MemoryLock {
-  std::optional<std::int64_t> soft;
-  std::optional<std::int64_t> hard;
-  bool exempt = false;  // The process has CAP_IPC_LOCK, outside any user namespace.
 };
 
 struct Settings {

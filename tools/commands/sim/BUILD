@@ -44,10 +44,12 @@ portcap_library(
     name = "command",
     srcs = [
         "command.cc",
+        "findings.cc",
         "traffic_view.cc",
     ],
     hdrs = [
         "command.h",
+        "findings.h",
         "traffic_view.h",
     ],
     deps = [

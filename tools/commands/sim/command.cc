@@ -5,12 +5,15 @@
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
+#include <random>
 
 #include "portcap/addr/simulated.h"
 #include "portcap/base/environment.h"
 #include "portcap/base/text.h"
 #include "portcap/fabric/capture/capture.h"
 #include "portcap/fabric/hub/attachment.h"
+#include "portcap/fabric/memory_limit.h"
+#include "portcap/tools/commands/sim/findings.h"
 #include "portcap/tools/commands/sim/pair.h"
 #include "portcap/tools/commands/sim/split_devices.h"
 #include "portcap/tools/commands/sim/traffic_view.h"
@@ -72,7 +75,7 @@ Result<Exit> Judge(int status, const fabric::Hub& hub, const SimCommand& command
 // Runs the programs to their end, and reports on them.
 Result<Exit> Perform(const SimCommand& command, const fabric::Description& description,
                      const Host& host, const sim::SimRun& sim_run, sim::Children& children,
-                     bool json) {
+                     const Findings& findings, bool json) {
   const std::optional<Duration> limit = command.verdict.run_timeout;
   if (limit) children.SetTimeLimit(*limit);
   const Result<sim::Ending> ending =
@@ -82,6 +85,9 @@ Result<Exit> Perform(const SimCommand& command, const fabric::Description& descr
   children.EndAll();
   const Result<void> delivered = sim_run.Finish();
   Note("portcap sim: traffic: " + TrafficText(sim_run.hub().Traffic()));
+  if (const std::string found = findings.Summary(); !found.empty()) {
+    Note("portcap sim: findings: " + found);
+  }
 
   const auto [status, note] = PORTCAP_TRY(ending);
   if (!note.empty()) Note("portcap: " + note);
@@ -93,6 +99,7 @@ Result<Exit> Perform(const SimCommand& command, const fabric::Description& descr
   }
   if (status == 0) PORTCAP_TRY(delivered);
   if (!delivered) NoteError(delivered.error());
+  if (status == 0) PORTCAP_TRY(findings.Judge());
   return Judge(status, sim_run.hub(), command);
 }
 
@@ -105,6 +112,27 @@ Result<fabric::Description> DescriptionOf(const SimCommand& command) {
                  "start this run from outside the other"};
   }
   return sim::DescribeThisMachine({command.roce, command.iwarp, !command.no_mpa_crc});
+}
+
+Result<void> SetMemoryLock(std::string_view text, fabric::Description& description) {
+  const auto limit = fabric::ParseMemoryLimit(text);
+  if (!limit) {
+    return Misused(fmt::format("--memlock: \"{}\" is not {}", text, fabric::kMemoryLimitForm),
+                   "sim");
+  }
+  for (fabric::HostDescription& host : description.hosts) host.memory_lock = *limit;
+  return {};
+}
+
+Result<fabric::HubOptions> HubOptionsOf(const SimCommand& command, Findings& findings) {
+  fabric::HubOptions options{.checks = PORTCAP_TRY(ChecksWithout(command.no_check)),
+                             .on_finding = std::bind_front(&Findings::Add, &findings)};
+  if (command.jitter) {
+    options.jitter_seed = command.seed.value_or(std::random_device{}());
+    Note(
+        fmt::format("portcap sim: timing varies as with --jitter --seed {}", *options.jitter_seed));
+  }
+  return options;
 }
 
 Result<fabric::Change> ChangeOf(const SimControlCommand& command) {
@@ -152,7 +180,10 @@ Result<Exit> Run(const SimCommand& command, bool json) {
   if (command.command.empty() && !command.server) {
     return Misused("give either -- CMD, or --server and --client", "sim");
   }
-  const fabric::Description description = PORTCAP_TRY(DescriptionOf(command));
+  fabric::Description description = PORTCAP_TRY(DescriptionOf(command));
+  if (command.memlock) PORTCAP_TRY(SetMemoryLock(*command.memlock, description));
+  Findings findings;
+  const fabric::HubOptions hub_options = PORTCAP_TRY(HubOptionsOf(command, findings));
   const Host* host = command.server ? &sim::ServerHost(description)
                                     : PORTCAP_TRY(ChooseHost(description, command.host));
   const auto capture = command.capture ? std::make_shared<fabric::Capture>() : nullptr;
@@ -166,9 +197,10 @@ Result<Exit> Run(const SimCommand& command, bool json) {
     if (capture) fabric::Capture::DropIncompletePacket(*command.capture);
     return static_cast<Exit>(*status);
   }
-  const sim::SimRun sim_run = PORTCAP_TRY(
-      sim::SimRun::Open(std::move(directory), description, capture, command.roce || command.iwarp));
-  const Exit exit = PORTCAP_TRY(Perform(command, description, *host, sim_run, *children, json));
+  const sim::SimRun sim_run = PORTCAP_TRY(sim::SimRun::Open(
+      std::move(directory), description, capture, command.roce || command.iwarp, hub_options));
+  const Exit exit =
+      PORTCAP_TRY(Perform(command, description, *host, sim_run, *children, findings, json));
   if (capture) PORTCAP_TRY(capture->status());
   return exit;
 }

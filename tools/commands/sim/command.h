@@ -18,6 +18,10 @@ struct SimCommand {
   std::optional<std::string> roce;
   std::optional<std::string> iwarp;
   bool no_mpa_crc = false;
+  std::vector<std::string> no_check;
+  bool jitter = false;
+  std::optional<std::uint64_t> seed;
+  std::optional<std::string> memlock;
   VerdictOptions verdict;
 
   std::vector<std::string> command;
@@ -67,7 +71,8 @@ PORTCAP_HOST picks each process's host. The server runs on the first host and th
 second; their addresses are in PORTCAP_SERVER_ADDRESS and PORTCAP_CLIENT_ADDRESS, and in the same
 names with _INFINIBAND, _ROCE or _IWARP added. The exit status is the command's. A pair passes
 only if both sides end well and RDMA traffic passed between them; a server that runs until it is
-stopped needs --daemon.)"};
+stopped needs --daemon. A run also fails if a program makes a mistake that can corrupt data,
+such as changing a buffer before it has been sent.)"};
 
 inline constexpr Help kSimControlHelp{"ctl", "Cause a fault, from within a run",
                                       R"(Examples:

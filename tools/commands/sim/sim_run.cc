@@ -53,6 +53,9 @@ Result<void> WriteRunDirectory(const Directory& directory, const fabric::Descrip
   for (const fabric::HostDescription& described : description.hosts) {
     book.Add(described.host);
     PORTCAP_TRY(Put(directory.Snapshot(*described.host.name), WriteSnapshot(described.host)));
+    if (const std::optional<std::uint64_t> limit = described.memory_lock) {
+      PORTCAP_TRY(Put(directory.MemoryLock(*described.host.name), std::to_string(*limit)));
+    }
   }
   PORTCAP_TRY(Put(directory.Addresses(), book.ToString()));
   return Put(directory.root / kSuppressionsName, fabric::preload::kTsanSuppressions);
@@ -133,11 +136,14 @@ Result<fabric::Description> DescribeThisMachine(const fabric::RealPorts& ports) 
 }
 
 Result<SimRun> SimRun::Open(TemporaryDirectory temporary, const fabric::Description& description,
-                            std::shared_ptr<fabric::Tap> tap, bool real_network) {
+                            std::shared_ptr<fabric::Tap> tap, bool real_network,
+                            fabric::HubOptions hub_options) {
   using fabric::Fabric;
   const Fabric fabric =
       PORTCAP_TRY(Fabric::Start(description, Fabric::Pace::kRealTime, std::move(tap)));
-  std::unique_ptr<fabric::Hub> hub = PORTCAP_TRY(fabric::Hub::Start(fabric, JobOf));
+  hub_options.job_of = JobOf;
+  std::unique_ptr<fabric::Hub> hub =
+      PORTCAP_TRY(fabric::Hub::Start(fabric, std::move(hub_options)));
   std::unique_ptr<fabric::RealNetwork> real;
   if (real_network) real = PORTCAP_TRY(fabric::RealNetwork::Start(fabric, hub->MakeAllocator()));
   const Directory directory{temporary.path()};

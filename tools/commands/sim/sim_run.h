@@ -26,7 +26,8 @@ class SimRun {
  public:
   // On a real network, the description is DescribeThisMachine's.
   static Result<SimRun> Open(TemporaryDirectory temporary, const fabric::Description& description,
-                             std::shared_ptr<fabric::Tap> tap, bool real_network = false);
+                             std::shared_ptr<fabric::Tap> tap, bool real_network = false,
+                             fabric::HubOptions hub_options = {});
 
   // What puts a program on that host.
   Variables EnvironmentOn(const std::string& host) const;

@@ -1,0 +1,61 @@
+#include "portcap/fabric/link/shared_memory.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <utility>
+
+namespace portcap::fabric::link {
+namespace {
+
+template <typename Part>
+bool MakeWritable(Part& part) {
+  static_assert(sizeof part % (64 << 10) == 0, "it must be whole pages, whatever their size");
+  return mprotect(&part, sizeof part, PROT_READ | PROT_WRITE) == 0;
+}
+
+}  // namespace
+
+std::unique_ptr<SharedMemory> SharedMemory::Create() {
+  // Going past this limit would raise SIGXFSZ.
+  rlimit largest_file{};
+  if (getrlimit(RLIMIT_FSIZE, &largest_file) != 0 ||
+      largest_file.rlim_cur < OffsetOf(kMaxMembers)) {
+    return nullptr;
+  }
+  Fd file(memfd_create("portcap-rings", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!file || ftruncate(file.get(), OffsetOf(kMaxMembers)) != 0 ||
+      fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
+    return nullptr;
+  }
+  std::unique_ptr<SharedMemory> memory = MapWithDoorbells(file);
+  if (!memory || !MakeWritable(memory->header_->controls)) return nullptr;
+  memory->file_ = std::move(file);
+  return memory;
+}
+
+std::unique_ptr<SharedMemory> SharedMemory::Map(const Fd& file, MemberId own) {
+  std::unique_ptr<SharedMemory> memory = own < kMaxMembers ? MapWithDoorbells(file) : nullptr;
+  return memory && MakeWritable(memory->segment(own)) ? std::move(memory) : nullptr;
+}
+
+std::unique_ptr<SharedMemory> SharedMemory::MapWithDoorbells(const Fd& file) {
+  if (!std::in_range<std::size_t>(OffsetOf(kMaxMembers))) return nullptr;
+  void* start = mmap(nullptr, OffsetOf(kMaxMembers), PROT_READ, MAP_SHARED, file.get(), 0);
+  if (start == MAP_FAILED) return nullptr;
+  madvise(start, OffsetOf(kMaxMembers), MADV_DONTDUMP);
+  std::unique_ptr<SharedMemory> memory(new SharedMemory(static_cast<Header*>(start)));
+  return MakeWritable(memory->header_->doorbells) ? std::move(memory) : nullptr;
+}
+
+SharedMemory::~SharedMemory() { munmap(header_, OffsetOf(kMaxMembers)); }
+
+bool SharedMemory::Clear(MemberId member) const {
+  doorbell(member).Reset();
+  return fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                   static_cast<off_t>(OffsetOf(member)), sizeof(Segment)) == 0;
+}
+
+}  // namespace portcap::fabric::link
