@@ -17,22 +17,32 @@ portcap_library(
 )
 
 portcap_library(
+    name = "unknown_verbs",
+    hdrs = ["unknown_verbs.h"],
+)
+
+portcap_library(
     name = "replacements",
     srcs = [
         "cm_file.cc",
         "files.cc",
+        "host_paths.cc",
         "interfaces.cc",
         "loopback.cc",
         "memory.cc",
+        "newer_verbs.cc",
         "process.cc",
         "sockets.cc",
         "symbols.cc",
+        "unknown_verbs.cc",
         "verbs.cc",
     ],
     hdrs = [
         "cm_file.h",
+        "host_paths.h",
         "loopback.h",
         "process.h",
+        "refusal.h",
         "symbols.h",
     ],
     copts = [
@@ -42,6 +52,7 @@ portcap_library(
     visibility = ["//visibility:private"],
     deps = [
         ":directory",
+        ":unknown_verbs",
         "//addr:simulated",
         "//addr:snapshot",
         "//fabric:no_cancel",

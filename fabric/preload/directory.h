@@ -34,6 +34,11 @@ struct Directory {
     return Hosts() / (std::string(host) + ".json");
   }
 
+  // What each host has in /proc/sys/kernel/random/boot_id.
+  std::filesystem::path BootId(std::string_view host) const {
+    return Hosts() / (std::string(host) + ".boot_id");
+  }
+
   // In bytes, for each host that has a limit.
   std::filesystem::path MemoryLock(std::string_view host) const {
     return Hosts() / (std::string(host) + ".memlock");

@@ -4,6 +4,7 @@
     ibv_*; _ibv_*; verbs_open_device;
     dlsym; dlvsym;
     open; open64; openat; openat64; __open_2; __open64_2; __openat_2; __openat64_2;
+    fopen; fopen64; access; faccessat; stat; stat64; __xstat; __xstat64;
     fstat; fstat64; __fxstat; __fxstat64;
     write; writev; close; dup; dup2; dup3; fcntl; fcntl64;
     socket; bind; connect; sendto; sendmsg; sendmmsg;

@@ -13,6 +13,7 @@
 #include "portcap/addr/snapshot.h"
 #include "portcap/base/blocking_io.h"
 #include "portcap/fabric/preload/cm_file.h"
+#include "portcap/fabric/preload/host_paths.h"
 #include "portcap/fabric/preload/process.h"
 #include "portcap/fabric/preload/symbols.h"
 
@@ -104,25 +105,25 @@ extern "C" {
 int open(const char* file, int oflag, ...) {
   if (const std::optional<int> ours = OpenOurs(file, oflag)) return *ours;
   const mode_t mode = TakesMode(oflag) ? PORTCAP_ARGUMENT_AFTER(oflag, mode_t) : 0;
-  return PORTCAP_REAL(open)(file, oflag, mode);
+  return PORTCAP_REAL(open)(HostPath(file).get(), oflag, mode);
 }
 
 int open64(const char* file, int oflag, ...) {
   if (const std::optional<int> ours = OpenOurs(file, oflag)) return *ours;
   const mode_t mode = TakesMode(oflag) ? PORTCAP_ARGUMENT_AFTER(oflag, mode_t) : 0;
-  return PORTCAP_REAL(open64)(file, oflag, mode);
+  return PORTCAP_REAL(open64)(HostPath(file).get(), oflag, mode);
 }
 
 int openat(int fd, const char* file, int oflag, ...) {
   if (const std::optional<int> ours = OpenOurs(file, oflag)) return *ours;
   const mode_t mode = TakesMode(oflag) ? PORTCAP_ARGUMENT_AFTER(oflag, mode_t) : 0;
-  return PORTCAP_REAL(openat)(fd, file, oflag, mode);
+  return PORTCAP_REAL(openat)(fd, HostPath(file).get(), oflag, mode);
 }
 
 int openat64(int fd, const char* file, int oflag, ...) {
   if (const std::optional<int> ours = OpenOurs(file, oflag)) return *ours;
   const mode_t mode = TakesMode(oflag) ? PORTCAP_ARGUMENT_AFTER(oflag, mode_t) : 0;
-  return PORTCAP_REAL(openat64)(fd, file, oflag, mode);
+  return PORTCAP_REAL(openat64)(fd, HostPath(file).get(), oflag, mode);
 }
 
 // _FORTIFY_SOURCE calls these four when the flags are not a constant.

@@ -13,6 +13,8 @@
 #include "portcap/base/printable.h"
 #include "portcap/base/text.h"
 #include "portcap/fabric/preload/symbols.h"
+#include "portcap/fabric/preload/unknown_verbs.h"
+#include "portcap/fabric/verbs/driver_table.h"
 
 namespace portcap::fabric::preload {
 namespace {
@@ -57,6 +59,7 @@ Result<Attached> Connect() {
   Fd socket = PORTCAP_TRY(ConnectToHub(RunDirectory().Socket()));
   auto attachment = PORTCAP_TRY(Attachment::Open(std::move(socket), GetEnv(kHostVariable)));
   logs_unmaps = true;
+  verbs::OnDriverTableCall(ExitOnUnknownVerb);
   auto driver = PORTCAP_TRY(verbs::Driver::Start(attachment->uplink(), &unmap_log));
   return Attached{std::move(attachment), std::move(driver)};
 }

@@ -5,8 +5,11 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
 #include <string_view>
+#include <vector>
 
 #include "portcap/fabric/preload/directory.h"
 
@@ -81,19 +84,49 @@ const link_map& OwnObject() {
   return *object;
 }
 
-// Our function of that name, if it is one of libibverbs' that we replace.
-void* OwnVerb(const char* name) {
-  const bool verb = After("ibv_", name) || After("_ibv_", name) || After("verbs_", name);
-  return verb ? FindIn(OwnObject(), name) : nullptr;
+bool IsVerb(const char* name) {
+  return After("ibv_", name) || After("_ibv_", name) || After("verbs_", name);
 }
 
-[[gnu::noinline]] bool IsInLibibverbs(const void* function) {
-  Dl_info info{};
-  return function != nullptr && dladdr(function, &info) != 0 &&
-         std::string_view(info.dli_fname).find("libibverbs") != std::string_view::npos;
+// Our function of that name, if it is one of libibverbs' that we replace.
+void* OwnVerb(const char* name) { return IsVerb(name) ? FindIn(OwnObject(), name) : nullptr; }
+
+// They come before the symbols that are hashed.
+std::vector<std::string_view> ImportsOf(const link_map& object) {
+  const auto* table = TableOf<GnuHash>(object, DT_GNU_HASH);
+  const auto* symbols = TableOf<ElfW(Sym)>(object, DT_SYMTAB);
+  const auto* names = TableOf<char>(object, DT_STRTAB);
+  if (table == nullptr || symbols == nullptr || names == nullptr) return {};
+  std::vector<std::string_view> imports;
+  for (const ElfW(Sym) & symbol : std::span(symbols, table->first_symbol)) {
+    if (symbol.st_shndx == SHN_UNDEF) imports.emplace_back(names + symbol.st_name);
+  }
+  return imports;
 }
 
 }  // namespace
+
+[[gnu::noinline]] bool IsInLibibverbs(const void* code) {
+  Dl_info info{};
+  return code != nullptr && dladdr(code, &info) != 0 &&
+         std::string_view(info.dli_fname).find("libibverbs") != std::string_view::npos;
+}
+
+std::set<std::string_view> VerbsImportedButNotReplaced() {
+  const auto marks_driver = [](std::string_view name) {
+    return name.starts_with("verbs_register_driver");
+  };
+  std::set<std::string_view> found;
+  for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next) {
+    const std::vector<std::string_view> imports = ImportsOf(*object);
+    if (std::ranges::any_of(imports, marks_driver)) continue;
+    for (const std::string_view name : imports) {
+      // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): ELF ends each with a null.
+      if (IsVerb(name.data()) && OwnVerb(name.data()) == nullptr) found.insert(name);
+    }
+  }
+  return found;
+}
 
 void* FindHidden(const char* name, std::atomic<void*>& cache) {
   void* function = cache.load(std::memory_order_relaxed);

@@ -2,16 +2,23 @@
 
 #include <atomic>
 #include <cstdarg>
+#include <set>
+#include <string_view>
 
-// Finding symbols without dlsym, which this library replaces. Nothing here locks, allocates or
-// calls libc, so it is safe in a signal handler, and while a sanitizer is still starting.
+// Finding symbols without dlsym, which this library replaces.
 namespace portcap::fabric::preload {
 
-// The definition that this library's own hides. It must exist.
+// The definition that this library's own hides. It must exist. This does not lock, allocate or call
+// libc, so it is safe in a signal handler, and while a sanitizer is still starting.
 void* FindHidden(const char* name, std::atomic<void*>& cache);
 
 // As it was given in LD_PRELOAD.
 const char* OwnPath();
+
+bool IsInLibibverbs(const void* code);
+
+// By the program and its libraries, but for libibverbs' own drivers.
+std::set<std::string_view> VerbsImportedButNotReplaced();
 
 }  // namespace portcap::fabric::preload
 

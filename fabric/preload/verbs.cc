@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "portcap/fabric/preload/process.h"
+#include "portcap/fabric/preload/refusal.h"
 #include "portcap/fabric/verbs/calls.h"
 
 // The header hides these functions behind macros.
@@ -18,14 +19,6 @@
 
 namespace portcap::fabric::preload {
 namespace {
-
-// The two ways in which a verb fails.
-int Refused(int os_error = EOPNOTSUPP) { return errno = os_error; }
-
-std::nullptr_t NoObject() {
-  errno = EOPNOTSUPP;
-  return nullptr;
-}
 
 // What ibv_get_device_list gives is an array within this, which keeps the devices in being.
 class DeviceList {

@@ -94,6 +94,8 @@ unsigned FlagsOf(const Adapter& adapter) {
 
 ibv_device_attr Describe(Adapter& adapter) {
   constexpr std::uint64_t kPageSizes = ~std::uint64_t{0xfff};
+  // As rxe has it. A real maker's would send programs to that maker's own library.
+  constexpr std::uint32_t kNoVendor = 0xffffff;
   const ReadDepthLimits depths = adapter.read_depths();
   const int attachments = adapter.iwarp ? 0 : int{kMaxAttachments};
   int pkeys = 0;
@@ -103,6 +105,8 @@ ibv_device_attr Describe(Adapter& adapter) {
       .sys_image_guid = GetDeviceGuid(&adapter),
       .max_mr_size = kMaxRegionSize,
       .page_size_cap = kPageSizes,
+      .vendor_id = kNoVendor,
+      .vendor_part_id = 1,
       .max_qp = kMaxQps,
       .max_qp_wr = kMaxWorkRequests,
       .device_cap_flags = FlagsOf(adapter),
@@ -162,6 +166,10 @@ int AskPort(ibv_context* context, std::uint32_t number, Query query) {
 
 }  // namespace
 
+std::string NodeName(const Device& device) {
+  return "uverbs" + std::to_string(device.index.value_or(0));
+}
+
 Adapter::Adapter(Engine& engine, std::weak_ptr<Driver> driver, std::vector<Port> ports)
     : ibv_device{},
       engine(engine),
@@ -173,7 +181,7 @@ Adapter::Adapter(Engine& engine, std::weak_ptr<Driver> driver, std::vector<Port>
   transport_type = iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
   CopyText(identity.name, name);
   // The sysfs paths stay empty, or programs would read a real device's files.
-  CopyText("uverbs" + std::to_string(identity.index.value_or(0)), dev_name);
+  CopyText(NodeName(identity), dev_name);
 }
 
 const Port* Adapter::FindPort(std::uint32_t number) const {
@@ -269,6 +277,15 @@ int QueryPortEx(ibv_context* context, std::uint8_t port, ibv_port_attr* attribut
 
 int QueryPort(ibv_context* context, uint8_t port, ibv_port_attr* attributes) {
   return QueryPortEx(context, port, attributes, sizeof *attributes);
+}
+
+int QueryPortSpeed(ibv_context* context, uint32_t port, uint64_t* hundreds_of_mbps) {
+  constexpr double kOneSdrLane = 2.5;  // As ibv_query_port shows a port whose rate is not known.
+  return AskPort(context, port, [&](const Port& found) {
+    const double gbps = IsActive(found) ? found.rate_gbps.value_or(kOneSdrLane) : 0;
+    *hundreds_of_mbps = static_cast<std::uint64_t>(gbps * 10);
+    return 0;
+  });
 }
 
 int QueryGidEx(ibv_context* context, uint32_t port, uint32_t index, ibv_gid_entry* entry) {

@@ -58,6 +58,9 @@ struct Adapter : ibv_device, std::enable_shared_from_this<Adapter>, NonCopyable 
   std::uint32_t last_number = 0;
 };
 
+// The name of its node in /dev/infiniband.
+std::string NodeName(const Device& device);
+
 // Null for a slot that is empty or beyond the table.
 const GidEntry* GidAt(const Port& port, std::uint32_t index);
 const PkeyEntry* PkeyAt(const Port& port, std::uint32_t index);

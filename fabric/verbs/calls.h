@@ -13,6 +13,7 @@ int CloseDevice(ibv_context* context);
 
 int QueryDevice(ibv_context* context, ibv_device_attr* attributes);
 int QueryPort(ibv_context* context, uint8_t port, ibv_port_attr* attributes);
+int QueryPortSpeed(ibv_context* context, uint32_t port, uint64_t* hundreds_of_mbps);
 int QueryGid(ibv_context* context, uint8_t port, int index, ibv_gid* gid);
 int QueryGidEx(ibv_context* context, uint32_t port, uint32_t index, ibv_gid_entry* entry);
 ssize_t QueryGidTable(ibv_context* context, ibv_gid_entry* entries, size_t room);

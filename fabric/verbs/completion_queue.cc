@@ -166,6 +166,15 @@ int Cq::Take(std::span<ibv_wc> out) {
   return static_cast<int>(count);
 }
 
+void Cq::Purge(std::uint32_t qp_number) {
+  const std::lock_guard lock(mutex_);
+  for (std::size_t left = completions_.size(); left > 0; --left) {
+    Completion completion = completions_.Pop();
+    if (completion.wc.qp_num != qp_number) completions_.Push(std::move(completion));
+  }
+  has_completions_ = broken_ || !completions_.empty();
+}
+
 void Cq::Arm(bool solicited_only) {
   {
     const std::lock_guard lock(mutex_);

@@ -47,6 +47,9 @@ class Cq : public ibv_cq_ex, NonCopyable {
   // How many were taken, or -EOVERFLOW once a broken queue is empty.
   int Poll(std::span<ibv_wc> out);
 
+  // Drops the completions of that QP.
+  void Purge(std::uint32_t qp_number);
+
   void Arm(bool solicited_only);
   int Resize(int entries);
 

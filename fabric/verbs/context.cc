@@ -1,11 +1,9 @@
 #include "portcap/fabric/verbs/context.h"
 
-#include <array>
-#include <stdexcept>
-
 #include "portcap/fabric/verbs/address.h"
 #include "portcap/fabric/verbs/calls.h"
 #include "portcap/fabric/verbs/completion_queue.h"
+#include "portcap/fabric/verbs/driver_table.h"
 #include "portcap/fabric/verbs/limits.h"
 #include "portcap/fabric/verbs/memory.h"
 #include "portcap/fabric/verbs/qp_handle.h"
@@ -41,23 +39,6 @@ constexpr verbs_context kExtendedOps{
     .sz = sizeof(verbs_context),
 };
 
-[[noreturn]] void RefuseCall() {
-  throw std::logic_error(
-      "a function of libibverbs was called on a software device that it cannot drive; include "
-      "portcap/fabric/simulation/own_verbs.h for the common ones, or use `portcap sim`");
-}
-
-// libibverbs calls a driver through a table in the context's private data, whose layout differs
-// between versions. So all of it is filled, with room to spare.
-verbs_ex_private* RefusingPrivateData() {
-  static auto slots = [] {
-    std::array<void (*)(), 512> all{};
-    all.fill(RefuseCall);
-    return all;
-  }();
-  return reinterpret_cast<verbs_ex_private*>(slots.data());
-}
-
 template <typename Object>
 void Acknowledge(Object* object) {
   Context::Of(object->context).events->Acknowledge(object, 1);
@@ -77,7 +58,7 @@ Context::Context(Adapter& adapter, std::shared_ptr<EventQueue> events)
              .async_fd = this->events->fd(),
              .num_comp_vectors = kCompletionVectors,
              .abi_compat = __VERBS_ABI_IS_EXTENDED};  // NOLINT(performance-no-int-to-ptr)
-  priv = RefusingPrivateData();
+  priv = RefusingDriverTable();
   adapter.contexts.insert(this);
 }
 

@@ -36,6 +36,7 @@ TEST(DeviceTest, DescribesEachPortFromTheTable) {
   ASSERT_EQ(
       verbs_get_ctx(p.a.context)->query_device_ex(p.a.context, nullptr, &device, sizeof device), 0);
   EXPECT_EQ(device.orig_attr.phys_port_cnt, 2);
+  EXPECT_EQ(device.orig_attr.vendor_id, 0xffffffU);
   EXPECT_EQ(device.orig_attr.node_guid, GetDeviceGuid(p.a.context->device));
 
   ibv_port_attr port{};
@@ -219,6 +220,22 @@ TEST(QpTest, StartsAfreshAfterAReset) {
     for (const End* end : {&p.a, &p.b}) ASSERT_EQ(end->Move(IBV_QPS_RESET), 0);
     EXPECT_FALSE(p.a.HasCompletion());
   }
+}
+
+TEST(QpTest, AResetDropsItsOwnCompletionsOnly) {
+  Pair p(kIb);
+  std::vector<ibv_qp*> qps;
+  for (const std::uint64_t id : {1U, 2U}) {
+    p.a.MakeQp(IBV_QPT_RC);
+    qps.push_back(p.a.qp);
+    ASSERT_EQ(p.a.Start(p.a.WiringTo(p.a), IBV_QPS_INIT), 0);
+    ASSERT_EQ(p.a.Receive({}, id), 0);
+    ASSERT_EQ(p.a.Move(IBV_QPS_ERR), 0);
+  }
+  p.a.qp = qps.front();
+  ASSERT_EQ(p.a.Move(IBV_QPS_RESET), 0);
+  EXPECT_EQ(p.a.Next().wr_id, 2U);
+  EXPECT_FALSE(p.a.HasCompletion());
 }
 
 TEST(QpTest, StopsAtTheFirstBadRequest) {

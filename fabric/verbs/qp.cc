@@ -84,6 +84,11 @@ int Qp::Modify(const ibv_qp_attr& wanted, unsigned mask) {
 
   if (adapter.iwarp) uplink().MoveQp(name, static_cast<QpState>(next->qp_state));
   Enter(next->qp_state);
+  if (next->qp_state != IBV_QPS_RESET || adapter.iwarp) return 0;
+  // The drivers of cards do this, though rxe does not.
+  for (Cq* cq : {send_cq.get(), recv_cq.get()}) {
+    if (cq != nullptr) cq->Purge(name.number);
+  }
   return 0;
 }
 

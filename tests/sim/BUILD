@@ -22,6 +22,7 @@ portcap_library(
     testonly = True,
     srcs = ["fixture.cc"],
     hdrs = ["fixture.h"],
+    visibility = ["//tests/ecosystem:__pkg__"],
     deps = [
         "//addr:simulated",
         "//base:testing",

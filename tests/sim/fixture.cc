@@ -37,7 +37,7 @@ TemporaryDirectory MakeScratch() {
   fs::permissions(scratch.path(), fs::perms::all);
   for (const fs::path program : {"tools/portcap", "tests/sim/sim_test", "tests/sim/echo_address",
                                  "tests/sim/echo_thread", "tests/sim/workload/workload"}) {
-    fs::copy_file(program, scratch.path() / program.filename());
+    if (fs::exists(program)) fs::copy_file(program, scratch.path() / program.filename());
   }
   return scratch;
 }
@@ -59,12 +59,16 @@ ProcessOptions AsUser(Words argv, Variables environment) {
   return {.argv = argv, .environment = environment, .streams = OutputCapture::kSeparate};
 }
 
-ProcessResult Sim(Words arguments, Variables environment) {
-  arguments.insert(arguments.begin(), {"portcap", "sim"});
-  Process process = Must(Process::Start(AsUser(std::move(arguments), std::move(environment))));
+ProcessResult RunAsUser(Words argv, Variables environment) {
+  Process process = Must(Process::Start(AsUser(std::move(argv), std::move(environment))));
   const std::optional<int> status = process.Wait(Deadline(kTimeout));
   EXPECT_TRUE(status) << "it did not end";
   return {status.value_or(-1), process.output(), process.errors()};
+}
+
+ProcessResult Sim(Words arguments, Variables environment) {
+  arguments.insert(arguments.begin(), {"portcap", "sim"});
+  return RunAsUser(std::move(arguments), std::move(environment));
 }
 
 ProcessResult SimScript(const std::string& script, Variables environment) {

@@ -15,11 +15,14 @@ using Words = std::vector<std::string>;
 inline constexpr Duration kTimeout = std::chrono::seconds(60);
 
 // A directory that anyone may write. It is first in PATH, and holds copies of portcap and of the
-// test programs, far from anything else that was built.
+// test's own programs, far from anything else that was built.
 const std::filesystem::path& Scratch();
 
 // How to run `argv` in Scratch() as a user other than root.
 ProcessOptions AsUser(Words argv, Variables environment = {});
+
+// That, to its end.
+ProcessResult RunAsUser(Words argv, Variables environment = {});
 
 // `portcap sim ARGUMENTS`, to its end.
 ProcessResult Sim(Words arguments, Variables environment = {});

@@ -252,6 +252,26 @@ TEST(VerbsTest, WhatIsNotSupportedSaysSo) {
   EXPECT_EQ(ErrnoOf(socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA)), EPROTONOSUPPORT);
 }
 
+TEST(HostFilesTest, EachHostHasItsOwnBootId) {
+  const ProcessResult run = SimScript(R"sh(id=/proc/sys/kernel/random/boot_id
+      machine=$(env -u LD_PRELOAD cat $id) a=$(cat $id) b=$(PORTCAP_HOST=b cat $id)
+      [[ $a != "$b" && $a != "$machine" && $a == "$(sed 1q $id)" ]] && echo "$b")sh");
+  EXPECT_THAT(run.output, testing::MatchesRegex("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\n"));
+}
+
+TEST(HostFilesTest, EachDeviceHasANode) {
+  if (RanUnderSim()) return;
+  const std::string nodes = "/dev/infiniband/";
+  for (ibv_device** device = ibv_get_device_list(nullptr); *device != nullptr; ++device) {
+    const std::string node = nodes + (*device)->dev_name;
+    struct stat status{};
+    EXPECT_EQ(stat(node.c_str(), &status), 0);
+    EXPECT_TRUE(S_ISCHR(status.st_mode));
+    EXPECT_EQ(access(node.c_str(), R_OK | W_OK), 0);
+  }
+  EXPECT_EQ(ErrnoOf(access((nodes + "uverbs99").c_str(), F_OK)), ENOENT);
+}
+
 // Until it attaches, a process can change its host.
 int SocketOn(const char* host, int family, int type = SOCK_STREAM) {
   setenv("PORTCAP_HOST", host, 1);

@@ -46,12 +46,21 @@ Result<void> Put(const fs::path& path, std::string_view contents) {
   return WriteAll(file.get(), contents, path.native());
 }
 
+// A random UUID, as Linux prints it.
+std::string NewBootId(std::mt19937& random) {
+  const auto group = [&] { return static_cast<std::uint16_t>(random()); };
+  return fmt::format("{:08x}-{:04x}-4{:03x}-8{:03x}-{:04x}{:08x}\n", random(), group(),
+                     group() >> 4, group() >> 4, group(), random());
+}
+
 Result<void> WriteRunDirectory(const Directory& directory, const fabric::Description& description) {
   PORTCAP_TRY(MakeDirectories(directory.Hosts()));
   PORTCAP_TRY(MakeDirectories(directory.Wildcards()));
   fabric::preload::NatTable book(std::random_device{}());
+  std::mt19937 random(std::random_device{}());
   for (const fabric::HostDescription& described : description.hosts) {
     book.Add(described.host);
+    PORTCAP_TRY(Put(directory.BootId(*described.host.name), NewBootId(random)));
     PORTCAP_TRY(Put(directory.Snapshot(*described.host.name), WriteSnapshot(described.host)));
     if (const std::optional<std::uint64_t> limit = described.memory_lock) {
       PORTCAP_TRY(Put(directory.MemoryLock(*described.host.name), std::to_string(*limit)));
