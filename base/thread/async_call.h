@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 
 #include "portcap/base/latch.h"
@@ -15,13 +16,19 @@ template <typename T>
 class AsyncCall {
  public:
   static Result<AsyncCall> Start(ThreadPool& thread_pool, Duration linger, std::function<T()> job) {
-    const auto state = std::make_shared<State>(State{PORTCAP_TRY(Latch::Create())});
+    const auto state = std::make_shared<State>();
+    state->done = PORTCAP_TRY(Latch::Create());
     const auto run = [state, job = std::move(job)] {
       state->result = job();
-      state->done->Set();
+      const std::scoped_lock lock(state->mutex);
+      if (state->done) state->done->Set();
     };
     PORTCAP_TRY(thread_pool.Start(run, linger));
-    return AsyncCall(state);
+    // The descriptor closes with the last copy, and not later, while the caller tidies its poller.
+    return AsyncCall({state.get(), [state](State*) {
+                        const std::scoped_lock lock(state->mutex);
+                        state->done.reset();
+                      }});
   }
 
   bool done() const { return state_->done->IsSet(); }
@@ -32,6 +39,7 @@ class AsyncCall {
 
  private:
   struct State {
+    std::mutex mutex;  // Keeps `done` while the other thread sets it.
     std::shared_ptr<Latch> done;
     std::optional<T> result;
   };
