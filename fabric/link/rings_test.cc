@@ -205,6 +205,9 @@ TEST_F(RingsTest, APeerThatScribblesHarmsNoOtherPair) {
 }
 
 TEST_F(RingsTest, AProcessCanWriteOnlyItsOwnSegment) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "under ThreadSanitizer, the members in one process share a mapping";
+#endif
   const Fd zeros(open("/dev/zero", O_RDONLY | O_CLOEXEC));
   const SharedMemory& mapping = a.place->memory();
   EXPECT_EQ(read(zeros.get(), &mapping.segment(0), 1), 1);

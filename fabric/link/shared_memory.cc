@@ -3,12 +3,57 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <map>
+#include <mutex>
 #include <utility>
 
 namespace portcap::fabric::link {
 namespace {
+
+#ifdef __SANITIZE_THREAD__
+constexpr bool kThreadSanitizer = true;
+#else
+constexpr bool kThreadSanitizer = false;
+#endif
+
+// ThreadSanitizer knows memory by its address. So that it can see how the rings order accesses, the
+// members within one process use the same mapping there.
+class Mappings {
+ public:
+  void* Map(const Fd& file, std::size_t size) {
+    const auto map = [&] { return mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0); };
+    struct stat status{};
+    if (!kThreadSanitizer || fstat(file.get(), &status) != 0) return map();
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [start, inode] : in_use_) {
+      if (inode == status.st_ino) return in_use_.emplace(start, inode)->first;
+    }
+    void* start = map();
+    if (start != MAP_FAILED) in_use_.emplace(start, status.st_ino);
+    return start;
+  }
+
+  void Unmap(void* start, std::size_t size) {
+    if (kThreadSanitizer) {
+      const std::scoped_lock lock(mutex_);
+      if (const auto use = in_use_.find(start); use != in_use_.end()) in_use_.erase(use);
+      if (in_use_.contains(start)) return;
+    }
+    munmap(start, size);
+  }
+
+  static Mappings& OfProcess() {
+    static auto* const mappings = new Mappings;  // Threads may outlive static objects.
+    return *mappings;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::multimap<void*, ino_t> in_use_;
+};
 
 template <typename Part>
 bool MakeWritable(Part& part) {
@@ -43,14 +88,14 @@ std::unique_ptr<SharedMemory> SharedMemory::Map(const Fd& file, MemberId own) {
 
 std::unique_ptr<SharedMemory> SharedMemory::MapWithDoorbells(const Fd& file) {
   if (!std::in_range<std::size_t>(OffsetOf(kMaxMembers))) return nullptr;
-  void* start = mmap(nullptr, OffsetOf(kMaxMembers), PROT_READ, MAP_SHARED, file.get(), 0);
+  void* start = Mappings::OfProcess().Map(file, OffsetOf(kMaxMembers));
   if (start == MAP_FAILED) return nullptr;
   madvise(start, OffsetOf(kMaxMembers), MADV_DONTDUMP);
   std::unique_ptr<SharedMemory> memory(new SharedMemory(static_cast<Header*>(start)));
   return MakeWritable(memory->header_->doorbells) ? std::move(memory) : nullptr;
 }
 
-SharedMemory::~SharedMemory() { munmap(header_, OffsetOf(kMaxMembers)); }
+SharedMemory::~SharedMemory() { Mappings::OfProcess().Unmap(header_, OffsetOf(kMaxMembers)); }
 
 bool SharedMemory::Clear(MemberId member) const {
   doorbell(member).Reset();
