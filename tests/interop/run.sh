@@ -202,8 +202,15 @@ keeps_last_words() {
   has '^receive: success' <server.out
 }
 
+# Linux otherwise lets them grow even while a peer is stopped, until they hold all that was sent.
+limit_tcp_buffers() {
+  local limit='echo 4096 65536 65536 | tee /proc/sys/net/ipv4/tcp_[rw]mem'
+  within ours sh -c "$limit" && within theirs sh -c "$limit"
+}
+
 # The server's whole run is stopped in mid-transfer, and then the client is ended.
 reports_lost_data() {
+  limit_tcp_buffers || skip "/proc/sys is read-only"
   {
     until [[ -s client.out ]]; do sleep 0.01; done
     pkill -STOP -s "$(<server.session)"
