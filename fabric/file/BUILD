@@ -61,6 +61,13 @@ portcap_library(
 )
 
 portcap_library(
+    name = "cluster",
+    srcs = ["cluster.cc"],
+    hdrs = ["cluster.h"],
+    deps = [":node"],
+)
+
+portcap_library(
     name = "file",
     srcs = ["file.cc"],
     hdrs = ["file.h"],
@@ -74,6 +81,7 @@ portcap_library(
     ],
     deps = [
         ":builtin_text",
+        ":cluster",
         ":hosts",
         "//fabric:description",
     ],

@@ -9,6 +9,7 @@
 #include "portcap/base/file.h"
 #include "portcap/base/printable.h"
 #include "portcap/fabric/file/builtin_text.h"
+#include "portcap/fabric/file/cluster.h"
 #include "portcap/fabric/file/read_host.h"
 #include "portcap/fabric/file/toml.h"
 #include "portcap/fabric/file/values.h"
@@ -148,6 +149,9 @@ Result<Description> ParseFabric(std::string_view text, std::string_view name) {
 
 Result<Description> LoadFabric(std::string_view file_or_builtin) {
   if (file_or_builtin == file::kBuiltinName) return BuiltinFabric();
+  if (file::NamesCluster(file_or_builtin)) {
+    return ParseFabric(PORTCAP_TRY(file::ClusterText(file_or_builtin)), file_or_builtin);
+  }
   const Result<std::string> text = ReadFile(file_or_builtin, file::kMaxFabricFileSize);
   if (text) return ParseFabric(*text, file_or_builtin);
   return Error{.code = ErrorCode::kInvalidFile,

@@ -299,5 +299,27 @@ TEST(FabricFileTest, ReadsAThousandHostsOfEightPorts) {
   EXPECT_THAT(HostNamed(description, "x").error().remedy, testing::EndsWith("n22 or 977 more"));
 }
 
+TEST(ClusterTest, HasLikeHostsWithAPortOnEachRail) {
+  const Description cluster = Must(LoadFabric("roce:300x2"));
+  Must(Validate(cluster));
+  EXPECT_EQ(cluster.hosts.size(), 300U);
+  const HostDescription& last = *Must(HostNamed(cluster, "n300"));
+  EXPECT_THAT(last.wires, ElementsAre(Pair("hca0/1", "rail0"), Pair("hca1/1", "rail1")));
+  EXPECT_THAT(Gids(last.host.table.ports.at(1)),
+              testing::Contains(testing::HasSubstr("::ffff:198.18.5.44 roce_v2")));
+  EXPECT_EQ(Must(LoadFabric("infiniband:2")), Must(LoadFabric("infiniband:2x1")));
+  EXPECT_EQ(Must(LoadFabric("iwarp:1x16")).wires.size(), 16U);
+}
+
+TEST(ClusterTest, RefusesOtherCounts) {
+  for (const char* word : {"roce:", "roce:0", "roce:1001", "roce:2x", "roce:x2", "roce:2x17",
+                           "roce:2x2x2", "roce:-1", "roce:99999999999"}) {
+    const Result<Description> refused = LoadFabric(word);
+    ASSERT_FALSE(refused) << word;
+    EXPECT_THAT(refused.error().remedy, testing::HasSubstr("like roce:16x2")) << word;
+  }
+  EXPECT_EQ(LoadFabric("roce:2.toml").error().os_error, ENOENT);
+}
+
 }  // namespace
 }  // namespace portcap::fabric

@@ -7,26 +7,10 @@
 #include <tuple>
 
 #include "portcap/base/environment.h"
-#include "portcap/base/file.h"
 #include "portcap/tests/ecosystem/peers.h"
 
 namespace portcap::sim {
 namespace {
-
-// Hosts n1, n2 and so on have one port each, so a program has no other way.
-std::string WriteFabric(const std::string& protocol, int hosts) {
-  std::string text = "format = 1\nwire = [{ name = 'only' }]\n";
-  for (int i = 1; i <= hosts; ++i) {
-    text += fmt::format(
-        "[[host]]\nname = 'n{0}'\nport = [{{ name = 'hca0/1', protocol = '{1}', wire = 'only', "
-        "netdev = 'net0', addresses = ['192.0.2.{0}/24'] }}]\n",
-        i, protocol);
-  }
-  const std::filesystem::path path = Scratch() / "fabric.toml";
-  Must(ReplaceFile(path, text));
-  std::filesystem::permissions(path, std::filesystem::perms::all);
-  return path;
-}
 
 struct Job {
   std::string script;
@@ -35,7 +19,8 @@ struct Job {
 };
 
 void ExpectToNeedTheWire(const Job& job, const std::string& protocol, Packager packager) {
-  const std::string fabric = WriteFabric(protocol, job.hosts);
+  // Each host has one port, so a program has no other way.
+  const std::string fabric = fmt::format("{}:{}", protocol, job.hosts);
   const auto start = std::chrono::steady_clock::now();
   const ProcessResult passed =
       Sim({"--fabric", fabric, "--require-attach", "--", "bash", "-c", job.script},
@@ -48,7 +33,7 @@ void ExpectToNeedTheWire(const Job& job, const std::string& protocol, Packager p
   const auto limit = std::chrono::ceil<std::chrono::milliseconds>(2 * taken).count() + 500;
   const ProcessResult control =
       Sim({"--fabric", fabric, "--run-timeout", fmt::format("{}ms", limit), "--", "bash", "-c",
-           "portcap sim ctl loss only 100% --larger-than 900 || exit 0\n" + job.script},
+           "portcap sim ctl loss rail0 100% --larger-than 900 || exit 0\n" + job.script},
           EnvironmentOf(packager));
   EXPECT_NE(control.status, 0);
   EXPECT_THAT(control.output, testing::Not(testing::HasSubstr(job.last_words)));

@@ -96,7 +96,8 @@ void AddRunOptions(CLI::App& app, VerdictOptions& verdict) {
 }
 
 void AddOptions(CLI::App& app, SimCommand& command) {
-  CLI::Option* fabric = AddText(app, "--fabric", "FILE", command.fabric, "A fabric file (builtin)");
+  CLI::Option* fabric = AddText(app, "--fabric", "FILE", command.fabric,
+                                "A fabric file, or a cluster like roce:16x2 (builtin)");
   CLI::Option* host =
       AddText(app, "--host", "NAME", command.host, "Where CMD runs ($PORTCAP_HOST, or the first)");
   AddText(app, "--roce", "INTERFACE", command.roce,
