@@ -156,7 +156,7 @@ Result<Description> LoadFabric(std::string_view file_or_builtin) {
   if (text) return ParseFabric(*text, file_or_builtin);
   return Error{.code = ErrorCode::kInvalidFile,
                .cause = Printable(text.error().cause),
-               .remedy = fmt::format("name a fabric file, or {}", file::kBuiltinName),
+               .remedy = "name a fabric file, builtin, or a cluster such as roce:16x2",
                .os_error = text.error().os_error};
 }
 
