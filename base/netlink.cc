@@ -47,9 +47,9 @@ int KeepReply(nl_msg* message, void* replies) {
 }
 
 // Returns a negative libnl code on failure.
-int Send(nl_sock* socket, const Netlink::Request& request) {
-  const std::unique_ptr<nl_msg, void (*)(nl_msg*)> message(
-      nlmsg_alloc_simple(request.type, request.dump ? NLM_F_DUMP : 0), nlmsg_free);
+int Send(nl_sock* socket, const Netlink::Request& request, int flags) {
+  const std::unique_ptr<nl_msg, void (*)(nl_msg*)> message(nlmsg_alloc_simple(request.type, flags),
+                                                           nlmsg_free);
   if (!message) return -NLE_NOMEM;
   if (!request.header.empty()) {
     void* header = nlmsg_reserve(message.get(), request.header.size(), NLMSG_ALIGNTO);
@@ -88,6 +88,23 @@ std::optional<std::string> Attributes::Text(int type) const {
   return payload ? std::optional(std::string(TextOf(*payload))) : std::nullopt;
 }
 
+NetlinkPayload& NetlinkPayload::Put(int type, ByteView value) {
+  const nlattr header{static_cast<std::uint16_t>(sizeof header + value.size()),
+                      static_cast<std::uint16_t>(type)};
+  return Append(BytesOf(header)).Append(value);
+}
+
+NetlinkPayload& NetlinkPayload::PutText(int type, const std::string& text) {
+  return Put(type, std::as_bytes(std::span(text.c_str(), text.size() + 1)));
+}
+
+NetlinkPayload& NetlinkPayload::Append(ByteView bytes) {
+  const std::size_t start = bytes_.size();
+  bytes_.resize(NLMSG_ALIGN(start + bytes.size()));
+  std::ranges::copy(bytes, std::span(bytes_).subspan(start).begin());
+  return *this;
+}
+
 Netlink::Netlink(nl_sock* socket) : socket_(socket, nl_socket_free) {}
 
 Result<Netlink> Netlink::Open(int protocol) {
@@ -110,11 +127,19 @@ Result<std::vector<Bytes>> Netlink::Ask(const Request& request) {
   for (int attempt = 0; attempt < kDumpAttempts && code == -NLE_DUMP_INTR; ++attempt) {
     std::vector<Bytes> replies;
     nl_socket_modify_cb(socket_.get(), NL_CB_VALID, NL_CB_CUSTOM, KeepReply, &replies);
-    code = Send(socket_.get(), request);
+    code = Send(socket_.get(), request, request.dump ? NLM_F_DUMP : 0);
     if (code >= 0) code = nl_recvmsgs_default(socket_.get());
     if (code >= 0) return replies;
   }
   return NetlinkError(code);
+}
+
+Result<void> Netlink::Change(const NetlinkMessage& message, int flags) {
+  const Request request{.type = message.type, .header = message.payload.bytes()};
+  int code = Send(socket_.get(), request, flags | NLM_F_ACK);
+  if (code >= 0) code = nl_wait_for_ack(socket_.get());
+  if (code < 0 && code != -NLE_EXIST) return NetlinkError(code);
+  return {};
 }
 
 Result<NetlinkListener> NetlinkListener::Open(int protocol, std::initializer_list<int> groups) {
@@ -136,7 +161,7 @@ bool NetlinkListener::Drain(const std::function<void(ByteView)>& take) {
   bool whole = true;
   while (true) {
     const ssize_t size = recv(fd_.get(), buffer.data(), buffer.size(), MSG_TRUNC);
-    if (size < 0 && errno != ENOBUFS) return whole;
+    if (size == 0 || (size < 0 && errno != ENOBUFS)) return whole;
     if (size < 0 || std::cmp_greater(size, buffer.size())) {
       whole = false;
     } else {

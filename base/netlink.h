@@ -44,7 +44,43 @@ Attributes AttributesAfter(ByteView message) {
   return Attributes(message.subspan(std::min(sizeof(Header), message.size())));
 }
 
-// A netlink socket for questions to the kernel. Not thread-safe.
+// The payload of a message or of a nested attribute, as it is being built.
+class NetlinkPayload {
+ public:
+  NetlinkPayload() = default;
+  template <Plain Header>
+  explicit NetlinkPayload(const Header& header) {
+    Append(BytesOf(header));
+  }
+
+  NetlinkPayload& Put(int type, ByteView value);
+  NetlinkPayload& Put(int type, const NetlinkPayload& nested) { return Put(type, nested.bytes()); }
+  NetlinkPayload& PutText(int type, const std::string& text);
+
+  // The type is always spelled out, since it gives the attribute's size.
+  template <Plain T>
+  NetlinkPayload& Put(int type, std::type_identity_t<T> value) {
+    return Put(type, BytesOf(value));
+  }
+
+  // Pads them to netlink's alignment.
+  NetlinkPayload& Append(ByteView bytes);
+
+  ByteView bytes() const { return bytes_; }
+  bool operator==(const NetlinkPayload&) const = default;
+
+ private:
+  Bytes bytes_;
+};
+
+struct NetlinkMessage {
+  int type = 0;
+  NetlinkPayload payload;
+
+  bool operator==(const NetlinkMessage&) const = default;
+};
+
+// A netlink socket for requests to the kernel. Not thread-safe.
 class Netlink {
  public:
   struct Request {
@@ -58,6 +94,9 @@ class Netlink {
 
   // The payload of each reply. A dump that a change interrupts is made again.
   Result<std::vector<Bytes>> Ask(const Request& request);
+
+  // Returns once the kernel has made the change. What exists already is no failure.
+  Result<void> Change(const NetlinkMessage& message, int flags = 0);
 
  private:
   explicit Netlink(nl_sock* socket);

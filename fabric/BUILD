@@ -82,6 +82,7 @@ portcap_library(
         "direct_uplink.h",
         "external_network.h",
         "fabric.h",
+        "fault_observer.h",
         "forwarder.h",
         "handles.h",
         "network.h",
@@ -125,7 +126,11 @@ portcap_test(
 
 portcap_library(
     name = "port_options",
-    hdrs = ["port_options.h"],
+    hdrs = [
+        "port_options.h",
+        "port_tables.h",
+    ],
+    deps = ["//capabilities"],
 )
 
 portcap_library(

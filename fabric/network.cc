@@ -50,15 +50,23 @@ class Network::Node final : public cma::Network {
   // As on Linux, the ids of a device that is being removed can still send their last message.
   void Apply(const Change& change) {
     state_.Apply(change);
+    const std::shared_ptr<const Host> now = state_.Show();
+    TellObserver(now);
     for (const Port& port : state_.ports()) {
       if (!state_.IsPresent(port)) network_.streams_.Reset(FabricPortOf(port));
     }
-    manager_.SetHost(state_.Show());
+    manager_.SetHost(now);
     for (const Port& port : state_.ports()) {
       network_.topology_.SetState(place_, port, state_.IsPresent(port));
     }
     network_.topology_.SetSilent(place_, state_.silent());
     ShowHost();
+  }
+
+  void TellObserver(const std::shared_ptr<const Host>& now) const {
+    if (FaultObserver* observer = network_.observer_) {
+      observer->OnHostChanged(place_, now, state_.silent());
+    }
   }
 
   void AddTo(Census& counts) const {
@@ -169,6 +177,11 @@ Result<Network::PortQps> Network::QpsOf(std::size_t host, std::string_view port_
   return PortQps{&data_plane_.TableOf(host, port), port.Has(Cap::kIwCm)};
 }
 
+void Network::SetObserver(FaultObserver* observer) {
+  observer_ = observer;
+  for (const auto& node : nodes_) node->TellObserver(node->manager().host());
+}
+
 Result<void> Network::Apply(const Change& change) {
   PORTCAP_TRY(Validate(description_, change));
   const bool of_device =
@@ -195,6 +208,7 @@ Result<void> Network::SetFaults(std::string_view wire, const Faults& faults) {
     return each->wire == place && each->port->Has(Cap::kIwCm);
   };
   if (external_ && std::ranges::any_of(fabric_ports(), is_tcp)) return NotOnRealNetwork();
+  if (observer_ != nullptr) observer_->OnWireChanged(place, faults);
   wires_.SetFaults(place, faults);
   data_plane_.RevokeRoutes();
   return {};

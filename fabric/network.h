@@ -8,6 +8,7 @@
 #include "portcap/cma/manager.h"
 #include "portcap/fabric/census.h"
 #include "portcap/fabric/data_plane.h"
+#include "portcap/fabric/fault_observer.h"
 #include "portcap/fabric/host_state.h"
 #include "portcap/fabric/qp_table.h"
 #include "portcap/fabric/streams.h"
@@ -55,6 +56,9 @@ class Network {
   void Answer(const FabricPort& to, const Endpoint& local, const Endpoint& remote,
               std::unique_ptr<DataStream> stream);
 
+  // Null for none. It is first told how each host stands.
+  void SetObserver(FaultObserver* observer);
+
   Result<void> Apply(const Change& change);
   void RemoveDevices();  // Of all hosts.
   Result<void> SetFaults(std::string_view wire, const Faults& faults);
@@ -77,6 +81,7 @@ class Network {
   TrafficCounter traffic_{description_.wires};
   DataPlane data_plane_;
   std::shared_ptr<ExternalNetwork> external_;  // May be null.
+  FaultObserver* observer_ = nullptr;
   std::vector<std::unique_ptr<Node>> nodes_;
   std::uint64_t clients_ = 0;
 };

@@ -71,6 +71,11 @@ HardwareAddress RouterAddress(const Link& beside, const IpAddress& router) {
 
 }  // namespace
 
+int LaneOf(const Host& host, const Link* link) {
+  const std::optional<Pkey> pkey = link != nullptr ? IpoibPkey(*link) : std::nullopt;
+  return pkey ? pkey->partition() : VlanOf(host, link);
+}
+
 bool Topology::Interface::HasCarrier() const {
   if (link != nullptr && !link->up) return false;
   return fabric_port->port->Has(Cap::kTechIb) ? fabric_port->Works() : fabric_port->carrier;
@@ -122,8 +127,7 @@ Topology::Interface Topology::InterfaceOf(const FabricPort& fabric_port,
                                           const std::optional<std::string>& netdev) const {
   const Host& host = HostOf(fabric_port);
   const Link* link = netdev ? FindLink(host.links, *netdev) : nullptr;
-  const std::optional<Pkey> pkey = link != nullptr ? IpoibPkey(*link) : std::nullopt;
-  return {&fabric_port, link, pkey ? pkey->partition() : VlanOf(host, link)};
+  return {&fabric_port, link, LaneOf(host, link)};
 }
 
 Topology::Interface Topology::SenderOf(const FabricPort& from, const PathRecord& path) const {

@@ -38,6 +38,9 @@ struct IpArrival {
   int link = 0;
 };
 
+// The link's VLAN, or its IPoIB partition. Links on one wire meet only if they have the same.
+int LaneOf(const Host& host, const Link* link);
+
 // Answers "can this get from here to there?" as things stand, and moves nothing. Addresses never
 // change, so they are indexed once.
 class Topology {

@@ -34,6 +34,12 @@ void TrafficCounter::CountPackets(End from, End to, std::size_t packets, std::si
     traffic.packets += packets;
     traffic.bytes += bytes;
   });
+  PortCounters& sender = ports_[from.fabric_port];
+  sender.sent_packets += packets;
+  sender.sent_bytes += bytes;
+  PortCounters& receiver = ports_[to.fabric_port];
+  receiver.received_packets += packets;
+  receiver.received_bytes += bytes;
 }
 
 void TrafficCounter::CountRefusal(const FabricPort& at) {
@@ -45,6 +51,12 @@ std::vector<WireTraffic> TrafficCounter::Totals() const {
   totals.reserve(wires_.size());
   for (const auto& [index, traffic] : wires_) totals.push_back(traffic);
   return totals;
+}
+
+std::map<std::size_t, HostCounters> TrafficCounter::ByHost() const {
+  std::map<std::size_t, HostCounters> hosts;
+  for (const auto& [port, counters] : ports_) hosts[port->host][port->name] = counters;
+  return hosts;
 }
 
 }  // namespace portcap::fabric

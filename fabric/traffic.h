@@ -25,6 +25,19 @@ struct WireTraffic {
   bool Any() const { return requests > 0 || packets > 0; }
 };
 
+// The packets that a port has sent to a QP, and that its own QPs have been handed.
+struct PortCounters {
+  std::uint64_t sent_packets = 0;
+  std::uint64_t sent_bytes = 0;
+  std::uint64_t received_packets = 0;
+  std::uint64_t received_bytes = 0;
+
+  bool operator==(const PortCounters&) const = default;
+};
+
+// By port name. A port that has had no traffic is left out.
+using HostCounters = std::map<std::string, PortCounters>;
+
 // What is routed counts for both wires. Not thread-safe.
 class TrafficCounter {
  public:
@@ -42,12 +55,14 @@ class TrafficCounter {
 
   // Each wire of the description, then the ports without a wire that have carried something.
   std::vector<WireTraffic> Totals() const;
+  std::map<std::size_t, HostCounters> ByHost() const;
 
  private:
   template <typename Count>
   void OnWires(End from, End to, Count count);
 
   std::map<std::size_t, WireTraffic> wires_;  // By FabricPort::wire.
+  std::map<const FabricPort*, PortCounters> ports_;
 };
 
 }  // namespace portcap::fabric

@@ -76,6 +76,15 @@ struct ProbeAnswer {};  // To the oldest.
 // The fabric had no room for a packet to or from this QP, and has dropped it.
 struct Overflow {};
 
+// What `rdma resource show qp` lists.
+struct QpSummary {
+  std::uint8_t type = 0;  // An ibv_qp_type.
+  QpState state = QpState::kReset;
+  std::uint8_t port = 0;
+  std::uint32_t peer = 0;
+  std::uint32_t first_send_psn = 0;
+};
+
 // From the fabric, and to it.
 using QpEvent =
     std::variant<QpMoved, StreamOpened, StreamCorrupt, Credit, Probed, ProbeAnswer, Overflow>;
@@ -113,6 +122,10 @@ class Uplink {
   virtual PortOptions OptionsOf(const Port& port) const = 0;
   virtual VerbsOptions verbs_options() const { return {}; }
   virtual void ReportFinding(const Finding& /*finding*/) {}
+
+  // These two are for a process that is shown its host's sysfs and netlink.
+  virtual bool has_sysfs() const { return false; }
+  virtual void ShowQp(QpName /*qp*/, const QpSummary& /*summary*/) {}
 
   // From now on other processes may send to this one by rings, so it must serve them for as long as
   // the uplink lasts. Null if there are none. It waits for the uplink's thread.

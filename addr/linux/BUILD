@@ -19,7 +19,6 @@ portcap_library(
         "live_host.cc",
         "read_ip_config.cc",
         "read_system.cc",
-        "simulated_host.cc",
     ],
     hdrs = [
         "host_monitor.h",
@@ -27,11 +26,9 @@ portcap_library(
         "live_host.h",
         "read_ip_config.h",
         "read_system.h",
-        "simulated_host.h",
     ],
     deps = [
         "//addr:host_source",
-        "//addr:simulated",
         "//addr:snapshot",
         "//base:descriptors",
         "//capabilities/linux",

@@ -55,7 +55,6 @@ class Monitor {
 
   // Null unless the copy is good. This one may be called from any namespace.
   std::shared_ptr<const Host> Copy() const {
-    subscription_->CatchUp();
     // In this order, since an update marks the copy before it takes the announcements.
     pollfd announcements{.fd = subscription_->fd(), .events = POLLIN};
     if (poll(&announcements, 1, 0) != 0 || Now() >= good_until_.load()) return nullptr;

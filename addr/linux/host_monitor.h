@@ -8,7 +8,7 @@
 // Makes a HostSource of a way to read a host and a way to hear of its changes.
 namespace portcap {
 
-// Announcements about one host. Calls come one at a time, save for the first two.
+// Announcements about one host. Calls come one at a time, save for fd().
 class HostSubscription {
  public:
   struct Reading {
@@ -21,9 +21,6 @@ class HostSubscription {
 
   // Readable while announcements wait.
   virtual int fd() const = 0;
-
-  // Returns once all changes that have been made are announced.
-  virtual void CatchUp() const {}
 
   virtual Notices Drain() = 0;
 

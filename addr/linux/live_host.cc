@@ -1,11 +1,7 @@
 #include "portcap/addr/linux/live_host.h"
 
-#include <cstdlib>
-
 #include "portcap/addr/linux/host_monitor.h"
 #include "portcap/addr/linux/read_system.h"
-#include "portcap/addr/linux/simulated_host.h"
-#include "portcap/addr/simulated.h"
 
 namespace portcap {
 namespace {
@@ -88,8 +84,6 @@ class Live final : public HostReader {
 }  // namespace
 
 std::unique_ptr<HostSource> LiveHostSource(VerbsMaker verbs, Duration device_timeout) {
-  const char* sim = secure_getenv(kSimVariable);
-  if (sim != nullptr && *sim != '\0') return MonitoredHostSource(SimulatedHostReader());
   return MonitoredHostSource(std::make_shared<Live>(LiveSettings{verbs, device_timeout}));
 }
 

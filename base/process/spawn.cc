@@ -31,6 +31,12 @@ std::vector<char*> NullTerminated(const std::vector<std::string>& strings) {
   return pointers;
 }
 
+Error CannotRun(const std::string& name, int os_error) {
+  Error error = SystemError("run " + name, os_error);
+  if (os_error == ENOEXEC) error.remedy = "start a script with a #! line, or build for this CPU";
+  return error;
+}
+
 // Runs between fork and exec, so it must not allocate.
 void PrepareChild(const SpawnOptions& options, int input) {
   if (options.own_session) {
@@ -74,17 +80,27 @@ Result<pid_t> Spawn(const SpawnOptions& options) {
   if (child < 0) return SystemError("start a process", errno);
   if (child == 0) {
     PrepareChild(options, options.input.value_or(null.get()));
-    execve(program.c_str(), argv.data(), envp.data());
-    const int os_error = errno;
+    int os_error = options.before_exec ? options.before_exec() : 0;
+    if (os_error == 0) {
+      execve(program.c_str(), argv.data(), envp.data());
+      os_error = errno;
+    }
     _exit(write(failure.writer.get(), &os_error, sizeof os_error) < 0 ? 126 : 127);
   }
   failure.writer = Fd();
   int os_error = 0;
   if (TEMP_FAILURE_RETRY(read(failure.reader.get(), &os_error, sizeof os_error)) <= 0) return child;
   TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
-  Error error = SystemError("run " + options.argv.front(), os_error);
-  if (os_error == ENOEXEC) error.remedy = "start a script with a #! line, or build for this CPU";
-  return error;
+  return CannotRun(options.argv.front(), os_error);
+}
+
+Error Exec(const std::vector<std::string>& argv, const Variables& environment) {
+  const Result<std::string> program = FindProgram(argv.front());
+  if (!program) return program.error();
+  std::signal(SIGXFSZ, SIG_DFL);
+  execve(program->c_str(), NullTerminated(argv).data(),
+         NullTerminated(EnvironmentWith(environment)).data());
+  return CannotRun(argv.front(), errno);
 }
 
 }  // namespace portcap

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,6 +27,9 @@ struct SpawnOptions {
 
   // The child leads a new session, and is killed when the calling thread ends.
   bool own_session = false;
+
+  // Runs in the child, so it must not allocate. It returns 0, or an errno that fails the start.
+  std::function<int()> before_exec;
 };
 
 // The file that a shell would run for this name.
@@ -34,5 +38,8 @@ Result<std::string> FindProgram(const std::string& name);
 // Starts a program, and fails if it cannot be executed. The caller has to reap it, and must
 // have its three standard streams open.
 Result<pid_t> Spawn(const SpawnOptions& options);
+
+// Replaces this process with the program. It returns only if it cannot.
+Error Exec(const std::vector<std::string>& argv, const Variables& environment);
 
 }  // namespace portcap

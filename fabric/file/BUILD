@@ -37,6 +37,7 @@ portcap_library(
     name = "hosts",
     srcs = [
         "host_builder.cc",
+        "read_device.cc",
         "read_host.cc",
         "read_network.cc",
         "read_port.cc",
@@ -45,6 +46,7 @@ portcap_library(
     ],
     hdrs = [
         "host_builder.h",
+        "read_device.h",
         "read_host.h",
         "read_network.h",
         "read_port.h",

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "portcap/capabilities/drivers.h"
 #include "portcap/fabric/carriers.h"
+#include "portcap/fabric/file/read_device.h"
 #include "portcap/fabric/file/read_network.h"
 #include "portcap/fabric/file/read_port.h"
 #include "portcap/fabric/file/snapshot_host.h"
@@ -21,20 +21,11 @@ constexpr std::size_t kMaxPorts = 256;
 constexpr std::size_t kMaxLinks = 256;
 constexpr std::size_t kMaxRoutes = 4096;
 
-constexpr int kDefaultReadDepth = 128;
-constexpr int kMaxReadDepth = 255;    // The CM's fields have 8 bits.
-constexpr int kQpsPerDevice = 65536;  // For the depth that they serve together.
-constexpr std::uint8_t kDefaultAckDelay = 15;
-constexpr std::uint8_t kMaxTimeCode = 31;
-constexpr std::size_t kMpaPrivateDataLimit = 512;  // RFC 5044.
-
 Result<std::string> AsOneName(const Node& node, const std::vector<std::string>& names) {
   if (names.empty()) return node.Refuse("that host has no RDMA ports", "give it one");
   const std::vector<std::string_view> views(names.begin(), names.end());
   return names[PORTCAP_TRY(AsPositionIn(node, views))];
 }
-
-ReadDepthLimits DepthOf(int depth) { return {depth, depth, depth * kQpsPerDevice}; }
 
 Result<Segment*> WireOf(const Node& node, const Port& port, Wiring& wiring) {
   if (const Node* name = node.Find("wire")) return wiring.Named(*name);
@@ -81,67 +72,6 @@ Result<HostDescription> ReadDescribedHost(const Node& node, HostBuilder builder,
   described.host = std::move(builder).Finish();
   for (const Port& port : described.host.table.ports) FollowWithCarriers(described.host, port);
   return described;
-}
-
-Result<iwarp::RtrKinds> AsRtrKinds(const Node& node) {
-  PORTCAP_TRY(node.Allow("rtr", {"send", "write", "read"}));
-  iwarp::RtrKinds kinds = iwarp::Settings{}.rtr_kinds;
-  PORTCAP_TRY(node.Read("send", kinds.send, AsFlag));
-  PORTCAP_TRY(node.Read("write", kinds.write, AsFlag));
-  PORTCAP_TRY(node.Read("read", kinds.read, AsFlag));
-  return kinds;
-}
-
-Result<iwarp::Settings> AsMpa(const Node& node) {
-  PORTCAP_TRY(node.Allow("mpa", {"revision", "peer_to_peer", "rtr", "crc", "private_data_limit"}));
-  iwarp::Settings mpa;
-  PORTCAP_TRY(node.Read("revision", mpa.revision, AsInteger(1, 2)));
-  PORTCAP_TRY(node.Read("peer_to_peer", mpa.peer_to_peer, AsFlag));
-  PORTCAP_TRY(node.Read("rtr", mpa.rtr_kinds, AsRtrKinds));
-  PORTCAP_TRY(node.Read("crc", mpa.crc, AsFlag));
-  PORTCAP_TRY(node.Read("private_data_limit", mpa.private_data_limit,
-                        AsInteger<std::size_t>(4, kMpaPrivateDataLimit)));
-  if (!mpa.peer_to_peer || mpa.revision == 2) return mpa;
-  return node.Refuse("MPA revision 1 has no peer-to-peer mode", "use revision 2, or turn it off");
-}
-
-Result<std::string> AsDriver(const Node& node) {
-  std::vector<std::string_view> names;
-  for (const DriverTraits& driver : KnownDrivers()) names.push_back(driver.name);
-  return std::string(names[PORTCAP_TRY(AsKeywordIn(node, names))]);
-}
-
-// Returns the device's name.
-Result<std::string> ReadDevice(const Node& node, HostDescription& described) {
-  PORTCAP_TRY(node.Allow(
-      "a device", {"name", "driver", "read_depth", "ack_delay", "mpa", "xrc", "lax_read_sink"}));
-  std::string name = PORTCAP_TRY(
-      node.Need("name", [&](const Node& value) { return AsDeviceOf(described.host, value); }));
-  cma::DeviceSettings& settings = described.settings.devices[name];
-  std::optional<std::string> driver;
-  PORTCAP_TRY(node.Read("driver", driver, AsDriver));
-  if (driver && TraitsOf({.driver = driver}).first_frame == FirstFrame::kDeviceWaits) {
-    settings.mpa.peer_to_peer = true;
-  }
-  std::optional<int> depth;
-  PORTCAP_TRY(node.Read("read_depth", depth, AsInteger(0, kMaxReadDepth)));
-  PORTCAP_TRY(node.Read("ack_delay", settings.ack_delay, AsInteger<std::uint8_t>(0, kMaxTimeCode)));
-  PORTCAP_TRY(node.Read("mpa", settings.mpa, AsMpa));
-  PortOptions options;
-  PORTCAP_TRY(node.Read("xrc", options.xrc, AsFlag));
-  PORTCAP_TRY(node.Read("lax_read_sink", options.lax_read_sink, AsFlag));
-
-  bool speaks_mpa = false;
-  for (Port& port : described.host.table.ports) {
-    if (port.device.name != name) continue;
-    if (driver) port.device.driver = driver;
-    if (depth) port.device.read_depth = DepthOf(*depth);
-    if (options != PortOptions{}) described.port_options[port.Name()] = options;
-    speaks_mpa = speaks_mpa || port.Has(Cap::kIwCm);
-  }
-  if (speaks_mpa || node.Find("mpa") == nullptr) return name;
-  return node.At("mpa").Refuse(fmt::format("mpa is for iWARP, and {} has no such port", name),
-                               "remove it, or name another device");
 }
 
 Result<void> ReadEphemeralPorts(const Node& node, cma::Settings& settings) {
@@ -213,18 +143,6 @@ Serial NextFree(Serial last, const std::set<Serial>& taken) {
 }
 
 }  // namespace
-
-void GiveDeviceDefaults(HostDescription& described) {
-  for (Port& port : described.host.table.ports) {
-    Device& device = port.device;
-    device.can_open = true;
-    device.why_not_open.reset();
-    if (!device.read_depth) device.read_depth = DepthOf(kDefaultReadDepth);
-    port.unknown.erase("can_open");
-    port.unknown.erase("read_depth");
-    described.settings.devices[device.name].ack_delay = kDefaultAckDelay;
-  }
-}
 
 Result<std::string> AsPortOf(const Host& host, const Node& node) {
   std::vector<std::string> names(host.table.ports.size());

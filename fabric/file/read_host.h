@@ -11,9 +11,6 @@ namespace portcap::fabric::file {
 // All of a file's hosts, in its order, each plugged into `wiring`.
 Result<std::vector<HostDescription>> ReadHosts(const Node& root, Wiring& wiring);
 
-// Every device of a software fabric can be opened, whatever a snapshot says.
-void GiveDeviceDefaults(HostDescription& described);
-
 // One of the host's, by name.
 Result<std::string> AsPortOf(const Host& host, const Node& node);
 Result<std::string> AsDeviceOf(const Host& host, const Node& node);

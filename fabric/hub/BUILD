@@ -41,6 +41,7 @@ portcap_library(
         "connection_tracker.h",
         "hub.h",
         "hub_options.h",
+        "qp_resource.h",
         "ring_members.h",
     ],
     deps = [
@@ -69,7 +70,6 @@ portcap_library(
     deps = [
         ":protocol",
         "//addr:host_source",
-        "//addr:simulated",
         "//addr:snapshot",
         "//base/thread",
         "//fabric:no_cancel",

@@ -7,7 +7,6 @@
 #include <cerrno>
 
 #include "portcap/addr/host_feed.h"
-#include "portcap/addr/simulated.h"
 #include "portcap/addr/snapshot.h"
 #include "portcap/fabric/hub/channels.h"
 #include "portcap/fabric/hub/loans.h"
@@ -73,11 +72,6 @@ class Attachment::State final : public HubClient::Handler, public Uplink, public
     return hub_.disowned() ? std::nullopt : feed_.EventsBetween(before, after);
   }
 
-  void Subscribe(Fd socket) {
-    const std::scoped_lock lock(subscribers_mutex_);
-    subscribers_.push_back(std::move(socket));
-  }
-
   void SetListener(Listener* listener) override {
     if (hub_.disowned()) return;
     const std::scoped_lock lock(listener_mutex_);
@@ -94,6 +88,10 @@ class Attachment::State final : public HubClient::Handler, public Uplink, public
   }
 
   VerbsOptions verbs_options() const override { return welcome_.verbs_options; }
+  bool has_sysfs() const override { return true; }
+  void ShowQp(QpName qp, const QpSummary& summary) override {
+    hub_.Notify(hub::ShowQp{qp, summary});
+  }
   void ReportFinding(const Finding& finding) override { hub_.Notify(finding); }
 
   std::shared_ptr<const link::Membership> OpenRings() override {
@@ -199,21 +197,8 @@ class Attachment::State final : public HubClient::Handler, public Uplink, public
 
   void SetHost(const std::shared_ptr<const Host>& now) {
     const std::shared_ptr<const Host> before = feed_.host();
-    const std::vector<PortEvent> events = feed_.Publish(now);
+    feed_.Publish(now);
     Notify([&](Listener& listener) { listener.OnHostChanged(*before, *now); });
-    for (const PortEvent& event : events) {
-      if (event.type == PortEventType::kPortUp) Announce(kPortUpMark + event.Name());
-      if (event.type == PortEventType::kPortDown) Announce(kPortDownMark + event.Name());
-    }
-    Announce({kChangeMark});
-  }
-
-  // A subscriber with no room misses it, but has enough waiting to make it look at the host.
-  void Announce(const std::string& notice) {
-    const std::scoped_lock lock(subscribers_mutex_);
-    std::erase_if(subscribers_, [&](const Fd& socket) {
-      return send(socket.get(), notice.data(), notice.size(), MSG_NOSIGNAL) < 0 && errno != EAGAIN;
-    });
   }
 
   template <typename Call>
@@ -232,9 +217,6 @@ class Attachment::State final : public HubClient::Handler, public Uplink, public
 
   std::shared_ptr<link::Membership> membership_;  // Null without rings.
   HostFeed feed_;
-
-  std::mutex subscribers_mutex_;
-  std::vector<Fd> subscribers_;  // Guarded by subscribers_mutex_.
 
   // Held while the listener runs, which may let go of its last owner.
   std::recursive_mutex listener_mutex_;
@@ -277,16 +259,6 @@ std::shared_ptr<ChannelSource> Attachment::channels() {
 }
 
 std::shared_ptr<HostSource> Attachment::host_source() { return {shared_from_this(), state_.get()}; }
-
-Result<Fd> Attachment::OpenChanges() {
-  if (state_->client().disowned()) return SystemError("watch the parent's host", EACCES);
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data()) != 0) {
-    return SystemError("make a socket pair", errno);
-  }
-  state_->Subscribe(Fd(ends[0]));
-  return Fd(ends[1]);
-}
 
 std::shared_ptr<Uplink> Attachment::uplink() { return {shared_from_this(), state_.get()}; }
 

@@ -31,9 +31,6 @@ class Attachment : public std::enable_shared_from_this<Attachment> {
   std::shared_ptr<HostSource> host_source();
   std::shared_ptr<Uplink> uplink();
 
-  // The socket that kSimulatedChangesPath stands for. It never blocks.
-  Result<Fd> OpenChanges();
-
   // In a forked child, which has no thread: lets go of the socket, so that the hub sees the parent
   // end. Safe in an atfork handler. From then on every call here fails at once with EACCES.
   void Disown();

@@ -152,6 +152,7 @@ Result<Answer> ClientSession::Run(const Command& command) {
 Result<Answer> ClientSession::Run(CreateQp request) {
   const Turn turn = runner_.TakeTurn();
   const QpName name = PORTCAP_TRY(qp_client_->CreateQp(request.device, request.iwarp));
+  qp_summaries_[name] = {};
   return Answer{.number = name.number};
 }
 
@@ -207,6 +208,18 @@ void ClientSession::Run(MoveQp request) {
 void ClientSession::Run(DestroyQp request) {
   const Turn turn = runner_.TakeTurn();
   qp_client_->DestroyQp(request.qp);
+  qp_summaries_.erase(request.qp);
+}
+
+void ClientSession::Run(const ShowQp& request) {
+  const Turn turn = runner_.TakeTurn();
+  const auto found = qp_summaries_.find(request.qp);
+  if (found != qp_summaries_.end()) found->second = request.summary;
+}
+
+void ClientSession::ListQps(std::size_t host, std::vector<QpResource>& list) const {
+  if (host != host_) return;
+  for (const auto& [name, summary] : qp_summaries_) list.push_back({name, summary, process_});
 }
 
 void ClientSession::Run(const ReportQp& request) {

@@ -8,6 +8,7 @@
 #include "portcap/fabric/hub/hub_options.h"
 #include "portcap/fabric/hub/loans.h"
 #include "portcap/fabric/hub/protocol.h"
+#include "portcap/fabric/hub/qp_resource.h"
 #include "portcap/fabric/hub/ring_members.h"
 #include "portcap/fabric/network_runner.h"
 
@@ -42,6 +43,9 @@ class ClientSession final : private DataPlane::PacketSink, private RingMembers::
   FramedSocket& pipe() { return socket_; }
   pid_t process() const { return process_; }
 
+  // In a turn. Adds its QPs if it is on that host.
+  void ListQps(std::size_t host, std::vector<QpResource>& list) const;
+
   // Makes this the answer to its Hello.
   void TurnAway(Error why) { refusal_ = std::move(why); }
 
@@ -75,6 +79,7 @@ class ClientSession final : private DataPlane::PacketSink, private RingMembers::
   void Run(MoveQp request);
   void Run(DestroyQp request);
   void Run(const ReportQp& request);
+  void Run(const ShowQp& request);
   void Run(Packet packet);
   void Run(Return returned) { loans_->OnReturn(returned); }
 
@@ -97,7 +102,8 @@ class ClientSession final : private DataPlane::PacketSink, private RingMembers::
   std::size_t host_ = 0;
   ucma::Client client_;
 
-  std::optional<link::MemberId> member_;  // Changed only in a turn.
+  std::optional<link::MemberId> member_;  // Changed only in a turn, like the next.
+  std::map<QpName, QpSummary> qp_summaries_;
 
   // What these point to is used only in a turn.
   std::unique_ptr<DataPlane::QpClient> qp_client_;                    // Null until it attaches.

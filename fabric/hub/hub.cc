@@ -20,11 +20,6 @@ using hub::ClientSession;
 
 constexpr uid_t kRoot = 0;
 
-Error NoDescriptor() {
-  return {ErrorCode::kUnavailable, "the fabric has no descriptor left for another process",
-          "raise `ulimit -n` before starting it, or run fewer processes at once", EMFILE};
-}
-
 // A listening socket, and its name.
 class Acceptor {
  public:
@@ -103,10 +98,19 @@ class Hub::Loop {
   std::size_t attached() const { return state_.attached; }
   NetworkRunner::Turn TakeTurn() const { return runner_->TakeTurn(); }
 
-  std::vector<WireTraffic> Traffic() {
+  template <typename Total>
+  auto Count(Total total) {
     const NetworkRunner::Turn network = TakeTurn();
     state_.ring_members.CountTraffic(network->traffic());
-    return network->traffic().Totals();
+    return std::invoke(total, network->traffic());
+  }
+
+  std::vector<QpResource> QpsOn(std::size_t host) {
+    const std::scoped_lock lock(mutex_);
+    const NetworkRunner::Turn turn = TakeTurn();
+    std::vector<QpResource> list;
+    for (const auto& [fd, client] : clients_) client->ListQps(host, list);
+    return list;
   }
 
   // In a turn, as each process's shelf is assigned.
@@ -164,7 +168,7 @@ class Hub::Loop {
       while (Fd socket = acceptor->Accept()) (void)AdmitLocked(std::move(socket));
       if ((errno != EMFILE && errno != ENFILE) || !spare_) continue;
       spare_ = {};
-      if (Fd socket = acceptor->Accept()) (void)AdmitLocked(std::move(socket), NoDescriptor());
+      if (Fd socket = acceptor->Accept()) (void)AdmitLocked(std::move(socket), OutOfDescriptors());
       KeepSpare();
     }
   }
@@ -204,6 +208,11 @@ class Hub::Loop {
   std::map<int, std::unique_ptr<ClientSession>> clients_;  // Likewise. By descriptor.
 };
 
+Error OutOfDescriptors() {
+  return {ErrorCode::kUnavailable, "the fabric has no descriptor left for another process",
+          "raise `ulimit -n` before starting it, or run fewer processes at once", EMFILE};
+}
+
 Result<std::unique_ptr<Hub>> Hub::Start(Fabric fabric, HubOptions options) {
   if (!fabric.runner_->real_time()) {
     return Error{ErrorCode::kInvalidArgument, "a hub cannot serve a stepped fabric",
@@ -238,7 +247,15 @@ void Hub::CatchUp() const {
   while (loop_->ServesEndedProcess()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
-std::vector<WireTraffic> Hub::Traffic() const { return loop_->Traffic(); }
+std::vector<WireTraffic> Hub::Traffic() const { return loop_->Count(&TrafficCounter::Totals); }
+
+std::map<std::size_t, HostCounters> Hub::Counters() const {
+  return loop_->Count(&TrafficCounter::ByHost);
+}
+
+std::vector<QpResource> Hub::QpsOn(std::size_t host) const { return loop_->QpsOn(host); }
+
+void Hub::SetObserver(FaultObserver* observer) { loop_->TakeTurn()->SetObserver(observer); }
 
 std::function<PacketBuffer(std::size_t)> Hub::MakeAllocator() { return loop_->MakeAllocator(); }
 

@@ -4,17 +4,23 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <vector>
 
 #include "portcap/base/fd.h"
 #include "portcap/base/result.h"
 #include "portcap/fabric/fabric.h"
+#include "portcap/fabric/fault_observer.h"
 #include "portcap/fabric/hub/hub_options.h"
+#include "portcap/fabric/hub/qp_resource.h"
 #include "portcap/fabric/packet_buffer.h"
 #include "portcap/fabric/traffic.h"
 
 namespace portcap::fabric {
+
+// What a process is told that comes when there is no descriptor for it.
+Error OutOfDescriptors();
 
 // Serves a fabric in real time to processes, each over one Unix socket, on a thread of its own.
 // It carries only the packets for which it cannot grant a ring. Thread-safe. Destroying it is to
@@ -46,6 +52,13 @@ class Hub {
   void CatchUp() const;
 
   std::vector<WireTraffic> Traffic() const;
+
+  // A host is known by its place in the description.
+  std::map<std::size_t, HostCounters> Counters() const;
+  std::vector<QpResource> QpsOn(std::size_t host) const;
+
+  // As Network's.
+  void SetObserver(FaultObserver* observer);
 
   // Makes room for packets where they reach a process without being copied. It is thread-safe, and
   // may outlive the hub.

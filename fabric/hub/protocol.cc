@@ -39,6 +39,8 @@ class Layout {
   void Lay(HostChanged& m)      { (*this)(m.snapshot); }
   void Lay(Readiness& m)     { (*this)(m.channel, m.ready); }
   void Lay(ReportQp& m)      { (*this)(m.qp, m.report); }
+  void Lay(ShowQp& m)        { (*this)(m.qp, m.summary); }
+  void Lay(QpSummary& v)     { (*this)(v.type, v.state, v.port, v.peer, v.first_send_psn); }
   void Lay(QpNotification& m) { (*this)(m.qp, m.event); }
   void Lay(QpMoved& v)       { (*this)(v.state, v.depths.outgoing, v.depths.incoming); }
   void Lay(StreamOpened& v)  { (*this)(v.handover, v.segment_size); }
@@ -51,7 +53,9 @@ class Layout {
 
   void Lay(Error& v)         { (*this)(v.code, v.cause, v.remedy, v.os_error); }
   void Lay(QpName& v)        { (*this)(v.device, v.number); }
-  void Lay(PortOptions& v)   { (*this)(v.xrc, v.lax_read_sink); }
+  void Lay(PortOptions& v)   { (*this)(v.xrc, v.lax_read_sink, v.maker, v.limits); }
+  void Lay(Maker& v)         { (*this)(v.vendor_id, v.part_id, v.hardware_version); }
+  void Lay(QueueLimits& v)   { (*this)(v.work_requests, v.sges, v.inline_data, v.cq_entries); }
   void Lay(VerbsOptions& v)  { (*this)(v.checks, v.jitter_seed, v.memory_lock); }
   void Lay(Destination& v)   { (*this)(v.port, v.path, v.qp, v.mtu); }
   void Lay(Gid& v)           { (*this)(v.bytes); }

@@ -15,7 +15,7 @@
 namespace portcap::fabric::hub {
 
 // Raise it with any change to this file or to a layout. Hello and Answer must never change.
-inline constexpr std::uint32_t kVersion = 4;
+inline constexpr std::uint32_t kVersion = 5;
 
 // The first request. The descriptor of the hub's Pool, if it has one, comes with the answer.
 struct Hello {
@@ -97,6 +97,11 @@ struct ReportQp {
   QpReport report;
 };
 
+struct ShowQp {
+  QpName qp;
+  QpSummary summary;
+};
+
 // A packet whose content is lent, in a slot of the pool. Either side may send it.
 struct SharedPacket {
   Packet packet;
@@ -112,7 +117,7 @@ struct Return {
 using ToHub =
     std::variant<Hello, Attach, OpenChannel, CloseChannel, Command, CreateQp, SetMembership, Change,
                  SetFaults, MoveQp, DestroyQp, Packet, CatchUp, SharedPacket, Return, ReportQp,
-                 OpenRings, RingsOpened, FindRoute, MemberGone, Finding>;
+                 OpenRings, RingsOpened, FindRoute, MemberGone, Finding, ShowQp>;
 
 struct Answer {
   std::optional<Error> error;

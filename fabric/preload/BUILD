@@ -5,14 +5,11 @@ package(default_visibility = [
     "//tools:__subpackages__",
 ])
 
-# What `portcap sim` and the library share.
+# `portcap sim` writes it, and the library reads it.
 portcap_library(
-    name = "directory",
+    name = "nat_table",
     srcs = ["nat_table.cc"],
-    hdrs = [
-        "directory.h",
-        "nat_table.h",
-    ],
+    hdrs = ["nat_table.h"],
     deps = ["//addr"],
 )
 
@@ -30,9 +27,12 @@ portcap_library(
         "interfaces.cc",
         "loopback.cc",
         "memory.cc",
+        "names.cc",
+        "netlink.cc",
         "newer_verbs.cc",
         "process.cc",
         "sockets.cc",
+        "start.cc",
         "symbols.cc",
         "unknown_verbs.cc",
         "verbs.cc",
@@ -41,6 +41,7 @@ portcap_library(
         "cm_file.h",
         "host_paths.h",
         "loopback.h",
+        "netlink.h",
         "process.h",
         "refusal.h",
         "symbols.h",
@@ -51,11 +52,12 @@ portcap_library(
     ],
     visibility = ["//visibility:private"],
     deps = [
-        ":directory",
+        ":nat_table",
         ":unknown_verbs",
         "//addr:simulated",
         "//addr:snapshot",
         "//fabric:no_cancel",
+        "//fabric/host:client",
         "//fabric/hub:attachment",
         "//fabric/verbs",
         "//ucma:pointers",

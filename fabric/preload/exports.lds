@@ -4,14 +4,18 @@
     ibv_*; _ibv_*; verbs_open_device;
     dlsym; dlvsym;
     open; open64; openat; openat64; __open_2; __open64_2; __openat_2; __openat64_2;
-    fopen; fopen64; access; faccessat; stat; stat64; __xstat; __xstat64;
+    fopen; fopen64; opendir; scandir; scandir64; glob; glob64; chdir; access; faccessat;
+    stat; stat64; lstat; lstat64; fstatat; fstatat64; statx;
+    __xstat; __xstat64; __lxstat; __lxstat64;
+    readlink; readlinkat; realpath; __realpath_chk; getxattr; lgetxattr; listxattr; llistxattr;
     fstat; fstat64; __fxstat; __fxstat64;
     write; writev; close; dup; dup2; dup3; fcntl; fcntl64;
-    socket; bind; connect; sendto; sendmsg; sendmmsg;
-    accept; accept4; recvfrom; recvmsg; recvmmsg; getsockname; getpeername;
+    socket; setsockopt; bind; connect; sendto; sendmsg; sendmmsg;
+    accept; accept4; recvfrom; __recvfrom_chk; recvmsg; recvmmsg; getsockname; getpeername;
     mmap; mmap64; munmap; mremap; mprotect; free; realloc; mlockall;
     getrlimit; getrlimit64; setrlimit; setrlimit64;
     getifaddrs; if_nametoindex; if_indextoname;
+    uname; gethostname; getaddrinfo; gethostbyname; gethostbyname_r;
     __asan_default_options; __tsan_default_suppressions;
   local:
     *;

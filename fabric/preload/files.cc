@@ -1,17 +1,13 @@
 // libc's file calls. They answer for a few paths, and pass all else straight on.
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include <string_view>
+#include <span>
 
-#include "portcap/addr/simulated.h"
-#include "portcap/addr/snapshot.h"
-#include "portcap/base/blocking_io.h"
 #include "portcap/fabric/preload/cm_file.h"
 #include "portcap/fabric/preload/host_paths.h"
 #include "portcap/fabric/preload/process.h"
@@ -20,61 +16,14 @@
 namespace portcap::fabric::preload {
 namespace {
 
-constexpr std::string_view kCmPath = "/dev/infiniband/rdma_cm";
-
-int OpenHostSnapshot(int flags) {
-  const Attached* attached = Attach();
-  if (attached == nullptr) return -1;
-  const NoCancel no_cancel;
-  const auto host = attached->attachment->host_source()->Current();
-  if (!host) return FailWith(host.error().os_error);
-  const std::string snapshot = WriteSnapshot(**host);
-  const int fd = memfd_create("portcap-host", (flags & O_CLOEXEC) != 0 ? MFD_CLOEXEC : 0);
-  if (fd < 0) return -1;
-  if (const Result<void> written = WriteAll(fd, snapshot, "a snapshot"); !written) {
-    close(fd);
-    return FailWith(written.error().os_error);
-  }
-  lseek(fd, 0, SEEK_SET);
-  return fd;
-}
-
-int OpenChanges() {
-  const Attached* attached = Attach();
-  if (attached == nullptr) return -1;
-  const NoCancel no_cancel;
-  const Result<Fd> socket = attached->attachment->OpenChanges();
-  return socket ? fcntl(socket->get(), F_DUPFD_CLOEXEC, 0) : FailWith(socket.error().os_error);
-}
-
-int CatchUp(int flags) {
-  const Attached* attached = Attach();
-  if (attached == nullptr) return -1;
-  std::ignore = attached->attachment->host_source()->Current();
-  return open("/dev/null", flags);
-}
-
-// Empty for a path that is not ours.
-std::optional<int> OpenOurs(const char* path, int flags) {
-  const char* volatile checked = path;  // libc declares it non-null, yet answers null with EFAULT.
-  if (checked == nullptr) return std::nullopt;
-  if (path == kCmPath) return CmFile::Open(flags);
-  if (path == std::string_view(kSimulatedHostPath)) return OpenHostSnapshot(flags);
-  if (path == std::string_view(kSimulatedChangesPath)) return OpenChanges();
-  if (path == std::string_view(kSimulatedCatchUpPath)) return CatchUp(flags & O_CLOEXEC);
-  return std::nullopt;
-}
-
 bool TakesMode(int flags) { return (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE; }
 
 // librdmacm insists on a character device.
 template <typename Status>
 int ShowAsDevice(int result, int fd, Status* status) {
-  constexpr unsigned kMiscellaneous = 10;
-  constexpr unsigned kMinor = 58;
   if (result != 0 || CmFile::At(fd) == nullptr) return result;
   status->st_mode = S_IFCHR | DEFFILEMODE;
-  status->st_rdev = makedev(kMiscellaneous, kMinor);
+  status->st_rdev = makedev(host::kCmMajor, host::kCmMinor);
   return 0;
 }
 
@@ -103,27 +52,31 @@ using namespace portcap::fabric::preload;
 extern "C" {
 
 int open(const char* file, int oflag, ...) {
-  if (const std::optional<int> ours = OpenOurs(file, oflag)) return *ours;
+  const HostPath path(file);
+  if (path.is_cm()) return CmFile::Open(oflag);
   const mode_t mode = TakesMode(oflag) ? PORTCAP_ARGUMENT_AFTER(oflag, mode_t) : 0;
-  return PORTCAP_REAL(open)(HostPath(file).get(), oflag, mode);
+  return PORTCAP_REAL(open)(path.get(), oflag, mode);
 }
 
 int open64(const char* file, int oflag, ...) {
-  if (const std::optional<int> ours = OpenOurs(file, oflag)) return *ours;
+  const HostPath path(file);
+  if (path.is_cm()) return CmFile::Open(oflag);
   const mode_t mode = TakesMode(oflag) ? PORTCAP_ARGUMENT_AFTER(oflag, mode_t) : 0;
-  return PORTCAP_REAL(open64)(HostPath(file).get(), oflag, mode);
+  return PORTCAP_REAL(open64)(path.get(), oflag, mode);
 }
 
 int openat(int fd, const char* file, int oflag, ...) {
-  if (const std::optional<int> ours = OpenOurs(file, oflag)) return *ours;
+  const HostPath path(file);
+  if (path.is_cm()) return CmFile::Open(oflag);
   const mode_t mode = TakesMode(oflag) ? PORTCAP_ARGUMENT_AFTER(oflag, mode_t) : 0;
-  return PORTCAP_REAL(openat)(fd, HostPath(file).get(), oflag, mode);
+  return PORTCAP_REAL(openat)(fd, path.get(), oflag, mode);
 }
 
 int openat64(int fd, const char* file, int oflag, ...) {
-  if (const std::optional<int> ours = OpenOurs(file, oflag)) return *ours;
+  const HostPath path(file);
+  if (path.is_cm()) return CmFile::Open(oflag);
   const mode_t mode = TakesMode(oflag) ? PORTCAP_ARGUMENT_AFTER(oflag, mode_t) : 0;
-  return PORTCAP_REAL(openat64)(fd, HostPath(file).get(), oflag, mode);
+  return PORTCAP_REAL(openat64)(fd, path.get(), oflag, mode);
 }
 
 // _FORTIFY_SOURCE calls these four when the flags are not a constant.

@@ -2,88 +2,194 @@
 
 #include "portcap/fabric/preload/host_paths.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <string_view>
 
+#include "portcap/fabric/host/request.h"
 #include "portcap/fabric/preload/process.h"
 #include "portcap/fabric/preload/symbols.h"
-#include "portcap/fabric/verbs/adapter.h"
 
 namespace portcap::fabric::preload {
 namespace {
 
-constexpr std::string_view kNodes = "/dev/infiniband/";
-constexpr std::string_view kBootId = "/proc/sys/kernel/random/boot_id";
+using host::Networking;
 
-bool HasNode(std::string_view name) {
-  const auto host = CurrentHost();
-  const auto is_named = [&](const Port& port) { return verbs::NodeName(port.device) == name; };
-  return host && (name == "rdma_cm" || std::ranges::any_of((*host)->table.ports, is_named));
+bool IsWithin(std::string_view path, std::string_view folder) {
+  return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
 }
 
-// UCX passes over a device whose node is not a character device that it may use. /dev/full is one,
-// and takes no command. The empty path hides the machine's own nodes.
-std::string NodeSubstitute(std::string_view name) { return HasNode(name) ? "/dev/full" : ""; }
+bool IsOfRdmaClass(std::string_view path) {
+  return IsWithin(path, host::kRdmaClass) || IsWithin(path, host::kVerbsClass) ||
+         IsWithin(path, host::kMadClass);
+}
 
-// UCX and NCCL use shared memory between processes that have the same boot id.
-std::optional<std::string> BootIdSubstitute() {
-  const NatTable* table = OnRealNetwork() ? nullptr : Addresses();
-  if (table == nullptr) return std::nullopt;
-  return RunDirectory().BootId(HostName(*table));
+// On a real network, all but the devices are the machine's.
+bool IsOfMachine(std::string_view path) {
+  return (IsWithin(path, host::kNetClass) || path == host::kBootId) &&
+         RunNetworking() != Networking::kReal;
+}
+
+// The first look at the devices shows `sim` that the process has used the fabric.
+void Prepare(std::string_view path, const std::string& name) {
+  static constinit std::atomic<bool> looked = false;
+  const int saved = errno;
+  const NoCancel no_cancel;
+  const host::Directory run = RunDirectory();
+  if (IsOfRdmaClass(path) &&
+      (!looked.exchange(true) || path.find("/counters") != std::string_view::npos)) {
+    std::ignore = Ask(run, host::Request::Kind::kDevices, name);
+  } else if (PORTCAP_REAL(access)(run.Snapshot(name).c_str(), F_OK) != 0) {
+    std::ignore = Ask(run, host::Request::Kind::kFiles, name);
+  }
+  errno = saved;
 }
 
 }  // namespace
 
 HostPath::HostPath(const char* path) : path_(path) {
   const char* volatile checked = path;  // libc declares it non-null, yet answers null with EFAULT.
-  if (checked == nullptr) return;
-  const std::string_view name = path;
-  if (name == kBootId) {
-    substitute_ = BootIdSubstitute();
-  } else if (name.starts_with(kNodes)) {
-    substitute_ = NodeSubstitute(name.substr(kNodes.size()));
-  }
+  if (checked == nullptr || *path != '/') return;
+  const std::string_view text = path;
+  is_cm_ = text == "/dev/infiniband/rdma_cm";
+  const bool mounted = IsOfRdmaClass(text) || IsOfMachine(text);
+  if (!mounted && !IsWithin(text, host::kNodes) && !IsWithin(text, host::kCmConfig)) return;
+  const std::string name = HostName();
+  Prepare(text, name);
+  if (!mounted || name != HostOfNamespaces())
+    substitute_ = RunDirectory().Sysroot(name).native() + path;
 }
 
 }  // namespace portcap::fabric::preload
 
 using namespace portcap::fabric::preload;
 
+template <typename Entry>
+using EntryFilter = int (*)(const Entry*);
+template <typename Entry>
+using EntryOrder = int (*)(const Entry**, const Entry**);
+using GlobErrorHandler = int (*)(const char*, int);
+
 // NOLINTBEGIN(bugprone-exception-escape): libc says noexcept, and only a misread Result throws.
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc has many names for a path.
 extern "C" {
 
-FILE* fopen(const char* filename, const char* modes) {
-  return PORTCAP_REAL(fopen)(HostPath(filename).get(), modes);
+FILE* fopen(const char* path, const char* mode) {
+  return PORTCAP_REAL(fopen)(HostPath(path).get(), mode);
 }
 
-FILE* fopen64(const char* filename, const char* modes) {
-  return PORTCAP_REAL(fopen64)(HostPath(filename).get(), modes);
+FILE* fopen64(const char* path, const char* mode) {
+  return PORTCAP_REAL(fopen64)(HostPath(path).get(), mode);
 }
 
-int access(const char* name, int type) noexcept {
-  return PORTCAP_REAL(access)(HostPath(name).get(), type);
+DIR* opendir(const char* path) { return PORTCAP_REAL(opendir)(HostPath(path).get()); }
+
+int scandir(const char* path, dirent*** list, EntryFilter<dirent> filter,
+            EntryOrder<dirent> order) {
+  return PORTCAP_REAL(scandir)(HostPath(path).get(), list, filter, order);
 }
 
-int faccessat(int fd, const char* file, int type, int flag) noexcept {
-  return PORTCAP_REAL(faccessat)(fd, HostPath(file).get(), type, flag);
+int scandir64(const char* path, dirent64*** list, EntryFilter<dirent64> filter,
+              EntryOrder<dirent64> order) {
+  return PORTCAP_REAL(scandir64)(HostPath(path).get(), list, filter, order);
 }
 
-int stat(const char* file, struct stat* buf) noexcept {
-  return PORTCAP_REAL(stat)(HostPath(file).get(), buf);
+int glob(const char* path, int flags, GlobErrorHandler on_error, glob_t* found) noexcept {
+  return PORTCAP_REAL(glob)(HostPath(path).get(), flags, on_error, found);
 }
 
-int stat64(const char* file, struct stat64* buf) noexcept {
-  return PORTCAP_REAL(stat64)(HostPath(file).get(), buf);
+int glob64(const char* path, int flags, GlobErrorHandler on_error, glob64_t* found) noexcept {
+  return PORTCAP_REAL(glob64)(HostPath(path).get(), flags, on_error, found);
 }
 
-// Programs built before glibc 2.33 call these two.
-int __xstat(int /*version*/, const char* file, struct stat* buf) { return stat(file, buf); }
-int __xstat64(int /*version*/, const char* file, struct stat64* buf) { return stat64(file, buf); }
+int chdir(const char* path) noexcept { return PORTCAP_REAL(chdir)(HostPath(path).get()); }
+
+int access(const char* path, int mode) noexcept {
+  return PORTCAP_REAL(access)(HostPath(path).get(), mode);
+}
+
+int faccessat(int fd, const char* path, int mode, int flags) noexcept {
+  return PORTCAP_REAL(faccessat)(fd, HostPath(path).get(), mode, flags);
+}
+
+int stat(const char* path, struct stat* status) noexcept {
+  return PORTCAP_REAL(stat)(HostPath(path).get(), status);
+}
+
+int stat64(const char* path, struct stat64* status) noexcept {
+  return PORTCAP_REAL(stat64)(HostPath(path).get(), status);
+}
+
+int lstat(const char* path, struct stat* status) noexcept {
+  return PORTCAP_REAL(lstat)(HostPath(path).get(), status);
+}
+
+int lstat64(const char* path, struct stat64* status) noexcept {
+  return PORTCAP_REAL(lstat64)(HostPath(path).get(), status);
+}
+
+int fstatat(int fd, const char* path, struct stat* status, int flags) noexcept {
+  return PORTCAP_REAL(fstatat)(fd, HostPath(path).get(), status, flags);
+}
+
+int fstatat64(int fd, const char* path, struct stat64* status, int flags) noexcept {
+  return PORTCAP_REAL(fstatat64)(fd, HostPath(path).get(), status, flags);
+}
+
+int statx(int fd, const char* path, int flags, unsigned mask, struct statx* status) noexcept {
+  return PORTCAP_REAL(statx)(fd, HostPath(path).get(), flags, mask, status);
+}
+
+ssize_t readlink(const char* path, char* target, size_t room) noexcept {
+  return PORTCAP_REAL(readlink)(HostPath(path).get(), target, room);
+}
+
+ssize_t readlinkat(int fd, const char* path, char* target, size_t room) noexcept {
+  return PORTCAP_REAL(readlinkat)(fd, HostPath(path).get(), target, room);
+}
+
+char* realpath(const char* path, char* resolved) noexcept {
+  return PORTCAP_REAL(realpath)(HostPath(path).get(), resolved);
+}
+
+ssize_t getxattr(const char* path, const char* name, void* value, size_t room) noexcept {
+  return PORTCAP_REAL(getxattr)(HostPath(path).get(), name, value, room);
+}
+
+ssize_t lgetxattr(const char* path, const char* name, void* value, size_t room) noexcept {
+  return PORTCAP_REAL(lgetxattr)(HostPath(path).get(), name, value, room);
+}
+
+ssize_t listxattr(const char* path, char* list, size_t room) noexcept {
+  return PORTCAP_REAL(listxattr)(HostPath(path).get(), list, room);
+}
+
+ssize_t llistxattr(const char* path, char* list, size_t room) noexcept {
+  return PORTCAP_REAL(llistxattr)(HostPath(path).get(), list, room);
+}
+
+// _FORTIFY_SOURCE calls this.
+char* __realpath_chk(const char* path, char* resolved, size_t /*room*/) {
+  return realpath(path, resolved);
+}
+
+// Programs built before glibc 2.33 call these.
+int __xstat(int /*version*/, const char* path, struct stat* status) { return stat(path, status); }
+int __xstat64(int /*version*/, const char* path, struct stat64* status) {
+  return stat64(path, status);
+}
+int __lxstat(int /*version*/, const char* path, struct stat* status) { return lstat(path, status); }
+int __lxstat64(int /*version*/, const char* path, struct stat64* status) {
+  return lstat64(path, status);
+}
 
 }  // extern "C"
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 // NOLINTEND(bugprone-exception-escape)

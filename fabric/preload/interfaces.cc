@@ -2,12 +2,12 @@
 
 #include <ifaddrs.h>
 #include <net/if.h>
-#include <net/if_arp.h>
 #include <netpacket/packet.h>
 
 #include <cstdlib>
 
 #include "portcap/base/bytes.h"
+#include "portcap/fabric/host/link_flags.h"
 #include "portcap/fabric/preload/process.h"
 #include "portcap/fabric/preload/symbols.h"
 
@@ -33,28 +33,14 @@ char* CopyName(const Link& link, char* name) {
   return name;
 }
 
-bool IsLoopback(const Link& link) { return link.name == "lo"; }
-
-unsigned FlagsOf(const Host& host, const Link& link) {
-  const bool no_carrier = std::ranges::any_of(host.table.ports, [&](const Port& port) {
-    return !IsActive(port) && port.HasNetdev(link.name);
-  });
-  unsigned flags = IsLoopback(link) ? IFF_LOOPBACK : IFF_BROADCAST | IFF_MULTICAST;
-  if (link.up) flags |= IFF_UP;
-  if (link.carrier.value_or(link.up && !no_carrier)) flags |= IFF_RUNNING;
-  return flags;
-}
-
 // As in libc's own list, an IPoIB address runs past the end of sockaddr_ll.
 sockaddr_storage PacketName(const Link& link, const HardwareAddress& address) {
   constexpr std::size_t kAddressAt = offsetof(sockaddr_ll, sll_addr);
   const std::size_t size = std::min(address.bytes.size(), sizeof(sockaddr_storage) - kAddressAt);
-  const int other_type = IsLoopback(link) ? ARPHRD_LOOPBACK : ARPHRD_NONE;
-  const int type = link.arp_type ? static_cast<int>(*link.arp_type) : other_type;
   auto storage =
       Load<sockaddr_storage>(BytesOf(sockaddr_ll{.sll_family = AF_PACKET,
                                                  .sll_ifindex = link.index,
-                                                 .sll_hatype = static_cast<std::uint16_t>(type),
+                                                 .sll_hatype = host::HardwareTypeOf(link),
                                                  .sll_halen = static_cast<std::uint8_t>(size)}));
   std::ranges::copy(std::as_bytes(std::span(address.bytes).first(size)),
                     &WritableBytesOf(storage)[kAddressAt]);
@@ -92,7 +78,7 @@ ifaddrs* ListInterfaces(const Host& host) {
   const auto add = [&](const Link& link) -> Interface& {
     Interface& entry = entries[count];
     entry.header.ifa_name = CopyName(link, entry.name);
-    entry.header.ifa_flags = FlagsOf(host, link);
+    entry.header.ifa_flags = host::FlagsOf(host, link);
     if (count > 0) entries[count - 1].header.ifa_next = &entry.header;
     ++count;
     return entry;
@@ -116,12 +102,13 @@ std::optional<Link> LinkOfHost(Key key) {
 }  // namespace portcap::fabric::preload
 
 using namespace portcap::fabric::preload;
+using portcap::fabric::host::Networking;
 
 // NOLINTBEGIN(bugprone-exception-escape): libc says noexcept, and only a misread Result throws.
 extern "C" {
 
 int getifaddrs(ifaddrs** ifap) noexcept {
-  if (OnRealNetwork()) return PORTCAP_REAL(getifaddrs)(ifap);
+  if (RunNetworking() == Networking::kReal) return PORTCAP_REAL(getifaddrs)(ifap);
   *ifap = nullptr;
   const auto host = CurrentHost();
   if (!host) return FailWith(ENODEV);
@@ -131,7 +118,7 @@ int getifaddrs(ifaddrs** ifap) noexcept {
 }
 
 unsigned if_nametoindex(const char* ifname) noexcept {
-  if (OnRealNetwork()) return PORTCAP_REAL(if_nametoindex)(ifname);
+  if (RunNetworking() == Networking::kReal) return PORTCAP_REAL(if_nametoindex)(ifname);
   if (const auto link = LinkOfHost(std::string_view(ifname))) {
     return static_cast<unsigned>(link->index);
   }
@@ -140,7 +127,7 @@ unsigned if_nametoindex(const char* ifname) noexcept {
 }
 
 char* if_indextoname(unsigned ifindex, char ifname[IF_NAMESIZE]) noexcept {
-  if (OnRealNetwork()) return PORTCAP_REAL(if_indextoname)(ifindex, ifname);
+  if (RunNetworking() == Networking::kReal) return PORTCAP_REAL(if_indextoname)(ifindex, ifname);
   if (const auto link = LinkOfHost(static_cast<int>(ifindex))) return CopyName(*link, ifname);
   errno = ENXIO;
   return nullptr;

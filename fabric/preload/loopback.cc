@@ -37,7 +37,7 @@ std::optional<SocketName> EndOf(int fd, Ask ask) {
 class Redirection {
  public:
   Redirection(const NatTable& table, int fd, const SocketName& name)
-      : table_(table), host_(HostName(table)), fd_(fd), name_(name) {}
+      : table_(table), host_(HostName()), fd_(fd), name_(name) {}
 
   Result<const Entry*> Bind() const {
     if (name_.address.IsAny()) return BindWildcard();
@@ -139,7 +139,8 @@ socklen_t SocketName::size() const {
 }
 
 Result<std::optional<SocketName>> Redirect(int fd, const SocketName& name, Use use) {
-  if (OnRealNetwork() || NatTable::IsInLoopbackRange(name.address)) return std::nullopt;
+  if (RunNetworking() != host::Networking::kShared || NatTable::IsInLoopbackRange(name.address))
+    return std::nullopt;
   const NoCancel no_cancel;
   const NatTable* table = Addresses();
   if (table == nullptr) {
@@ -159,7 +160,7 @@ Result<std::optional<SocketName>> Redirect(int fd, const SocketName& name, Use u
 }
 
 std::optional<SocketName> TranslateBack(int fd, const SocketName& name) {
-  if (OnRealNetwork()) return std::nullopt;
+  if (RunNetworking() != host::Networking::kShared) return std::nullopt;
   const NatTable* table = NatTable::IsInLoopbackRange(name.address) ? Addresses() : nullptr;
   const Entry* entry = table != nullptr ? table->FindByLoopback(name.address) : nullptr;
   if (entry != nullptr && entry->prefix.address.IsAny()) entry = BehindWildcard(*table, fd, *entry);

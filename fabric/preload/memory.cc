@@ -81,9 +81,8 @@ void* Map(auto real, void* start, std::size_t size, int protection, int flags, i
 // Empty for any other limit, and once the run has ended.
 std::optional<rlim64_t> SimulatedLimit(int resource) {
   if (resource != RLIMIT_MEMLOCK) return std::nullopt;
-  const NatTable* table = Addresses();
-  if (table == nullptr) return std::nullopt;
-  return MemoryLockOf(HostName(*table)).value_or(RLIM64_INFINITY);
+  if (HostNames() == nullptr) return std::nullopt;
+  return MemoryLockOf(HostName()).value_or(RLIM64_INFINITY);
 }
 
 template <typename Limit>

@@ -42,8 +42,6 @@ class NatTable {
   // Whether it is in a subnet of the fabric, held or not.
   bool Covers(const IpAddress& address) const;
 
-  const std::string& first_host() const { return entries_.front().host; }
-
  private:
   std::uint32_t next_;
   std::vector<Entry> entries_;

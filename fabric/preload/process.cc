@@ -1,6 +1,7 @@
 #include "portcap/fabric/preload/process.h"
 
 #include <fmt/core.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -12,6 +13,7 @@
 #include "portcap/base/file.h"
 #include "portcap/base/printable.h"
 #include "portcap/base/text.h"
+#include "portcap/fabric/host/request.h"
 #include "portcap/fabric/preload/symbols.h"
 #include "portcap/fabric/preload/unknown_verbs.h"
 #include "portcap/fabric/verbs/driver_table.h"
@@ -28,9 +30,10 @@ struct Generation : Attached {
 };
 
 constinit const Generation* newest = nullptr;  // Guarded by attaching.
-constinit bool complained = false;             // Guarded by attaching.
+constinit std::atomic<bool> complained = false;
 constinit std::atomic<const Attached*> attached = nullptr;
 constinit std::atomic<const NatTable*> addresses = nullptr;
+constinit std::atomic<const host::HostsFile*> names = nullptr;
 
 constinit verbs::UnmapLog unmap_log;
 constinit std::atomic<bool> logs_unmaps = false;
@@ -56,42 +59,66 @@ void AfterForkInChild() {
 }
 
 Result<Attached> Connect() {
-  Fd socket = PORTCAP_TRY(ConnectToHub(RunDirectory().Socket()));
-  auto attachment = PORTCAP_TRY(Attachment::Open(std::move(socket), GetEnv(kHostVariable)));
+  Fd socket = PORTCAP_TRY(ConnectToHub(RunDirectory().HubSocket()));
+  auto attachment = PORTCAP_TRY(Attachment::Open(std::move(socket), HostName()));
   logs_unmaps = true;
   verbs::OnDriverTableCall(ExitOnUnknownVerb);
   auto driver = PORTCAP_TRY(verbs::Driver::Start(attachment->uplink(), &unmap_log));
   return Attached{std::move(attachment), std::move(driver)};
 }
 
-// The program can report only "No such device".
-void PrintError(const Error& error) {
-  if (std::exchange(complained, true)) return;
-  const std::string text = fmt::format("portcap sim: {} cannot attach: {}\nremedy: {}\n",
-                                       program_invocation_short_name, error.cause, error.remedy);
-  (void)WriteAll(STDERR_FILENO, Printable(text, "\n"), "a note");
+// Makes `slot` hold what `parse` makes of a file of the run.
+template <typename T, typename Parse>
+const T* ReadOnce(std::atomic<const T*>& slot,
+                  std::filesystem::path (host::Directory::*file)() const, Parse parse) {
+  if (const T* known = slot) return known;
+  const NoCancel no_cancel;
+  const Result<std::string> text = ReadFile((RunDirectory().*file)());
+  if (!text) return nullptr;
+  Result<T> parsed = parse(*text);
+  if (!parsed) return nullptr;
+  auto fresh = std::make_unique<const T>(*std::move(parsed));
+  const T* earlier = nullptr;
+  return slot.compare_exchange_strong(earlier, fresh.get()) ? fresh.release() : earlier;
 }
 
 }  // namespace
 
-Directory RunDirectory() { return {std::filesystem::path(OwnPath()).parent_path()}; }
+host::Directory RunDirectory() { return {std::filesystem::path(OwnPath()).parent_path()}; }
 
-bool OnRealNetwork() { return std::string_view(OwnPath()).ends_with(kRealNetworkLibraryName); }
+host::Networking RunNetworking() { return host::NetworkingOf(OwnPath()); }
 
 const NatTable* Addresses() {
-  if (const NatTable* table = addresses) return table;
-  const NoCancel no_cancel;
-  Result<NatTable> parsed = NatTable::Parse(ReadFile(RunDirectory().Addresses()).value_or(""));
-  if (!parsed) return nullptr;
-  auto table = std::make_unique<const NatTable>(*std::move(parsed));
-  const NatTable* earlier = nullptr;
-  return addresses.compare_exchange_strong(earlier, table.get()) ? table.release() : earlier;
+  return ReadOnce(addresses, &host::Directory::Addresses, NatTable::Parse);
 }
 
-std::string HostName(const NatTable& table) {
+const host::HostsFile* HostNames() {
+  return ReadOnce(names, &host::Directory::Names,
+                  [](std::string_view text) { return host::HostsFile(text); });
+}
+
+std::string HostName() {
   if (const Attached* now = attached) return *now->attachment->uplink()->host()->name;
-  const std::string name = GetEnv(kHostVariable);
-  return name.empty() ? table.first_host() : name;
+  if (std::string name = GetEnv(kHostVariable); !name.empty()) return name;
+  const host::HostsFile* all = HostNames();
+  if (all == nullptr) return "";
+  const host::HostsFile::Entry* own = all->Find(HostOfNamespaces());
+  return (own != nullptr ? own : all->At(0))->name;
+}
+
+std::string HostOfNamespaces() {
+  utsname system{};
+  if (RunNetworking() == host::Networking::kIsolated) PORTCAP_REAL(uname)(&system);
+  return system.nodename;
+}
+
+// The program can report only "No such device".
+void PrintError(std::string_view action, const Error& error) {
+  if (complained.exchange(true)) return;
+  const std::string text =
+      fmt::format("portcap sim: {} cannot {}: {}\nremedy: {}\n", program_invocation_short_name,
+                  action, error.cause, error.remedy);
+  (void)WriteAll(STDERR_FILENO, Printable(text, "\n"), "a note");
 }
 
 const Attached* Attach() {
@@ -104,7 +131,7 @@ const Attached* Attach() {
   if (const Attached* now = attached) return now;
   Result<Attached> made = Connect();
   if (!made) {
-    PrintError(made.error());
+    PrintError("attach", made.error());
     errno = ENODEV;
     return nullptr;
   }
@@ -125,9 +152,10 @@ std::optional<std::uint64_t> MemoryLockOf(std::string_view host) {
 Result<std::shared_ptr<const Host>> CurrentHost() {
   if (const Attached* now = attached) return now->attachment->uplink()->host();
   const NoCancel no_cancel;
-  const NatTable* table = Addresses();
-  if (table == nullptr) return SystemError("find the fabric", ENODEV);
-  const std::filesystem::path path = RunDirectory().Snapshot(HostName(*table));
+  const std::string name = HostName();
+  const std::filesystem::path path = RunDirectory().Snapshot(name);
+  if (access(path.c_str(), F_OK) != 0)
+    PORTCAP_TRY(Ask(RunDirectory(), host::Request::Kind::kFiles, name));
   const std::string snapshot = PORTCAP_TRY(ReadFile(path));
   return std::make_shared<const Host>(PORTCAP_TRY(ReadSnapshot(snapshot, path.native())));
 }

@@ -5,9 +5,10 @@
 #include <mutex>
 #include <string>
 
+#include "portcap/fabric/host/directory.h"
+#include "portcap/fabric/host/hosts_file.h"
 #include "portcap/fabric/hub/attachment.h"
 #include "portcap/fabric/no_cancel.h"
-#include "portcap/fabric/preload/directory.h"
 #include "portcap/fabric/preload/nat_table.h"
 #include "portcap/fabric/verbs/driver.h"
 
@@ -15,14 +16,22 @@
 // destroyed, since other threads may be using it while the program exits. All is thread-safe.
 namespace portcap::fabric::preload {
 
-Directory RunDirectory();
-bool OnRealNetwork();
+host::Directory RunDirectory();
+host::Networking RunNetworking();
 
-// Null once the run has ended and its directory has gone, unless it was read before.
+// These two are null once the run has ended and its directory has gone, unless they were read
+// before.
 const NatTable* Addresses();
+const host::HostsFile* HostNames();
 
 // The host that the process is on, or would be on if it attached now.
-std::string HostName(const NatTable& table);
+std::string HostName();
+
+// The host whose namespaces the process is in. Empty unless hosts are isolated.
+std::string HostOfNamespaces();
+
+// Says on stderr, once, why the process cannot `action`.
+void PrintError(std::string_view action, const Error& error);
 
 struct Attached {
   std::shared_ptr<Attachment> attachment;
@@ -38,7 +47,7 @@ verbs::UnmapLog* UnmapLogIfAttached();
 // Empty if that host has no limit.
 std::optional<std::uint64_t> MemoryLockOf(std::string_view host);
 
-// As it is now if the process has attached, and otherwise as it was at the start.
+// As it is now. This does not attach.
 Result<std::shared_ptr<const Host>> CurrentHost();
 
 // For brief use. It is never held across a fork.

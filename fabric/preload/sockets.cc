@@ -1,16 +1,17 @@
 // libc's socket calls.
 
-#include <linux/netlink.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 #include <vector>
 
 #include "portcap/base/bytes.h"
 #include "portcap/fabric/preload/loopback.h"
+#include "portcap/fabric/preload/netlink.h"
 #include "portcap/fabric/preload/process.h"
 #include "portcap/fabric/preload/symbols.h"
 
@@ -38,9 +39,11 @@ auto Redirected(int fd, const sockaddr* name, socklen_t size, Use use, Call call
   return call(reinterpret_cast<const sockaddr*>(&storage), (*instead)->size());
 }
 
-// Replaces a name that the kernel gave for `fd` with what the program should see. One that did not
-// fit in its `room` is left as it is.
-void TranslateBack(int fd, sockaddr* name, socklen_t size, socklen_t room) {
+// Replaces a name that the kernel gave for `fd` with what the program should see. An IP address
+// that did not fit in its `room` is left as it is.
+void ShowName(int fd, Side side, sockaddr* name, socklen_t& size, socklen_t room) {
+  if (name == nullptr) return;
+  ShowNetlinkName(fd, side, name, size, room);
   const std::optional<SocketName> given =
       size <= room ? SocketName::From(name, size) : std::nullopt;
   const std::optional<SocketName> shown = given ? TranslateBack(fd, *given) : std::nullopt;
@@ -52,11 +55,16 @@ void TranslateBack(int fd, sockaddr* name, socklen_t size, socklen_t room) {
 // Makes `call`, which fills in `name`, and puts there what the program should see. `fd` is the
 // socket that the name is of; empty if that is the call's result.
 template <typename Call>
-auto Disguised(std::optional<int> fd, sockaddr* name, const socklen_t* size, Call call) {
+auto WithName(std::optional<int> fd, Side side, sockaddr* name, socklen_t* size, Call call) {
   const socklen_t room = name != nullptr && size != nullptr ? *size : 0;
   const auto result = call();
-  if (result >= 0 && room > 0) TranslateBack(fd.value_or(result), name, *size, room);
+  if (result >= 0 && room > 0) ShowName(fd.value_or(result), side, name, *size, room);
   return result;
+}
+
+bool IsForSimulatedNetlink(int fd, const sockaddr* name, socklen_t size) {
+  return name != nullptr && size >= sizeof(sa_family_t) && name->sa_family == AF_NETLINK &&
+         IsSimulatedNetlink(fd);
 }
 
 }  // namespace
@@ -67,13 +75,19 @@ using namespace portcap::fabric::preload;
 // NOLINTBEGIN(bugprone-exception-escape): libc says noexcept, and only a misread Result throws.
 extern "C" {
 
-// Without NETLINK_RDMA, librdmacm learns nothing of the machine's real devices.
 int socket(int domain, int type, int protocol) noexcept {
-  if (domain == AF_NETLINK && protocol == NETLINK_RDMA) return FailWith(EPROTONOSUPPORT);
-  return PORTCAP_REAL(socket)(domain, type, protocol);
+  const std::optional<int> ours = domain == AF_NETLINK ? OpenNetlink(type, protocol) : std::nullopt;
+  return ours ? *ours : PORTCAP_REAL(socket)(domain, type, protocol);
+}
+
+int setsockopt(int fd, int level, int optname, const void* optval, socklen_t optlen) noexcept {
+  if (level == SOL_NETLINK && IsSimulatedNetlink(fd))
+    return SetNetlinkOption(fd, optname, optval, optlen);
+  return PORTCAP_REAL(setsockopt)(fd, level, optname, optval, optlen);
 }
 
 int bind(int fd, const sockaddr* addr, socklen_t len) noexcept {
+  if (IsForSimulatedNetlink(fd, addr, len)) return BindNetlink(fd, addr, len);
   return Redirected(fd, addr, len, Use::kBind, [&](const sockaddr* name, socklen_t size) {
     return PORTCAP_REAL(bind)(fd, name, size);
   });
@@ -81,6 +95,7 @@ int bind(int fd, const sockaddr* addr, socklen_t len) noexcept {
 
 int connect(int fd, const sockaddr* addr, socklen_t len) {
   if (IsIbacm(addr, len)) return FailWith(ENOENT);
+  if (IsForSimulatedNetlink(fd, addr, len)) return 0;
   return Redirected(fd, addr, len, Use::kConnect, [&](const sockaddr* name, socklen_t size) {
     return PORTCAP_REAL(connect)(fd, name, size);
   });
@@ -117,23 +132,31 @@ int sendmmsg(int fd, mmsghdr* vmessages, unsigned vlen, int flags) {
 }
 
 int accept(int fd, sockaddr* addr, socklen_t* addr_len) {
-  return Disguised({}, addr, addr_len, [&] { return PORTCAP_REAL(accept)(fd, addr, addr_len); });
+  return WithName({}, Side::kPeer, addr, addr_len,
+                  [&] { return PORTCAP_REAL(accept)(fd, addr, addr_len); });
 }
 
 int accept4(int fd, sockaddr* addr, socklen_t* addr_len, int flags) {
-  return Disguised({}, addr, addr_len,
-                   [&] { return PORTCAP_REAL(accept4)(fd, addr, addr_len, flags); });
+  return WithName({}, Side::kPeer, addr, addr_len,
+                  [&] { return PORTCAP_REAL(accept4)(fd, addr, addr_len, flags); });
 }
 
 ssize_t recvfrom(int fd, void* buf, size_t n, int flags, sockaddr* addr, socklen_t* addr_len) {
-  return Disguised(fd, addr, addr_len,
-                   [&] { return PORTCAP_REAL(recvfrom)(fd, buf, n, flags, addr, addr_len); });
+  return WithName(fd, Side::kPeer, addr, addr_len,
+                  [&] { return PORTCAP_REAL(recvfrom)(fd, buf, n, flags, addr, addr_len); });
+}
+
+// _FORTIFY_SOURCE calls this.
+ssize_t __recvfrom_chk(int fd, void* buf, size_t n, size_t room, int flags, sockaddr* addr,
+                       socklen_t* addr_len) {
+  if (n > room) std::abort();
+  return recvfrom(fd, buf, n, flags, addr, addr_len);
 }
 
 ssize_t recvmsg(int fd, msghdr* message, int flags) {
   if (message == nullptr) return FailWith(EFAULT);
-  return Disguised(fd, static_cast<sockaddr*>(message->msg_name), &message->msg_namelen,
-                   [&] { return PORTCAP_REAL(recvmsg)(fd, message, flags); });
+  return WithName(fd, Side::kPeer, static_cast<sockaddr*>(message->msg_name), &message->msg_namelen,
+                  [&] { return PORTCAP_REAL(recvmsg)(fd, message, flags); });
 }
 
 int recvmmsg(int fd, mmsghdr* vmessages, unsigned vlen, int flags, timespec* tmo) {
@@ -143,18 +166,21 @@ int recvmmsg(int fd, mmsghdr* vmessages, unsigned vlen, int flags, timespec* tmo
                          [](const mmsghdr& message) { return message.msg_hdr.msg_namelen; });
   const int count = PORTCAP_REAL(recvmmsg)(fd, vmessages, vlen, flags, tmo);
   for (std::size_t i = 0; std::cmp_less(i, count); ++i) {
-    const msghdr& message = vmessages[i].msg_hdr;
-    TranslateBack(fd, static_cast<sockaddr*>(message.msg_name), message.msg_namelen, rooms[i]);
+    msghdr& message = vmessages[i].msg_hdr;
+    ShowName(fd, Side::kPeer, static_cast<sockaddr*>(message.msg_name), message.msg_namelen,
+             rooms[i]);
   }
   return count;
 }
 
 int getsockname(int fd, sockaddr* addr, socklen_t* len) noexcept {
-  return Disguised(fd, addr, len, [&] { return PORTCAP_REAL(getsockname)(fd, addr, len); });
+  return WithName(fd, Side::kOwn, addr, len,
+                  [&] { return PORTCAP_REAL(getsockname)(fd, addr, len); });
 }
 
 int getpeername(int fd, sockaddr* addr, socklen_t* len) noexcept {
-  return Disguised(fd, addr, len, [&] { return PORTCAP_REAL(getpeername)(fd, addr, len); });
+  return WithName(fd, Side::kPeer, addr, len,
+                  [&] { return PORTCAP_REAL(getpeername)(fd, addr, len); });
 }
 
 }  // extern "C"

@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "portcap/fabric/preload/directory.h"
+#include "portcap/fabric/host/directory.h"
 
 namespace portcap::fabric::preload {
 namespace {
@@ -165,7 +165,7 @@ void* dlvsym(void* handle, const char* name, const char* version) noexcept {
 }
 
 // `portcap sim` sets variables to the same effect. These hold where a script has replaced them.
-const char* __asan_default_options() { return kAsanOptions; }
-const char* __tsan_default_suppressions() { return kTsanSuppressions; }
+const char* __asan_default_options() { return portcap::fabric::host::kAsanOptions; }
+const char* __tsan_default_suppressions() { return portcap::fabric::host::kTsanSuppressions; }
 
 }  // extern "C"

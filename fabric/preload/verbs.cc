@@ -5,7 +5,6 @@
 
 #include <cstring>
 #include <memory>
-#include <string_view>
 #include <vector>
 
 #include "portcap/fabric/preload/process.h"
@@ -51,6 +50,7 @@ ibv_device** ibv_get_device_list(int* num_devices) {
   if (num_devices != nullptr) *num_devices = 0;
   const Attached* attached = Attach();
   if (attached == nullptr) return nullptr;
+  std::ignore = attached->attachment->host_source()->Current();  // Netlink may have been quicker.
   auto* list = new DeviceList(attached->driver->Devices());
   if (num_devices != nullptr) *num_devices = list->size();
   return list->array();
@@ -69,15 +69,6 @@ int ibv_close_device(ibv_context* context) { return CloseDevice(context); }
 // No memory is pinned, so a fork harms none.
 int ibv_fork_init() { return 0; }
 ibv_fork_status ibv_is_fork_initialized() { return IBV_FORK_UNNEEDED; }
-
-// The fabric has no sysfs, and the machine's would be about other devices.
-int ibv_read_sysfs_file(const char* /*directory*/, const char* file, char* text, size_t size) {
-  constexpr std::string_view kCmAbi = "4";
-  if (std::string_view(file) != "class/misc/rdma_cm/abi_version") return FailWith(ENOENT);
-  if (size <= kCmAbi.size()) return FailWith(EOVERFLOW);
-  text[kCmAbi.copy(text, size)] = '\0';
-  return kCmAbi.size();
-}
 
 int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
   return QueryDevice(context, device_attr);

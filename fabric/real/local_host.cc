@@ -8,7 +8,7 @@
 #include "portcap/base/text.h"
 #include "portcap/capabilities/drivers.h"
 #include "portcap/fabric/file/host_builder.h"
-#include "portcap/fabric/file/read_host.h"
+#include "portcap/fabric/file/read_device.h"
 
 namespace portcap::fabric {
 namespace {

@@ -6,6 +6,7 @@
 #include <bit>
 #include <string>
 
+#include "portcap/fabric/port_tables.h"
 #include "portcap/fabric/verbs/calls.h"
 #include "portcap/fabric/verbs/completion_queue.h"
 #include "portcap/fabric/verbs/context.h"
@@ -18,25 +19,6 @@ namespace {
 template <std::size_t Size>
 void CopyText(const std::string& text, char (&field)[Size]) {
   field[text.copy(field, Size - 1)] = '\0';
-}
-
-// The table lists only the slots in use.
-template <typename Entry>
-int SlotsFor(const std::vector<Entry>& entries) {
-  int slots = 0;
-  for (const Entry& entry : entries) slots = std::max(slots, entry.index + 1);
-  return slots;
-}
-
-template <typename Entry>
-const Entry* EntryAt(const std::vector<Entry>& entries, std::uint32_t index) {
-  const auto found = std::ranges::find(entries, std::int64_t{index}, &Entry::index);
-  return found == entries.end() ? nullptr : &*found;
-}
-
-int GidSlots(const Port& port) {
-  constexpr int kMinSlots = 16;
-  return std::max(SlotsFor(port.gids), port.Has(Cap::kIwCm) ? 1 : kMinSlots);
 }
 
 ibv_mtu MtuCode(std::optional<int> bytes) {
@@ -59,14 +41,12 @@ std::uint8_t LaneCode(const Port& port, std::initializer_list<std::string_view> 
 ibv_port_attr Describe(const Port& port) {
   constexpr std::uint8_t kSubnetTimeout = 18;
   const bool ib = port.Has(Cap::kTechIb);
-  const PhysicalState usual = IsActive(port) ? PhysicalState::kLinkUp : PhysicalState::kDisabled;
   return {
-      .state = static_cast<ibv_port_state>(port.state.value_or(PortState::kDown)),
+      .state = static_cast<ibv_port_state>(StateOf(port)),
       .max_mtu = MtuCode(port.max_mtu),
       .active_mtu = ActiveMtu(port),
       .gid_tbl_len = GidSlots(port),
-      .port_cap_flags = (HasConnectionManager(port) ? unsigned{IBV_PORT_CM_SUP} : 0) |
-                        (port.Has(Cap::kEthAh) ? unsigned{IBV_PORT_IP_BASED_GIDS} : 0),
+      .port_cap_flags = CapabilityMask(port),
       .max_msg_sz = TraitsOf(port.device).max_message,
       .pkey_tbl_len = static_cast<std::uint16_t>(SlotsFor(port.pkeys)),
       .lid = static_cast<std::uint16_t>(port.lid.value_or(0)),
@@ -76,7 +56,7 @@ ibv_port_attr Describe(const Port& port) {
       .active_width = LaneCode(port, {" 1X ", " 4X ", " 8X ", " 12X ", " 2X "}),
       .active_speed = LaneCode(
           port, {" SDR ", " DDR ", " QDR ", " FDR10 ", " FDR ", " EDR ", " HDR ", " NDR "}),
-      .phys_state = static_cast<std::uint8_t>(port.physical_state.value_or(usual)),
+      .phys_state = static_cast<std::uint8_t>(PhysicalStateOf(port)),
       .link_layer =
           static_cast<std::uint8_t>(ib ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET),
       .flags = static_cast<std::uint8_t>(port.Has(Cap::kGrhRequired) ? IBV_QPF_GRH_REQUIRED : 0),
@@ -94,8 +74,8 @@ unsigned FlagsOf(const Adapter& adapter) {
 
 ibv_device_attr Describe(Adapter& adapter) {
   constexpr std::uint64_t kPageSizes = ~std::uint64_t{0xfff};
-  // As rxe has it. A real maker's would send programs to that maker's own library.
-  constexpr std::uint32_t kNoVendor = 0xffffff;
+  const auto [vendor_id, part_id, hardware_version] = adapter.options.maker;
+  const QueueLimits& limits = adapter.options.limits;
   const ReadDepthLimits depths = adapter.read_depths();
   const int attachments = adapter.iwarp ? 0 : int{kMaxAttachments};
   int pkeys = 0;
@@ -105,15 +85,16 @@ ibv_device_attr Describe(Adapter& adapter) {
       .sys_image_guid = GetDeviceGuid(&adapter),
       .max_mr_size = kMaxRegionSize,
       .page_size_cap = kPageSizes,
-      .vendor_id = kNoVendor,
-      .vendor_part_id = 1,
+      .vendor_id = vendor_id,
+      .vendor_part_id = part_id,
+      .hw_ver = hardware_version,
       .max_qp = kMaxQps,
-      .max_qp_wr = kMaxWorkRequests,
+      .max_qp_wr = static_cast<int>(limits.work_requests),
       .device_cap_flags = FlagsOf(adapter),
-      .max_sge = kMaxSges,
-      .max_sge_rd = static_cast<int>(adapter.iwarp ? kMaxIwarpReadSges : kMaxSges),
+      .max_sge = static_cast<int>(limits.sges),
+      .max_sge_rd = static_cast<int>(adapter.iwarp ? kMaxIwarpReadSges : limits.sges),
       .max_cq = kMaxObjects,
-      .max_cqe = kMaxCqEntries,
+      .max_cqe = static_cast<int>(limits.cq_entries),
       .max_mr = kMaxObjects,
       .max_pd = kMaxObjects,
       .max_qp_rd_atom = depths.incoming,
@@ -126,8 +107,8 @@ ibv_device_attr Describe(Adapter& adapter) {
       .max_total_mcast_qp_attach = attachments,
       .max_ah = adapter.iwarp ? 0 : kMaxObjects,
       .max_srq = kMaxObjects,
-      .max_srq_wr = kMaxWorkRequests,
-      .max_srq_sge = kMaxSges,
+      .max_srq_wr = static_cast<int>(limits.work_requests),
+      .max_srq_sge = static_cast<int>(limits.sges),
       .max_pkeys = static_cast<std::uint16_t>(pkeys),
       .phys_port_cnt = static_cast<std::uint8_t>(adapter.ports.back().number),
   };
@@ -166,22 +147,21 @@ int AskPort(ibv_context* context, std::uint32_t number, Query query) {
 
 }  // namespace
 
-std::string NodeName(const Device& device) {
-  return "uverbs" + std::to_string(device.index.value_or(0));
-}
-
 Adapter::Adapter(Engine& engine, std::weak_ptr<Driver> driver, std::vector<Port> ports)
     : ibv_device{},
       engine(engine),
       driver(std::move(driver)),
       identity(ports.front().device),
+      options(engine.uplink().OptionsOf(ports.front())),
       iwarp(ports.front().Has(Cap::kIwCm)),
       ports(std::move(ports)) {
   node_type = iwarp ? IBV_NODE_RNIC : IBV_NODE_CA;
   transport_type = iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
   CopyText(identity.name, name);
-  // The sysfs paths stay empty, or programs would read a real device's files.
   CopyText(NodeName(identity), dev_name);
+  if (!engine.uplink().has_sysfs()) return;  // Programs would read a real device's files.
+  CopyText("/sys/class/infiniband/" + identity.name, ibdev_path);
+  CopyText("/sys/class/infiniband_verbs/" + NodeName(identity), dev_path);
 }
 
 const Port* Adapter::FindPort(std::uint32_t number) const {

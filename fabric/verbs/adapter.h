@@ -47,6 +47,7 @@ struct Adapter : ibv_device, std::enable_shared_from_this<Adapter>, NonCopyable 
   const std::weak_ptr<Driver> driver;
   const Device identity;
   const DriverTraits& traits = TraitsOf(identity);  // Of the driver that it imitates.
+  const PortOptions options;
   const bool iwarp;  // Its QPs are connected by the iWARP CM, and follow iWARP's rules.
 
   std::vector<Port> ports;
@@ -57,9 +58,6 @@ struct Adapter : ibv_device, std::enable_shared_from_this<Adapter>, NonCopyable 
   std::map<std::pair<dev_t, ino_t>, std::weak_ptr<XrcDomain>> xrc_domains;  // By their file.
   std::uint32_t last_number = 0;
 };
-
-// The name of its node in /dev/infiniband.
-std::string NodeName(const Device& device);
 
 // Null for a slot that is empty or beyond the table.
 const GidEntry* GidAt(const Port& port, std::uint32_t index);

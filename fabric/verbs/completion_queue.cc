@@ -14,7 +14,9 @@ namespace {
 
 thread_local std::optional<TimePoint> spinning_since;
 
-bool IsValidSize(std::int64_t entries) { return entries >= 1 && entries <= kMaxCqEntries; }
+bool IsValidSize(const Context& owner, std::int64_t entries) {
+  return entries >= 1 && entries <= owner.adapter.options.limits.cq_entries;
+}
 
 // Devices round up so, and programs have come to lean on the slack.
 int RoundedSize(std::uint32_t entries) { return static_cast<int>(std::bit_ceil(entries + 1) - 1); }
@@ -66,7 +68,8 @@ int CheckAttributes(const Context& owner, const ibv_cq_init_attr_ex& attributes)
       !HasAll(kFlags, FlagsOf(attributes)) || !HasAll(IBV_WC_STANDARD_FLAGS, attributes.wc_flags)) {
     return EOPNOTSUPP;
   }
-  if (!IsValidSize(attributes.cqe) || attributes.comp_vector >= kCompletionVectors) return EINVAL;
+  if (!IsValidSize(owner, attributes.cqe) || attributes.comp_vector >= kCompletionVectors)
+    return EINVAL;
   if (attributes.channel != nullptr && !owner.channels.Has(CompChannel::Of(attributes.channel))) {
     return EINVAL;
   }
@@ -186,7 +189,7 @@ void Cq::Arm(bool solicited_only) {
 
 int Cq::Resize(int entries) {
   const std::lock_guard lock(mutex_);
-  if (!IsValidSize(entries) || entries < std::ssize(completions_)) return EINVAL;
+  if (!IsValidSize(owner_, entries) || entries < std::ssize(completions_)) return EINVAL;
   cqe = RoundedSize(static_cast<std::uint32_t>(entries));
   return 0;
 }

@@ -58,6 +58,7 @@ void Qp::Reset() {
   QpContext& context = *this;
   transport_ = adapter.iwarp ? MakeIwarpTransport(context) : MakeIbTransport(context, type);
   AnswerProbes();
+  Show();
 }
 
 void Qp::Aim() { egress_.Aim({attributes_.port_num, path_, attributes_.dest_qp_num, mtu()}); }
@@ -151,10 +152,16 @@ void Qp::Fail(std::optional<ibv_event_type> event) {
 void Qp::Enter(ibv_qp_state next) {
   if (next == (adapter.iwarp ? IBV_QPS_INIT : IBV_QPS_RESET)) return Reset();
   attributes_.qp_state = next;
+  Show();
   attributes_.sq_draining = next == IBV_QPS_SQD && !adapter.iwarp;
   if (next != IBV_QPS_SQD) attributes_.en_sqd_async_notify = 0;
   Advance();
   if (next == IBV_QPS_ERR && srq) Raise(IBV_EVENT_QP_LAST_WQE_REACHED);
+}
+
+void Qp::Show() {
+  uplink().ShowQp(name, {static_cast<std::uint8_t>(type), static_cast<QpState>(state()),
+                         attributes_.port_num, attributes_.dest_qp_num, attributes_.sq_psn});
 }
 
 // An iWARP QP that leaves RTS has lost its stream, whichever state it goes to.

@@ -113,6 +113,7 @@ class Qp final : private transport::QpContext, NonCopyable {
 
   Uplink& uplink() const { return adapter.engine.uplink(); }
   void Reset();
+  void Show();
   void Enter(ibv_qp_state next);
   void Aim();
   void Push(SendWqe work);

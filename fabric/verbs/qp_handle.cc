@@ -51,10 +51,10 @@ bool HasItsObjects(const Context& owner, const ibv_qp_init_attr_ex& given) {
   return given.qp_type == IBV_QPT_XRC_SEND || owner.cqs.Has(Cq::Of(given.recv_cq));
 }
 
-bool Fits(const ibv_qp_cap& capacity) {
-  return std::max(capacity.max_send_wr, capacity.max_recv_wr) <= kMaxWorkRequests &&
-         std::max(capacity.max_send_sge, capacity.max_recv_sge) <= kMaxSges &&
-         capacity.max_inline_data <= kMaxInline;
+bool Fits(const ibv_qp_cap& capacity, const QueueLimits& limits) {
+  return std::max(capacity.max_send_wr, capacity.max_recv_wr) <= limits.work_requests &&
+         std::max(capacity.max_send_sge, capacity.max_recv_sge) <= limits.sges &&
+         capacity.max_inline_data <= limits.inline_data;
 }
 
 int CheckAttributes(const Context& owner, const ibv_qp_init_attr_ex& given) {
@@ -71,7 +71,7 @@ int CheckAttributes(const Context& owner, const ibv_qp_init_attr_ex& given) {
       !HasAll(SendOpsOf(given.qp_type, adapter.iwarp), given.send_ops_flags)) {
     return EOPNOTSUPP;
   }
-  return HasItsObjects(owner, given) && Fits(given.cap) ? 0 : EINVAL;
+  return HasItsObjects(owner, given) && Fits(given.cap, adapter.options.limits) ? 0 : EINVAL;
 }
 
 }  // namespace

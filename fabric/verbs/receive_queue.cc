@@ -31,7 +31,9 @@ int CheckAttributes(const Context& owner, const ibv_srq_init_attr_ex& attributes
   }
   if (!is_given(IBV_SRQ_INIT_ATTR_PD, owner.pds.Has(Pd::Of(attributes.pd)))) return EINVAL;
   const ibv_srq_attr& size = attributes.attr;
-  return size.max_wr == 0 || size.max_wr > kMaxWorkRequests || size.max_sge > kMaxSges ? EINVAL : 0;
+  const QueueLimits& limits = owner.adapter.options.limits;
+  const bool fits = size.max_wr <= limits.work_requests && size.max_sge <= limits.sges;
+  return size.max_wr > 0 && fits ? 0 : EINVAL;
 }
 
 // Openings of one file share a domain. Without a file, it is a new one.
@@ -82,7 +84,7 @@ std::optional<Receive> ReceiveQueue::Take() {
 }
 
 int ReceiveQueue::Resize(std::uint32_t max_wr) {
-  if (max_wr == 0 || max_wr > kMaxWorkRequests || max_wr < receives_.size()) return EINVAL;
+  if (max_wr == 0 || max_wr < receives_.size()) return EINVAL;
   max_wr_ = max_wr;
   return 0;
 }
@@ -122,6 +124,7 @@ int Srq::Modify(const ibv_srq_attr& attributes, unsigned mask) {
   const std::uint32_t max_wr = HasAny(mask, IBV_SRQ_MAX_WR) ? attributes.max_wr : queue_.max_wr();
   const std::uint32_t limit = HasAny(mask, IBV_SRQ_LIMIT) ? attributes.srq_limit : limit_;
   if (limit > max_wr) return EINVAL;
+  if (max_wr > Context::Of(context).adapter.options.limits.work_requests) return EINVAL;
   if (const int error = queue_.Resize(max_wr)) return error;
   limit_ = limit;
   return 0;

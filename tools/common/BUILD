@@ -67,6 +67,7 @@ portcap_library(
         ":snapshot_stream",
         ":words",
         "//addr:lookup",
+        "//addr:simulated",
         "//addr/linux",
         "//fabric/file",
     ],

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <rdma/rdma_netlink.h>
+#include <unistd.h>
 
 #include "portcap/base/file.h"
 #include "portcap/base/text.h"
@@ -32,12 +33,13 @@ std::set<std::string> RdmaListeners() {
   return listeners;
 }
 
-std::set<std::string> TcpListeners() {
+std::set<std::string> TcpListeners(std::optional<pid_t> beside) {
   constexpr std::size_t kStateField = 3;
   constexpr std::size_t kInodeField = 9;
   std::set<std::string> listeners;
-  for (const char* file : {"/proc/net/tcp", "/proc/net/tcp6"}) {
-    const std::string table = ReadFile(file).value_or("");
+  for (const char* file : {"tcp", "tcp6"}) {
+    const std::string table =
+        ReadFile(fmt::format("/proc/{}/net/{}", beside.value_or(getpid()), file)).value_or("");
     for (const std::string_view line : Split(table, '\n')) {
       std::vector<std::string_view> fields = Split(line, ' ');
       std::erase(fields, "");

@@ -91,6 +91,11 @@ std::string VariableOf(pid_t process, std::string_view name) {
   return "";
 }
 
+std::string NetworkNamespaceOf(pid_t process) {
+  std::error_code ignored;
+  return fs::read_symlink(DirectoryOf(process) / "ns/net", ignored);
+}
+
 std::vector<std::string> OpenFilesOf(pid_t process) {
   const fs::path descriptors = DirectoryOf(process) / "fd";
   std::vector<std::string> files;

@@ -19,6 +19,9 @@ std::vector<pid_t> ProcessTree(pid_t root);
 // A variable of the environment with which the process started. Empty if it had none of that name.
 std::string VariableOf(pid_t process, std::string_view name);
 
+// Such as "net:[4026531840]".
+std::string NetworkNamespaceOf(pid_t process);
+
 // What its descriptors refer to, such as "/dev/null" or "socket:[1234]".
 std::vector<std::string> OpenFilesOf(pid_t process);
 

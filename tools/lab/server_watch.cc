@@ -21,6 +21,15 @@ bool HasDeviceOpen(pid_t process) {
   });
 }
 
+std::set<std::string> TcpListenersOf(const std::vector<pid_t>& processes) {
+  std::set<std::string> listeners;
+  std::set<std::string> networks;
+  for (const pid_t process : processes) {
+    if (networks.insert(NetworkNamespaceOf(process)).second) listeners.merge(TcpListeners(process));
+  }
+  return listeners;
+}
+
 }  // namespace
 
 // One line, so that bash's messages keep the command's line numbers. A background job may also die
@@ -59,10 +68,12 @@ bool ServerWatch::IsReady(pid_t root) {
     idle_since_.reset();
     return true;
   }
-  const std::set<std::string> listeners = TcpListeners();
+  std::set<std::string> listeners = TcpListeners();
   // Spares an emulated CPU the walk through /proc.
-  const bool any_new = !std::ranges::includes(earlier_tcp_listeners_, listeners);
-  const std::vector<pid_t> processes = any_new ? ProcessTree(root) : std::vector<pid_t>();
+  const bool look =
+      probe_.own_networks || !std::ranges::includes(earlier_tcp_listeners_, listeners);
+  const std::vector<pid_t> processes = look ? ProcessTree(root) : std::vector<pid_t>();
+  if (probe_.own_networks) listeners = TcpListenersOf(processes);
 
   listens_on_tcp_ = false;
   bool awaits_rdma_peer = false;

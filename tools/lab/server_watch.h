@@ -33,6 +33,7 @@ bool StoppedCleanly(int status);
 struct RdmaProbe {
   std::function<bool()> has_listener;
   std::function<bool(pid_t)> has_device_open;
+  bool own_networks = false;  // Its processes are in other network namespaces than we are.
 };
 
 // Asks the kernel. Listeners that exist already do not count.

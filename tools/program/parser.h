@@ -35,9 +35,11 @@ class Parser {
     const auto shared = std::make_shared<T>(std::move(command));
     if (declare != nullptr) declare(app, *shared);
     Finish(app, [this, shared](bool json) -> Result<Exit> {
-      if constexpr (requires { shared->command; }) {
+      if constexpr (requires { shared->client; }) {
         if (wrapped_ && shared->client)
           return Misused("give either -- CMD, or --server and --client");
+      }
+      if constexpr (requires { shared->command; }) {
         shared->command = wrapped_.value_or(Words());
       } else if (wrapped_) {
         return Misused("this takes no command after --");

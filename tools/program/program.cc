@@ -19,6 +19,15 @@ namespace {
 
 using Words = Parser::Words;
 
+// What follows `sim exec HOST` is the user's own command, with or without "--".
+void MarkWrappedCommand(Words& arguments) {
+  constexpr std::size_t kCommandAt = 3;
+  if (arguments.size() > kCommandAt && arguments[0] == "sim" && arguments[1] == "exec" &&
+      !arguments[2].starts_with('-') && arguments[kCommandAt] != "--") {
+    arguments.insert(arguments.begin() + kCommandAt, "--");
+  }
+}
+
 // Works on a command line that does not parse, too.
 bool WantsJson(const Words& arguments) {
   const auto end = std::ranges::find(arguments, "--");
@@ -87,7 +96,8 @@ int Main(const Program& program, std::span<char*> argv) try {
     std::_Exit(static_cast<int>(Exit::kNo));
   });
 
-  const Words arguments(argv.begin() + 1, argv.end());
+  Words arguments(argv.begin() + 1, argv.end());
+  MarkWrappedCommand(arguments);
   const bool json = WantsJson(arguments);
   const Result<Exit> exit = Run(program, arguments, json);
   return static_cast<int>(exit ? *exit : Fail(exit.error(), json));

@@ -100,12 +100,14 @@ void AddOptions(CLI::App& app, SimCommand& command) {
                                 "A fabric file, or a cluster like roce:16x2 (builtin)");
   CLI::Option* host =
       AddText(app, "--host", "NAME", command.host, "Where CMD runs ($PORTCAP_HOST, or the first)");
+  CLI::Option* shared = app.add_flag("--shared-network", command.shared_network,
+                                     "Let programs reach the machine's network and services");
   AddText(app, "--roce", "INTERFACE", command.roce,
           "Be this machine, with a real RoCE v2 port there")
-      ->excludes(fabric, host);
+      ->excludes(fabric, host, shared);
   CLI::Option* iwarp =
       AddText(app, "--iwarp", "INTERFACE", command.iwarp, "The same, with a real iWARP port")
-          ->excludes(fabric, host);
+          ->excludes(fabric, host, shared);
   app.add_flag("--no-mpa-crc", command.no_mpa_crc, "Do not ask iWARP peers for CRCs")->needs(iwarp);
   AddText(app, "--capture", "PCAP", command.capture, "Write every packet, for Wireshark");
   AddList(app, "--no-check",
@@ -120,6 +122,11 @@ void AddOptions(CLI::App& app, SimCommand& command) {
   AddRunOptions(app, command.verdict);
   CLI::Option* server = AddPairOptions(app, command)->excludes(host);
   AddDuration(app, "--timeout", command.timeout, "For the server to listen (30s)")->needs(server);
+}
+
+void AddOptions(CLI::App& app, SimExecCommand& command) {
+  app.add_option("HOST", command.host, "A host of the run")->required()->type_name("");
+  app.add_option("CMD", "The program and its arguments")->type_name("");
 }
 
 void AddOptions(CLI::App& app, SimControlCommand& command) {
@@ -202,6 +209,7 @@ void AddRunningCommands(Parser& parser) {
   parser.Add(kPingHelp, PingCommand{}, AddOptions);
   parser.Add(kDemoHelp, DemoCommand{});
   CLI::App& sim = parser.Add(kSimHelp, SimCommand{}, AddOptions);
+  parser.Add(kSimExecHelp, SimExecCommand{}, AddOptions, &sim);
   parser.Add(kSimControlHelp, SimControlCommand{}, AddOptions, &sim);
   parser.Add(kMatrixHelp, MatrixCommand{}, AddOptions);
   parser.Add({"lab-agent", "", ""}, LabAgentCommand{}).group("");

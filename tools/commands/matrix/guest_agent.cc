@@ -29,7 +29,7 @@ Result<void> GuestAgent::StartSim(const lab::Request& request) {
   description_ = PORTCAP_TRY(sim::DescribeThisMachine(ports));
   TemporaryDirectory directory = PORTCAP_TRY(sim::MakeRunDirectory());
   sim_run_.emplace(PORTCAP_TRY(
-      sim::SimRun::Open(std::move(directory), description_, nullptr, /*real_network=*/true)));
+      sim::SimRun::Open(std::move(directory), description_, {fabric::host::Networking::kReal})));
   return {};
 }
 

@@ -34,7 +34,7 @@ class Simulated final : public Testbed {
   Result<Nodes> Enter(const Cell& cell) override {
     hosts_.clear();
     TemporaryDirectory directory = PORTCAP_TRY(sim::MakeRunDirectory());
-    sim_run_.emplace(PORTCAP_TRY(sim::SimRun::Open(std::move(directory), description_, nullptr)));
+    sim_run_.emplace(PORTCAP_TRY(sim::SimRun::Open(std::move(directory), description_)));
     artifacts_.emplace(PORTCAP_TRY(TemporaryDirectory::Create()));
     Nodes nodes = PORTCAP_TRY(NodesFor(cell, artifacts_->path()));
     PORTCAP_TRY(Take(nodes.server, sim::ServerHost(description_)));

@@ -9,7 +9,6 @@
 
 #include "portcap/base/blocking_io.h"
 #include "portcap/base/file.h"
-#include "portcap/base/process/spawn.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/lab/process_tree.h"
 
@@ -72,9 +71,9 @@ Result<std::optional<int>> Children::ForkGuardian() {
   return StatusOf(child);
 }
 
-Result<pid_t> Children::Start(const std::vector<std::string>& argv, const Variables& environment) {
-  const pid_t child =
-      PORTCAP_TRY(Spawn({.argv = argv, .environment = environment, .signal_mask = first_mask_}));
+Result<pid_t> Children::Start(SpawnOptions options) {
+  options.signal_mask = first_mask_;
+  const pid_t child = PORTCAP_TRY(Spawn(options));
   statuses_[child] = std::nullopt;
   return child;
 }

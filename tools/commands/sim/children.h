@@ -9,12 +9,10 @@
 #include <memory>
 #include <optional>
 #include <set>
-#include <string>
-#include <vector>
 
 #include "portcap/base/clock.h"
-#include "portcap/base/environment.h"
 #include "portcap/base/fd.h"
+#include "portcap/base/process/spawn.h"
 #include "portcap/base/result.h"
 
 namespace portcap::sim {
@@ -37,7 +35,7 @@ class Children {
   // The run is cut short once this time has passed.
   void SetTimeLimit(Duration limit) { time_limit_ = Deadline(limit); }
 
-  Result<pid_t> Start(const std::vector<std::string>& argv, const Variables& environment);
+  Result<pid_t> Start(SpawnOptions options);
 
   // The exit status, or 128 plus the signal that ended it. Empty while it runs.
   std::optional<int> StatusOf(pid_t child) const { return statuses_.at(child); }

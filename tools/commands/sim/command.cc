@@ -13,6 +13,7 @@
 #include "portcap/fabric/capture/capture.h"
 #include "portcap/fabric/hub/attachment.h"
 #include "portcap/fabric/memory_limit.h"
+#include "portcap/tools/commands/sim/bypass.h"
 #include "portcap/tools/commands/sim/findings.h"
 #include "portcap/tools/commands/sim/pair.h"
 #include "portcap/tools/commands/sim/split_devices.h"
@@ -21,6 +22,8 @@
 
 namespace portcap::cli {
 namespace {
+
+using fabric::host::Networking;
 
 constexpr Duration kListenTimeout = std::chrono::seconds(30);
 
@@ -33,15 +36,17 @@ Error Misused(std::string cause, std::string_view command) {
           fmt::format("see portcap {} --help", command)};
 }
 
-sim::Ending RunOne(const std::vector<std::string>& argv, const Variables& environment,
-                   sim::Children& children, bool json) {
-  const Result<pid_t> child = children.Start(argv, environment);
-  if (!child) {
-    Fail(child.error(), json);
-    return {child.error().os_error == ENOENT ? kNotFound : kCannotRun};
-  }
+void Warn(const Error& error) {
+  NoteError({.cause = "warning: " + error.cause, .remedy = error.remedy});
+}
+
+Result<sim::Ending> RunOne(const SimCommand& command, const Host& host, const sim::SimRun& sim_run,
+                           sim::Children& children, bool json) {
+  const Result<pid_t> child =
+      children.Start(PORTCAP_TRY(sim_run.ProgramOn(*host.name, command.command)));
+  if (!child) return sim::Ending{FailToStart(child.error(), json)};
   const bool ended = children.AwaitUntil([&] { return children.StatusOf(*child).has_value(); });
-  return {ended ? *children.StatusOf(*child) : *children.cut_short()};
+  return sim::Ending{ended ? *children.StatusOf(*child) : *children.cut_short()};
 }
 
 sim::Pair PairOf(const SimCommand& command, const fabric::Description& description) {
@@ -53,21 +58,21 @@ sim::Pair PairOf(const SimCommand& command, const fabric::Description& descripti
 }
 
 // Tests that skip themselves would otherwise pass for green.
-Result<Exit> Judge(int status, const fabric::Hub& hub, const SimCommand& command) {
-  const bool attached = hub.attached() > 0;
+Result<Exit> Judge(int status, const sim::SimRun& sim_run, const SimCommand& command) {
+  const bool attached = sim_run.was_used();
   const Error unused{ErrorCode::kUnavailable, "no process used the simulated fabric",
                      "check that the program did not skip its RDMA work, that it is not static or "
                      "setuid, and that LD_PRELOAD reaches it"};
   if (status == 0 && command.verdict.require_attach) {
     if (!attached) return unused;
-    if (std::ranges::none_of(hub.Traffic(), &fabric::WireTraffic::Any)) {
+    if (std::ranges::none_of(sim_run.hub().Traffic(), &fabric::WireTraffic::Any)) {
       return Error{ErrorCode::kUnavailable, "no connection or packet crossed the simulated fabric",
                    "check that the program did not skip its RDMA work; if it only reads devices, "
                    "leave out --require-attach"};
     }
   }
   if (!attached && status != kCannotRun && status != kNotFound) {
-    NoteError({.cause = "warning: " + unused.cause, .remedy = unused.remedy});
+    Warn(unused);
   }
   return static_cast<Exit>(status);
 }
@@ -80,7 +85,7 @@ Result<Exit> Perform(const SimCommand& command, const fabric::Description& descr
   if (limit) children.SetTimeLimit(*limit);
   const Result<sim::Ending> ending =
       command.server ? sim::RunPair(PairOf(command, description), sim_run, children)
-                     : RunOne(command.command, sim_run.EnvironmentOn(*host.name), children, json);
+                     : RunOne(command, host, sim_run, children, json);
   const bool timed_out = children.cut_short() == sim::kTimedOut;
   children.EndAll();
   const Result<void> delivered = sim_run.Finish();
@@ -100,7 +105,7 @@ Result<Exit> Perform(const SimCommand& command, const fabric::Description& descr
   if (status == 0) PORTCAP_TRY(delivered);
   if (!delivered) NoteError(delivered.error());
   if (status == 0) PORTCAP_TRY(findings.Judge());
-  return Judge(status, sim_run.hub(), command);
+  return Judge(status, sim_run, command);
 }
 
 Result<fabric::Description> DescriptionOf(const SimCommand& command) {
@@ -112,6 +117,26 @@ Result<fabric::Description> DescriptionOf(const SimCommand& command) {
                  "start this run from outside the other"};
   }
   return sim::DescribeThisMachine({command.roce, command.iwarp, !command.no_mpa_crc});
+}
+
+Result<Networking> ChooseNetworking(const SimCommand& command,
+                                    const fabric::Description& description,
+                                    const std::filesystem::path& directory) {
+  if (command.roce || command.iwarp) return Networking::kReal;
+  if (!command.shared_network) {
+    const TemporaryDirectory scratch = PORTCAP_TRY(TemporaryDirectory::CreateIn(directory));
+    const Result<void> isolated = fabric::host::CheckIsolation(description, scratch.path());
+    if (isolated) return Networking::kIsolated;
+    Note(fmt::format(
+        "portcap sim: sharing the machine's network ({}): faults do not cut ordinary sockets, and "
+        "static programs are not held in",
+        isolated.error().cause));
+  }
+  PORTCAP_TRY(sim::CheckLoadsLibrary(command.command));
+  for (const std::optional<std::string>& line : {command.server, command.client}) {
+    PORTCAP_TRY(sim::CheckLineLoadsLibrary(line.value_or("")));
+  }
+  return Networking::kShared;
 }
 
 Result<void> SetMemoryLock(std::string_view text, fabric::Description& description) {
@@ -166,6 +191,11 @@ Result<fabric::Faults> FaultsOf(const SimControlCommand& command) {
 
 }  // namespace
 
+int FailToStart(const Error& error, bool json) {
+  Fail(error, json);
+  return error.os_error == ENOENT ? kNotFound : kCannotRun;
+}
+
 std::optional<double> ParseChance(std::string_view text) {
   const bool percent = text.ends_with('%');
   if (percent) text.remove_suffix(1);
@@ -193,12 +223,14 @@ Result<Exit> Run(const SimCommand& command, bool json) {
   const std::unique_ptr<sim::Children> children = PORTCAP_TRY(sim::Children::Create());
   // Both processes own it, so that it goes whichever is killed.
   TemporaryDirectory directory = PORTCAP_TRY(sim::MakeRunDirectory());
+  const Networking networking =
+      PORTCAP_TRY(ChooseNetworking(command, description, directory.path()));
   if (const std::optional<int> status = PORTCAP_TRY(children->ForkGuardian())) {
     if (capture) fabric::Capture::DropIncompletePacket(*command.capture);
     return static_cast<Exit>(*status);
   }
   const sim::SimRun sim_run = PORTCAP_TRY(sim::SimRun::Open(
-      std::move(directory), description, capture, command.roce || command.iwarp, hub_options));
+      std::move(directory), description, {networking, capture, hub_options, Warn}));
   const Exit exit =
       PORTCAP_TRY(Perform(command, description, *host, sim_run, *children, findings, json));
   if (capture) PORTCAP_TRY(capture->status());
@@ -206,7 +238,7 @@ Result<Exit> Run(const SimCommand& command, bool json) {
 }
 
 Result<Exit> Run(const SimControlCommand& command, bool json) {
-  Fd hub = PORTCAP_TRY(sim::ConnectToOwnRun());
+  Fd hub = PORTCAP_TRY(fabric::ConnectToHub(PORTCAP_TRY(sim::OwnRun()).HubSocket()));
   if (command.action == SimControlCommand::Action::kLoss) {
     const fabric::Faults faults = PORTCAP_TRY(FaultsOf(command));
     PORTCAP_TRY(fabric::SetFaultsThroughHub(std::move(hub), command.target, faults));

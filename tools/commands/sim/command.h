@@ -18,6 +18,7 @@ struct SimCommand {
   std::optional<std::string> roce;
   std::optional<std::string> iwarp;
   bool no_mpa_crc = false;
+  bool shared_network = false;
   std::vector<std::string> no_check;
   bool jitter = false;
   std::optional<std::uint64_t> seed;
@@ -28,6 +29,11 @@ struct SimCommand {
   std::optional<std::string> server;
   std::optional<std::string> client;
   std::optional<Duration> timeout;
+};
+
+struct SimExecCommand {
+  std::string host;
+  std::vector<std::string> command;
 };
 
 struct SimControlCommand {
@@ -65,8 +71,10 @@ inline constexpr Help kSimHelp{"sim", "Run unmodified RDMA programs on a softwar
   portcap sim --require-attach -- ./my_tests
   portcap sim --server 'rping -s -C 3' --client 'rping -c -C 3 -v -a $PORTCAP_SERVER_ADDRESS_ROCE'
   portcap sim --fabric cluster.toml --host node7 -- portcap ports
+  portcap sim --fabric roce:4 -- mpirun --host n1,n2,n3,n4 ./my_program
   portcap sim --roce eth0 -- rping -c -a 198.51.100.7     on the real network
 
+Each host has its own name, network and sysfs, and nothing reaches the machine's network.
 PORTCAP_HOST picks each process's host. The server runs on the first host and the client on the
 second; their addresses are in PORTCAP_SERVER_ADDRESS and PORTCAP_CLIENT_ADDRESS, and in the same
 names with _INFINIBAND, _ROCE or _IWARP added. The exit status is the command's. A pair passes
@@ -82,6 +90,17 @@ inline constexpr Help kSimControlHelp{"ctl", "Cause a fault, from within a run",
   portcap sim ctl loss roce 5% --from a           one way
   portcap sim ctl loss roce 1 --larger-than 512   an MTU black hole)"};
 
+inline constexpr Help kSimExecHelp{"exec", "Run a command on a host, from within a run",
+                                   R"(Examples:
+  portcap sim exec b ibstat
+  portcap sim exec b bash -c 'hostname; ip addr'
+
+The command, and all that it starts, stay on that host whatever PORTCAP_HOST they are given.)"};
+
+// Reports it, and gives the status with which a shell would exit.
+int FailToStart(const Error& error, bool json);
+
+Result<Exit> Run(const SimExecCommand& command, bool json);
 Result<Exit> Run(const SimCommand& command, bool json);
 Result<Exit> Run(const SimControlCommand& command, bool json);
 

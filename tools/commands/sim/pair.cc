@@ -40,9 +40,9 @@ class PairRun {
 
  private:
   Result<pid_t> Start(const char* role, const std::string& command, const std::string& host) {
-    Variables variables = sim_run_.EnvironmentOn(host);
-    variables[kRoleVariable] = role;
-    return children_.Start({"bash", "-c", command}, variables);
+    SpawnOptions options = PORTCAP_TRY(sim_run_.ProgramOn(host, {"bash", "-c", command}));
+    options.environment[kRoleVariable] = role;
+    return children_.Start(std::move(options));
   }
 
   bool Ended(pid_t side) const { return children_.StatusOf(side).has_value(); }

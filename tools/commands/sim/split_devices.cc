@@ -68,8 +68,8 @@ void RenameKeys(const Renames& renames, std::map<std::string, Value>& by_port) {
   }
 }
 
-void Split(fabric::HostDescription& host, const std::string& whole,
-           std::vector<fabric::TimedChange>& changes) {
+void SplitDevice(fabric::HostDescription& host, const std::string& whole,
+                 std::vector<fabric::TimedChange>& changes) {
   const Device half = IwarpHalf(host.host.table, whole);
   const Renames renames = MovePorts(host.host.table, whole, half);
   RenameKeys(renames, host.wires);
@@ -91,7 +91,7 @@ void Split(fabric::HostDescription& host, const std::string& whole,
 fabric::Description SplitMixedDevices(fabric::Description description) {
   for (fabric::HostDescription& host : description.hosts) {
     for (const std::string& device : MixedDevices(host.host.table)) {
-      Split(host, device, description.changes);
+      SplitDevice(host, device, description.changes);
     }
   }
   return description;

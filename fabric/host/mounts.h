@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+
+#include "portcap/base/result.h"
+
+namespace portcap::fabric::host {
+
+// Puts a host's files in place of the machine's. The calling thread has a new mount namespace, and
+// is left in another working directory.
+Result<void> MountHostFiles(const std::filesystem::path& sysroot,
+                            const std::filesystem::path& names);
+
+}  // namespace portcap::fabric::host

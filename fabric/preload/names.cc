@@ -1,0 +1,80 @@
+// libc's calls that give the host's name, and that look up the names of the others.
+
+#include <netdb.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "portcap/fabric/preload/process.h"
+#include "portcap/fabric/preload/symbols.h"
+
+namespace portcap::fabric::preload {
+namespace {
+
+// Null for a name that is not a simulated host's.
+const host::HostsFile::Entry* FindHost(const char* name) {
+  if (name == nullptr || RunNetworking() == host::Networking::kReal) return nullptr;
+  const host::HostsFile* names = HostNames();
+  return names != nullptr ? names->Find(name) : nullptr;
+}
+
+// Isolated hosts have an /etc/hosts too, but nscd and systemd-resolved would read the machine's.
+const char* AddressOr(const char* name) {
+  const host::HostsFile::Entry* entry = FindHost(name);
+  return entry != nullptr ? entry->address.c_str() : name;
+}
+
+// A process that has named itself keeps that name.
+void ShowHostName(utsname& system) {
+  const std::string name = HostName();
+  if (name == system.nodename || FindHost(name.c_str()) == nullptr) return;
+  if (RunNetworking() == host::Networking::kIsolated && FindHost(system.nodename) == nullptr)
+    return;
+  system.nodename[name.copy(system.nodename, sizeof system.nodename - 1)] = '\0';
+}
+
+}  // namespace
+}  // namespace portcap::fabric::preload
+
+using namespace portcap::fabric::preload;
+
+// NOLINTBEGIN(bugprone-exception-escape): libc says noexcept, and only a misread Result throws.
+extern "C" {
+
+int uname(utsname* name) noexcept {
+  const int result = PORTCAP_REAL(uname)(name);
+  if (result == 0) ShowHostName(*name);
+  return result;
+}
+
+int gethostname(char* name, size_t len) noexcept {
+  utsname system{};
+  uname(&system);
+  const std::string_view own = system.nodename;
+  if (own.copy(name, len) == len) return FailWith(ENAMETOOLONG);
+  name[own.size()] = '\0';
+  return 0;
+}
+
+int getaddrinfo(const char* name, const char* service, const addrinfo* req, addrinfo** pai) {
+  const bool numeric = req != nullptr && (req->ai_flags & AI_NUMERICHOST) != 0;
+  const char* address = numeric ? name : AddressOr(name);
+  const int result = PORTCAP_REAL(getaddrinfo)(address, service, req, pai);
+  // freeaddrinfo frees it.
+  if (result == 0 && address != name && (*pai)->ai_canonname != nullptr) {
+    std::free(std::exchange((*pai)->ai_canonname, strdup(name)));
+  }
+  return result;
+}
+
+hostent* gethostbyname(const char* name) { return PORTCAP_REAL(gethostbyname)(AddressOr(name)); }
+
+int gethostbyname_r(const char* name, hostent* result_buf, char* buf, size_t buflen,
+                    hostent** result, int* h_errnop) {
+  return PORTCAP_REAL(gethostbyname_r)(AddressOr(name), result_buf, buf, buflen, result, h_errnop);
+}
+
+}  // extern "C"
+// NOLINTEND(bugprone-exception-escape)

@@ -1,0 +1,51 @@
+// Puts each program on its host before it starts.
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "portcap/addr/simulated.h"
+#include "portcap/base/environment.h"
+#include "portcap/fabric/host/request.h"
+#include "portcap/fabric/preload/process.h"
+
+namespace portcap::fabric::preload {
+namespace {
+
+Result<void> EnterHost(const std::string& name) {
+  const host::Granted granted =
+      PORTCAP_TRY(Ask(RunDirectory(), host::Request::Kind::kNamespaces, name));
+  if (const int os_error = granted.namespaces->Enter()) {
+    return Error{
+        ErrorCode::kSystem, ErrnoText(os_error),
+        "set PORTCAP_HOST before the process gives up its capabilities or enters a sandbox"};
+  }
+  return {};
+}
+
+// A launcher may have forwarded the variable from another host.
+void UndoForwarding() {
+  const std::optional<std::size_t> place = host::PinnedHost();
+  const host::HostsFile* names = place ? HostNames() : nullptr;
+  const host::HostsFile::Entry* pinned = names != nullptr ? names->At(*place) : nullptr;
+  if (pinned != nullptr) setenv(kHostVariable, pinned->name.c_str(), 1);
+}
+
+// A process that has named itself keeps its namespaces. An unknown host is reported at the first
+// RDMA call.
+[[gnu::constructor]] void GoToHost() {
+  constexpr int kCannotRun = 126;
+  UndoForwarding();
+  const std::string now = HostOfNamespaces();
+  const std::string wanted = GetEnv(kHostVariable);
+  if (now.empty() || wanted.empty() || wanted == now) return;
+  const host::HostsFile* names = HostNames();
+  if (names == nullptr || names->Find(now) == nullptr || names->Find(wanted) == nullptr) return;
+  if (const Result<void> entered = EnterHost(wanted); !entered) {
+    PrintError("start on host " + wanted, entered.error());
+    _exit(kCannotRun);
+  }
+}
+
+}  // namespace
+}  // namespace portcap::fabric::preload
