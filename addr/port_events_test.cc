@@ -61,7 +61,6 @@ class Kernel final : public HostReader, public std::enable_shared_from_this<Kern
   mutable std::atomic<int> reads = 0;
   mutable std::atomic<int> subscriptions = 0;
   std::atomic<bool> failing = false;
-  bool misses_some = false;
   bool polled = false;
 
  private:
@@ -69,7 +68,6 @@ class Kernel final : public HostReader, public std::enable_shared_from_this<Kern
     explicit Subscription(std::shared_ptr<const Kernel> of) : kernel(std::move(of)) {}
 
     int fd() const override { return kernel->announced_.get(); }
-    bool misses_some() const override { return kernel->misses_some; }
 
     Notices Drain() override {
       const std::scoped_lock lock(kernel->mutex_);
@@ -146,7 +144,6 @@ TEST_F(PortEventsTest, AFailedReadingIsReportedAndMadeAgain) {
 }
 
 TEST_F(PortEventsTest, WhatFollowsAnAnnouncementIsFound) {
-  kernel_->misses_some = true;
   PortEvents events = Open();
   kernel_->SetUp(false, Kernel::Word::kSettling);
   EXPECT_TRUE(IsReadable(events.fd(), kTimeout));
@@ -154,7 +151,7 @@ TEST_F(PortEventsTest, WhatFollowsAnAnnouncementIsFound) {
 }
 
 TEST_F(PortEventsTest, WhatIsNeverAnnouncedIsPolled) {
-  kernel_->misses_some = kernel_->polled = true;
+  kernel_->polled = true;
   const auto latch = Must(source_->NextChange());
   kernel_->SetUp(false, Kernel::Word::kNone);
   EXPECT_TRUE(IsReadable(latch->fd(), kTimeout));

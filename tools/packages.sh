@@ -15,7 +15,7 @@ readonly LAB_PACKAGES=(
 readonly BENCH_PACKAGES=(ibverbs-utils perftest strace)
 readonly TEST_PACKAGES=(
   clang-22 clang-format-19 clang-tidy-22 cmake jq libgmock-dev libgtest-dev libxml2-utils mandoc
-  libfabric-bin shellcheck tshark ucx-utils zsh "${BENCH_PACKAGES[@]}"
+  infiniband-diags libfabric-bin shellcheck tshark ucx-utils zsh "${BENCH_PACKAGES[@]}"
 )
 readonly PACKAGING_PACKAGES=(debhelper)
 

@@ -38,6 +38,7 @@ portcap_library(
     ],
     hdrs = [
         "abi.h",
+        "newer_abi.h",
         "server.h",
         "slots.h",
     ],

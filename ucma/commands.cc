@@ -7,6 +7,7 @@
 
 #include "portcap/base/errno_error.h"
 #include "portcap/ucma/abi.h"
+#include "portcap/ucma/newer_abi.h"
 #include "portcap/ucma/pointers.h"
 #include "portcap/ucma/port_query.h"
 #include "portcap/ucma/server.h"
@@ -108,6 +109,8 @@ class Commands {
       case RDMA_USER_CM_CMD_BIND:          return Call(&Commands::Bind);
       case RDMA_USER_CM_CMD_RESOLVE_ADDR:  return Call(&Commands::ResolveAddr);
       case RDMA_USER_CM_CMD_JOIN_MCAST:    return Call(&Commands::JoinMulticast);
+      case kResolveIbServiceCommand:       return Call(&Commands::ResolveIbService);
+      case kWriteCmEventCommand:           return Call(&Commands::WriteCmEvent);
       default:                             return ErrnoError(EINVAL, "there is no such command");
     }  // clang-format on
   }
@@ -230,6 +233,35 @@ class Commands {
 
   Result<void> ResolveRoute(const rdma_ucm_resolve_route& command) {
     return PORTCAP_TRY(FindId(command.id))->ResolveRoute(milliseconds(command.timeout_ms));
+  }
+
+  // No service registers with the fabric's subnet administrator.
+  Result<void> ResolveIbService(const ResolveIbServiceCommand& command) {
+    Entry& entry = *PORTCAP_TRY(session_.Find(command.id));
+    const Port* port = entry.id->port();
+    if (port == nullptr || entry.id->state() != cma::Id::State::kBound) {
+      return ErrnoError(EINVAL, "the id is not bound to a port, or has gone further");
+    }
+    if (!port->Has(Cap::kIbSa))
+      return ErrnoError(EOPNOTSUPP, "the port has no subnet administrator");
+    return Raise(entry,
+                 {.event = kAddrinfoErrorEvent, .status = static_cast<std::uint32_t>(-ENOENT)});
+  }
+
+  Result<void> WriteCmEvent(const WriteCmEventCommand& command) {
+    if (command.event != kUserEvent && command.event != kInternalEvent) {
+      return ErrnoError(EINVAL, "a program may write only its own kinds of event");
+    }
+    rdma_ucm_event_resp event{.event = command.event, .status = command.status};
+    std::ranges::copy(BytesOf(command.argument), WritableBytesOf(event.param).begin());
+    return Raise(*PORTCAP_TRY(session_.Find(command.id)), event);
+  }
+
+  Result<void> Raise(Entry& entry, const rdma_ucm_event_resp& event) {
+    if (entry.uid == 0) return ErrnoError(EINVAL, "the id has not been accepted");
+    PORTCAP_TRY(session_.CheckRoomForEvent());
+    session_.Queue(entry, nullptr, entry.number, event);
+    return {};
   }
 
   Result<void> Listen(const rdma_ucm_listen& command) {

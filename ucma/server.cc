@@ -143,8 +143,12 @@ void Session::OnJoin(Membership& membership, const cma::Event& event) {
 
 void Session::Queue(Entry& entry, Membership* membership, std::uint32_t number,
                     const cma::Event& event) {
-  Queued& queued =
-      queue_.emplace_back(Queued{&entry, membership, ToAbi(event, entry.id->ends().qp_type)});
+  Queue(entry, membership, number, ToAbi(event, entry.id->ends().qp_type));
+}
+
+void Session::Queue(Entry& entry, Membership* membership, std::uint32_t number,
+                    const rdma_ucm_event_resp& event) {
+  Queued& queued = queue_.emplace_back(Queued{&entry, membership, event});
   queued.event.uid = membership != nullptr ? membership->uid : entry.uid;
   queued.event.id = number;
   entry.unread.push_back(std::prev(queue_.end()));

@@ -131,6 +131,8 @@ class Session {
   static void OnJoin(Membership& membership, const cma::Event& event);
 
   void Queue(Entry& entry, Membership* membership, std::uint32_t number, const cma::Event& event);
+  void Queue(Entry& entry, Membership* membership, std::uint32_t number,
+             const rdma_ucm_event_resp& event);
   Result<rdma_ucm_event_resp> NextEvent();
 
   // Takes out an id's unread events, or only those of one of its groups.

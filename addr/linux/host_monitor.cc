@@ -128,7 +128,7 @@ class Monitor {
     } else {
       pending_.reports.clear();
     }
-    const bool polls = subscription_->misses_some() && (active || subscription_->poll_due());
+    const bool polls = active || subscription_->poll_due();
     return std::min(active ? read_at_ : kNever, polls ? poll_at_ : kNever);
   }
 
@@ -154,12 +154,8 @@ class Monitor {
       return reading.error();
     }
     feed_.Publish(reading->host, pending_.reports);
-    if (subscription_->misses_some()) {
-      if (std::exchange(announced_, false) || reading->settling) stirred_ = Now();
-      if (pending_.ports || reading->settling) Plan(reading->polled, Now() - start);
-    } else {
-      read_at_ = expires_ = kNever;
-    }
+    if (std::exchange(announced_, false) || reading->settling) stirred_ = Now();
+    if (pending_.ports || reading->settling) Plan(reading->polled, Now() - start);
     pending_ = {};
     good_until_ = expires_;
     return {};

@@ -27,11 +27,8 @@ class HostSubscription {
   // What `notices` do not touch may be taken from `before`, which is null at first.
   virtual Result<Reading> Read(const Host* before, const Notices& notices) = 0;
 
-  // Whether there is anything that is never announced, such as a sysctl.
-  virtual bool misses_some() const { return false; }
-
-  // If so, this cheap look is taken every second while anyone watches, or while it is `owed`. True
-  // if the ports must be read again.
+  // Some things are never announced, such as a sysctl. This cheap look is taken every second while
+  // anyone watches, or while it is due. True if the ports must be read again.
   virtual bool PollDevices() { return false; }
   virtual bool poll_due() const { return false; }
 };

@@ -35,7 +35,6 @@ class LiveSubscription final : public HostSubscription {
 
   int fd() const override { return notifier_.fd(); }
   Notices Drain() override { return notifier_.Drain(); }
-  bool misses_some() const override { return true; }
   bool PollDevices() override { return notifier_.CheckDevices(); }
   bool poll_due() const override { return notifier_.holds_devices(); }
 

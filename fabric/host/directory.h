@@ -41,6 +41,7 @@ inline constexpr std::string_view kRdmaClass = "/sys/class/infiniband";
 inline constexpr std::string_view kVerbsClass = "/sys/class/infiniband_verbs";
 inline constexpr std::string_view kMadClass = "/sys/class/infiniband_mad";
 inline constexpr std::string_view kNetClass = "/sys/class/net";
+inline constexpr std::string_view kParents = "/sys/devices/simulated";
 inline constexpr std::string_view kCmConfig = "/sys/kernel/config/rdma_cm";
 inline constexpr std::string_view kNodes = "/dev/infiniband";
 inline constexpr std::string_view kBootId = "/proc/sys/kernel/random/boot_id";

@@ -33,4 +33,16 @@ inline std::uint16_t HardwareTypeOf(const Link& link) {
   return IsLoopback(link) ? ARPHRD_LOOPBACK : ARPHRD_NONE;
 }
 
+// The netmask, and the broadcast address.
+inline std::pair<IpAddress, IpAddress> MasksOf(const Prefix& prefix) {
+  IpAddress netmask{prefix.address.family};
+  IpAddress broadcast = prefix.address;
+  for (int bit = 0; bit < prefix.address.bits(); ++bit) {
+    IpAddress& holder = bit < prefix.length ? netmask : broadcast;
+    holder.bytes.at(static_cast<std::size_t>(bit / 8)) |=
+        static_cast<std::uint8_t>(0x80 >> bit % 8);
+  }
+  return {netmask, broadcast};
+}
+
 }  // namespace portcap::fabric::host

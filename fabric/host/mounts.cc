@@ -1,9 +1,11 @@
 #include "portcap/fabric/host/mounts.h"
 
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <map>
 
 #include "portcap/base/file.h"
 #include "portcap/fabric/host/directory.h"
@@ -12,8 +14,6 @@ namespace portcap::fabric::host {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* kClasses = "/sys/class";
 
 Result<void> Bind(const fs::path& source, const fs::path& target) {
   if (mount(source.c_str(), target.c_str(), nullptr, MS_BIND | MS_REC, nullptr) == 0) return {};
@@ -26,25 +26,22 @@ Result<void> BindIfThere(const fs::path& source, const fs::path& target) {
   return bound;
 }
 
-Result<void> AddClass(const fs::path& source, const fs::path& target) {
-  PORTCAP_TRY(MakeDirectories(target));
-  return Bind(source, target);
-}
-
-// A machine without RDMA has no folder to mount over, and sysfs takes no new one. So the classes
-// are gathered anew, from a working directory that stays in the covered folder.
-Result<void> ReplaceClasses(const fs::path& sysroot) {
-  const fs::path own = sysroot.native() + kClasses;
-  if (chdir(kClasses) != 0 ||
-      mount("portcap", kClasses, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") != 0) {
-    return SystemError("mount over /sys/class", errno);
+// sysfs takes no new folder to mount over. So the whole of `folder` is gathered anew, the machine's
+// part from a working directory that stays in the covered one.
+Result<void> Overlay(const fs::path& sysroot, const fs::path& folder) {
+  const fs::path own = sysroot.native() + folder.native();
+  if (chdir(folder.c_str()) != 0 ||
+      mount("portcap", folder.c_str(), "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") != 0) {
+    return SystemError("mount over " + folder.native(), errno);
   }
-  for (const std::string& name : PORTCAP_TRY(ListDirectory(own))) {
-    PORTCAP_TRY(AddClass(own / name, fs::path(kClasses) / name));
-  }
+  std::map<std::string, fs::path> sources;
   for (const std::string& name : PORTCAP_TRY(ListDirectory("."))) {
-    if (name.starts_with("infiniband") || name == "net") continue;
-    PORTCAP_TRY(AddClass(name, fs::path(kClasses) / name));
+    if (!name.starts_with("infiniband")) sources[name] = name;
+  }
+  for (const std::string& name : PORTCAP_TRY(ListDirectory(own))) sources[name] = own / name;
+  for (const auto& [name, source] : sources) {
+    mkdir((folder / name).c_str(), S_IRWXU);
+    PORTCAP_TRY(Bind(source, folder / name));
   }
   return {};
 }
@@ -56,7 +53,8 @@ Result<void> MountHostFiles(const fs::path& sysroot, const fs::path& names) {
   if (mount(nullptr, "/", nullptr, MS_SLAVE | MS_REC, nullptr) != 0) {
     return SystemError("keep a host's mounts private", errno);
   }
-  PORTCAP_TRY(ReplaceClasses(sysroot));
+  PORTCAP_TRY(Overlay(sysroot, "/sys/class"));
+  PORTCAP_TRY(Overlay(sysroot, "/sys/devices"));
   PORTCAP_TRY(Bind(sysroot.native() + std::string(kBootId), kBootId));
   // That keeps every program from the machine's cards. Where it has none, the library adds the
   // folder.

@@ -1,9 +1,7 @@
 #include "portcap/fabric/host/rtnetlink.h"
 
-// The kernel's headers have to follow the C library's.
 #include <linux/fib_rules.h>
 #include <linux/icmpv6.h>
-#include <linux/if.h>
 #include <linux/if_addrlabel.h>
 #include <linux/ipv6.h>
 #include <linux/rtnetlink.h>
@@ -56,13 +54,17 @@ NetlinkPayload Ipv6SettingsOf(const Link& link) {
 
 NetlinkMessage LinkMessage(const Host& host, const Link& link) {
   constexpr uint32_t kQueueLength = 1000;
+  // IF_OPER_*, whose header clashes with the C library's.
+  constexpr int kUnknown = 0;
+  constexpr int kDown = 2;
+  constexpr int kUp = 6;
   const bool carrier = HasCarrier(host, link);
-  const int working = IsLoopback(link) ? IF_OPER_UNKNOWN : IF_OPER_UP;
+  const int working = IsLoopback(link) ? kUnknown : kUp;
   NetlinkPayload payload(ifinfomsg{
       .ifi_type = HardwareTypeOf(link), .ifi_index = link.index, .ifi_flags = FlagsOf(host, link)});
   payload.PutText(IFLA_IFNAME, link.name)
       .Put<uint32_t>(IFLA_TXQLEN, kQueueLength)
-      .Put<uint8_t>(IFLA_OPERSTATE, Octet(carrier ? working : IF_OPER_DOWN))
+      .Put<uint8_t>(IFLA_OPERSTATE, Octet(carrier ? working : kDown))
       .Put<uint8_t>(IFLA_CARRIER, carrier ? 1 : 0)
       .Put<int>(IFLA_MTU, link.mtu)
       .Put<uint32_t>(IFLA_GROUP, link.group)

@@ -34,7 +34,8 @@ bool IsEnslaved(const Host& host, const Link& link) {
   return master != nullptr && !master->vrf_table;
 }
 
-bool IsLimitedMember(const Port* port, const Link& link) {
+bool IsLimitedMember(const Host& host, const Link& link) {
+  const Port* port = PortOf(host, link);
   const std::optional<Pkey> pkey = IpoibPkey(link);
   const PkeyEntry* entry = port != nullptr && pkey ? FindPkey(*port, *pkey) : nullptr;
   return entry != nullptr && !entry->pkey.full_member();
@@ -53,16 +54,30 @@ Result<void> Making(std::string_view what, const Result<void>& outcome) {
 
 Result<Switch> Switch::Create(const Description& description) {
   QuietenNetwork();
-  const auto has_router = [](const Wire& wire) { return !wire.routers.empty(); };
-  if (std::ranges::any_of(description.wires, has_router)) {
-    // A router answers only on its own wire.
-    if (!SetNetworkSysctl("ipv4/ip_forward", "1") ||
-        !SetNetworkSysctl("ipv4/conf/all/arp_ignore", "1")) {
-      return SystemError("turn on routing in /proc/sys/net", errno);
-    }
-    SetNetworkSysctl("ipv6/conf/all/forwarding", "1");
+  Switch made(description, PORTCAP_TRY(Netlink::Open(NETLINK_ROUTE)));
+  if (std::ranges::all_of(description.wires, [](const Wire& wire) { return wire.routers.empty(); }))
+    return made;
+  // A router answers only on its own wire.
+  if (!SetNetworkSysctl("ipv4/ip_forward", "1") ||
+      !SetNetworkSysctl("ipv4/conf/all/arp_ignore", "1")) {
+    return SystemError("turn on routing in /proc/sys/net", errno);
   }
-  return Switch(description, PORTCAP_TRY(Netlink::Open(NETLINK_ROUTE)));
+  SetNetworkSysctl("ipv6/conf/all/forwarding", "1");
+  for (const HostDescription& host : description.hosts) PORTCAP_TRY(made.AddRoutesTo(host));
+  return made;
+}
+
+// A member of a bond or a bridge has none, since its master has its traffic. Nor has a link of an
+// RDMA port that is on no wire.
+std::optional<Switch::Segment> Switch::SegmentOf(const HostDescription& described,
+                                                 const Link& link) const {
+  if (IsEnslaved(described.host, link)) return std::nullopt;
+  const int lane = LaneOf(described.host, &link);
+  const Port* port = PortOf(described.host, link);
+  if (port == nullptr) return Segment{std::nullopt, lane};
+  const auto wire = described.wires.find(port->Name());
+  if (wire == described.wires.end()) return std::nullopt;
+  return Segment{*PlaceOfWire(*description_, wire->second), lane};
 }
 
 std::span<const IpAddress> Switch::RoutersOf(std::optional<std::size_t> wire) const {
@@ -116,14 +131,19 @@ Result<void> Switch::AddVeth(int index, const Link& link, int network_namespace)
 }
 
 // A router knows each address on its wire, whatever the subnets are.
-Result<void> Switch::AddRoutes(const SwitchPort& port, const Host& host, int link) {
-  for (const LocalAddress& local : host.ip->addresses) {
+Result<void> Switch::AddRoutesTo(const HostDescription& described) {
+  for (const LocalAddress& local : described.host.ip->addresses) {
     const IpAddress& address = local.prefix.address;
-    if (local.link != link || address.IsLinkLocal() ||
-        std::ranges::count(RoutersOf(port.wire), address.family, &IpAddress::family) == 0) {
+    const Link* link = FindLink(described.host.links, local.link);
+    const std::optional<Segment> segment =
+        link != nullptr ? SegmentOf(described, *link) : std::nullopt;
+    if (!segment || address.IsLinkLocal() ||
+        std::ranges::count(RoutersOf(segment->wire), address.family, &IpAddress::family) == 0) {
       continue;
     }
-    const Route route{.to = HostPrefix(address), .scope = RT_SCOPE_LINK, .hops = {{port.bridge}}};
+    const Route route{.to = HostPrefix(address),
+                      .scope = RT_SCOPE_LINK,
+                      .hops = {{PORTCAP_TRY(BridgeOf(*segment))}}};
     PORTCAP_TRY(rtnetlink_.Change(RouteMessage(route), kNew));
   }
   return {};
@@ -134,17 +154,13 @@ Result<void> Switch::Plug(std::size_t host, const Host& fitted, int network_name
   std::vector<SwitchPort> ports;
   for (const Link& own : fitted.links) {
     const Link& link = *FindLink(described.host.links, own.name);
-    const Port* rdma = PortOf(described.host, link);
-    SwitchPort port{
-        .index = ++last_index_, .link = link.name, .limited_member = IsLimitedMember(rdma, link)};
-    if (rdma != nullptr && described.wires.contains(rdma->Name())) {
-      port.wire = PORTCAP_TRY(PlaceOfWire(*description_, described.wires.at(rdma->Name())));
-    }
+    SwitchPort port{.index = ++last_index_,
+                    .link = link.name,
+                    .limited_member = IsLimitedMember(described.host, link)};
     PORTCAP_TRY(AddVeth(port.index, own, network_namespace));
-    // An RDMA port without a wire reaches nothing.
-    if (!IsEnslaved(described.host, link) && (rdma == nullptr || port.wire)) {
-      port.bridge = PORTCAP_TRY(BridgeOf({port.wire, LaneOf(described.host, &link)}));
-      PORTCAP_TRY(AddRoutes(port, described.host, link.index));
+    if (const std::optional<Segment> segment = SegmentOf(described, link)) {
+      port.wire = segment->wire;
+      port.bridge = PORTCAP_TRY(BridgeOf(*segment));
     }
     ports.push_back(std::move(port));
   }

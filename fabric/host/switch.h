@@ -46,7 +46,7 @@ class Switch {
     int index = 0;
     std::string link;
     std::optional<std::size_t> wire;
-    int bridge = 0;  // None for a member of a bond or a bridge, whose master has its traffic.
+    int bridge = 0;  // 0 for none.
     bool limited_member = false;
     PortSettings settings;
   };
@@ -54,16 +54,17 @@ class Switch {
   Switch(const Description& description, Netlink rtnetlink)
       : description_(&description), rtnetlink_(std::move(rtnetlink)) {}
 
+  std::optional<Segment> SegmentOf(const HostDescription& described, const Link& link) const;
   std::span<const IpAddress> RoutersOf(std::optional<std::size_t> wire) const;
   Result<int> BridgeOf(const Segment& segment);
   Result<void> AddVeth(int index, const Link& link, int network_namespace);
-  Result<void> AddRoutes(const SwitchPort& port, const Host& host, int link);
+  Result<void> AddRoutesTo(const HostDescription& described);
   Result<void> Set(SwitchPort& port, const PortSettings& settings);
 
   const Description* description_;
-  Netlink rtnetlink_;         // It keeps the namespace in being.
-  int last_index_ = 1 << 24;  // Above those of hosts: Linux is slow to tell of a veth's carrier if
-                              // its ends share one.
+  Netlink rtnetlink_;  // It keeps the namespace in being.
+  // Far above those of hosts: Linux is slow to notice a carrier if a veth's ends share an index.
+  int last_index_ = 1 << 24;
   std::map<Segment, int> bridges_;
   std::map<std::size_t, std::vector<SwitchPort>> ports_;  // By host.
 };

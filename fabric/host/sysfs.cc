@@ -27,6 +27,10 @@ class Folder {
   void Link(std::string_view name, std::string target) const {
     (*tree_)[PathOf(name)] = {std::move(target), File::Type::kSymlink};
   }
+  // Relative, so that it holds wherever the tree is put.
+  void Link(std::string_view name, const Folder& target) const {
+    Link(name, std::filesystem::path(target.path_).lexically_relative(path_));
+  }
   void Make() const { (*tree_)[path_] = {.type = File::Type::kDirectory}; }
 
  private:
@@ -59,8 +63,15 @@ std::string_view TypeName(std::optional<GidType> type) {
 }
 
 std::string_view LinkLayerName(LinkLayer layer) {
-  if (layer == LinkLayer::kUnknown) return "Unknown";
-  return layer == LinkLayer::kInfiniBand ? "InfiniBand" : "Ethernet";
+  switch (layer) {
+    case LinkLayer::kInfiniBand:
+      return "InfiniBand";
+    case LinkLayer::kEthernet:
+      return "Ethernet";
+    case LinkLayer::kUnknown:
+      break;
+  }
+  return "Unknown";
 }
 
 // Linux refuses to read an empty slot's attributes. Here they are missing.
@@ -108,18 +119,33 @@ void AddPort(const Folder& files, const Port& port) {
   AddTables(files, port);
 }
 
-// On Linux this is a link to the PCI function.
+// NCCL and UCX take a card's PCI address from the last part of this path.
+std::string ParentPath(const Device& device) {
+  return fmt::format("{}/{}", kParents, device.pci_address.value_or(device.name));
+}
+
+Folder FolderOf(FileTree& tree, const Device& device) {
+  return Folder(tree, ParentPath(device)) / "infiniband" / device.name;
+}
+
 void AddParent(const Folder& files, const Device& device, const Maker& maker) {
   std::string uevent = device.driver ? "DRIVER=" + *device.driver : "";
   if (device.pci_address) uevent += "\nPCI_SLOT_NAME=" + *device.pci_address;
   files.Put("uevent", uevent);
   files.Put("numa_node", device.numa_node.value_or(-1));
+  // Mellanox's cards give verbs their maker's OUI. Most others give it their PCI vendor id.
+  constexpr std::uint32_t kMellanoxOui = 0x2c9;
+  constexpr std::uint32_t kMellanoxOnPci = 0x15b3;
+  const std::uint32_t vendor =
+      maker.vendor_id == kMellanoxOui ? kMellanoxOnPci : maker.vendor_id & UINT16_MAX;
+  files.Put("vendor", fmt::format("{:#06x}", vendor));
   files.Put("device", fmt::format("{:#06x}", maker.part_id));
 }
 
 void AddDevice(FileTree& tree, const Port& first, const Maker& maker) {
   const Device& device = first.device;
-  const Folder files = Folder(tree, kRdmaClass) / device.name;
+  const Folder files = FolderOf(tree, device);
+  Folder(tree, kRdmaClass).Link(device.name, files);
   const std::string guid = device.node_guid.value_or(Guid{}).ToString();
   files.Put("node_type",
             Numbered(NodeTypeOf(first), 1,
@@ -130,21 +156,23 @@ void AddDevice(FileTree& tree, const Port& first, const Maker& maker) {
   files.Put("fw_ver", device.firmware.value_or(""));
   files.Put("hw_rev", Hex(maker.hardware_version));
   files.Put("hca_type", device.driver.value_or(""));
-  AddParent(files / "device", device, maker);
+  const Folder parent(tree, ParentPath(device));
+  AddParent(parent, device, maker);
+  files.Link("device", parent);
 
   const std::string node = NodeName(device);
-  for (const Folder& verbs : {Folder(tree, kVerbsClass), files / "device/infiniband_verbs"}) {
+  for (const Folder& verbs : {Folder(tree, kVerbsClass), parent / "infiniband_verbs"}) {
     (verbs / node).Put("ibdev", device.name);
     (verbs / node).Put("abi_version", 1);
   }
-  (Folder(tree, kVerbsClass) / node).Link("device", "../../infiniband/" + device.name + "/device");
+  (Folder(tree, kVerbsClass) / node).Link("device", parent);
   // UCX wants a character device that it may open. This one takes no command.
   Folder(tree, kNodes).Link(node, "/dev/full");
 }
 
 // A port that takes subnet management packets has an issm node beside its umad.
 void AddMadNodes(FileTree& tree, const Port& port, int number) {
-  const Folder parent = Folder(tree, kRdmaClass) / port.device.name / "device/infiniband_mad";
+  const Folder parent = Folder(tree, ParentPath(port.device)) / "infiniband_mad";
   for (const auto& [kind, cap] : {std::pair("umad", Cap::kIbMad), std::pair("issm", Cap::kIbSmi)}) {
     if (!port.Has(cap)) continue;
     for (const Folder& nodes : {Folder(tree, kMadClass), parent}) {
@@ -175,14 +203,14 @@ void AddNetdev(FileTree& tree, const Host& host, const Link& link) {
                                   link.index));
   if (const std::optional<Pkey> pkey = IpoibPkey(link)) files.Put("pkey", pkey->ToString());
   if (const Link* master = FindLink(host.links, link.master.value_or(0))) {
-    files.Link("master", "../" + master->name);
+    files.Link("master", net / master->name);
   }
   if (const Link* parent = FindLink(host.links, link.parent.value_or(0))) {
-    files.Link("lower_" + parent->name, "../" + parent->name);
+    files.Link("lower_" + parent->name, net / parent->name);
   }
 }
 
-// A card and its netdevs name each other. A bond belongs to no card, but its members do.
+// A card and its netdevs name each other.
 void JoinNetdev(FileTree& tree, const Host& host, const Port& port) {
   const Link* link = port.netdev ? FindLink(host.links, *port.netdev) : nullptr;
   if (link == nullptr) return;
@@ -190,10 +218,9 @@ void JoinNetdev(FileTree& tree, const Host& host, const Port& port) {
   files.Put("dev_port", port.number - 1);
   files.Put("dev_id", "0x0");
   if (port.rate_gbps) files.Put("speed", static_cast<int>(*port.rate_gbps * 1000));
-  files.Link("device", "../../infiniband/" + port.device.name + "/device");
-  const Folder parent = Folder(tree, kRdmaClass) / port.device.name / "device";
-  (parent / "net").Link(link->name, "../../../../net/" + link->name);
-  (parent / "infiniband" / port.device.name).Make();
+  const Folder parent(tree, ParentPath(port.device));
+  files.Link("device", parent);
+  (parent / "net").Link(link->name, files);
 }
 
 }  // namespace
@@ -205,6 +232,7 @@ FileTree SysfsOf(const Host& host, const std::map<std::string, PortOptions>& opt
   FileTree tree;
   Folder(tree, kRdmaClass).Make();
   Folder(tree, kNetClass).Make();
+  Folder(tree, kParents).Make();
   Folder(tree, kVerbsClass).Put("abi_version", kVerbsAbi);
   Folder(tree, kMadClass).Put("abi_version", kMadAbi);
   Folder(tree, kNodes).Link("rdma_cm", "/dev/full");
@@ -216,7 +244,7 @@ FileTree SysfsOf(const Host& host, const std::map<std::string, PortOptions>& opt
     if (std::exchange(device, port.device.name) != device) {
       AddDevice(tree, port, ValueFor(options, port).maker);
     }
-    const Folder files = Folder(tree, kRdmaClass) / device / "ports" / port.number;
+    const Folder files = FolderOf(tree, port.device) / "ports" / port.number;
     AddPort(files, port);
     AddCounters(files / "counters", ValueFor(counters, port));
     AddMadNodes(tree, port, mad_nodes++);

@@ -24,6 +24,7 @@ portcap_library(
         "cm_file.cc",
         "files.cc",
         "host_paths.cc",
+        "interface_ioctls.cc",
         "interfaces.cc",
         "loopback.cc",
         "memory.cc",
@@ -44,6 +45,7 @@ portcap_library(
         "netlink.h",
         "process.h",
         "refusal.h",
+        "start.h",
         "symbols.h",
     ],
     copts = [

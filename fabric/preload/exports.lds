@@ -14,7 +14,7 @@
     accept; accept4; recvfrom; __recvfrom_chk; recvmsg; recvmmsg; getsockname; getpeername;
     mmap; mmap64; munmap; mremap; mprotect; free; realloc; mlockall;
     getrlimit; getrlimit64; setrlimit; setrlimit64;
-    getifaddrs; if_nametoindex; if_indextoname;
+    ioctl; getifaddrs; if_nametoindex; if_indextoname;
     uname; gethostname; getaddrinfo; gethostbyname; gethostbyname_r;
     __asan_default_options; __tsan_default_suppressions;
   local:

@@ -28,7 +28,7 @@ bool IsWithin(std::string_view path, std::string_view folder) {
 
 bool IsOfRdmaClass(std::string_view path) {
   return IsWithin(path, host::kRdmaClass) || IsWithin(path, host::kVerbsClass) ||
-         IsWithin(path, host::kMadClass);
+         IsWithin(path, host::kMadClass) || IsWithin(path, host::kParents);
 }
 
 // On a real network, all but the devices are the machine's.
@@ -38,18 +38,18 @@ bool IsOfMachine(std::string_view path) {
 }
 
 // The first look at the devices shows `sim` that the process has used the fabric.
-void Prepare(std::string_view path, const std::string& name) {
+Result<void> Prepare(std::string_view path, const std::string& name) {
+  using enum host::Request::Kind;
   static constinit std::atomic<bool> looked = false;
-  const int saved = errno;
   const NoCancel no_cancel;
   const host::Directory run = RunDirectory();
   if (IsOfRdmaClass(path) &&
       (!looked.exchange(true) || path.find("/counters") != std::string_view::npos)) {
-    std::ignore = Ask(run, host::Request::Kind::kDevices, name);
+    PORTCAP_TRY(Ask(run, kDevices, name));
   } else if (PORTCAP_REAL(access)(run.Snapshot(name).c_str(), F_OK) != 0) {
-    std::ignore = Ask(run, host::Request::Kind::kFiles, name);
+    PORTCAP_TRY(Ask(run, kFiles, name));
   }
-  errno = saved;
+  return {};
 }
 
 }  // namespace
@@ -62,9 +62,14 @@ HostPath::HostPath(const char* path) : path_(path) {
   const bool mounted = IsOfRdmaClass(text) || IsOfMachine(text);
   if (!mounted && !IsWithin(text, host::kNodes) && !IsWithin(text, host::kCmConfig)) return;
   const std::string name = HostName();
-  Prepare(text, name);
-  if (!mounted || name != HostOfNamespaces())
+  const int saved = errno;
+  if (const Result<void> ready = Prepare(text, name); !ready) {
+    PrintError("read its host", ready.error());
+    substitute_ = "/dev/null/";  // It gives ENOTDIR. ENOENT would say that there are no devices.
+  } else if (!mounted || name != HostOfNamespaces()) {
     substitute_ = RunDirectory().Sysroot(name).native() + path;
+  }
+  errno = saved;
 }
 
 }  // namespace portcap::fabric::preload

@@ -54,13 +54,7 @@ void DescribeLink(const Link& link, Interface& entry) {
 
 void DescribeAddress(const LocalAddress& local, Interface& entry) {
   const IpAddress& address = local.prefix.address;
-  IpAddress netmask{address.family};
-  IpAddress broadcast = address;
-  for (int bit = 0; bit < address.bits(); ++bit) {
-    IpAddress& holder = bit < local.prefix.length ? netmask : broadcast;
-    holder.bytes.at(static_cast<std::size_t>(bit / 8)) |=
-        static_cast<std::uint8_t>(0x80 >> bit % 8);
-  }
+  const auto [netmask, broadcast] = host::MasksOf(local.prefix);
   entry.header.ifa_addr =
       Store(entry.address, Endpoint{address.WithScope(local.link)}.ToSockaddr());
   entry.header.ifa_netmask = Store(entry.netmask, Endpoint{netmask}.ToSockaddr());

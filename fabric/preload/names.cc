@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "portcap/fabric/preload/process.h"
+#include "portcap/fabric/preload/start.h"
 #include "portcap/fabric/preload/symbols.h"
 
 namespace portcap::fabric::preload {
@@ -38,12 +39,14 @@ void ShowHostName(utsname& system) {
 }  // namespace
 }  // namespace portcap::fabric::preload
 
+using namespace portcap::fabric;
 using namespace portcap::fabric::preload;
 
 // NOLINTBEGIN(bugprone-exception-escape): libc says noexcept, and only a misread Result throws.
 extern "C" {
 
 int uname(utsname* name) noexcept {
+  StartOnHost();
   const int result = PORTCAP_REAL(uname)(name);
   if (result == 0) ShowHostName(*name);
   return result;
@@ -60,10 +63,13 @@ int gethostname(char* name, size_t len) noexcept {
 
 int getaddrinfo(const char* name, const char* service, const addrinfo* req, addrinfo** pai) {
   const bool numeric = req != nullptr && (req->ai_flags & AI_NUMERICHOST) != 0;
-  const char* address = numeric ? name : AddressOr(name);
-  const int result = PORTCAP_REAL(getaddrinfo)(address, service, req, pai);
+  const host::HostsFile::Entry* entry = numeric ? nullptr : FindHost(name);
+  if (entry == nullptr) return PORTCAP_REAL(getaddrinfo)(name, service, req, pai);
+  addrinfo hints = req != nullptr ? *req : addrinfo{};
+  hints.ai_flags &= ~AI_ADDRCONFIG;  // libc would go by the machine's addresses.
+  const int result = PORTCAP_REAL(getaddrinfo)(entry->address.c_str(), service, &hints, pai);
   // freeaddrinfo frees it.
-  if (result == 0 && address != name && (*pai)->ai_canonname != nullptr) {
+  if (result == 0 && (*pai)->ai_canonname != nullptr) {
     std::free(std::exchange((*pai)->ai_canonname, strdup(name)));
   }
   return result;

@@ -14,6 +14,7 @@
 #include "portcap/base/printable.h"
 #include "portcap/base/text.h"
 #include "portcap/fabric/host/request.h"
+#include "portcap/fabric/preload/start.h"
 #include "portcap/fabric/preload/symbols.h"
 #include "portcap/fabric/preload/unknown_verbs.h"
 #include "portcap/fabric/verbs/driver_table.h"
@@ -98,6 +99,7 @@ const host::HostsFile* HostNames() {
 }
 
 std::string HostName() {
+  StartOnHost();
   if (const Attached* now = attached) return *now->attachment->uplink()->host()->name;
   if (std::string name = GetEnv(kHostVariable); !name.empty()) return name;
   const host::HostsFile* all = HostNames();

@@ -13,6 +13,7 @@
 #include "portcap/fabric/preload/loopback.h"
 #include "portcap/fabric/preload/netlink.h"
 #include "portcap/fabric/preload/process.h"
+#include "portcap/fabric/preload/start.h"
 #include "portcap/fabric/preload/symbols.h"
 
 namespace portcap::fabric::preload {
@@ -76,6 +77,7 @@ using namespace portcap::fabric::preload;
 extern "C" {
 
 int socket(int domain, int type, int protocol) noexcept {
+  StartOnHost();
   const std::optional<int> ours = domain == AF_NETLINK ? OpenNetlink(type, protocol) : std::nullopt;
   return ours ? *ours : PORTCAP_REAL(socket)(domain, type, protocol);
 }

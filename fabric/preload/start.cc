@@ -1,7 +1,8 @@
-// Puts each program on its host before it starts.
+#include "portcap/fabric/preload/start.h"
 
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdlib>
 
 #include "portcap/addr/simulated.h"
@@ -31,9 +32,15 @@ void UndoForwarding() {
   if (pinned != nullptr) setenv(kHostVariable, pinned->name.c_str(), 1);
 }
 
-// A process that has named itself keeps its namespaces. An unknown host is reported at the first
-// RDMA call.
-[[gnu::constructor]] void GoToHost() {
+[[gnu::constructor]] void BeforeMain() { StartOnHost(); }
+
+}  // namespace
+
+// A process that has named itself keeps its namespaces. An unknown host is reported when the
+// process first looks at its host.
+void StartOnHost() {
+  static constinit std::atomic<bool> started = false;
+  if (started.load(std::memory_order_relaxed) || started.exchange(true)) return;
   constexpr int kCannotRun = 126;
   UndoForwarding();
   const std::string now = HostOfNamespaces();
@@ -47,5 +54,4 @@ void UndoForwarding() {
   }
 }
 
-}  // namespace
 }  // namespace portcap::fabric::preload

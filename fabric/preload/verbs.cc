@@ -3,6 +3,8 @@
 
 #include <infiniband/verbs.h>
 
+#include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <vector>
@@ -19,24 +21,24 @@
 namespace portcap::fabric::preload {
 namespace {
 
-// What ibv_get_device_list gives is an array within this, which keeps the devices in being.
-class DeviceList {
- public:
-  explicit DeviceList(std::vector<std::shared_ptr<ibv_device>> devices)
-      : devices_(std::move(devices)), slots_{reinterpret_cast<ibv_device*>(this)} {
-    for (const auto& device : devices_) slots_.push_back(device.get());
-    slots_.push_back(nullptr);
-  }
+using Devices = std::vector<std::shared_ptr<ibv_device>>;
 
-  static DeviceList* Of(ibv_device** array) { return reinterpret_cast<DeviceList*>(array[-1]); }
+// An array from malloc, since qperf gives it to `free`. The slot after its null leads to what keeps
+// the devices in being.
+ibv_device** MakeDeviceList(const Devices& devices) {
+  auto** list = static_cast<ibv_device**>(std::calloc(devices.size() + 2, sizeof(ibv_device*)));
+  if (list == nullptr) return nullptr;
+  std::ranges::transform(devices, list, [](const auto& device) { return device.get(); });
+  list[devices.size() + 1] = reinterpret_cast<ibv_device*>(new Devices(devices));
+  return list;
+}
 
-  ibv_device** array() { return &slots_[1]; }
-  int size() const { return static_cast<int>(devices_.size()); }
-
- private:
-  const std::vector<std::shared_ptr<ibv_device>> devices_;
-  std::vector<ibv_device*> slots_;  // The first leads back to this object.
-};
+void FreeDeviceList(ibv_device** list) {
+  ibv_device** end = list;
+  while (*end != nullptr) ++end;
+  delete reinterpret_cast<Devices*>(end[1]);
+  std::free(static_cast<void*>(list));
+}
 
 }  // namespace
 }  // namespace portcap::fabric::preload
@@ -51,13 +53,14 @@ ibv_device** ibv_get_device_list(int* num_devices) {
   const Attached* attached = Attach();
   if (attached == nullptr) return nullptr;
   std::ignore = attached->attachment->host_source()->Current();  // Netlink may have been quicker.
-  auto* list = new DeviceList(attached->driver->Devices());
-  if (num_devices != nullptr) *num_devices = list->size();
-  return list->array();
+  const Devices devices = attached->driver->Devices();
+  ibv_device** list = MakeDeviceList(devices);
+  if (list != nullptr && num_devices != nullptr) *num_devices = static_cast<int>(devices.size());
+  return list;
 }
 
 void ibv_free_device_list(ibv_device** list) {
-  if (list != nullptr) delete DeviceList::Of(list);
+  if (list != nullptr) FreeDeviceList(list);
 }
 
 const char* ibv_get_device_name(ibv_device* device) { return device->name; }
@@ -65,6 +68,22 @@ __be64 ibv_get_device_guid(ibv_device* device) { return GetDeviceGuid(device); }
 int ibv_get_device_index(ibv_device* device) { return GetDeviceIndex(device); }
 ibv_context* ibv_open_device(ibv_device* device) { return OpenDevice(device); }
 int ibv_close_device(ibv_context* context) { return CloseDevice(context); }
+
+ibv_context* ibv_import_device(int cmd_fd) {
+  const Attached* attached = Attach();
+  if (attached == nullptr) return nullptr;
+  for (const auto& device : attached->driver->Devices()) {
+    if (ibv_context* context = ImportDevice(device.get(), cmd_fd)) return context;
+  }
+  return NoObject();
+}
+
+ibv_pd* ibv_import_pd(ibv_context* context, uint32_t pd_handle) {
+  return ImportPd(context, pd_handle);
+}
+ibv_mr* ibv_import_mr(ibv_pd* pd, uint32_t mr_handle) { return ImportMr(pd, mr_handle); }
+void ibv_unimport_pd(ibv_pd* /*pd*/) {}
+void ibv_unimport_mr(ibv_mr* /*mr*/) {}
 
 // No memory is pinned, so a fork harms none.
 int ibv_fork_init() { return 0; }
@@ -199,12 +218,7 @@ int ibv_resolve_eth_l2_from_gid(ibv_context*, ibv_ah_attr*, uint8_t[ETHERNET_LL_
 }
 ibv_mr* ibv_reg_dmabuf_mr(ibv_pd*, uint64_t, size_t, uint64_t, int, int) { return NoObject(); }
 ibv_context* verbs_open_device(ibv_device*, void*) { return NoObject(); }  // For a vendor's calls.
-ibv_context* ibv_import_device(int) { return NoObject(); }
-ibv_pd* ibv_import_pd(ibv_context*, uint32_t) { return NoObject(); }
-ibv_mr* ibv_import_mr(ibv_pd*, uint32_t) { return NoObject(); }
 ibv_dm* ibv_import_dm(ibv_context*, uint32_t) { return NoObject(); }
-void ibv_unimport_pd(ibv_pd*) { Refused(); }
-void ibv_unimport_mr(ibv_mr*) { Refused(); }
 void ibv_unimport_dm(ibv_dm*) { Refused(); }
 
 }  // extern "C"

@@ -34,6 +34,7 @@ portcap_library(
         "egress.cc",
         "engine.cc",
         "events.cc",
+        "imports.cc",
         "keys.cc",
         "memory.cc",
         "multicast.cc",

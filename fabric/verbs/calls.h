@@ -11,6 +11,11 @@ int GetDeviceIndex(ibv_device* device);
 ibv_context* OpenDevice(ibv_device* device);
 int CloseDevice(ibv_context* context);
 
+// The first fails unless this process has that device open under a copy of `fd`.
+ibv_context* ImportDevice(ibv_device* device, int fd);
+ibv_pd* ImportPd(ibv_context* context, uint32_t handle);
+ibv_mr* ImportMr(ibv_pd* pd, uint32_t handle);
+
 int QueryDevice(ibv_context* context, ibv_device_attr* attributes);
 int QueryPort(ibv_context* context, uint8_t port, ibv_port_attr* attributes);
 int QueryPortSpeed(ibv_context* context, uint32_t port, uint64_t* hundreds_of_mbps);

@@ -54,7 +54,7 @@ Context::Context(Adapter& adapter, std::shared_ptr<EventQueue> events)
       events(std::move(events)) {
   context = {.device = &adapter,
              .ops = kOps,
-             .cmd_fd = -1,
+             .cmd_fd = this->events->fd(),  // It serves only to name this in an import.
              .async_fd = this->events->fd(),
              .num_comp_vectors = kCompletionVectors,
              .abi_compat = __VERBS_ABI_IS_EXTENDED};  // NOLINT(performance-no-int-to-ptr)
@@ -86,7 +86,11 @@ int CloseDevice(ibv_context* context) {
   // The lock is the driver's, and this context may be the last to keep the driver.
   const std::shared_ptr<Driver> driver = closing->driver;
   const Lock lock = closing->EnterKeepingPosts();
-  delete closing;
+  if (closing->imports.empty()) {
+    delete closing;
+  } else {
+    closing->imports.pop_back();
+  }
   return 0;
 }
 

@@ -44,6 +44,7 @@ struct Context : verbs_context, NonCopyable {
   const std::shared_ptr<Adapter> adapter_owner;
   Adapter& adapter;
   const std::shared_ptr<EventQueue> events;
+  std::vector<Fd> imports;  // Each stands for one more ibv_close_device.
 
   // Each may use those above it, and so is destroyed before them.
   Owned<Pd> pds;

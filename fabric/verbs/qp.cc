@@ -17,6 +17,15 @@ unsigned SinkAccessOf(const Adapter& adapter) {
   return strict ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_LOCAL_WRITE;
 }
 
+// mlx5 gives this in place of a datagram's service level, and UCX 1.13 counts on it for any device.
+std::uint8_t RocePacketType(const PathRecord& arrival) {
+  constexpr std::uint8_t kIpv6WithUdp = 0b1001;
+  constexpr std::uint8_t kIpv4WithUdp = 0b1010;
+  if (arrival.gid_type != GidType::kRoceV2) return 0;
+  return IpAddress::FromGid(arrival.local_gid).family == Family::kInet ? kIpv4WithUdp
+                                                                       : kIpv6WithUdp;
+}
+
 }  // namespace
 
 Qp::Qp(Adapter& adapter, QpName name, const ibv_qp_init_attr_ex& given)
@@ -382,7 +391,8 @@ void Qp::CompleteReceive(ibv_wc_status status, const transport::Received& messag
     wc.src_qp = message.path != nullptr ? message.source_qp : attributes_.dest_qp_num;
     wc.pkey_index = attributes_.pkey_index;
     wc.slid = path.remote_lid;
-    wc.sl = path.service_level;
+    wc.sl =
+        type == IBV_QPT_UD && port().Has(Cap::kEthAh) ? RocePacketType(path) : path.service_level;
   }
   if (const std::optional<ReceiveTarget> target = TargetFor(held_srq_)) {
     target->cq.Add({.wc = wc, .solicited = message.solicited});

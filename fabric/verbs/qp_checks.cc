@@ -72,10 +72,12 @@ bool QpChecks::CheckDestroy(const Fifo<SendWqe>& held) {
 }
 
 void QpChecks::Explain(const SendWqe& work) {
+  if (std::exchange(explained_, true)) return;
   Explain(Describe(work), work.sges, work.had_valid_keys, *qp_.pd);
 }
 
 void QpChecks::Explain(const Receive& receive, const Pd& pd) {
+  if (std::exchange(explained_, true)) return;
   Explain(Describe(receive.id, "receive", receive.sges), receive.sges,
           receive.had_valid_keys && IsReliable(), pd);
 }
@@ -83,7 +85,6 @@ void QpChecks::Explain(const Receive& receive, const Pd& pd) {
 void QpChecks::Explain(const std::string& request, const Sges& sges, bool had_valid_keys,
                        const Pd& pd) {
   const KeyTable& keys = qp_.adapter.keys;
-  if (std::exchange(explained_, true)) return;
   const auto is_gone = [&](const ibv_sge& sge) { return sge.length > 0 && !keys.Has(sge.lkey); };
   if (had_valid_keys && std::ranges::any_of(sges, is_gone)) {
     Report(Check::kEarlyDeregistration, request,

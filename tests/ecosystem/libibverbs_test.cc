@@ -61,6 +61,19 @@ TEST(NewerLibibverbsTest, ItsFunctionsWorkOrAreRefused) {
   EXPECT_THAT(Sim({"--", "newer"}, EnvironmentOf(Packager::kCondaForge)), Ends(0, "100000 Mb/s"));
 }
 
+TEST(NewerLibrdmacmTest, ItsCommandsAreAnswered) {
+  const std::optional<std::filesystem::path> prefix = PrefixOf(Packager::kCondaForge);
+  if (!prefix) GTEST_SKIP() << kNoConda;
+  ASSERT_THAT(Compile(fmt::format("gcc newer_rdmacm.c -o newer_cm -I {0}/include -L {0}/lib "
+                                  "-Wl,-rpath-link,{0}/lib -lrdmacm",
+                                  prefix->native())),
+              Ends(0, ""));
+  EXPECT_THAT(Sim({"--", "newer_cm"}, EnvironmentOf(Packager::kCondaForge)),
+              Ends(0,
+                   "RDMA_CM_EVENT_USER 7 0x123456789\nRDMA_CM_EVENT_ADDRINFO_RESOLVED 0 192.0.2.2\n"
+                   "RDMA_CM_EVENT_ADDRINFO_ERROR -2\n"));
+}
+
 TEST(LaterLibibverbsTest, AnUnknownFunctionIsNamed) {
   ASSERT_THAT(Compile("gcc -O2 -shared -fPIC later_libibverbs.c -o libibverbs_later.so"),
               Ends(0, ""));

@@ -1,52 +1,15 @@
-// UCX, libfabric and Open MPI between two hosts. Each must pass, and then fail on a wire that drops
-// its data, which shows that the data took the fabric.
+// UCX and libfabric between two hosts.
 
 #include <fmt/core.h>
 
-#include <functional>
 #include <tuple>
 
-#include "portcap/base/environment.h"
-#include "portcap/tests/ecosystem/peers.h"
+#include "portcap/tests/ecosystem/jobs.h"
 
 namespace portcap::sim {
 namespace {
 
-struct Job {
-  std::string script;
-  std::string last_words;
-  int hosts = 2;
-};
-
-void ExpectToNeedTheWire(const Job& job, const std::string& protocol, Packager packager) {
-  // Each host has one port, so a program has no other way.
-  const std::string fabric = fmt::format("{}:{}", protocol, job.hosts);
-  const auto start = std::chrono::steady_clock::now();
-  const ProcessResult passed =
-      Sim({"--fabric", fabric, "--require-attach", "--", "bash", "-c", job.script},
-          EnvironmentOf(packager));
-  const auto taken = std::chrono::steady_clock::now() - start;
-  ASSERT_THAT(passed, Ends(0, job.last_words));
-  EXPECT_THAT(passed.errors, testing::Not(testing::HasSubstr("findings")));
-
-  // Some of these programs try for ever. The CM's messages are short, and still get through.
-  const auto limit = std::chrono::ceil<std::chrono::milliseconds>(2 * taken).count() + 500;
-  const ProcessResult control =
-      Sim({"--fabric", fabric, "--run-timeout", fmt::format("{}ms", limit), "--", "bash", "-c",
-           "portcap sim ctl loss rail0 100% --larger-than 900 || exit 0\n" + job.script},
-          EnvironmentOf(packager));
-  EXPECT_NE(control.status, 0);
-  EXPECT_THAT(control.output, testing::Not(testing::HasSubstr(job.last_words)));
-}
-
-// The two meet over TCP. With --server, sim would wait 5 s, since these listen before they use
-// RDMA.
-std::string Pair(const std::string& command) {
-  return fmt::format(R"({0} & server=$!
-      until ss -Hltnp | grep -q "pid=$server,"; do kill -0 $server || exit; sleep 0.02; done
-      PORTCAP_HOST=n2 {0} $PORTCAP_SERVER_ADDRESS && wait $server)",
-                     command);
-}
+std::string Pair(const std::string& command) { return OverTcp(command, command); }
 
 struct Program {
   std::string name;
@@ -75,14 +38,22 @@ Program Libfabric(const std::string& endpoint, const std::string& provider) {
            "usec/xfer"}};
 }
 
-std::vector<Program> Programs() {
-  return {Ucx("rc", "UCX_TLS=rc"),    Ucx("ud", "UCX_TLS=ud"),
-          Ucx("unaided", ""),         UcxOverRdmacm(),
-          Libfabric("msg", "verbs"),  Libfabric("rdm", "verbs;ofi_rxm"),
-          Libfabric("dgram", "verbs")};
+Program WithoutNamespaces(Program program) {
+  program.name += "_unshare_denied";
+  program.job.without_namespaces = true;
+  return program;
 }
 
-auto Protocols() { return testing::Values("infiniband", "roce"); }
+std::vector<Program> Programs() {
+  return {Ucx("rc", "UCX_TLS=rc"),
+          Ucx("ud", "UCX_TLS=ud"),
+          Ucx("unaided", ""),
+          WithoutNamespaces(Ucx("unaided", "")),
+          UcxOverRdmacm(),
+          Libfabric("msg", "verbs"),
+          Libfabric("rdm", "verbs;ofi_rxm"),
+          Libfabric("dgram", "verbs")};
+}
 
 class PairTest : public testing::TestWithParam<std::tuple<Packager, Program, std::string>> {};
 
@@ -99,40 +70,6 @@ INSTANTIATE_TEST_SUITE_P(, PairTest,
                            return fmt::format("{}_{}_{}", NameOf(std::get<0>(info.param)),
                                               std::get<1>(info.param).name,
                                               std::get<2>(info.param));
-                         });
-
-class OpenMpiTest : public testing::TestWithParam<std::tuple<std::string, int>> {
- protected:
-  void SetUp() override {
-    if (GetEnv("PORTCAP_SLOW").empty()) GTEST_SKIP() << "only tools/test --full installs Open MPI";
-    ASSERT_THAT(Compile("mpicc collectives.c -o collectives"), Ends(0, ""));
-  }
-
-  // One mpirun starts all the ranks, and each moves to a host of its own.
-  static void ExpectCollectivesWith(const std::string& options) {
-    const auto& [protocol, hosts] = GetParam();
-    const std::string script = fmt::format(
-        "mpirun --oversubscribe -np {} {} "
-        "sh -c 'PORTCAP_HOST=n$((OMPI_COMM_WORLD_RANK + 1)) exec collectives'",
-        hosts, options);
-    ExpectToNeedTheWire({script, fmt::format("verified on {} ranks", hosts), hosts}, protocol,
-                        Packager::kDebian);
-  }
-};
-
-TEST_P(OpenMpiTest, OverUcx) {
-  ExpectCollectivesWith("--mca pml ucx --mca pml_ucx_devices any --mca pml_ucx_tls any");
-}
-
-TEST_P(OpenMpiTest, OverLibfabric) {
-  ExpectCollectivesWith(
-      "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include 'verbs;ofi_rxm'");
-}
-
-INSTANTIATE_TEST_SUITE_P(, OpenMpiTest, testing::Combine(Protocols(), testing::Values(2, 16)),
-                         [](const auto& info) {
-                           return fmt::format("{}_{}_hosts", std::get<0>(info.param),
-                                              std::get<1>(info.param));
                          });
 
 }  // namespace

@@ -22,11 +22,15 @@ Variables EnvironmentOf(Packager packager) {
           {"LD_LIBRARY_PATH", prefix / "lib"}};
 }
 
-ProcessResult Compile(const std::string& command) {
+void CopyPrograms() {
   for (const auto& source : std::filesystem::directory_iterator("tests/ecosystem/programs")) {
     std::filesystem::copy_file(source, Scratch() / source.path().filename(),
                                std::filesystem::copy_options::skip_existing);
   }
+}
+
+ProcessResult Compile(const std::string& command) {
+  CopyPrograms();
   return RunAsUser({"sh", "-c", command});
 }
 

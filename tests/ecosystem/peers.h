@@ -21,7 +21,10 @@ inline constexpr const char* kNoConda = "PORTCAP_CONDA is not set; tools/test --
 // Puts that packager's programs and libraries first.
 Variables EnvironmentOf(Packager packager);
 
-// Runs `COMPILER ARGUMENTS` in Scratch(), where the files of programs/ are.
+// Puts the files of programs/ in Scratch().
+void CopyPrograms();
+
+// Does that, and runs `COMPILER ARGUMENTS` there.
 ProcessResult Compile(const std::string& command);
 
 }  // namespace portcap::sim

@@ -17,6 +17,20 @@ SANITIZERS = [
     ],
 ) for sanitizer in SANITIZERS]
 
+portcap_binary(
+    name = "deny_unshare",
+    testonly = True,
+    srcs = ["deny_unshare.cc"],
+    visibility = ["//tests/ecosystem:__pkg__"],
+)
+
+portcap_binary(
+    name = "static_connect",
+    testonly = True,
+    srcs = ["static_connect.cc"],
+    features = ["fully_static_link"],
+)
+
 portcap_library(
     name = "fixture",
     testonly = True,
@@ -37,12 +51,16 @@ portcap_test(
     srcs = [
         "checks_test.cc",
         "command_test.cc",
+        "hosts_test.cc",
+        "isolation_test.cc",
         "library_test.cc",
         "load_test.cc",
         "programs_test.cc",
         "verdict_test.cc",
     ],
     data = [
+        ":deny_unshare",
+        ":static_connect",
         "//:docs/sim.md",
         "//fabric/preload:libportcap_sim.so",
         "//tests/sim/workload",

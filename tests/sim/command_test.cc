@@ -75,8 +75,7 @@ TEST(SimTest, EndsAsItsCommandDoesOrSaysWhyNot) {
       {{"--", "true"}, 0, "warning: no process used"},
       {{"--require-attach", "--", "true"}, 1, kNoAttach},
       {{"--require-attach", "--", "portcap", "sim", "ctl", "silence", "a"}, 1, kNoAttach},
-      {{"--", "env", "PORTCAP_HOST=c", "portcap"}, 1, "portcap cannot attach"},
-      {{"--", "env", "-u", "LD_PRELOAD", "portcap"}, 1, "keep LD_PRELOAD"},
+      {{"--", "env", "PORTCAP_HOST=c", "portcap"}, 1, "the fabric has no host \"c\""},
       {{"--", "portcap", "sim", "--host", "b", "--", "portcap", "route", "192.0.2.1"},
        0,
        "192.0.2.2"},
@@ -254,7 +253,8 @@ constexpr const char* kLibrary = "fabric/preload/libportcap_sim.so";
 
 TEST(LibraryTest, ReplacesEveryVerbThatTakesADeviceOrAnObject) {
   const auto takes_neither = testing::MatchesRegex(
-      "IBVERBS_.*|ibv_.*_str|ibv_copy_.*_kern|.*rate.*|ibv_do(nt)?fork_range|ibv_get_sysfs_path");
+      "IBVERBS_.*|ibv_.*_str|ibv_copy_.*_kern|.*rate.*|ibv_do(nt)?fork_range|ibv_get_sysfs_path|"
+      "ibv_read_sysfs_file");
   const auto only_for_providers = testing::MatchesRegex(
       "ibv_cmd_.*|.*ioctl.*|_*verbs_.*|ibv_register_driver|ibv_read_ibdev_sysfs_file");
   Dl_info installed{};

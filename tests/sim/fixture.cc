@@ -35,8 +35,9 @@ TemporaryDirectory MakeScratch() {
   // Not in Bazel's TMPDIR, which another user cannot enter.
   TemporaryDirectory scratch = Must(TemporaryDirectory::CreateIn("/tmp"));
   fs::permissions(scratch.path(), fs::perms::all);
-  for (const fs::path program : {"tools/portcap", "tests/sim/sim_test", "tests/sim/echo_address",
-                                 "tests/sim/echo_thread", "tests/sim/workload/workload"}) {
+  for (const fs::path program :
+       {"tools/portcap", "tests/sim/sim_test", "tests/sim/echo_address", "tests/sim/echo_thread",
+        "tests/sim/deny_unshare", "tests/sim/static_connect", "tests/sim/workload/workload"}) {
     if (fs::exists(program)) fs::copy_file(program, scratch.path() / program.filename());
   }
   return scratch;
@@ -92,14 +93,26 @@ BusyLoops::BusyLoops(int count) {
 
 bool IsInstalled(const std::string& program) { return fs::exists("/usr/bin/" + program); }
 
-bool RanUnderSim() {
+bool CanIsolate() {
+  static const bool allowed =
+      RunAsUser({"unshare", "--map-root-user", "--net", "--mount", "true"}).status == 0;
+  return allowed;
+}
+
+ProcessResult SimWithoutNamespaces(Words arguments, Variables environment) {
+  arguments.insert(arguments.begin(), {"deny_unshare", "portcap", "sim"});
+  return RunAsUser(std::move(arguments), std::move(environment));
+}
+
+bool RanUnderSim(Words options) {
   if (UnderSim()) return false;
   const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
   const std::string filter =
       fmt::format("--gtest_filter={}.{}", test.test_suite_name(), test.name());
   // Bazel's variables would have it write our results, or run only a share of the one test.
   const std::string script = "unset ${!TEST_*} ${!GTEST_*} XML_OUTPUT_FILE; sim_test " + filter;
-  EXPECT_THAT(SimScript(script), Ends(0, "[  PASSED  ] 1 test."));
+  options.insert(options.end(), {"--", "bash", "-c", script});
+  EXPECT_THAT(Sim(std::move(options)), Ends(0, "[  PASSED  ] 1 test."));
   return true;
 }
 

@@ -46,7 +46,14 @@ class BusyLoops {
 bool IsInstalled(const std::string& program);
 
 // False under sim. Otherwise it runs the current test again there, and reports how that went.
-bool RanUnderSim();
+bool RanUnderSim(Words options = {});
+
+// Whether this machine lets a user make namespaces.
+bool CanIsolate();
+inline constexpr const char* kCannotIsolate = "this machine forbids user namespaces";
+
+// `portcap sim ARGUMENTS` where `unshare` is denied, as it is in a Docker container.
+ProcessResult SimWithoutNamespaces(Words arguments, Variables environment = {});
 
 // Matches a ProcessResult with that status, which wrote `words` to either stream.
 MATCHER_P2(Ends, status, words, "") {

@@ -4,7 +4,6 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <ifaddrs.h>
-#include <linux/netlink.h>
 #include <net/if.h>
 #include <poll.h>
 #include <rdma/rdma_cma.h>
@@ -247,16 +246,33 @@ TEST(VerbsTest, WhatIsNotSupportedSaysSo) {
   ibv_pd* pd = ibv_alloc_pd(context);
   const auto refused = [](bool failed) { return failed && std::exchange(errno, 0) == EOPNOTSUPP; };
   EXPECT_TRUE(refused(ibv_reg_dmabuf_mr(pd, 0, 1, 0, 0, 0) == nullptr));
-  EXPECT_TRUE(refused(ibv_import_pd(context, 0) == nullptr));
+  EXPECT_TRUE(refused(ibv_import_device(STDIN_FILENO) == nullptr));
   EXPECT_EQ(ibv_fork_init(), 0);
-  EXPECT_EQ(ErrnoOf(socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA)), EPROTONOSUPPORT);
 }
 
-TEST(HostFilesTest, EachHostHasItsOwnBootId) {
-  const ProcessResult run = SimScript(R"sh(id=/proc/sys/kernel/random/boot_id
-      machine=$(env -u LD_PRELOAD cat $id) a=$(cat $id) b=$(PORTCAP_HOST=b cat $id)
-      [[ $a != "$b" && $a != "$machine" && $a == "$(sed 1q $id)" ]] && echo "$b")sh");
-  EXPECT_THAT(run.output, testing::MatchesRegex("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\n"));
+TEST(VerbsTest, AnImportKeepsItsContextOpen) {
+  if (RanUnderSim()) return;
+  ibv_context* opened = ibv_open_device(*ibv_get_device_list(nullptr));
+  char byte = 0;
+  ibv_pd* own = ibv_alloc_pd(opened);
+  const ibv_mr region = *ibv_reg_mr(own, &byte, 1, 0);
+  const std::uint32_t handle = own->handle;
+  ibv_context* imported = ibv_import_device(dup(opened->cmd_fd));
+  ASSERT_NE(imported, nullptr);
+  ibv_close_device(opened);
+  ibv_pd* pd = ibv_import_pd(imported, handle);
+  ASSERT_NE(pd, nullptr);
+  EXPECT_EQ(ibv_import_mr(pd, region.handle)->rkey, region.rkey);
+  EXPECT_EQ(ibv_import_pd(imported, region.handle), nullptr);
+  EXPECT_EQ(ibv_close_device(imported), 0);
+}
+
+TEST(HostFilesTest, AProcessThatMovesLaterTakesItsFilesAlong) {
+  if (RanUnderSim()) return;
+  const std::string description = "/sys/class/infiniband/mixed0/node_desc";
+  EXPECT_EQ(Must(ReadFile(description)), "a mixed0\n");
+  setenv("PORTCAP_HOST", "b", 1);
+  EXPECT_EQ(Must(ReadFile(description)), "b mixed0\n");
 }
 
 TEST(HostFilesTest, EachDeviceHasANode) {
@@ -296,7 +312,7 @@ int ListenerOn(const char* host, const Name& name) {
 }
 
 TEST(SocketsTest, ConnectOverLoopbackAndShowTheFabricsAddresses) {
-  if (RanUnderSim()) return;
+  if (RanUnderSim({"--shared-network"})) return;
   struct Case {
     const char* bound;
     const char* server;
@@ -326,7 +342,7 @@ TEST(SocketsTest, ConnectOverLoopbackAndShowTheFabricsAddresses) {
 }
 
 TEST(SocketsTest, KeepHostsApart) {
-  if (RanUnderSim()) return;
+  if (RanUnderSim({"--shared-network"})) return;
   const int on_a = ListenerOn("a", Name("0.0.0.0", 7000));
   const int on_b = ListenerOn("b", Name("0.0.0.0", 7000));
   EXPECT_EQ(Connect(SocketOn("b", AF_INET), Name("127.0.0.1", 7000)), 0);
@@ -338,7 +354,7 @@ TEST(SocketsTest, KeepHostsApart) {
 }
 
 TEST(SocketsTest, CarryDatagrams) {
-  if (RanUnderSim()) return;
+  if (RanUnderSim({"--shared-network"})) return;
   const int receiver = SocketOn("a", AF_INET, SOCK_DGRAM);
   ASSERT_EQ(Bind(receiver, Name("203.0.113.1", 7000)), 0);
   const int sender = SocketOn("b", AF_INET, SOCK_DGRAM);
@@ -356,7 +372,7 @@ TEST(SocketsTest, CarryDatagrams) {
 }
 
 TEST(SocketsTest, ShowADatagramsSenderInAMessageHeader) {
-  if (RanUnderSim()) return;
+  if (RanUnderSim({"--shared-network"})) return;
   const int receiver = SocketOn("a", AF_INET, SOCK_DGRAM);
   ASSERT_EQ(Bind(receiver, Name("203.0.113.1", 7000)), 0);
   const int sender = SocketOn("b", AF_INET, SOCK_DGRAM);
@@ -374,7 +390,7 @@ TEST(SocketsTest, ShowADatagramsSenderInAMessageHeader) {
 }
 
 TEST(SocketsTest, ListTheHostsInterfacesWithoutAttaching) {
-  if (RanUnderSim()) return;
+  if (RanUnderSim({"--shared-network"})) return;
   setenv("PORTCAP_HOST", "b", 1);
   ifaddrs* list = nullptr;
   ASSERT_EQ(getifaddrs(&list), 0);

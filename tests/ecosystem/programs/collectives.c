@@ -1,4 +1,5 @@
-// Runs MPI collectives of several sizes, and checks every element of each result.
+// Runs MPI collectives of several sizes, and checks every element of each result. With an
+// argument, it then goes on for ever.
 
 #include <mpi.h>
 #include <stdio.h>
@@ -33,5 +34,7 @@ int main(int argc, char** argv) {
   for (int count = 1; count <= 65536; count *= 16) Exchange(rank, ranks, count);
   MPI_Barrier(MPI_COMM_WORLD);
   if (rank == 0) printf("verified on %d ranks\n", ranks);
+  fflush(stdout);
+  while (argc > 1) Exchange(rank, ranks, 4096);
   MPI_Finalize();
 }
