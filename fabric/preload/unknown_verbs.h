@@ -19,6 +19,7 @@ inline constexpr auto kVerbsLeftAlone = std::to_array<std::string_view>({
     "ibv_port_state_str",
     "ibv_rate_to_mbps",
     "ibv_rate_to_mult",
+    "ibv_read_sysfs_file",
     "ibv_register_driver",
     "ibv_wc_status_str",
     "ibv_wr_opcode_str",

@@ -141,6 +141,11 @@ void RcRequester::OnResponsePacket(const ib::Burst& response) {
 // For the response that is awaited next. Changes nothing if it fails.
 ibv_wc_status RcRequester::TakeData(const ib::Burst& response) {
   const SendWqe& work = qp_.works().front();
+  if (work.opcode == IBV_WR_ATOMIC_WRITE &&
+      response.headers.operation == ib::Operation::kReadResponse && response.payload.empty()) {
+    Acknowledge(1);
+    return IBV_WC_SUCCESS;
+  }
   const bool atomic = response.headers.operation == ib::Operation::kAtomicAcknowledge;
   const ByteView data = atomic ? BytesOf(response.headers.original) : response.payload;
   const std::uint64_t offset = (acknowledged_ - front_start_) * qp_.mtu();

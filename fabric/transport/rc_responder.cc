@@ -67,6 +67,7 @@ RequestFault RcResponder::Execute(const ib::Burst& request) {
   if (places) fault = executor_.Execute(request);
   if (h.operation == ib::Operation::kRead) fault = ExecuteRead(h);
   if (ib::IsAtomic(h.operation)) fault = ExecuteAtomic(h);
+  if (h.operation == ib::Operation::kAtomicWrite) fault = ExecuteAtomicWrite(request);
   if (fault != RequestFault::kNone) return fault;
 
   executed_ = places ? executed_ + request.count() : EndOf(responses_.back());
@@ -87,6 +88,8 @@ RequestFault RcResponder::CheckFetch(const ib::Headers& request, unsigned access
                      qp_.HasSrq(request.xrc_srq) &&
                      ib::PacketsIn(request.length, qp_.mtu()) <= kFuturePsns;
   if (!valid) return RequestFault::kInvalid;
+  if (request.operation == ib::Operation::kAtomicWrite)
+    return RequestFault::kNone;  // It fetches nothing.
   const auto in_flight = std::ranges::count(responses_, false, &Response::repeated);
   return in_flight < attributes.max_dest_rd_atomic ? RequestFault::kNone : RequestFault::kBadFetch;
 }
@@ -102,20 +105,36 @@ RequestFault RcResponder::ExecuteRead(const ib::Headers& request) {
   return RequestFault::kNone;
 }
 
-RequestFault RcResponder::ExecuteAtomic(const ib::Headers& request) {
-  const RequestFault fault = CheckFetch(request, IBV_ACCESS_REMOTE_ATOMIC);
+std::variant<std::uint64_t*, RequestFault> RcResponder::OpenWord(const ib::Headers& request,
+                                                                 unsigned access) {
+  const RequestFault fault = CheckFetch(request, access);
   if (fault != RequestFault::kNone) return fault;
   if (request.address % ib::kAtomicSize != 0) return RequestFault::kBadFetch;
-  const auto target = qp_.OpenRemote(request.xrc_srq, RangeOf(request), IBV_ACCESS_REMOTE_ATOMIC, 0,
-                                     ib::kAtomicSize);
+  const auto target = qp_.OpenRemote(request.xrc_srq, RangeOf(request), access, 0, ib::kAtomicSize);
   const auto* memory = std::get_if<Memory>(&target);
   if (memory == nullptr) return RequestFault::kDenied;
   // A zero-based window may start anywhere.
   if (reinterpret_cast<std::uintptr_t>(memory->data()) % ib::kAtomicSize != 0) {
     return RequestFault::kBadFetch;
   }
+  return reinterpret_cast<std::uint64_t*>(memory->data());
+}
 
-  const std::atomic_ref word(*reinterpret_cast<std::uint64_t*>(memory->data()));
+RequestFault RcResponder::ExecuteAtomicWrite(const ib::Burst& request) {
+  if (request.headers.length != ib::kAtomicSize || request.payload.size() != ib::kAtomicSize) {
+    return RequestFault::kInvalid;
+  }
+  const auto target = OpenWord(request.headers, IBV_ACCESS_REMOTE_WRITE);
+  if (const auto* fault = std::get_if<RequestFault>(&target)) return *fault;
+  std::atomic_ref(*std::get<std::uint64_t*>(target)).store(Load<std::uint64_t>(request.payload));
+  responses_.push_back({.packet = executed_, .msn = msn_ + 1, .srq = request.headers.xrc_srq});
+  return RequestFault::kNone;
+}
+
+RequestFault RcResponder::ExecuteAtomic(const ib::Headers& request) {
+  const auto target = OpenWord(request, IBV_ACCESS_REMOTE_ATOMIC);
+  if (const auto* fault = std::get_if<RequestFault>(&target)) return *fault;
+  const std::atomic_ref word(*std::get<std::uint64_t*>(target));
   std::uint64_t original = request.compare;
   if (request.operation == ib::Operation::kFetchAdd) {
     original = word.fetch_add(request.swap_or_add);
@@ -130,7 +149,8 @@ RequestFault RcResponder::ExecuteAtomic(const ib::Headers& request) {
 
 // A duplicate may be long stale, so one that cannot be answered is no error.
 void RcResponder::OnDuplicate(const ib::Headers& request, std::uint32_t behind) {
-  if (request.operation <= ib::Operation::kWrite) {
+  if (request.operation <= ib::Operation::kWrite ||
+      request.operation == ib::Operation::kAtomicWrite) {
     if (!acknowledgement_ && (request.ack_request || request.last)) {
       acknowledgement_ = {kPlainAck, PsnOf(executed_ - 1)};
     }

@@ -49,6 +49,8 @@ class RcResponder {
   RequestFault Execute(const ib::Burst& request);
   RequestFault CheckFetch(const ib::Headers& request, unsigned access) const;
   RequestFault ExecuteRead(const ib::Headers& request);
+  std::variant<std::uint64_t*, RequestFault> OpenWord(const ib::Headers& request, unsigned access);
+  RequestFault ExecuteAtomicWrite(const ib::Burst& request);
   RequestFault ExecuteAtomic(const ib::Headers& request);
   void OnDuplicate(const ib::Headers& request, std::uint32_t behind);
   void Refuse(RequestFault fault, std::uint32_t psn);

@@ -9,6 +9,7 @@ ib::Operation OperationOf(const SendWqe& work) {
   using enum ib::Operation;
   if (work.opcode == IBV_WR_ATOMIC_CMP_AND_SWP) return kCompareSwap;
   if (work.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) return kFetchAdd;
+  if (work.opcode == IBV_WR_ATOMIC_WRITE) return kAtomicWrite;
   if (work.opcode == IBV_WR_RDMA_READ) return kRead;
   return work.Writes() ? kWrite : kSend;
 }
@@ -40,7 +41,7 @@ ib::Headers RequestHeaders(const QpContext& qp, ib::Service service, const SendW
   headers.first = offset == 0;
   headers.last = offset + size == work.length;
   if (!headers.last) return headers;
-  headers.solicited = work.solicited && work.opcode != IBV_WR_RDMA_WRITE;
+  headers.solicited = work.solicited && (!work.Writes() || work.immediate);
   headers.immediate = work.immediate;
   if (work.opcode == IBV_WR_SEND_WITH_INV) headers.invalidate = work.rkey;
   return headers;

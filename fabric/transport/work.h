@@ -70,7 +70,8 @@ struct SendWqe {
   // Whether it is answered with data, and so counts against the read depths.
   bool Fetches() const { return opcode == IBV_WR_RDMA_READ || IsAtomic(); }
   bool Writes() const {
-    return opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+    return opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_WRITE_WITH_IMM ||
+           opcode == IBV_WR_ATOMIC_WRITE;
   }
   // Whether it sends nothing more. Such work waits until all before it has completed.
   bool IsLocal() const {

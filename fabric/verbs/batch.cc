@@ -8,12 +8,8 @@ namespace {
 
 Batch& BatchOf(ibv_qp_ex* qp) { return QpHandle::Of(&qp->qp_base).batch; }
 
-// The flags for the operations that are supported are numbered as their opcodes.
-static_assert(IBV_QP_EX_WITH_RDMA_WRITE == 1 << IBV_WR_RDMA_WRITE &&
-              IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD == 1 << IBV_WR_ATOMIC_FETCH_AND_ADD);
-
 ibv_send_wr& Add(ibv_qp_ex* qp, ibv_wr_opcode opcode) {
-  return BatchOf(qp).Add(std::uint64_t{1} << opcode,
+  return BatchOf(qp).Add(SendOpFlagOf(opcode),
                          {.wr_id = qp->wr_id, .opcode = opcode, .send_flags = qp->wr_flags});
 }
 
@@ -90,7 +86,12 @@ constexpr ibv_qp_ex kBuilderOps{
     .wr_start = [](ibv_qp_ex* qp) { BatchOf(qp).Start(); },
     .wr_complete = Complete,
     .wr_abort = [](ibv_qp_ex* qp) { BatchOf(qp).End(); },
-    .wr_atomic_write = Unsupported<IBV_WR_ATOMIC_WRITE>,
+    .wr_atomic_write =
+        [](ibv_qp_ex* qp, uint32_t rkey, uint64_t address, const void* word) {
+          AddRdma(qp, IBV_WR_ATOMIC_WRITE, rkey, address);
+          const ibv_data_buf buffer{const_cast<void*>(word), sizeof(std::uint64_t)};
+          BatchOf(qp).SetInline({&buffer, 1});
+        },
 };
 
 }  // namespace

@@ -76,6 +76,19 @@ TEST(ReliableTest, RecoversFromTheLossOfAnyOnePacket) {
   }
 }
 
+TEST(ReliableTest, AnAtomicWriteSurvivesALostResponseAndMustBeAligned) {
+  Pair p(kIb);
+  p.Connect();
+  p.wire.SetJudge(Lose(Op::kReadResponse));
+  p.a.Fill(1);
+  EXPECT_EQ(p.a.Run(p.a.To(p.b, IBV_WR_ATOMIC_WRITE)), IBV_WC_SUCCESS);
+  EXPECT_EQ(p.b.word(), p.a.word());
+
+  Request unaligned = p.a.To(p.b, IBV_WR_ATOMIC_WRITE);
+  ++unaligned.wr.wr.rdma.remote_addr;
+  EXPECT_EQ(p.a.Run(unaligned), IBV_WC_REM_INV_REQ_ERR);
+}
+
 TEST(ReliableTest, GivesUpAfterItsRetriesAndFlushesTheRest) {
   int tries = 0;
   Pair p(kIb);

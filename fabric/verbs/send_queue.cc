@@ -30,6 +30,7 @@ constexpr auto kOperations = std::to_array<Operation>({
     {IBV_WR_RDMA_READ, IBV_WC_RDMA_READ, kRc | kIwarp},
     {IBV_WR_ATOMIC_CMP_AND_SWP, IBV_WC_COMP_SWAP, kRc},
     {IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WC_FETCH_ADD, kRc},
+    {IBV_WR_ATOMIC_WRITE, IBV_WC_ATOMIC_WRITE, kRc},
     {IBV_WR_BIND_MW, IBV_WC_BIND_MW, kRc | kUc | kIwarp},
     {IBV_WR_LOCAL_INV, IBV_WC_LOCAL_INV, kRc | kUc | kIwarp},
 });
@@ -83,11 +84,11 @@ Bytes CopyInline(const Sges& sges) {
 
 }  // namespace
 
-// Each flag is numbered as its opcode.
 std::uint64_t SendOpsOf(ibv_qp_type type, bool iwarp) {
   std::uint64_t flags = 0;
   for (const Operation& operation : kOperations) {
-    if (HasAny(operation.carriers, CarrierOf(type, iwarp))) flags |= 1U << operation.request;
+    if (HasAny(operation.carriers, CarrierOf(type, iwarp)))
+      flags |= SendOpFlagOf(operation.request);
   }
   return flags;
 }
@@ -129,7 +130,8 @@ Result<SendWqe> SendQueue::Prepare(const ibv_send_wr& request, ibv_mw_type windo
     if (work.Fetches() || length > qp_.capacity.max_inline_data) return Errno(EINVAL);
     work.inline_data = CopyInline(work.sges);
   }
-  if (length > qp_.adapter.traits.max_message || (work.IsAtomic() && length != ib::kAtomicSize)) {
+  const bool one_word = work.IsAtomic() || work.opcode == IBV_WR_ATOMIC_WRITE;
+  if (length > qp_.adapter.traits.max_message || (one_word && length != ib::kAtomicSize)) {
     work.status = IBV_WC_LOC_LEN_ERR;
   } else {
     work.length = static_cast<std::uint32_t>(length);

@@ -15,6 +15,13 @@ namespace portcap::fabric::verbs {
 
 class Qp;
 
+// Its IBV_QP_EX_WITH flag. All but one are numbered as their opcodes.
+constexpr std::uint64_t SendOpFlagOf(ibv_wr_opcode opcode) {
+  static_assert(IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD == 1 << IBV_WR_ATOMIC_FETCH_AND_ADD);
+  return opcode == IBV_WR_ATOMIC_WRITE ? std::uint64_t{IBV_QP_EX_WITH_ATOMIC_WRITE}
+                                       : std::uint64_t{1} << opcode;
+}
+
 // The ibv_qp_create_send_ops_flags that such a QP can do.
 std::uint64_t SendOpsOf(ibv_qp_type type, bool iwarp);
 

@@ -18,7 +18,7 @@ constexpr const char* kPorts = R"(port = [
   {{ name = "bare/1", protocol = "roce", wire = "w3" }},
   {{ name = "v1only/1", protocol = "roce", wire = "w4", roce_versions = [1], addresses = ["10.4.0.{0}/24"] }},
   {{ name = "pod/1", protocol = "roce", wire = "w5", addresses = ["10.5.0.{0}/24"] }},
-  {{ name = "limited/1", protocol = "infiniband", wire = "w6", pkeys = [0x7fff, 0x8002], addresses = ["10.6.0.{0}/24"] }},
+  {{ name = "limited/1", protocol = "infiniband", wire = "w6", pkeys = [0x7fff, 0x8002, 0x8003], child = [{{ pkey = 0x8003, addresses = ["10.6.0.{0}/24"] }}] }},
   {{ name = "iwarp/1", protocol = "iwarp", wire = "w7", addresses = ["10.7.0.{0}/24"] }}]
 )";
 
@@ -52,17 +52,23 @@ INSTANTIATE_TEST_SUITE_P(, EnvTest, testing::Values(Packager::kDebian, Packager:
                          [](const auto& info) { return NameOf(info.param); });
 
 TEST_P(EnvTest, UcxPicksUnaidedWhatWasPredicted) {
-  const ProcessResult predicted =
+  ProcessResult predicted =
       Replay(R"sh(portcap env ucx --json | jq -r '.unaided[] | select(.gid_index != null) |
       "\(.port) " + if .gid_type == "ib" then "pkey \(.pkey_index)" else "gid \(.gid_index)" end' | sort)sh");
   const ProcessResult picked = Replay(R"sh(UCX_LOG_LEVEL=debug ucx_info -d 2>&1 | sed -nE '
       s|.* ([a-z0-9]+):1 using gid_index.([0-9]+).*|\1/1 gid \2|p
       s|.* using pkey\[([0-9]+)\] .* on ([a-z0-9]+):1/IB|\2/1 pkey \1|p' | sort -u)sh");
   EXPECT_THAT(predicted.output, testing::HasSubstr("v6first/1 gid 5"));
+  if (GetParam() == Packager::kDebian) {
+    EXPECT_THAT(Replay("portcap env ucx --port v6only").errors,
+                testing::HasSubstr("UCX 1.20 and older would use v6only/1 with GID 1 "));
+    const std::string_view newer = "v6only/1 gid 3";
+    predicted.output.replace(predicted.output.find(newer), newer.size(), "v6only/1 gid 1");
+  }
   EXPECT_EQ(picked.output, predicted.output);
 }
 
-// The last is the second subnet of a port, which no library picks unaided.
+// No library picks the last two unaided: a second partition, and a second subnet.
 TEST_P(EnvTest, ItsSettingsTakeEachLibraryOverTheRouteToThePeer) {
   const std::pair<const char*, const char*> programs[] = {
       {"ucx", "UCX_TLS=rc ucx_perftest -t tag_bw -s 20000 -n 100 -w 10"},
@@ -79,8 +85,7 @@ TEST_P(EnvTest, ItsSettingsTakeEachLibraryOverTheRouteToThePeer) {
       const ProcessResult run = Replay(fmt::format(R"(PORTCAP_SERVER_ADDRESS={}.1; {} || exit
           grep -lvx 0 /sys/class/infiniband/*/ports/1/counters/port_rcv_packets | cut -d/ -f5 | xargs echo used)",
                                                    subnet, OverTcp(side(2), side(1), "b")));
-      EXPECT_THAT(run.output, testing::EndsWith(fmt::format("used {}\n", device)))
-          << library << run.errors;
+      EXPECT_THAT(run.output, testing::EndsWith(fmt::format("used {}\n", device))) << library;
     }
   }
 }

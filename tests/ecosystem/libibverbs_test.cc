@@ -68,10 +68,11 @@ TEST(NewerLibrdmacmTest, ItsCommandsAreAnswered) {
                                   "-Wl,-rpath-link,{0}/lib -lrdmacm",
                                   prefix->native())),
               Ends(0, ""));
+  // The events are USER, ADDRINFO_RESOLVED and ADDRINFO_ERROR.
   EXPECT_THAT(Sim({"--", "newer_cm"}, EnvironmentOf(Packager::kCondaForge)),
               Ends(0,
-                   "RDMA_CM_EVENT_USER 7 0x123456789\nRDMA_CM_EVENT_ADDRINFO_RESOLVED 0 192.0.2.2\n"
-                   "RDMA_CM_EVENT_ADDRINFO_ERROR -2\n"));
+                   "18 7 0x123456789\n16 0 192.0.2.2\n"
+                   "17 -2\n"));
 }
 
 TEST(LaterLibibverbsTest, AnUnknownFunctionIsNamed) {

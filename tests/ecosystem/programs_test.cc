@@ -88,15 +88,18 @@ TEST_P(SlowProgramTest, PyverbsPassesAllThatItPassesOnRxe) {
   std::set<std::string> missing = LinesOf(Must(ReadFile(list)));
   ASSERT_FALSE(missing.empty());
   for (const std::string& passed : LinesOf(run.output)) missing.erase(passed);
+  if (GetParam() != "roce") missing.erase("(tests.test_addr.AHTest.test_create_ah_roce)");
   EXPECT_THAT(missing, testing::IsEmpty());
 }
 
 TEST_P(SlowProgramTest, Qperf) {
-  // Without rdma_cm it cannot address RoCE. Its tests are timed, and say nothing of a stalled one.
+  // Without rdma_cm it cannot address RoCE. For a test that stalls it gives 0 ns, and status 0.
   const std::string tests =
-      GetParam() == "roce" ? "-cm1 rc_rdma_read_lat" : "rc_rdma_read_lat ud_lat";
-  ExpectToNeedTheWire(
-      {"qperf & PORTCAP_HOST=n2 qperf n1 -t 1 -m 1000 " + tests + " quit", "latency"}, GetParam());
+      GetParam() == "roce" ? "-cm1 rc_rdma_read_lat" : "ud_lat rc_rdma_read_lat";
+  ExpectToNeedTheWire({"set -o pipefail; qperf & PORTCAP_HOST=n2 qperf n1 -t 1 -m 1000 " + tests +
+                           " quit | grep ' = *[1-9]'",
+                       "latency"},
+                      GetParam());
 }
 
 TEST_P(SlowProgramTest, Fio) {

@@ -51,6 +51,12 @@ constexpr std::array<Opcode, 32> kOpcodes{{
     {kUnknownRequest},
     {kSend, false, true, Extra::kInvalidate},
     {kSend, true, true, Extra::kInvalidate},
+    {kUnknownRequest},
+    {kUnknownRequest},
+    {kUnknownRequest},
+    {kUnknownRequest},
+    {kUnknownRequest},
+    {kAtomicWrite},
 }};
 
 bool Offers(Service service, const Opcode& opcode) {
@@ -61,7 +67,8 @@ bool Offers(Service service, const Opcode& opcode) {
 }
 
 bool HasPayload(Operation operation) {
-  return operation <= kWrite || operation == kReadResponse || operation == kUnknownRequest;
+  return operation <= kWrite || operation == kAtomicWrite || operation == kReadResponse ||
+         operation == kUnknownRequest;
 }
 
 // The fields of the BTH that Headers does not hold as they are.
@@ -96,7 +103,7 @@ void Extensions(auto& io, auto& h) {
     io.Skip(8);
     io.Field(24, h.xrc_srq);
   }
-  if ((h.operation == kWrite && h.first) || h.operation == kRead) {
+  if ((h.operation == kWrite && h.first) || h.operation == kRead || h.operation == kAtomicWrite) {
     io.Field(64, h.address);
     io.Field(32, h.rkey);
     io.Field(32, h.length);
@@ -175,7 +182,8 @@ std::optional<Burst> Burst::Decode(ByteView bytes, std::uint32_t segment_size) {
   if (bytes.size() < start + framing.pad) return std::nullopt;
   burst.payload = bytes.subspan(start, bytes.size() - start - framing.pad);
   if (!HasPayload(h.operation) && !burst.payload.empty()) return std::nullopt;
-  const bool divisible = h.service != Service::kUd && h.operation != kUnknownRequest;
+  const bool divisible =
+      h.service != Service::kUd && h.operation != kUnknownRequest && h.operation != kAtomicWrite;
   if (burst.count() > 1 && !divisible) return std::nullopt;
   return burst;
 }

@@ -37,6 +37,7 @@ enum class Operation : std::uint8_t {
   kRead,
   kCompareSwap,
   kFetchAdd,
+  kAtomicWrite,     // An empty READ response answers it.
   kUnknownRequest,  // Such as FLUSH. All that follows its BTH counts as payload.
   kReadResponse,
   kAcknowledge,

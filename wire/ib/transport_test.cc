@@ -10,9 +10,11 @@ namespace {
 TEST(TransportTest, EachOpcodeHasItsHeaders) {
   const std::vector<std::size_t> reliable{12, 12, 12, 16, 12, 16, 28, 12, 12, 16, 28, 32,
                                           28, 16, 12, 16, 16, 16, 24, 40, 40, 12, 16, 16};
+  constexpr std::size_t kAtomicWrite = 29;
   for (std::size_t opcode = 0; opcode < 256; ++opcode) {
     const std::size_t low = opcode % 32;
-    const std::size_t rc = low < reliable.size() ? reliable[low] : 12;
+    const std::size_t rc =
+        low < reliable.size() ? reliable[low] : 12 + (low == kAtomicWrite ? 16 : 0);
     const bool response = low >= 13 && low <= 18;
     const std::array<std::size_t, 8> sizes{
         rc, low < 12 ? rc : 0, 0, low == 4 || low == 5 ? rc + 8 : 0, 0, response ? rc : rc + 4};
@@ -24,7 +26,7 @@ TEST(TransportTest, EachOpcodeHasItsHeaders) {
     if (!packet) continue;
     EXPECT_TRUE(packet->payload.empty()) << opcode;
     EXPECT_FALSE(Burst::Decode(ByteView(bytes).first(size - 4))) << opcode;
-    if (low < reliable.size()) {
+    if (low < reliable.size() || low == kAtomicWrite) {
       EXPECT_EQ(packet->Encode(), bytes) << opcode;
     }
   }

@@ -14,7 +14,7 @@ static void Require(int result, const char* call) {
 static struct rdma_cm_event* PrintNext(struct rdma_cm_id* id) {
   struct rdma_cm_event* event = NULL;
   Require(rdma_get_cm_event(id->channel, &event), "rdma_get_cm_event");
-  printf("%s %d", rdma_event_str(event->event), event->status);
+  printf("%d %d", event->event, event->status);
   return event;
 }
 

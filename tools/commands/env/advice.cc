@@ -139,6 +139,20 @@ void SetNccl(Advice& advice, const Host& host) {
   }
 }
 
+// One warning for each chosen port.
+std::vector<std::string> OlderUcxMisses(const Advice& advice, const Host& host) {
+  std::vector<std::string> misses;
+  for (const Pick& pick : UcxPicks(host.table)) {
+    const GidEntry* gid = OlderUcxGid(pick);
+    if (gid == nullptr || std::ranges::count(advice.chosen, pick.port, &Choice::port) == 0)
+      continue;
+    misses.push_back(
+        fmt::format("unaided, UCX 1.20 and older would use {} with {}, which is link-local",
+                    pick.port->Name(), SlotText(*pick.port, gid, pick.pkey)));
+  }
+  return misses;
+}
+
 void SetUcx(Advice& advice, const Host& host) {
   advice.set["UCX_NET_DEVICES"] = PortList(advice.chosen);
   advice.unset = {"UCX_IB_GID_INDEX", "UCX_IB_PKEY", "UCX_IB_ROCE_SUBNETS"};
@@ -150,7 +164,7 @@ void SetUcx(Advice& advice, const Host& host) {
     if (partition > 0) advice.set["UCX_IB_PKEY"] = fmt::format("{:#x}", *partition);
   } else if (const std::optional<int> index = SharedGidIndex(advice)) {
     advice.set["UCX_IB_GID_INDEX"] = std::to_string(*index);
-  } else if (!Misses(advice, host, UcxPicks).empty()) {
+  } else if (!Misses(advice, host, UcxPicks).empty() || !OlderUcxMisses(advice, host).empty()) {
     std::vector<std::string> addresses;
     for (const Choice& choice : advice.chosen) {
       const IpAddress address = IpAddress::FromGid(choice.gid->gid);
@@ -265,6 +279,7 @@ Result<Advice> Advise(Library library, const Host& host, const std::vector<const
     case Library::kUcx:
       SetUcx(advice, host);
       Predict(advice, host, path, "UCX", UcxPicks);
+      std::ranges::move(OlderUcxMisses(advice, host), std::back_inserter(advice.warnings));
       break;
     case Library::kLibfabric:
       SetLibfabric(advice, host);

@@ -225,6 +225,16 @@ std::vector<Pick> UcxPicks(const PortTable& table, const Variables& variables) {
   return picks;
 }
 
+const GidEntry* OlderUcxGid(const Pick& pick) {
+  const auto is_alike = [&](const GidEntry& entry) {
+    return entry.type == pick.gid->type &&
+           IpAddress::FromGid(entry.gid).family == IpAddress::FromGid(pick.gid->gid).family;
+  };
+  if (pick.gid == nullptr || !pick.port->Has(Cap::kEthAh)) return nullptr;
+  const GidEntry* first = &*std::ranges::find_if(pick.port->gids, is_alike);
+  return first != pick.gid ? first : nullptr;
+}
+
 std::string_view ValueOf(const Variables& variables, const std::string& name) {
   const auto found = variables.find(name);
   return found == variables.end() ? std::string_view() : found->second;

@@ -53,6 +53,10 @@ struct Pick {
 std::vector<Pick> NcclPicks(const PortTable& table, const Variables& variables = {});
 std::vector<Pick> UcxPicks(const PortTable& table, const Variables& variables = {});
 
+// UCX 1.20 and older do not prefer a routable IPv6 GID to a link-local one. This gives the entry
+// that they take unaided in place of `pick`'s, or null if they agree.
+const GidEntry* OlderUcxGid(const Pick& pick);
+
 // Empty if it is not set.
 std::string_view ValueOf(const Variables& variables, const std::string& name);
 
