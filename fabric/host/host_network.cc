@@ -23,21 +23,6 @@ bool KernelHas(Family family) {
   return static_cast<bool>(Fd(socket(static_cast<int>(family), SOCK_DGRAM | SOCK_CLOEXEC, 0)));
 }
 
-Result<void> BringUp(Netlink& rtnetlink, int index) {
-  return rtnetlink.Change(
-      {RTM_SETLINK,
-       NetlinkPayload(ifinfomsg{.ifi_index = index, .ifi_flags = IFF_UP, .ifi_change = IFF_UP})});
-}
-
-// A host is built when it is first asked for, and so misses that first question. It is repeated
-// sooner than usual, for the usual 3 s.
-void AskNeighboursOften(const Link& link) {
-  for (const char* family : {"ipv4", "ipv6"}) {
-    SetNetworkSysctl(fmt::format("{}/neigh/{}/retrans_time_ms", family, link.name), "50");
-    SetNetworkSysctl(fmt::format("{}/neigh/{}/mcast_solicit", family, link.name), "60");
-  }
-}
-
 // The kernel makes the others from the addresses.
 bool NeedsAdding(const Host& host, const Route& route) {
   const Link* link = route.hops.empty() ? nullptr : FindLink(host.links, route.hops.front().link);
@@ -66,6 +51,19 @@ Result<void> Add(Netlink& rtnetlink, Route route) {
 bool SetNetworkSysctl(const std::string& name, std::string_view value) {
   const Fd file(open(("/proc/sys/net/" + name).c_str(), O_WRONLY | O_CLOEXEC));
   return file && WriteAll(file.get(), value, name);
+}
+
+Result<void> BringUp(Netlink& rtnetlink, int index) {
+  return rtnetlink.Change(
+      {RTM_SETLINK,
+       NetlinkPayload(ifinfomsg{.ifi_index = index, .ifi_flags = IFF_UP, .ifi_change = IFF_UP})});
+}
+
+void AskNeighboursOften(const std::string& link) {
+  for (const char* family : {"ipv4", "ipv6"}) {
+    SetNetworkSysctl(fmt::format("{}/neigh/{}/retrans_time_ms", family, link), "50");
+    SetNetworkSysctl(fmt::format("{}/neigh/{}/mcast_solicit", family, link), "60");
+  }
 }
 
 void QuietenNetwork() {
@@ -99,7 +97,7 @@ Result<Host> FitAmongExistingLinks(Netlink& rtnetlink, Host host) {
 Result<void> ConfigureNetwork(Netlink& rtnetlink, const Host& host, const OnWarning& warn) {
   PORTCAP_TRY(BringUp(rtnetlink, kLoopbackIndex));
   for (const Link& link : host.links) {
-    AskNeighboursOften(link);
+    AskNeighboursOften(link.name);
     if (link.up) PORTCAP_TRY(BringUp(rtnetlink, link.index));
   }
   const bool has_ipv6 = KernelHas(Family::kInet6);

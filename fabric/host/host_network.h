@@ -16,6 +16,12 @@ using OnWarning = std::function<void(const Error&)>;
 // `name` is below /proc/sys/net. Some containers have that read-only.
 bool SetNetworkSysctl(const std::string& name, std::string_view value);
 
+Result<void> BringUp(Netlink& rtnetlink, int index);
+
+// A host is built when it is first asked for, and so misses that first question. This has it
+// repeated sooner than usual, for the usual 3 s.
+void AskNeighboursOften(const std::string& link);
+
 // For a new namespace, before it has links: no address or delay of the kernel's own making.
 void QuietenNetwork();
 

@@ -67,15 +67,17 @@ void HostServer::Run() {
       if (fd == stop_.get()) return;
       if (fd == listener_.get()) {
         Accept();
-      } else if (eventfd_t ticks = 0; fd == tick_.get() && eventfd_read(fd, &ticks) == 0) {
+      } else if (fd == tick_.get()) {
+        eventfd_t ticks = 0;
+        eventfd_read(fd, &ticks);
         RefreshCounters();
-      } else if (const auto client = clients_.find(fd); client == clients_.end()) {
+      } else if (fd == hosts_.sought_fd()) {
         const std::scoped_lock lock(mutex_);
         hosts_.MakeSoughtHosts();
-      } else if (!Serve(client->second, event.events)) {
+      } else if (!Serve(clients_.at(fd), event.events)) {
         poller_.Remove(fd);  // A child that is about to exec may hold the socket too.
         const std::scoped_lock lock(mutex_);
-        clients_.erase(client);
+        clients_.erase(fd);
       }
     }
   }

@@ -129,6 +129,7 @@ void HostSet::SetFaults(std::size_t wire, const Faults& faults) {
 
 void HostSet::SetCounters(const std::map<std::size_t, HostCounters>& counters) {
   for (const auto& [host, own] : counters) {
+    if (host >= hosts_.size()) continue;  // It stands for the peers on a real network.
     State& state = hosts_[host];
     if (std::exchange(state.counters, own) != own && !state.files.empty())
       WarnUnless(WriteFiles(host));

@@ -107,16 +107,29 @@ Result<int> Switch::BridgeOf(const Segment& segment) {
     // IPv6 asks for its neighbours from a link-local address.
     if (router.family == Family::kInet6) PORTCAP_TRY(add(*IpAddress::Parse("fe80::ff:ff:fe00:1")));
   }
+  if (!RoutersOf(segment.wire).empty()) PORTCAP_TRY(KeepCarrier(index));
   return bridges_[segment] = index;
 }
 
+// A router has to ask for a host that is not built yet, and a bridge with no port sends nothing.
+Result<void> Switch::KeepCarrier(int bridge) {
+  AskNeighboursOften(fmt::format("br{}", bridge));
+  const int far_end = ++last_index_;
+  SwitchPort port{.index = ++last_index_, .bridge = bridge};
+  PORTCAP_TRY(AddVeth(port.index,
+                      {.index = far_end, .name = fmt::format("p{}", far_end), .mtu = kMaxMtu},
+                      std::nullopt));
+  PORTCAP_TRY(BringUp(rtnetlink_, far_end));
+  return Set(port, {.up = true, .bridged = true, .mtu = kMaxMtu});
+}
+
 // With no segmentation offload, each frame meets the MTU, as it would on a wire.
-Result<void> Switch::AddVeth(int index, const Link& link, int network_namespace) {
+Result<void> Switch::AddVeth(int index, const Link& link, std::optional<int> network_namespace) {
   NetlinkPayload peer(ifinfomsg{.ifi_index = link.index});
   peer.PutText(IFLA_IFNAME, link.name)
-      .Put<int>(IFLA_NET_NS_FD, network_namespace)
       .Put<int>(IFLA_MTU, VethMtu(link.mtu))
       .Put<std::uint32_t>(IFLA_GSO_MAX_SEGS, 1);
+  if (network_namespace) peer.Put<int>(IFLA_NET_NS_FD, *network_namespace);
   const std::vector<std::uint8_t>& mac = link.address.bytes;
   if (link.arp_type == ArpType::kEther && std::ranges::count(mac, 0) < std::ssize(mac)) {
     peer.Put(IFLA_ADDRESS, std::as_bytes(std::span(mac)));
@@ -182,7 +195,7 @@ Result<void> Switch::Follow(std::size_t host, const Host& now, bool silent,
       mtu = std::min(mtu, static_cast<int>(own.larger_than) + kTcpIpHeaders);
     PORTCAP_TRY(
         Set(port, {.up = link != nullptr && HasCarrier(now, *link),
-                   .bridged = port.bridge != 0 && !silent && !(loses && own.larger_than == 0),
+                   .bridged = port.bridge != 0 && !silent && (!loses || own.larger_than > 0),
                    .mtu = VethMtu(mtu)}));
   }
   return {};

@@ -57,7 +57,8 @@ class Switch {
   std::optional<Segment> SegmentOf(const HostDescription& described, const Link& link) const;
   std::span<const IpAddress> RoutersOf(std::optional<std::size_t> wire) const;
   Result<int> BridgeOf(const Segment& segment);
-  Result<void> AddVeth(int index, const Link& link, int network_namespace);
+  Result<void> AddVeth(int index, const Link& link, std::optional<int> network_namespace);
+  Result<void> KeepCarrier(int bridge);
   Result<void> AddRoutesTo(const HostDescription& described);
   Result<void> Set(SwitchPort& port, const PortSettings& settings);
 

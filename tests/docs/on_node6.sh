@@ -18,7 +18,7 @@ case $1 in
   env.md)
     serve ib_write_bw -d mlx5_0 -x 3
     # A client that only looked would use it up.
-    until grep -q ':4853 [0:]* 0A' /proc/net/tcp /proc/net/tcp6; do sleep 0.05; done
+    until PORTCAP_HOST=node7 grep -q ':4853 [0:]* 0A' /proc/net/tcp /proc/net/tcp6; do sleep 0.05; done
     ;;
   tutorial-first-program.md)
     if [[ -x echo_server ]]; then

@@ -138,6 +138,40 @@ port = [{{ name = "ib/1", protocol = "infiniband", wire = "ib", pkeys = [{3}], a
             "answers answers answers answers silent silent ");
 }
 
+// Whatever of this the kernel lacks is only left out of both.
+TEST_F(IsolationTest, AReplayedNetworkReadsAsTheKernelsDid) {
+  const ProcessResult taken =
+      RunAsUser({"unshare", "--map-root-user", "--net", "bash", "-c", R"sh(ip -force -batch - <<END
+link set lo up
+link add e0 up type veth peer name e1
+link add e2 up type veth peer name e3
+link set e1 up
+link add br0 up type bridge
+link set e2 master br0
+link add mv0 link e0 up type macvlan
+address add 10.0.0.1/24 dev e0
+address add 10.0.0.9/24 dev e0
+address add 10.1.0.1/24 dev e1
+address add fd00::1/64 dev e0 nodad
+address add fd01::1/64 dev e1 nodad preferred_lft 0
+route add default nexthop via 10.0.0.254 nexthop via 10.1.0.254
+route add 10.5.0.0/16 via 10.1.0.254 table 1000 src 10.1.0.1 metric 7
+route add blackhole 10.6.0.0/16
+route add 10.8.0.0/16 via inet6 fe80::1 dev e1
+route add ::/0 via fe80::1 dev e0 pref low
+rule add from 10.1.0.1 table 1000
+rule add not to 10.0.0.0/8 table 5 suppress_prefixlength 0
+rule add fwmark 7 table 9
+addrlabel add prefix fd00::/64 label 99
+END
+      portcap snapshot >tangled.json
+      printf 'format = 1\n[[host]]\nname = "h"\nsnapshot = "tangled.json"\n' >tangled.toml)sh"});
+  const std::string network = "jq -S '{links, ip}'";
+  const std::string wanted = RunAsUser({"sh", "-c", network + " tangled.json"}).output;
+  ASSERT_THAT(wanted, AllOf(HasSubstr("10.5.0.0/16"), HasSubstr("br0"))) << taken.errors;
+  EXPECT_EQ(Probes("portcap snapshot | " + network, "tangled.toml"), wanted);
+}
+
 TEST_F(IsolationTest, ExecWorksFromAnotherTerminal) {
   EXPECT_THAT(
       RunAsUser({"bash", "-c", R"sh(mkfifo run.$$
