@@ -61,6 +61,7 @@ portcap_library(
         "mounts.cc",
         "neighbour_tap.cc",
         "switch.cc",
+        "user_namespace.cc",
     ],
     hdrs = [
         "host_network.h",
@@ -68,6 +69,7 @@ portcap_library(
         "mounts.h",
         "neighbour_tap.h",
         "switch.h",
+        "user_namespace.h",
     ],
     deps = [
         ":views",

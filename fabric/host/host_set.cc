@@ -13,6 +13,7 @@
 #include "portcap/base/file.h"
 #include "portcap/fabric/host/hosts_file.h"
 #include "portcap/fabric/host/sysfs.h"
+#include "portcap/fabric/host/user_namespace.h"
 
 namespace portcap::fabric::host {
 namespace {
@@ -82,25 +83,21 @@ Result<void> HostSet::WriteFiles(std::size_t host) {
 Result<const Namespaces*> HostSet::MakeNamespaces(std::size_t host) {
   if (!isolation_) return nullptr;
   State& state = hosts_[host];
-  if (!state.namespaces) {
-    PORTCAP_TRY(MakeFiles(host));
-    state.namespaces.emplace(
-        isolation_->Build(host, run_.Sysroot(*state.now->name), run_.Names(), warn_));
-    if (const Result<void> joined = UpdateSwitch(host); !joined)
-      state.namespaces.emplace(joined.error());
-    struct stat status{};
-    if (*state.namespaces && fstat((*state.namespaces)->network(), &status) == 0)
-      networks_.insert(status.st_ino);
-  }
-  if (!*state.namespaces) return state.namespaces->error();
-  return &**state.namespaces;
+  if (state.namespaces) return &*state.namespaces;
+  PORTCAP_TRY(MakeFiles(host));
+  Namespaces built =
+      PORTCAP_TRY(isolation_->Build(host, run_.Sysroot(*state.now->name), run_.Names(), warn_));
+  PORTCAP_TRY(isolation_->network_switch().Follow(host, *state.now, state.silent, faults_));
+  struct stat status{};
+  if (fstat(built.network(), &status) == 0) networks_.insert(status.st_ino);
+  return &state.namespaces.emplace(std::move(built));
 }
 
 void HostSet::MakeSoughtHosts() {
   for (const IpAddress& address : isolation_->tap().Drain()) {
     const auto [first, last] = by_address_.equal_range(address.ToGid());
     for (auto holder = first; holder != last; ++holder) {
-      if (hosts_[holder->second].namespaces) continue;
+      if (std::exchange(hosts_[holder->second].sought, true)) continue;
       if (const auto made = MakeNamespaces(holder->second); !made) warn_(made.error());
     }
   }
@@ -108,7 +105,7 @@ void HostSet::MakeSoughtHosts() {
 
 Result<void> HostSet::UpdateSwitch(std::size_t host) {
   const State& state = hosts_[host];
-  if (!state.namespaces || !*state.namespaces) return {};
+  if (!state.namespaces) return {};
   return isolation_->network_switch().Follow(host, *state.now, state.silent, faults_);
 }
 

@@ -48,7 +48,8 @@ class HostSet {
     HostCounters counters;
     std::string boot_id;
     FileTree files;  // Empty until they are made.
-    std::optional<Result<Namespaces>> namespaces;
+    std::optional<Namespaces> namespaces;
+    bool sought = false;
   };
 
   HostSet(Directory run, const Description& description, OnWarning warn);

@@ -9,6 +9,8 @@
 namespace portcap::fabric::host {
 namespace {
 
+constexpr std::string_view kLocalhost = "127.0.0.1 localhost\n::1 localhost\n";
+
 // An address of a port comes first, so that rdma_cm can reach the host by its name.
 std::string AddressOf(const Host& host) {
   std::optional<IpAddress> other;
@@ -26,15 +28,23 @@ std::string AddressOf(const Host& host) {
 }  // namespace
 
 std::string HostsFile::Write(const Description& description) {
-  std::string text;
+  std::string first;
+  std::string others;
   for (const HostDescription& described : description.hosts) {
-    text += fmt::format("{} {}\n", AddressOf(described.host), *described.host.name);
+    const std::string own = AddressOf(described.host);
+    first += fmt::format("{} {}\n", own, *described.host.name);
+    for (const LocalAddress& local : described.host.ip->addresses) {
+      const IpAddress& address = local.prefix.address;
+      if (address.IsLinkLocal() || address.IsLoopback() || address.ToString() == own) continue;
+      others += fmt::format("{} {}\n", address.ToString(), *described.host.name);
+    }
   }
-  return text + "\n127.0.0.1 localhost\n::1 localhost\n";
+  return fmt::format("{}{}\n{}", kLocalhost, first, others);
 }
 
 HostsFile::HostsFile(std::string_view text) {
-  for (const std::string_view line : Split(text, '\n')) {
+  for (const std::string_view line :
+       Split(text.substr(std::min(kLocalhost.size(), text.size())), '\n')) {
     const std::vector<std::string_view> words = Split(line, ' ');
     if (words.size() != 2) break;
     entries_.push_back({std::string(words[0]), std::string(words[1])});

@@ -9,7 +9,8 @@
 
 namespace portcap::fabric::host {
 
-// The /etc/hosts of every simulated host: one line for each of them, in the description's order.
+// The /etc/hosts of every simulated host: localhost, one Entry for each host in the description's
+// order, and after an empty line their other addresses.
 class HostsFile {
  public:
   struct Entry {

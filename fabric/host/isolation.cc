@@ -1,36 +1,16 @@
 #include "portcap/fabric/host/isolation.h"
 
-#include <fcntl.h>
-#include <fmt/core.h>
-#include <linux/capability.h>
 #include <linux/netlink.h>
 #include <sched.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
 
-#include "portcap/base/blocking_io.h"
 #include "portcap/base/thread/quiet_thread.h"
 #include "portcap/fabric/host/mounts.h"
 
 namespace portcap::fabric::host {
 namespace {
-
-bool IsPrivileged() {
-  constexpr unsigned kNeeded =
-      1U << CAP_SYS_ADMIN | 1U << CAP_SYS_CHROOT | 1U << CAP_NET_ADMIN | 1U << CAP_NET_RAW;
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
-  return syscall(SYS_capget, &header, sets.data()) == 0 && (sets[0].effective & kNeeded) == kNeeded;
-}
-
-Result<void> WriteOwnProcFile(const std::string& name, std::string_view text) {
-  const std::string path = "/proc/self/" + name;
-  const Fd file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
-  if (!file) return SystemError("write " + path, errno);
-  return WriteAll(file.get(), text, path);
-}
 
 // Runs `work` on a thread that has new namespaces of those kinds.
 template <typename Work>
@@ -47,18 +27,6 @@ std::invoke_result_t<Work> InNewNamespaces(int kinds, Work work) {
 }
 
 }  // namespace
-
-Result<void> AcquireRightToIsolate() {
-  if (IsPrivileged()) return {};
-  const std::string user = fmt::format("{0} {0} 1", geteuid());
-  const std::string group = fmt::format("{0} {0} 1", getegid());
-  if (unshare(CLONE_NEWUSER) != 0) return SystemError("make a user namespace", errno);
-  PORTCAP_TRY(WriteOwnProcFile("uid_map", user));
-  PORTCAP_TRY(WriteOwnProcFile("setgroups", "deny"));
-  PORTCAP_TRY(WriteOwnProcFile("gid_map", group));
-  if (const int os_error = PassOnRightToEnter()) return SystemError("keep capabilities", os_error);
-  return {};
-}
 
 Result<Isolation> Isolation::Create(const Description& description) {
   return InNewNamespaces(CLONE_NEWNET, [&]() -> Result<Isolation> {

@@ -10,9 +10,6 @@
 
 namespace portcap::fabric::host {
 
-// Enters a user namespace, unless the process is privileged already. It must have one thread.
-Result<void> AcquireRightToIsolate();
-
 // Makes the namespaces of hosts, and joins their networks. The calling thread stays where it is.
 // Not thread-safe.
 class Isolation {

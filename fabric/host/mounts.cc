@@ -1,5 +1,6 @@
 #include "portcap/fabric/host/mounts.h"
 
+#include <fcntl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -7,6 +8,7 @@
 #include <cerrno>
 #include <map>
 
+#include "portcap/base/fd.h"
 #include "portcap/base/file.h"
 #include "portcap/fabric/host/directory.h"
 
@@ -53,8 +55,10 @@ Result<void> MountHostFiles(const fs::path& sysroot, const fs::path& names) {
   if (mount(nullptr, "/", nullptr, MS_SLAVE | MS_REC, nullptr) != 0) {
     return SystemError("keep a host's mounts private", errno);
   }
+  const Fd start(open("/proc/thread-self/cwd", O_PATH | O_CLOEXEC));
   PORTCAP_TRY(Overlay(sysroot, "/sys/class"));
   PORTCAP_TRY(Overlay(sysroot, "/sys/devices"));
+  std::ignore = fchdir(start.get());
   PORTCAP_TRY(Bind(sysroot.native() + std::string(kBootId), kBootId));
   // That keeps every program from the machine's cards. Where it has none, the library adds the
   // folder.

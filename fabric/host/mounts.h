@@ -6,8 +6,7 @@
 
 namespace portcap::fabric::host {
 
-// Puts a host's files in place of the machine's. The calling thread has a new mount namespace, and
-// is left in another working directory.
+// Puts a host's files in place of the machine's. The calling thread has a new mount namespace.
 Result<void> MountHostFiles(const std::filesystem::path& sysroot,
                             const std::filesystem::path& names);
 

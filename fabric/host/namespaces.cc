@@ -11,6 +11,7 @@
 
 #include <cerrno>
 #include <climits>
+#include <cstring>
 
 namespace portcap::fabric::host {
 namespace {
@@ -23,10 +24,11 @@ constexpr const char* kOwnNetwork = "/proc/thread-self/ns/net";
 constexpr rlim_t kFirstPin = 0x70000000;
 constexpr rlim_t kPins = 1 << 20;
 
-bool IsOwnUserNamespace(int fd) {
-  struct stat own{};
-  struct stat other{};
-  return stat(kOwnUser, &own) == 0 && fstat(fd, &other) == 0 && own.st_ino == other.st_ino;
+bool IsAt(const char* path, int fd) {
+  struct stat named{};
+  struct stat opened{};
+  return stat(path, &named) == 0 && fstat(fd, &opened) == 0 && named.st_dev == opened.st_dev &&
+         named.st_ino == opened.st_ino;
 }
 
 }  // namespace
@@ -35,9 +37,9 @@ Result<Namespaces> Namespaces::Open() {
   std::array<int, kCount> descriptors{};
   int os_error = 0;
   int* next = descriptors.data();
-  for (const char* path :
-       {kOwnUser, kOwnNetwork, "/proc/thread-self/ns/uts", "/proc/thread-self/ns/mnt", "/"}) {
-    *next = open(path, O_RDONLY | O_CLOEXEC);
+  for (const char* path : {kOwnUser, kOwnNetwork, "/proc/thread-self/ns/uts",
+                           "/proc/thread-self/ns/mnt", "/", "/proc/thread-self/cwd"}) {
+    *next = open(path, (std::strstr(path, "/ns/") != nullptr ? O_RDONLY : O_PATH) | O_CLOEXEC);
     if (*next++ < 0) os_error = errno;
   }
   Namespaces opened(descriptors);
@@ -50,17 +52,19 @@ Namespaces::Namespaces(const std::array<int, kCount>& descriptors)
       network_(descriptors[1]),
       uts_(descriptors[2]),
       mount_(descriptors[3]),
-      root_(descriptors[4]) {}
+      root_(descriptors[4]),
+      start_(descriptors[5]) {}
 
 std::array<int, Namespaces::kCount> Namespaces::descriptors() const {
-  return {user_.get(), network_.get(), uts_.get(), mount_.get(), root_.get()};
+  return {user_.get(), network_.get(), uts_.get(), mount_.get(), root_.get(), start_.get()};
 }
 
 int Namespaces::Enter() const {
   std::array<char, PATH_MAX> path{};
   const bool has_path = syscall(SYS_getcwd, path.data(), path.size()) > 0;
   const Fd directory(open(".", O_PATH | O_CLOEXEC));
-  if (!IsOwnUserNamespace(user_.get())) {
+  const bool at_start = IsAt(".", start_.get());
+  if (!IsAt(kOwnUser, user_.get())) {
     if (setns(user_.get(), CLONE_NEWUSER) != 0) return errno;
     if (const int os_error = PassOnRightToEnter()) return os_error;
   }
@@ -70,8 +74,9 @@ int Namespaces::Enter() const {
       fchdir(root_.get()) != 0 || chroot(".") != 0) {
     return errno;
   }
-  // The descriptor leads into the last namespace, but serves where the path is closed to us.
-  if (!has_path || chdir(path.data()) != 0) std::ignore = fchdir(directory.get());
+  // Our own descriptor leads into the last namespace, where getcwd fails, so it is the last resort.
+  if (!has_path || chdir(path.data()) != 0)
+    std::ignore = fchdir((at_start ? start_ : directory).get());
   return 0;
 }
 
@@ -94,11 +99,11 @@ std::uint64_t NetworkNamespaceId() {
   return stat(kOwnNetwork, &status) == 0 ? status.st_ino : 0;
 }
 
-void PinToHost(std::optional<std::size_t> place) {
+bool PinToHost(std::optional<std::size_t> place) {
   rlimit limit{};
   getrlimit(RLIMIT_LOCKS, &limit);
   limit.rlim_cur = place ? kFirstPin + *place : limit.rlim_max;
-  setrlimit(RLIMIT_LOCKS, &limit);
+  return setrlimit(RLIMIT_LOCKS, &limit) == 0;
 }
 
 std::optional<std::size_t> PinnedHost() {

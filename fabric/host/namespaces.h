@@ -13,7 +13,7 @@ namespace portcap::fabric::host {
 // Keeps a host's namespaces in being.
 class Namespaces {
  public:
-  static constexpr std::size_t kCount = 5;
+  static constexpr std::size_t kCount = 6;
 
   // Those of the calling thread.
   static Result<Namespaces> Open();
@@ -30,7 +30,8 @@ class Namespaces {
 
  private:
   Fd user_, network_, uts_, mount_;
-  Fd root_;  // Entering a mount namespace would otherwise undo a chroot.
+  Fd root_;   // Entering a mount namespace would otherwise undo a chroot.
+  Fd start_;  // The directory in which the run started, whose path may be closed to the user.
 };
 
 // Lets the programs that this thread starts enter hosts, although they are not root. For one that
@@ -41,7 +42,8 @@ int PassOnRightToEnter();
 std::uint64_t NetworkNamespaceId();
 
 // `sim exec` pins a process and all that it starts to a host, by its place in the description.
-void PinToHost(std::optional<std::size_t> place);
+// It is false if a hard limit on file locks leaves no room for the pin.
+bool PinToHost(std::optional<std::size_t> place);
 std::optional<std::size_t> PinnedHost();
 
 }  // namespace portcap::fabric::host

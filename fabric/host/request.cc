@@ -61,7 +61,9 @@ Result<Granted> Ask(const Directory& run, Request::Kind kind, std::string_view h
                  .msg_iovlen = 1,
                  .msg_control = &enclosure,
                  .msg_controllen = sizeof enclosure};
-  const auto size = TEMP_FAILURE_RETRY(recvmsg(fd, &message, MSG_CMSG_CLOEXEC));
+  const auto receive = [&] { return TEMP_FAILURE_RETRY(recvmsg(fd, &message, MSG_CMSG_CLOEXEC)); };
+  auto size = receive();
+  if (size < 0 && errno == ECONNRESET) size = receive();  // A refusal leaves the request unread.
   if (size != sizeof reply) return Unreachable(run, size < 0 ? errno : ECONNRESET);
   if (reply.cause.front() != '\0') {
     return Error{reply.code, std::string(TextOf(BytesOf(reply.cause))),

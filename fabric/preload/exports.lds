@@ -4,7 +4,8 @@
     ibv_*; _ibv_*; verbs_open_device;
     dlsym; dlvsym;
     open; open64; openat; openat64; __open_2; __open64_2; __openat_2; __openat64_2;
-    fopen; fopen64; opendir; scandir; scandir64; glob; glob64; chdir; access; faccessat;
+    fopen; fopen64; opendir; scandir; scandir64; glob; glob64; chdir;
+    access; faccessat; euidaccess; eaccess;
     stat; stat64; lstat; lstat64; fstatat; fstatat64; statx;
     __xstat; __xstat64; __lxstat; __lxstat64;
     readlink; readlinkat; realpath; __realpath_chk; getxattr; lgetxattr; listxattr; llistxattr;
@@ -14,8 +15,9 @@
     accept; accept4; recvfrom; __recvfrom_chk; recvmsg; recvmmsg; getsockname; getpeername;
     mmap; mmap64; munmap; mremap; mprotect; free; realloc; mlockall;
     getrlimit; getrlimit64; setrlimit; setrlimit64;
-    ioctl; getifaddrs; if_nametoindex; if_indextoname;
-    uname; gethostname; getaddrinfo; gethostbyname; gethostbyname_r;
+    ioctl; getifaddrs; if_nameindex; if_nametoindex; if_indextoname;
+    uname; gethostname; __gethostname_chk;
+    getaddrinfo; gethostbyname; gethostbyname2; gethostbyname_r;
     __asan_default_options; __tsan_default_suppressions;
   local:
     *;

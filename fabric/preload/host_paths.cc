@@ -120,6 +120,12 @@ int access(const char* path, int mode) noexcept {
   return PORTCAP_REAL(access)(HostPath(path).get(), mode);
 }
 
+int euidaccess(const char* path, int mode) noexcept {
+  return PORTCAP_REAL(euidaccess)(HostPath(path).get(), mode);
+}
+
+int eaccess(const char* path, int mode) noexcept { return euidaccess(path, mode); }
+
 int faccessat(int fd, const char* path, int mode, int flags) noexcept {
   return PORTCAP_REAL(faccessat)(fd, HostPath(path).get(), mode, flags);
 }

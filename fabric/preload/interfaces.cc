@@ -111,6 +111,23 @@ int getifaddrs(ifaddrs** ifap) noexcept {
   return *ifap != nullptr ? 0 : FailWith(ENOMEM);
 }
 
+// libc's if_freenameindex frees each name, and then the list.
+struct if_nameindex* if_nameindex() noexcept {
+  if (RunNetworking() == Networking::kReal) return PORTCAP_REAL(if_nameindex)();
+  const auto host = CurrentHost();
+  if (!host) {
+    errno = ENODEV;
+    return nullptr;
+  }
+  using Entry = struct if_nameindex;
+  auto* list = static_cast<Entry*>(std::calloc((*host)->links.size() + 1, sizeof(Entry)));
+  if (list == nullptr) return nullptr;
+  std::ranges::transform((*host)->links, list, [](const portcap::Link& link) {
+    return Entry{static_cast<unsigned>(link.index), strdup(link.name.c_str())};
+  });
+  return list;
+}
+
 unsigned if_nametoindex(const char* ifname) noexcept {
   if (RunNetworking() == Networking::kReal) return PORTCAP_REAL(if_nametoindex)(ifname);
   if (const auto link = LinkOfHost(std::string_view(ifname))) {

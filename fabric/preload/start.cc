@@ -9,6 +9,7 @@
 #include "portcap/base/environment.h"
 #include "portcap/fabric/host/request.h"
 #include "portcap/fabric/preload/process.h"
+#include "portcap/fabric/preload/symbols.h"
 
 namespace portcap::fabric::preload {
 namespace {
@@ -29,15 +30,22 @@ void UndoForwarding() {
   const std::optional<std::size_t> place = host::PinnedHost();
   const host::HostsFile* names = place ? HostNames() : nullptr;
   const host::HostsFile::Entry* pinned = names != nullptr ? names->At(*place) : nullptr;
-  if (pinned != nullptr) setenv(kHostVariable, pinned->name.c_str(), 1);
+  // bash has a setenv of its own, which does not work this early.
+  if (pinned != nullptr) PORTCAP_REAL(setenv)(kHostVariable, pinned->name.c_str(), 1);
+}
+
+// portcap itself may be asking about another fabric.
+void ReportUnknownHost(const std::string& name) {
+  if (std::string_view(program_invocation_short_name) == "portcap") return;
+  const Result<host::Granted> granted = Ask(RunDirectory(), host::Request::Kind::kFiles, name);
+  if (!granted) PrintError("start on its host", granted.error());
 }
 
 [[gnu::constructor]] void BeforeMain() { StartOnHost(); }
 
 }  // namespace
 
-// A process that has named itself keeps its namespaces. An unknown host is reported when the
-// process first looks at its host.
+// A process that has named itself keeps its namespaces.
 void StartOnHost() {
   static constinit std::atomic<bool> started = false;
   if (started.load(std::memory_order_relaxed) || started.exchange(true)) return;
@@ -45,9 +53,11 @@ void StartOnHost() {
   UndoForwarding();
   const std::string now = HostOfNamespaces();
   const std::string wanted = GetEnv(kHostVariable);
-  if (now.empty() || wanted.empty() || wanted == now) return;
+  if (wanted.empty() || wanted == now) return;
   const host::HostsFile* names = HostNames();
-  if (names == nullptr || names->Find(now) == nullptr || names->Find(wanted) == nullptr) return;
+  if (names == nullptr) return;
+  if (names->Find(wanted) == nullptr) return ReportUnknownHost(wanted);
+  if (names->Find(now) == nullptr) return;
   if (const Result<void> entered = EnterHost(wanted); !entered) {
     PrintError("start on host " + wanted, entered.error());
     _exit(kCannotRun);

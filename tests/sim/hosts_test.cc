@@ -83,11 +83,20 @@ TEST_P(HostsTest, EachHasItsOwnNameAndBootId) {
 
 TEST_P(HostsTest, ExecOutlastsAForwardedEnvironment) {
   EXPECT_EQ(Output(R"sh(mapfile -d '' forwarded < <(env -0)
-      portcap sim exec b sh -c 'env "$@" sh -c "hostname; echo \$PORTCAP_HOST"' - "${forwarded[@]}"
+      portcap sim exec b sh -c 'env "$@" bash -c "hostname; echo \$PORTCAP_HOST"' - "${forwarded[@]}"
       portcap sim exec b portcap sim exec a printenv PORTCAP_HOST
       portcap sim exec b echo --json --help
       "$OMPI_MCA_plm_rsh_agent" b 'hostname;' pwd | sed "s|$PWD|here|")sh"),
             "b\nb\na\n--json --help\nb\nhere\n");
+}
+
+TEST_P(HostsTest, AMistypedHostIsReported) {
+  EXPECT_THAT(Output("PORTCAP_HOST=c /bin/true 2>&1"), HasSubstr("the fabric has no host \"c\""));
+}
+
+TEST_P(HostsTest, OlderCallsSeeTheHostToo) {
+  EXPECT_THAT(Output("getent hosts b; /usr/bin/test -w /dev/infiniband/uverbs0"),
+              testing::MatchesRegex("[0-9a-f.:]+2 +b\n"));
 }
 
 TEST_P(HostsTest, ExecSaysWhyItCannot) {

@@ -173,17 +173,45 @@ END
 }
 
 TEST_F(IsolationTest, ExecWorksFromAnotherTerminal) {
-  EXPECT_THAT(
-      RunAsUser({"bash", "-c", R"sh(mkfifo run.$$
+  EXPECT_THAT(RunAsUser({"bash", "-c", R"sh(mkfifo run.$$
       portcap sim -- sh -c 'echo $PORTCAP_SIM; exec sleep 60' >run.$$ &
-      PORTCAP_SIM=$(head -1 run.$$) portcap sim exec b sh -c 'hostname; ibv_devices; static_connect 192.0.2.1 9'
+      PORTCAP_SIM=$(head -1 run.$$) portcap sim exec b sh -c 'hostname; echo $PORTCAP_CLIENT_ADDRESS; ibv_devices; static_connect 192.0.2.1 9'
       kill $!; wait)sh"})
+                  .output,
+              AllOf(testing::StartsWith("b\n192.0.2.2\n"), HasSubstr("0250000200000000"),
+                    HasSubstr("ECONNREFUSED")));
+}
+
+TEST_F(IsolationTest, KeepsAWorkingDirectoryWhosePathIsClosed) {
+  EXPECT_THAT(RunAsUser({"sh", "-c",
+                         "mkdir -p closed/work; cd closed/work; chmod 0 ..; "
+                         "portcap sim -- env PORTCAP_HOST=b pwd -P; chmod 700 .."})
+                  .output,
+              testing::EndsWith("/closed/work\n"));
+}
+
+TEST_F(IsolationTest, AContainersRootKeepsItsHoldOnOthersFiles) {
+  if (geteuid() != 0) GTEST_SKIP() << "it needs root";
+  ASSERT_THAT(RunAsUser({"mkdir", "-m", "700", "theirs"}), Ends(0, ""));
+  const ProcessResult run = Must(RunProcess(
+      {.argv = {"setpriv", "--bounding-set=-sys_admin,-net_admin", Scratch() / "portcap", "sim",
+                "--", "env", "PORTCAP_HOST=b", "touch", Scratch() / "theirs/file"}},
+      kTimeout));
+  EXPECT_THAT(run, AllOf(Ends(0, ""), testing::Not(Ends(0, "sharing"))));
+}
+
+TEST_F(IsolationTest, HostsDoNotCountAgainstTheSoftLimitOnDescriptors) {
+  EXPECT_EQ(
+      RunAsUser(
+          {"bash", "-c",
+           "ulimit -Sn 64; portcap sim --fabric roce:12 -- "
+           "bash -c 'for n in {1..12}; do PORTCAP_HOST=n$n /bin/true || exit; done; ulimit -Sn'"})
           .output,
-      AllOf(testing::StartsWith("b\n"), HasSubstr("0250000200000000"), HasSubstr("ECONNREFUSED")));
+      "64\n");
 }
 
 TEST_F(IsolationTest, ARunMayHoldAnother) {
-  EXPECT_THAT(SimScript("portcap sim exec b portcap sim --fabric roce:2 --host n1 -- "
+  EXPECT_THAT(SimScript("portcap sim exec b portcap sim --fabric roce:2 -- "
                         "sh -c 'PORTCAP_HOST=n2 hostname; ls /sys/class/infiniband; static_connect "
                         "198.18.0.2 9'"),
               AllOf(Ends(0, "n2\nhca0\nECONNREFUSED\n"), testing::Not(Ends(0, "sharing"))));
@@ -208,12 +236,16 @@ TEST(SharedNetworkTest, RefusesWhatWouldBypassIt) {
       {{"--server", "true", "--client", "A=1 exec ./static_connect 127.0.0.1 " + service.port},
        "is statically linked"},
       {{"--", "env", "-i", "true"}, "env drops LD_PRELOAD"},
+      {{"--", "env", "-vi", "true"}, "env drops LD_PRELOAD"},
       {{"--", "env", "-u", "LD_PRELOAD", "true"}, "env drops LD_PRELOAD"},
       {{"--", "mount"}, "mount is setuid"}};
   for (const auto& [arguments, cause] : cases)
     EXPECT_THAT(SimWithoutNamespaces(arguments), Ends(1, cause));
   EXPECT_FALSE(IsReadable(service.listener.get()));
   EXPECT_THAT(SimWithoutNamespaces({"--", "env", "A=1", "echo", "-i"}), Ends(0, "-i"));
+  EXPECT_THAT(SimWithoutNamespaces(
+                  {"--server", "LD_PRELOAD=libm.so.6:$LD_PRELOAD false", "--client", "true"}),
+              Ends(1, "the server ended with status 1"));
 }
 
 }  // namespace

@@ -37,6 +37,9 @@ Result<Fd> MakeSocket(const Endpoint& endpoint) {
   }
   Fd made(socket(static_cast<int>(family), SOCK_STREAM | kSocketFlags, 0));
   if (!made) return SystemError("make a socket", errno);
+  // It may cross the very MTU black hole that the test is to find.
+  constexpr int kSmallSegment = 256;
+  setsockopt(made.get(), IPPROTO_TCP, TCP_MAXSEG, &kSmallSegment, sizeof kSmallSegment);
   return made;
 }
 

@@ -14,6 +14,7 @@
 #include "portcap/base/fd.h"
 #include "portcap/base/process/spawn.h"
 #include "portcap/base/text.h"
+#include "portcap/fabric/host/directory.h"
 
 namespace portcap::sim {
 namespace {
@@ -48,7 +49,9 @@ const char* WhyFileBypasses(const std::string& path) {
   if ((status.st_mode & S_ISGID) != 0 && status.st_gid != getgid()) return "is setgid";
   if (getuid() != 0 && getxattr(path.c_str(), "security.capability", nullptr, 0) > 0)
     return "has file capabilities";
-  return WhyElfBypasses(path);
+  const bool is_dynamic_linker =
+      std::filesystem::path(path).filename().native().starts_with("ld-linux");
+  return is_dynamic_linker ? nullptr : WhyElfBypasses(path);
 }
 
 Error Bypasses(std::string_view what, std::string_view why) {
@@ -60,19 +63,25 @@ Error Bypasses(std::string_view what, std::string_view why) {
       "program, and keep LD_PRELOAD"};
 }
 
+// One of env's arguments. A line of shell has not been expanded.
+bool DropsPreload(std::string_view word) {
+  const auto has = [&](std::string_view part) { return word.find(part) != std::string_view::npos; };
+  if (word.starts_with("LD_PRELOAD=")) {
+    return !has(fabric::host::kLibraryName) && !has("$LD_PRELOAD") && !has("${LD_PRELOAD");
+  }
+  const std::string_view flags =
+      word.starts_with('-') ? word.substr(0, word.find_first_not_of("iv0", 1)) : "";
+  return flags.find('i') != std::string_view::npos || word == "-" ||
+         word == "--ignore-environment" || word == "LD_PRELOAD" || word == "-uLD_PRELOAD" ||
+         word == "--unset=LD_PRELOAD";
+}
+
 // Gives the command that follows env's own arguments.
 Result<std::span<const std::string>> SkipEnv(std::span<const std::string> words) {
   for (bool is_value = false; !words.empty(); words = words.subspan(1)) {
     const std::string& word = words.front();
-    const bool replaces =
-        word.starts_with("LD_PRELOAD=") && word.find("$LD_PRELOAD") == std::string::npos;
-    if (word == "-" || word.starts_with("-i") || word == "--ignore-environment" || replaces ||
-        word.ends_with("LD_PRELOAD")) {
-      return Bypasses("env", "drops LD_PRELOAD");
-    }
-    const bool is_command =
-        !is_value && !word.starts_with('-') && word.find('=') == std::string::npos;
-    if (is_command) break;
+    if (DropsPreload(word)) return Bypasses("env", "drops LD_PRELOAD");
+    if (!is_value && !word.starts_with('-') && word.find('=') == std::string::npos) break;
     is_value = word == "-u" || word == "--unset" || word == "-C" || word == "--chdir";
   }
   return words;

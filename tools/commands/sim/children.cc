@@ -46,6 +46,11 @@ Result<std::unique_ptr<Children>> Children::Create() {
   sigaddset(&taken, SIGPIPE);  // A closed stderr must not cut the cleaning up short.
   pthread_sigmask(SIG_BLOCK, &taken, &children->first_mask_);
   std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, no status would be kept.
+  // The hub needs descriptors for each process and host. Programs get the limit that we were given.
+  getrlimit(RLIMIT_NOFILE, &children->first_descriptor_limit_);
+  const rlim_t most = children->first_descriptor_limit_.rlim_max;
+  const rlimit raised{most, most};
+  setrlimit(RLIMIT_NOFILE, &raised);
   children->inherited_ = children->Remaining();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   return children;
@@ -73,6 +78,11 @@ Result<std::optional<int>> Children::ForkGuardian() {
 
 Result<pid_t> Children::Start(SpawnOptions options) {
   options.signal_mask = first_mask_;
+  options.before_exec = [this, first = std::move(options.before_exec)] {
+    const int os_error = first ? first() : 0;
+    setrlimit(RLIMIT_NOFILE, &first_descriptor_limit_);
+    return os_error;
+  };
   const pid_t child = PORTCAP_TRY(Spawn(options));
   statuses_[child] = std::nullopt;
   return child;

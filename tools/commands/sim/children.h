@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/types.h>
 
@@ -64,6 +65,7 @@ class Children {
   std::set<pid_t> Remaining() const;
 
   sigset_t first_mask_{};
+  rlimit first_descriptor_limit_{};
   Fd signals_;
   std::set<pid_t> inherited_;  // From before our exec, such as the `tee` of `> >(tee log)`.
   std::map<pid_t, std::optional<int>> statuses_;

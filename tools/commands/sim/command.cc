@@ -13,6 +13,7 @@
 #include "portcap/fabric/capture/capture.h"
 #include "portcap/fabric/hub/attachment.h"
 #include "portcap/fabric/memory_limit.h"
+#include "portcap/fabric/validate.h"
 #include "portcap/tools/commands/sim/bypass.h"
 #include "portcap/tools/commands/sim/findings.h"
 #include "portcap/tools/commands/sim/pair.h"
@@ -214,6 +215,9 @@ Result<Exit> Run(const SimCommand& command, bool json) {
   if (command.memlock) PORTCAP_TRY(SetMemoryLock(*command.memlock, description));
   Findings findings;
   const fabric::HubOptions hub_options = PORTCAP_TRY(HubOptionsOf(command, findings));
+  // An outer run's host need not be one of ours.
+  if (!GetEnv(kSimVariable).empty() && !PlaceOfHost(description, GetEnv(kHostVariable)))
+    unsetenv(kHostVariable);
   const Host* host = command.server ? &sim::ServerHost(description)
                                     : PORTCAP_TRY(ChooseHost(description, command.host));
   const auto capture = command.capture ? std::make_shared<fabric::Capture>() : nullptr;

@@ -39,9 +39,17 @@ Result<Exit> Run(const SimExecCommand& command, bool json) {
     error.remedy = "run it as the user who started the run, and outside any sandbox";
     return error;
   }
-  fabric::host::PinToHost(host.place);
+  if (!fabric::host::PinToHost(host.place)) {
+    return Error{ErrorCode::kUnavailable,
+                 "cannot pin the command to its host under a hard limit on file locks",
+                 "start the run with `ulimit -x unlimited`"};
+  }
   Variables variables = sim::PreloadVariables(run, networking);
   variables[kHostVariable] = command.host;
+  for (auto& [name, value] :
+       sim::DecodeVariables(PORTCAP_TRY(ReadFile(run.root / sim::kVariablesName)))) {
+    if (std::getenv(name.c_str()) == nullptr) variables.emplace(name, std::move(value));
+  }
   return static_cast<Exit>(FailToStart(Exec(command.command, variables), json));
 }
 

@@ -11,6 +11,7 @@
 #include "portcap/addr/linux/read_system.h"
 #include "portcap/addr/simulated.h"
 #include "portcap/base/text.h"
+#include "portcap/fabric/host/user_namespace.h"
 #include "portcap/fabric/preload/nat_table.h"
 #include "portcap/tools/lab/process_tree.h"
 
@@ -112,6 +113,7 @@ Result<SimRun> SimRun::Open(TemporaryDirectory temporary, const fabric::Descript
   run.hosts_ = PORTCAP_TRY(fabric::host::HostServer::Start(directory, description, networking,
                                                            *run.hub_, std::move(options.warn)));
   PORTCAP_TRY(WriteRunDirectory(directory, description, networking));
+  PORTCAP_TRY(CreateFile(directory.root / kVariablesName, EncodeVariables(run.variables_)));
   PORTCAP_TRY(run.hub_->ListenAt(directory.HubSocket()));
   return run;
 }

@@ -84,4 +84,21 @@ Variables VariablesOf(const Directory& run, Networking networking,
   return variables;
 }
 
+std::string EncodeVariables(const Variables& variables) {
+  std::string text;
+  for (const auto& [name, value] : variables)
+    text.append(name).append("=").append(value).push_back('\0');
+  return text;
+}
+
+Variables DecodeVariables(std::string_view text) {
+  Variables variables;
+  for (const std::string_view entry : Split(text, '\0')) {
+    const std::size_t end = entry.find('=');
+    if (end != std::string_view::npos)
+      variables.emplace(entry.substr(0, end), entry.substr(end + 1));
+  }
+  return variables;
+}
+
 }  // namespace portcap::sim
