@@ -6,16 +6,34 @@ package(default_visibility = ["//tools:__subpackages__"])
 portcap_library(
     name = "decode",
     srcs = [
+        "arguments.cc",
+        "async_match.cc",
+        "async_rows.cc",
+        "call_match.cc",
         "call_rows.cc",
+        "call_topic_rows.cc",
+        "cm_event_match.cc",
+        "completion_match.cc",
         "completion_rows.cc",
+        "efa_rows.cc",
         "event_rows.cc",
+        "kernel_rows.cc",
+        "library_rows.cc",
         "log_match.cc",
         "meanings.cc",
+        "message_match.cc",
+        "pattern.cc",
+        "reports.cc",
         "tokens.cc",
+        "vague_rows.cc",
     ],
     hdrs = [
+        "arguments.h",
         "log_match.h",
+        "matchers.h",
         "meanings.h",
+        "pattern.h",
+        "reports.h",
         "rows.h",
         "tokens.h",
         "transport.h",
@@ -43,7 +61,11 @@ portcap_library(
 
 portcap_test(
     name = "decode_test",
-    srcs = ["decode_test.cc"],
+    srcs = [
+        "decode_test.cc",
+        "lines_test.cc",
+        "reports_test.cc",
+    ],
     deps = [
         ":decode",
         "//base:testing",

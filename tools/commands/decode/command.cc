@@ -4,25 +4,16 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
-#include <map>
 
 #include "portcap/base/printable.h"
 #include "portcap/base/text.h"
-#include "portcap/tools/commands/decode/meanings.h"
+#include "portcap/tools/commands/decode/arguments.h"
+#include "portcap/tools/commands/decode/reports.h"
 #include "portcap/tools/common/input.h"
 #include "portcap/tools/common/table.h"
 #include "portcap/tools/common/words.h"
 
 namespace portcap::decode {
-
-// One failure, however many lines report it.
-struct Report {
-  LogMatch match;
-  Meaning meaning;
-  std::string line;  // The first.
-  std::size_t count = 0;
-};
 
 static void Describe(Json& json, Cause& cause) {
   json.Field("cause", cause.text);
@@ -56,52 +47,13 @@ using decode::Transport;
 
 Result<std::string> TextOf(const std::vector<std::string>& words) {
   if (words.empty() && isatty(STDIN_FILENO) == 1) Note("Paste the lines, then press Ctrl-D.");
-  if (words.empty() || words == std::vector<std::string>{"-"}) return ReadText("-");
-  std::string typed = Join(words, " ");
-  const auto is_file = [](const std::string& word) {
-    std::error_code absent;
-    return std::filesystem::exists(word, absent);
-  };
-  if (!decode::ReadCode(typed).empty() || !std::ranges::all_of(words, is_file)) return typed;
+  if (words.empty()) return ReadText("-");
+  if (!decode::AreFileNames(words)) return Join(words, " ");
   std::string text = PORTCAP_TRY(ReadText(words.front()));
   for (const std::string& word : std::span(words).subspan(1)) {
     text.append("\n").append(PORTCAP_TRY(ReadText(word)));
   }
   return text;
-}
-
-// In order of first appearance, as the first failure tends to cause the rest.
-std::vector<Report> Decode(std::string_view text, std::optional<Transport> transport) {
-  constexpr std::size_t kMaxLineLength = 400;
-  constexpr std::size_t kMaxReports = 1000;
-  text = Trim(text);
-  const bool one_line = text.find('\n') == std::string_view::npos;
-  std::vector<Report> reports;
-  std::map<decode::LogMatch, std::size_t> places;
-  while (!text.empty()) {
-    const std::string_view line = Trim(TakeLine(text));
-    if (line.empty()) continue;
-    std::vector<decode::LogMatch> matches;
-    if (one_line) {
-      matches = decode::ReadCode(line);
-    } else if (const std::optional<decode::LogMatch> match = decode::FindLogMatch(line)) {
-      matches = {*match};
-    }
-    for (const decode::LogMatch& match : matches) {
-      const auto [place, added] = places.try_emplace(match, reports.size());
-      if (place->second == kMaxReports) {
-        Note(
-            fmt::format("Stopped after {} different failures; the rest is not read.", kMaxReports));
-        return reports;
-      }
-      if (added) {
-        reports.push_back(
-            {match, Explain(match, transport), std::string(line.substr(0, kMaxLineLength))});
-      }
-      ++reports[place->second].count;
-    }
-  }
-  return reports;
 }
 
 // Lines that fit the screen, each after the label or as many spaces.
@@ -166,7 +118,11 @@ Result<Exit> Run(const DecodeCommand& command, bool json) {
   const std::string text = PORTCAP_TRY(TextOf(command.words));
   if (Trim(text).empty())
     return Error{ErrorCode::kInvalidArgument, "there is nothing to decode", kRemedy};
-  const std::vector<Report> reports = Decode(text, command.transport);
+  const decode::Decoded decoded = decode::Decode(text, command.transport);
+  const std::vector<Report>& reports = decoded.reports;
+  if (decoded.stopped) {
+    Note(fmt::format("Stopped after {} different failures; the rest is not read.", reports.size()));
+  }
   if (reports.empty()) {
     return Error{ErrorCode::kUnsupported, "the text holds no RDMA error that portcap knows",
                  kRemedy};
@@ -175,7 +131,7 @@ Result<Exit> Run(const DecodeCommand& command, bool json) {
     PORTCAP_TRY(PrintJson([&](Json& document) { document.Derived("decoded", reports); }));
     return Exit::kDone;
   }
-  const bool from_log = Trim(text).find('\n') != std::string_view::npos;
+  const bool from_log = decode::IsLog(text);
   if (!from_log && reports.size() > 1) Note("That code could be any of these.");
   std::vector<std::string> blocks;
   blocks.reserve(reports.size());

@@ -27,7 +27,7 @@ std::string Read(std::string_view text) {
 }
 
 std::string Answer(std::string_view line, std::optional<Transport> transport = std::nullopt) {
-  const Meaning meaning = Explain(FindLogMatch(line).value(), transport);
+  const Meaning meaning = Explain(ReadCode(line).at(0), transport);
   std::string text = meaning.text;
   for (const Cause& cause : meaning.causes) text += "\n" + cause.text;
   return text + "\n" + meaning.next;

@@ -12,15 +12,22 @@ namespace portcap::decode {
 
 inline constexpr std::string_view kCompletion = "completion";
 inline constexpr std::string_view kNvmeReject = "NVMe reject";
+inline constexpr std::string_view kEfaCompletion = "EFA completion";
+inline constexpr std::string_view kAsyncEvent = "asynchronous event";
+inline constexpr std::string_view kLinkDown = "link down";
 
 struct LogMatch {
-  // A CM event such as "REJECTED", a call such as "ibv_reg_mr", kCompletion or kNvmeReject.
+  // A CM event such as "REJECTED", a call such as "ibv_reg_mr", one of the constants above, or
+  // the title of a message.
   std::string_view subject;
   std::optional<int> status;  // An errno is negative.
 
   std::optional<Transport> transport;  // If the line gives it away.
   std::optional<int> vendor_error;
   bool link_local = false;  // The line shows that the local GID is.
+
+  // The subject of the rows that explain the match, if they are not `subject`'s own.
+  std::string_view topic;
 
   auto operator<=>(const LogMatch&) const = default;
 };

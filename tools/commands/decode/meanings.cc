@@ -19,16 +19,21 @@ std::vector<Transport> Transports(rows::Where where) {
 
 std::vector<Meaning> Gather() {
   std::vector<Meaning> meanings;
-  for (const std::span<const rows::Row> table :
-       {rows::Events(), rows::Completions(), rows::Calls()}) {
-    for (const rows::Row& row : table) {
-      meanings.push_back(
-          {row.subject, row.status, row.code, row.text, {}, row.next, Transports(row.where)});
-      for (const rows::CauseRow& cause : row.causes) {
-        if (cause.text != nullptr)
-          meanings.back().causes.push_back({cause.text, Transports(cause.where)});
-      }
+  const auto add = [&](const rows::Row& row) {
+    meanings.push_back(
+        {row.subject, row.status, row.code, row.text, {}, row.next, Transports(row.where)});
+    for (const rows::CauseRow& cause : row.causes) {
+      if (cause.text != nullptr)
+        meanings.back().causes.push_back({cause.text, Transports(cause.where)});
     }
+  };
+  for (const auto table : {rows::Events(), rows::Completions(), rows::Calls(), rows::CallTopics(),
+                           rows::AsyncEvents(), rows::EfaCompletions()}) {
+    for (const rows::Row& row : table) add(row);
+  }
+  for (const auto table :
+       {rows::KernelMessages(), rows::LibraryMessages(), rows::VagueMessages()}) {
+    for (const rows::Message& message : table) add(message.row);
   }
   return meanings;
 }
@@ -64,9 +69,11 @@ void AddCandidates(Meaning& meaning) {
 }  // namespace
 
 Meaning Explain(const LogMatch& match, std::optional<Transport> transport) {
-  const Meaning* row = FindRow(match.subject, match.status);
-  Meaning meaning = row != nullptr ? *row : *FindRow(match.subject, std::nullopt);
-  if (!match.status) AddCandidates(meaning);
+  const std::string_view topic = match.topic.empty() ? match.subject : match.topic;
+  const Meaning* row = FindRow(topic, match.status);
+  Meaning meaning = row != nullptr ? *row : *FindRow(topic, std::nullopt);
+  if (!match.status && topic != kAsyncEvent) AddCandidates(meaning);
+  meaning.subject = match.subject;
   meaning.status = match.status;
   if (!transport) transport = match.transport;
   if (match.link_local && transport != Transport::kInfiniBand) {

@@ -25,6 +25,16 @@ std::optional<int> NumberAt(std::string_view words) {
   return ToNumber(words.substr(0, words.find(' ')));
 }
 
+// A hash of how the first word opens.
+std::size_t OpeningOf(std::string_view words) {
+  std::size_t hash = 0;
+  for (const char c : words.substr(0, 4)) {
+    if (c == ' ') break;
+    hash = hash * 37 + static_cast<unsigned char>(c);
+  }
+  return hash % 1024;
+}
+
 // The longest first, as "no such device" opens "no such device or address".
 std::vector<std::pair<std::string, int>> ErrnoPhrases() {
   std::vector<std::pair<std::string, int>> phrases;
@@ -48,15 +58,27 @@ Tokens::Tokens(std::string_view line) {
       i = std::min(lower.find_first_not_of("0123456789;", i + 2), lower.size() - 2);
     } else if (IsDigit(c) || IsLetter(c) || (c == '-' && between_words && IsDigit(lower[i + 1]))) {
       words_ += c;
+      names_ += c;
+    } else if (c == '%' && IsDigit(words_.back())) {
+      // A share is never a status, so it must not read as a number.
+      words_ += c;
+      names_ += c;
     } else if (!between_words) {
       words_ += ' ';
+      names_ += c == '_' && (IsDigit(lower[i + 1]) || IsLetter(lower[i + 1])) ? '_' : ' ';
     }
   }
+  for (std::size_t at = 0; at + 1 < words_.size(); at = words_.find(' ', at + 1)) {
+    openings_.set(OpeningOf(std::string_view(words_).substr(at + 1)));
+  }
 }
+
+std::vector<std::string_view> Tokens::Names() const { return Split(Trim(names_), ' '); }
 
 std::string_view Tokens::text() const { return Trim(words_); }
 
 std::size_t Tokens::Find(std::string_view phrase, std::size_t from) const {
+  if (!openings_[OpeningOf(phrase)]) return std::string::npos;
   for (std::size_t at = words_.find(phrase, from + 1); at != std::string::npos;
        at = words_.find(phrase, at + 1)) {
     if (words_[at - 1] == ' ' && words_[at + phrase.size()] == ' ') return at - 1;
@@ -73,6 +95,8 @@ std::optional<Tokens> Tokens::After(std::string_view phrase) const {
   if (at == std::string::npos) return std::nullopt;
   Tokens rest;
   rest.words_ = words_.substr(at + phrase.size() + 1);
+  rest.names_ = ' ' + names_.substr(at + phrase.size() + 2);
+  rest.openings_ = openings_;
   return rest;
 }
 

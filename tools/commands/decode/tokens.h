@@ -1,9 +1,11 @@
 #pragma once
 
+#include <bitset>
 #include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace portcap::decode {
 
@@ -25,6 +27,9 @@ class Tokens {
   std::optional<Tokens> After(std::string_view phrase) const;
   std::optional<Tokens> AfterFirstWord() const;
 
+  // The words, but with those that underscores join left joined: "call", "to", "ibv_reg_mr".
+  std::vector<std::string_view> Names() const;
+
   // The first word, if it is a number. 4294967277 is -19, as a signed status printed unsigned.
   std::optional<int> LeadingNumber() const;
   std::optional<int> FirstNumber() const;
@@ -42,6 +47,10 @@ class Tokens {
   std::size_t Find(std::string_view phrase, std::size_t from = 0) const;
 
   std::string words_ = " ";  // A space stands on each side of every word.
+  std::string names_ = " ";  // The same, with the underscores.
+
+  // A line is asked for hundreds of phrases. A clear bit rules one out without a search.
+  std::bitset<1024> openings_;
 };
 
 }  // namespace portcap::decode
