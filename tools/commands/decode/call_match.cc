@@ -55,6 +55,7 @@ constexpr std::pair<std::string_view, std::string_view> kCallGroups[] = {
 constexpr std::pair<std::string_view, std::string_view> kCallWords[] = {
     {"modify qp|modifying qp|connecting qp|modify hw qp", "ibv_modify_qp"},
     {"qp & to rtr|to rts|to init", "ibv_modify_qp"},
+    {"rst2init|init2rtr|rtr2rts", "ibv_modify_qp"},
     {"create ah|create address handler|allocate hw ah", "ibv_create_ah"},
     {"dereg mr|deregister mr", "ibv_dereg_mr"},
     {"dmabuf|dma buf & mr", "ibv_reg_dmabuf_mr"},
@@ -83,12 +84,12 @@ constexpr std::pair<std::string_view, std::string_view> kCallWords[] = {
     {"open device & @rdma", "ibv_open_device"},
     {"resolve rdma cm address|rdma address resolution", "rdma_resolve_addr"},
     {"resolve rdma cm route|rdma route resolution", "rdma_resolve_route"},
-    {"bind address failed|bind rdma cm address", "rdma_bind_addr"},
+    {"bind address failed|bind rdma cm address|binding cm id", "rdma_bind_addr"},
     {"failure connecting & cmatose|udaddy", "rdma_connect"},
     {"accept rdma cm connection", "rdma_accept"},
     {"create rdma cm event channel", "rdma_create_event_channel"},
     {"get ib devices list|get rdma device list", "ibv_get_device_list"},
-    {"gid attrs", "reading gid_attrs"}};
+    {"gid attrs|ncclibrocegetversionnum", "reading gid_attrs"}};
 
 // These are failures as they stand.
 constexpr std::pair<std::string_view, std::string_view> kComplaints[] = {
@@ -137,12 +138,21 @@ std::optional<int> ErrnoIn(const Tokens& words) {
 
 // The line may show which use of the call failed, and that narrows the causes.
 LogMatch WithDetails(LogMatch match, std::optional<int> status, const Tokens& line) {
+  // NVSHMEM puts what the call returned before the call's name.
+  if (!status && match.topic == "ibv_modify_qp") {
+    const int given = line.NumberAfter({"non zero status"}).value_or(0);
+    // Its own codes are all below EINVAL.
+    if (given >= EINVAL) status = -given;
+  }
   if (status != -1 || line.HasAny({"operation not permitted", "eperm"})) match.status = status;
   const bool refused = match.status.value_or(-EINVAL) == -EINVAL;
   if (match.topic == "ibv_modify_qp" && refused) {
     if (line.HasAny({"to rts", "next state rts", "dci rts"})) match.topic = "moving to RTS";
     if (line.HasAny({"to init", "next state init", "dci init"})) match.topic = "moving to INIT";
   }
+  // perftest has one message for both calls, and only the dma-buf call gives this errno.
+  if (match.subject == "ibv_reg_mr" && match.status == -EPROTONOSUPPORT)
+    match.subject = match.topic = "ibv_reg_dmabuf_mr";
   if (match.topic == "ibv_reg_mr" && match.status != -ENOMEM &&
       line.HasAny({"gpu mr", "gpu memory", "gpu buffer", "cuda", "rocm", "device memory"})) {
     match.topic = "registering GPU memory";

@@ -99,7 +99,8 @@ std::optional<LogMatch> FindCmEvent(const Tokens& whole) {
   const bool unwanted = instead || whole.Has("unexpected");
   for (const auto& [phrase, type] : EventPhrases()) {
     const std::optional<Tokens> rest = line.After(phrase);
-    if (!rest || (IsProgress(type) && !(unwanted && type == CmEventType::kDisconnected))) continue;
+    const bool cut_off = unwanted && type == CmEventType::kDisconnected;
+    if (!rest || (IsProgress(type) && !cut_off)) continue;
     const LogMatch match = EventMatch(type, *rest);
     if (MeansEvent(line, phrase, *rest, match)) return match;
   }

@@ -79,7 +79,7 @@ constexpr std::pair<std::string_view, int> kEfaPhrases[] = {
     {"destination resource not ready", 10},
     {"no valid address handle at remote side", 14}};
 
-std::optional<int> CompletionStatus(const Tokens& line) {
+std::optional<int> NamedStatus(const Tokens& line) {
   static const auto names = [] {
     std::vector<std::string> all;
     for (const std::string_view name : kCompletionNames) all.emplace_back(Tokens(name).text());
@@ -103,6 +103,10 @@ std::optional<int> CompletionStatus(const Tokens& line) {
     if (given == syndrome) return status;
   }
 
+  return std::nullopt;
+}
+
+std::optional<int> NumberedStatus(const Tokens& line) {
   const bool certain = line.HasAny({"wc status", "wc error", "wr id", "vendor err", "cq completion",
                                     "work completion", "got completion", "send cq", "polling cq"});
   const bool likely = line.HasAny({"completion", "cqe", "cq", "wc"}) &&
@@ -132,7 +136,8 @@ std::optional<LogMatch> FindEfaCompletion(const Tokens& line) {
 }
 
 std::optional<LogMatch> FindCompletion(const Tokens& line) {
-  const std::optional<int> status = CompletionStatus(line);
+  std::optional<int> status = NamedStatus(line);
+  if (!status) status = NumberedStatus(line);
   if (!status) return std::nullopt;
   return LogMatch{
       .subject = kCompletion,

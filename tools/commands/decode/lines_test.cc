@@ -39,6 +39,9 @@ TEST(LinesTest, NamesTheCallThatFailed) {
        "failed connection"},
       {"rdma_resolve_addr: Network is unreachable (status 101)", "rdma_resolve_addr -101"},
       {"ibv_alloc_pd failed, errno 0", "ibv_alloc_pd"},
+      {"nvmet_rdma: binding CM ID to 192.0.2.4:4420 failed (-19)", "rdma_bind_addr -19"},
+      {"ibrc.cpp:9: non-zero status: 110 ibv_modify_qp failed", "ibv_modify_qp -110"},
+      {"Couldn't allocate MR with error=93", "ibv_reg_dmabuf_mr -93"},
       {"infiniband efa_0: Failed to allocate pd[-12]", "ibv_alloc_pd"},
       {"ibv_create_qp on mlx5_0 failed", "ibv_create_qp"},
       {"NCCL WARN NET/OFI Couldn't open AV. RC: -22, ERROR: Invalid argument", "fi_av_open -22"},
@@ -79,6 +82,8 @@ TEST(LinesTest, KnowsTheMessagesOfDriversAndLibraries) {
       {"NCCL WARN NET/IB : mlx5_1:1 async fatal event on QP (0x55): local access violation work "
        "queue error",
        "asynchronous event 3"},
+      {"NCCL WARN socketStartConnect: Connect to 192.0.2.4<4000> failed : No route to host",
+       "NCCL socket"},
       {"cxgb4 0000:21:00.4: could not connect to FW, error -6", "driver error"},
       {"NCCL WARN NET/IB : collective mismatch error, local size 8 remote size 4",
        "NCCL size mismatch"},

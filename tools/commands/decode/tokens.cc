@@ -54,13 +54,12 @@ Tokens::Tokens(std::string_view line) {
   for (std::size_t i = 0; i < lower.size(); ++i) {
     const char c = lower[i];
     const bool between_words = words_.back() == ' ';
+    const bool sign = c == '-' && between_words && IsDigit(lower[i + 1]);
+    // "10%" is never a status, so it must not read as a number.
+    const bool share = c == '%' && IsDigit(words_.back());
     if (c == '\x1b' && lower[i + 1] == '[') {
       i = std::min(lower.find_first_not_of("0123456789;", i + 2), lower.size() - 2);
-    } else if (IsDigit(c) || IsLetter(c) || (c == '-' && between_words && IsDigit(lower[i + 1]))) {
-      words_ += c;
-      names_ += c;
-    } else if (c == '%' && IsDigit(words_.back())) {
-      // A share is never a status, so it must not read as a number.
+    } else if (IsDigit(c) || IsLetter(c) || sign || share) {
       words_ += c;
       names_ += c;
     } else if (!between_words) {

@@ -30,7 +30,8 @@ constexpr Message kVagueMessages[] = {
     {{"rdma connection establishment failed|rdma connect error|failed to connect rqpair|unable to "
       "connect the rqpair",
       "nvme rdma & failed to create admin qpair",
-      "unable to perform rdma client|failed to connect rdma cm|failed to connect through rdma "
+      "failed to handle rdma cm event|unable to perform rdma client|failed to connect rdma "
+      "cm|failed to connect through rdma "
       "cm|unable to connect the hca s"},
      {"failed connection",
       kAny,
@@ -54,7 +55,9 @@ constexpr Message kVagueMessages[] = {
       "read the other side's output, and run the same version with the same options on both"}},
     {{"couldn t create ib resources|unable to create rdma cm resources|unable to create rdma "
       "resources",
-      "failed to create ucp worker|error initializing an openfabrics device|no openfabrics "
+      "init failed for & ibrc|ibgda|ibdevx",
+      "failed to initialize rdma contexts|failed to create ucp worker|error initializing an "
+      "openfabrics device|no openfabrics "
       "connection schemes"},
      {"failed set-up",
       kAny,
@@ -81,6 +84,15 @@ constexpr Message kVagueMessages[] = {
       "another rank ended or could not be reached; the cause is usually in that rank's log",
       {{"it failed first, or was killed for lack of memory"}, kPeerGone},
       "run with NCCL_DEBUG=WARN, and decode the logs of all ranks"}},
+    {{"nccl & socketstartconnect|socketpollconnect|connect to & failed|returned|refused"},
+     {"NCCL socket",
+      kAny,
+      kUnreachable,
+      "NCCL could not make the TCP connection over which it sets up RDMA",
+      {{"it chose an interface that the peer cannot reach, such as a container bridge"},
+       {"a firewall is in the way, or the other rank has ended"}},
+      "set NCCL_SOCKET_IFNAME to an interface that joins the hosts, and look in the other rank's "
+      "log"}},
     // These say only who complained, so they come last.
     {{"@card & 0000 & failed|error|couldn t|could not|unable & !nccl|ucx",
       "infiniband mlx5|infiniband mlx4|infiniband efa|infiniband bnxt & failed|error|couldn t & "
