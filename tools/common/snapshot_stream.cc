@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <cctype>
+#include <functional>
 #include <map>
+#include <optional>
+#include <set>
 
 #include "portcap/base/text.h"
 
@@ -22,29 +25,137 @@ Error TooMany(std::string_view name, std::string_view what) {
           .remedy = "check that it is the right file, or give fewer hosts at a time"};
 }
 
-struct Line {
-  std::string_view label;
-  std::string_view text;
-};
+constexpr std::size_t kMaxPrefix = 512;
+constexpr std::string_view kDecimal = "0123456789";
 
-// "node7: ", " 12: ", "[pod/web-1/main] " or mpirun's "[1,0]<stdout>:". No line of JSON looks so.
-Line TakeLabel(std::string_view line) {
-  const auto in_label = [](unsigned char c) {
-    return std::isalnum(c) != 0 ||
-           std::string_view("._-@/,").find(static_cast<char>(c)) != kNowhere;
+bool IsAlnum(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; }
+
+std::string_view Unindented(std::string_view line) {
+  return line.substr(std::min(line.find_first_not_of(" \t"), line.size()));
+}
+
+// The start of a line, up to where JSON must have begun.
+std::string_view HeadOf(std::string_view line) {
+  line = line.substr(0, kMaxPrefix);
+  return {line.begin(), std::ranges::find_if(line, [](char c) { return c == '"' || c == '{'; })};
+}
+
+// A time of day in the line's head, with any date, fraction and zone that are joined to it.
+std::optional<std::string_view> TimeIn(std::string_view line) {
+  const std::string_view head = HeadOf(line);
+  const auto fits = [](char c, char form) {
+    return form == ':' ? c == ':' : kDecimal.find(c) != kNowhere;
   };
-  std::string_view rest = line.substr(std::min(line.find_first_not_of(' '), line.size()));
-  const bool bracketed = rest.starts_with('[');
-  if (bracketed) rest.remove_prefix(1);
-  const std::string_view label(rest.begin(), std::ranges::find_if_not(rest, in_label));
-  rest.remove_prefix(label.size());
-  for (const std::string_view end : {":", "] ", "]<stdout>:"}) {
-    if (!label.empty() && end.starts_with(']') == bracketed && rest.starts_with(end)) {
-      return {label, rest.substr(end.size())};
+  constexpr std::string_view kForm = "00:00:00";
+  for (std::size_t at = 0; at + kForm.size() <= head.size(); ++at) {
+    if (!std::ranges::equal(head.substr(at, kForm.size()), kForm, fits)) continue;
+    const std::size_t start = head.find_last_not_of("0123456789-/T", at) + 1;
+    // An IPv6 address may have such groups too.
+    if (start > 0 && (head[start - 1] == ':' || IsAlnum(head[start - 1]))) return std::nullopt;
+    return head.substr(start, head.find_first_not_of("0123456789.,+-Z", at + kForm.size()) - start);
+  }
+  return std::nullopt;
+}
+
+// A time would give each line a label of its own. Empty if there is none.
+std::optional<std::string> WithoutTimes(std::string_view text) {
+  std::string kept;
+  const char* from = text.data();
+  for (std::string_view rest = text; !rest.empty();) {
+    if (const std::optional<std::string_view> time = TimeIn(TakeLine(rest))) {
+      kept.append(from, time->data());
+      from = time->data() + time->size();
     }
   }
-  return {"", line};
+  if (from == text.data()) return std::nullopt;
+  return kept.append(from, text.data() + text.size());
 }
+
+// The label within a prefix: "node7" of "node7:", and "1,0" of "[1,0]<stdout>:".
+std::string_view LabelIn(std::string_view prefix) {
+  prefix = {std::ranges::find_if(prefix, IsAlnum), prefix.end()};
+  prefix = prefix.substr(0, prefix.find('<'));
+  while (!prefix.empty() && !IsAlnum(prefix.back())) prefix.remove_suffix(1);
+  return prefix;
+}
+
+// What launchers put before lines. Every snapshot has a line that gives its kind, and whatever
+// stands before the JSON on that line is its sender's prefix.
+class Prefixes {
+ public:
+  explicit Prefixes(std::string_view text) {
+    while (!text.empty() && known_.size() <= kMaxSenders) {
+      const std::string_view line = TakeLine(text);
+      if (line.find(kKind) == kNowhere) continue;
+      const std::string_view head = HeadOf(line);
+      const std::string_view prefix = Trim(head);
+      if (head.size() == kMaxPrefix || prefix.find_first_not_of("[], \t") == kNowhere) continue;
+      known_.insert(prefix);
+      lengths_.insert(prefix.size());
+      if (forms_.size() < kMaxForms) forms_.insert(FormOf(prefix));
+    }
+  }
+
+  // Empty if the line has none. `line` is not indented.
+  std::string_view Of(std::string_view line) const {
+    for (const std::size_t length : lengths_) {
+      if (EndsAt(line, length) && known_.contains(line.substr(0, length)))
+        return line.substr(0, length);
+    }
+    for (const std::string& form : forms_) {
+      if (const std::size_t length = Match(form, line); EndsAt(line, length))
+        return line.substr(0, length);
+    }
+    return OfStranger(line);
+  }
+
+ private:
+  // Further forms would only help to name senders of no snapshot, at a cost for each line.
+  static constexpr std::size_t kMaxForms = 16;
+
+  // "node1" is no prefix of "node10".
+  static bool EndsAt(std::string_view line, std::size_t length) {
+    if (length == 0 || length > line.size()) return false;
+    return length == line.size() || !IsAlnum(line[length - 1]) ||
+           std::string_view(" \t\r\n\"{}[]").find(line[length]) != kNowhere;
+  }
+
+  // Each number becomes a 0.
+  static std::string FormOf(std::string_view prefix) {
+    std::string form;
+    for (const char c : prefix) {
+      const bool digit = kDecimal.find(c) != kNowhere;
+      if (!digit || !form.ends_with('0')) form += digit ? '0' : c;
+    }
+    return form;
+  }
+
+  // How much of the line has that form, or 0.
+  static std::size_t Match(std::string_view form, std::string_view line) {
+    std::size_t at = 0;
+    for (const char c : form) {
+      const std::size_t end = c == '0' ? std::min(line.find_first_not_of(kDecimal, at), line.size())
+                                       : at + (line.substr(at).starts_with(c) ? 1 : 0);
+      if (end == at) return 0;
+      at = end;
+    }
+    return at;
+  }
+
+  // For a sender unlike all that sent a snapshot: a first word up to its colon, or in brackets.
+  static std::string_view OfStranger(std::string_view line) {
+    const std::string_view head = HeadOf(line);
+    const std::string_view word = head.substr(0, head.find_first_of(kSpace));
+    const bool bracketed =
+        word.starts_with('[') && word.ends_with(']') && line.substr(word.size()).starts_with(' ');
+    const std::string_view prefix = bracketed ? word : word.substr(0, word.find(':') + 1);
+    return LabelIn(prefix).empty() ? "" : prefix;
+  }
+
+  std::set<std::string_view> known_;
+  std::set<std::size_t, std::greater<>> lengths_;
+  std::set<std::string> forms_;
+};
 
 // All that one sender sent.
 struct Lane {
@@ -52,26 +163,43 @@ struct Lane {
   std::string text;
 };
 
-bool HasLabels(std::string_view text) {
+bool HasLabels(std::string_view text, const Prefixes& prefixes) {
   while (!text.empty()) {
-    if (!TakeLabel(TakeLine(text)).label.empty()) return true;
+    if (!prefixes.Of(Unindented(TakeLine(text))).empty()) return true;
   }
   return false;
 }
 
 // The first lane is the unlabelled one. Its lines keep their numbers.
-Result<std::vector<Lane>> SortIntoLanes(std::string_view text, std::string_view name) {
+Result<std::vector<Lane>> SortIntoLanes(std::string_view text, const Prefixes& prefixes,
+                                        std::string_view name) {
   std::vector<Lane> lanes(1);
   std::map<std::string_view, std::size_t> places{{"", 0}};
   while (!text.empty()) {
-    const Line line = TakeLabel(TakeLine(text));
-    const auto [place, added] = places.try_emplace(line.label, lanes.size());
+    const std::string_view line = Unindented(TakeLine(text));
+    const std::string_view prefix = prefixes.Of(line);
+    const auto [place, added] = places.try_emplace(prefix, lanes.size());
     if (place->second > kMaxSenders) return TooMany(name, "labels");
-    if (added) lanes.push_back({line.label});
-    lanes[place->second].text += line.text;
-    if (!line.label.empty()) lanes.front().text += '\n';
+    if (added) lanes.push_back({LabelIn(prefix)});
+    lanes[place->second].text += line.substr(prefix.size());
+    if (!prefix.empty()) lanes.front().text += '\n';
   }
   return lanes;
+}
+
+// The length of the escape sequence that opens `text`, as ECMA-48 forms them. It ends with its
+// line.
+std::size_t EscapeLength(std::string_view text) {
+  const auto skip = [&](std::size_t at, char low, char high) {
+    while (at < text.size() && text[at] >= low && text[at] <= high) ++at;
+    return at;
+  };
+  if (text.starts_with("\x1b]")) {
+    const std::size_t end = std::min(text.find_first_of("\a\x1b\n", 2), text.size());
+    return text.substr(end).starts_with('\a') ? end + 1 : end;
+  }
+  const std::size_t last = text.starts_with("\x1b[") ? skip(2, ' ', '?') : skip(1, ' ', '/');
+  return last < text.size() && text[last] >= '0' && text[last] <= '~' ? last + 1 : last;
 }
 
 bool TakeToken(std::string_view& text, std::string_view token) {
@@ -157,10 +285,25 @@ Result<void> AddSnapshots(std::string_view label, std::string_view text, std::st
 
 }  // namespace
 
+std::string WithoutEscapes(std::string_view text) {
+  std::string plain;
+  for (std::size_t at = text.find('\x1b'); at != kNowhere; at = text.find('\x1b')) {
+    plain += text.substr(0, at);
+    text.remove_prefix(at + EscapeLength(text.substr(at)));
+  }
+  return plain.append(text);
+}
+
 Result<SnapshotStream> SplitSnapshots(std::string_view text, std::string_view name) {
+  // A large file is copied only if something has to be taken out.
+  std::string cleaned;
+  if (text.find('\x1b') != kNowhere) text = cleaned = WithoutEscapes(text);
+  if (std::optional<std::string> timeless = WithoutTimes(text))
+    text = cleaned = *std::move(timeless);
+
   SnapshotStream stream;
-  if (HasLabels(text)) {
-    for (Lane& lane : PORTCAP_TRY(SortIntoLanes(text, name))) {
+  if (const Prefixes prefixes(text); HasLabels(text, prefixes)) {
+    for (Lane& lane : PORTCAP_TRY(SortIntoLanes(text, prefixes, name))) {
       PORTCAP_TRY(AddSnapshots(lane.label, std::exchange(lane.text, {}), name, stream));
     }
   } else {

@@ -10,7 +10,7 @@ namespace portcap::cli {
 
 // The text of one snapshot, which may yet turn out to be damaged or foreign.
 struct SnapshotText {
-  std::string label;   // What pdsh, srun or kubectl put before its lines, if anything.
+  std::string label;   // What a launcher put before its lines, if anything.
   std::string origin;  // For errors: the file, and the place in it if it holds more.
   std::string json;
 };
@@ -28,9 +28,12 @@ struct SnapshotStream {
   std::vector<StrayText> strays;
 };
 
-// Finds the snapshots in what ssh, pdsh, srun, kubectl or cat gathered. Banners are dropped, and
-// labelled lines of several hosts may be interleaved. One that is cut short spoils no other.
-// Fails only if there are too many labels or snapshots.
+// Without the colours and other escape sequences that were meant for a terminal.
+std::string WithoutEscapes(std::string_view text);
+
+// Finds the snapshots in what a remote shell or launcher gathered. Banners, colours and times are
+// dropped, and labelled lines of several hosts may be interleaved. One that is cut short spoils no
+// other. Fails only if there are too many labels or snapshots.
 Result<SnapshotStream> SplitSnapshots(std::string_view text, std::string_view name);
 
 }  // namespace portcap::cli
