@@ -1,47 +1,40 @@
 #pragma once
 
-#include <functional>
-#include <map>
+#include <span>
 #include <string>
-#include <tuple>
-#include <vector>
 
-#include "portcap/tools/commands/compare/findings.h"
-#include "portcap/tools/commands/compare/networks.h"
+#include "portcap/tools/commands/compare/report.h"
 
-// What the checks behind FindConflicts share.
+// The checks behind FindConflicts.
 namespace portcap::compare {
 
-struct Class {
-  std::string value;
-  Ends ends;
+// host_checks.cc: what stops one host, whatever its peers.
+void CheckStates(std::span<const NamedSnapshot> members, Report& report);
+void CheckHostFaults(std::span<const NamedSnapshot> members, Report& report);
+void NoteUnchecked(std::span<const NamedSnapshot> members, Report& report);
 
-  const End& first() const { return *ends.front(); }
-  bool SpansHosts() const { return ends.front()->member != ends.back()->member; }
-};
-
-// The largest first. An end whose value is empty is in none.
-std::vector<Class> Classify(const Ends& ends,
-                            const std::function<std::string(const End&)>& value_of);
-
-// Findings that differ only in their ports, and in the hosts of their largest side, become one.
-class Report {
- public:
-  void Add(Finding finding);
-  void Add(Finding finding, const std::vector<Class>& classes);  // They become its sides.
-
-  std::vector<Finding> Take() &&;
-
- private:
-  std::vector<Finding> findings_;
-  std::map<std::tuple<std::string, std::string, std::vector<Side>>, std::size_t> places_;
-};
-
-// For ports that are meant to talk.
+// port_checks.cc: what ports that are meant to talk must agree on.
+void CheckTransports(const Networks& networks, Report& report);
 void CheckMtus(const Ends& island, Report& report);
 void CheckRoceVersions(const Ends& island, Report& report);
+void CheckAddressFamilies(const Ends& island, Report& report);
+void CheckReadDepths(const Ends& island, Report& report);
+void CheckQualityOfService(const Ends& island, Report& report);
+
+// infiniband_checks.cc
 void CheckInfiniBandSubnet(const Ends& island, Report& report);
 void CheckPartitions(const Ends& island, Report& report);
 void CheckIpoibPartition(const std::string& subnet, const Ends& ends, Report& report);
+
+// subnet_checks.cc: addresses, and the ports within one IP subnet.
+void CheckAddresses(const Networks& networks, Report& report);
+void CheckSubnet(const std::string& subnet, const Ends& ends, Report& report);
+
+// route_checks.cc: the routes between subnets.
+void CheckRail(const Networks& networks, const Networks::Rail& rail, Report& report);
+void CheckRailsMeet(const Networks& networks, Report& report);
+
+// variable_checks.cc: the versions of NCCL and UCX, and what their variables make each host use.
+void CheckVariables(const Networks& networks, std::span<const Ends> islands, Report& report);
 
 }  // namespace portcap::compare

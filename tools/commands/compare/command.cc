@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "portcap/tools/commands/compare/changes.h"
 #include "portcap/tools/commands/compare/gather.h"
 #include "portcap/tools/commands/compare/host_list.h"
 #include "portcap/tools/commands/compare/view.h"
@@ -24,9 +25,9 @@ Comparison Compare(const std::vector<NamedSnapshot>& members,
   Comparison comparison{.silent = compare::SilentHosts(expected, members)};
   for (const NamedSnapshot& member : members) comparison.hosts.push_back(member.name);
   if (members.size() == 2) {
-    const Host& first = members[0].host;
-    const Host& second = members[1].host;
-    comparison.over_time = compare::AreOneHost(first, second);
+    const NamedSnapshot& first = members[0];
+    const NamedSnapshot& second = members[1];
+    comparison.over_time = compare::AreOneHost(first.host, second.host);
     comparison.differences =
         (comparison.over_time ? compare::Changes : compare::Differences)(first, second);
   }

@@ -1,78 +1,17 @@
 #include <fmt/core.h>
 
-#include "portcap/addr/test_host.h"
-#include "portcap/base/testing.h"
-#include "portcap/base/text.h"
+#include "portcap/tools/commands/compare/changes.h"
 #include "portcap/tools/commands/compare/differences.h"
-#include "portcap/tools/commands/compare/findings.h"
-#include "portcap/tools/commands/compare/host_list.h"
+#include "portcap/tools/commands/compare/test_hosts.h"
 
 namespace portcap::compare {
 namespace {
-
-using testing::ElementsAre;
-using testing::IsEmpty;
-
-// mlx5_N is on ethN, with the Nth address.
-TestHost Roce(const std::vector<std::string>& addresses) {
-  TestHost host;
-  for (const std::string& text : addresses) {
-    const std::string netdev = fmt::format("eth{}", host.table.ports.size());
-    const std::string address = Net(text).address.ToString();
-    host.AddLink(netdev, {text}).mtu = 9000;
-    host.AddPort(fmt::format("mlx5_{}", host.table.ports.size()), Protocol::kRoce, netdev,
-                 {V1(2, address, netdev), V2(3, address, netdev)})
-        .mtu = 4096;
-  }
-  return host;
-}
-
-TestHost Rails(int n) {
-  return Roce({fmt::format("192.0.2.{}/24", n), fmt::format("198.51.100.{}/24", n)});
-}
-
-TestHost InfiniBand(std::vector<PkeyEntry> pkeys, std::uint16_t ipoib = 0,
-                    const std::string& address = "") {
-  TestHost host;
-  if (ipoib != 0) host.AddIpoib("ib0", ipoib, {address});
-  Port& port = host.AddPort("mlx5_0", Protocol::kInfiniBand, std::nullopt,
-                            {{0, Ip("fe80::1").ToGid(), GidType::kIb}});
-  port.pkeys = std::move(pkeys);
-  port.sm_lid = 1;
-  return host;
-}
-
-// Named n1, n2 and so on.
-std::vector<NamedSnapshot> Cluster(const std::vector<Host>& hosts) {
-  std::vector<NamedSnapshot> members;
-  for (const Host& host : hosts) {
-    const std::string name = fmt::format("n{}", members.size() + 1);
-    members.push_back({name, {name}, host});
-    members.back().host.name = name;
-  }
-  return members;
-}
-
-// The errors and warnings, as "error mtu: MTU 4096 = n[1-2]; MTU 1024 = n3".
-std::vector<std::string> Conflicts(const std::vector<Host>& hosts) {
-  std::vector<std::string> lines;
-  for (const Finding& finding : FindConflicts(Cluster(hosts))) {
-    if (finding.severity == Severity::kNote) continue;
-    std::vector<std::string> sides;
-    sides.reserve(finding.sides.size());
-    for (const Side& side : finding.sides)
-      sides.push_back(side.value + " = " + FoldHosts(side.hosts));
-    lines.push_back(
-        fmt::format("{} {}: {}", NameOf(finding.severity), finding.id, Join(sides, "; ")));
-  }
-  return lines;
-}
 
 TEST(FieldCaseTest, TheIndexMovesAfterALinkFlap) {
   const TestHost before = Roce({"192.0.2.6/24"});
   TestHost after = before;
   after.table.ports[0].gids[1].index = 5;
-  const std::vector<Difference> changes = Changes(before, after);
+  const std::vector<Difference> changes = Changes({before}, {after});
   ASSERT_EQ(changes.size(), 1U);
   EXPECT_EQ(changes[0].AsChange(), "GID 192.0.2.6 (RoCE v2) moved from index 3 to 5");
 }
@@ -115,6 +54,7 @@ TEST(FieldCaseTest, IpoibHidesThatBothAreLimitedMembers) {
   EXPECT_THAT(
       Conflicts({member(1, 0x8123), member(2, 0x8124)}),
       ElementsAre(
+          StartsWith("error pkey_missing"),
           "error ipoib_partition: full member of 0x0123 = n1; not a member of 0x0123 = n2"));
 }
 
@@ -210,36 +150,6 @@ TEST(GroupsTest, AnOddHostIsHeldAgainstItsOwnKind) {
   EXPECT_EQ(groups[2].like, 1U);
   ASSERT_EQ(groups[2].differences.size(), 1U);
   EXPECT_EQ(groups[2].differences[0].what, "kernel");
-}
-
-TEST(HostListTest, FoldsWhatItExpands) {
-  for (const char* list :
-       {"gpu[01-03,07],login", "n[8-11]", "n[098-101].dc1", "10.0.0.[1-3]", "a1b,a2", "n[1,01]"}) {
-    EXPECT_EQ(FoldHosts(Must(ExpandHosts(list))), list);
-  }
-  EXPECT_THAT(Must(ExpandHosts("r[1-2]n[1,3]")), ElementsAre("r1n1", "r1n3", "r2n1", "r2n3"));
-  EXPECT_THAT(Must(ExpandHosts("# rack 1\r\na slots=8\r\n\r\nb, c # spare")),
-              ElementsAre("a", "b", "c"));
-}
-
-TEST(HostListTest, FoldsPortsByDevice) {
-  EXPECT_EQ(FoldPorts(std::vector<std::string>{"mlx5_1/1", "mlx5_0/1", "mlx5_0/2"}),
-            "mlx5_0/2,mlx5_[0-1]/1");
-}
-
-TEST(HostListTest, RefusesABadList) {
-  for (const char* list :
-       {"n[1-", "n[3-1]", "n[]", "n[a]", "n[0-4000000000]", "n[1-2000][1-2000]", " ,"}) {
-    EXPECT_THAT(ExpandHosts(list), FailsWith(ErrorCode::kInvalidArgument, "the host list")) << list;
-  }
-}
-
-TEST(HostListTest, NamesTheSilent) {
-  const std::vector<NamedSnapshot> members{
-      {.aliases = {"N1.dc1"}}, {.aliases = {"n2"}}, {.aliases = {"10.0.0.1"}}};
-  EXPECT_THAT(
-      SilentHosts(Must(ExpandHosts("n1 n1.dc2 n2.dc1 pod/n2 root@n1 n3 n3 10.0.0.[1-2]")), members),
-      ElementsAre("n1.dc2", "n3", "10.0.0.2"));
 }
 
 }  // namespace

@@ -6,24 +6,12 @@
 #include <vector>
 
 #include "portcap/tools/commands/compare/named_snapshot.h"
+#include "portcap/tools/commands/compare/profile.h"
 
 namespace portcap::compare {
 
-struct Difference {
-  std::string port;  // Empty for the host as a whole.
-  std::string what;  // "MTU", or "GID 192.0.2.6 (RoCE v2)".
-  std::optional<std::string> first;
-  std::optional<std::string> second;
-
-  // As a change from first to second: "GID 192.0.2.6 (RoCE v2) moved from index 3 to index 5".
-  std::string AsChange() const;
-};
-
-// Between two snapshots of one host.
-std::vector<Difference> Changes(const Host& before, const Host& after);
-
 // Between two hosts, less what is bound to differ, such as addresses and GUIDs.
-std::vector<Difference> Differences(const Host& first, const Host& second);
+std::vector<Difference> Differences(const HostFacts& first, const HostFacts& second);
 
 // Hosts with no Differences.
 struct Group {

@@ -30,8 +30,8 @@ struct Finding {
   std::vector<std::string> ports;  // Those on the smaller sides.
 };
 
-// What cannot talk or will fail between these hosts, the worst first. Time grows in step with their
-// number: hosts are sorted into sides, and each side is held against the largest.
+// What cannot talk or will fail between these hosts, the worst first. What is an error between two
+// hosts alone is an error among any others, unless a note says that pairs were left untried.
 std::vector<Finding> FindConflicts(std::span<const NamedSnapshot> members);
 
 }  // namespace portcap::compare

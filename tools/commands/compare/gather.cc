@@ -10,6 +10,7 @@
 #include "portcap/addr/snapshot.h"
 #include "portcap/base/file.h"
 #include "portcap/base/text.h"
+#include "portcap/tools/commands/compare/changes.h"
 #include "portcap/tools/common/input.h"
 #include "portcap/tools/common/snapshot_stream.h"
 #include "portcap/tools/common/words.h"
@@ -43,11 +44,11 @@ Result<std::vector<std::string>> FilesAt(const std::string& path, std::vector<st
 }
 
 // `stem` is the file's name, if the snapshot has the file to itself.
-NamedSnapshot MakeMember(Host host, std::string label, const std::string& stem,
+NamedSnapshot MakeMember(HostFacts subject, std::string label, const std::string& stem,
                          const std::string& origin) {
   // kubectl's label is pod/NAME/CONTAINER.
   if (label.starts_with("pod/")) label = label.substr(4, label.find('/', 4) - 4);
-  NamedSnapshot member{.host = std::move(host)};
+  NamedSnapshot member{std::move(subject)};
   for (const std::string& alias : {member.host.name.value_or(""), label, stem}) {
     if (!alias.empty()) member.aliases.push_back(alias);
   }
@@ -86,8 +87,11 @@ void ReadMembers(const std::string& file, std::vector<Found>& found, Gathered& g
   const bool alone = file != "-" && stream.snapshots.size() == 1;
   const std::string stem = path.extension() == ".json" ? path.stem() : path.filename();
   for (const auto& [label, origin, json] : stream.snapshots) {
-    if (Result<Host> host = ReadSnapshot(json, origin)) {
-      found.push_back({MakeMember(*std::move(host), label, alone ? stem : "", origin), origin});
+    std::optional<doctor::Facts> facts;
+    const auto read_facts = [&](Json& document) { document.Field("facts", facts); };
+    if (Result<Host> host = ReadSnapshot(json, origin, read_facts)) {
+      HostFacts subject{*std::move(host), std::move(facts).value_or(doctor::Facts{})};
+      found.push_back({MakeMember(std::move(subject), label, alone ? stem : "", origin), origin});
     } else {
       gathered.failures.push_back(host.error());
     }
@@ -100,7 +104,7 @@ std::size_t DropCopies(std::vector<Found>& found) {
   std::map<std::string, std::size_t> firsts;
   for (Found& each : found) {
     const auto [first, added] = firsts.try_emplace(each.member.name, kept.size());
-    if (added || kept[first->second].member.host != each.member.host) {
+    if (added || !Changes(kept[first->second].member, each.member).empty()) {
       kept.push_back(std::move(each));
     } else {
       std::ranges::move(each.member.aliases,

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "portcap/base/text.h"
+#include "portcap/tools/common/snapshot_stream.h"
 #include "portcap/tools/common/words.h"
 
 namespace portcap::compare {
@@ -84,11 +85,31 @@ std::vector<std::string_view> PatternsIn(std::string_view line) {
   for (std::size_t i = 0; i <= line.size(); ++i) {
     const char c = i < line.size() ? line[i] : ' ';
     if (c == '[' || c == ']') bracketed = c == '[';
-    if (c != ' ' && c != '\t' && c != '\r' && (c != ',' || bracketed)) continue;
+    if (std::string_view(" \t;\"'").find(c) == kNowhere && (c != ',' || bracketed)) continue;
     if (i > start) patterns.push_back(line.substr(start, i - start));
     start = i + 1;
   }
   return patterns;
+}
+
+// Without what follows a colon, as in "n1:8" or "n1:8:ifhn=n1-ib". Empty for an option.
+std::string_view HostIn(std::string_view word) {
+  if (IpAddress::Parse(word)) return word;
+  const std::string_view host = word.substr(0, word.find(':'));
+  return host.find('=') == kNowhere ? host : "";
+}
+
+Result<void> ExpandLine(std::string_view line, std::vector<std::string>& names) {
+  bool named = false;
+  for (const std::string_view word : PatternsIn(line.substr(0, line.find('#')))) {
+    const std::string_view host = HostIn(word);
+    // After a name, a number counts its slots. Alone, it is a rank that labels lines.
+    const bool number = host.find_first_not_of(kDigits) == kNowhere;
+    if (host.empty() || (number && named)) continue;
+    named = !number;
+    PORTCAP_TRY(ExpandPattern(host, names));
+  }
+  return {};
 }
 
 // "1-3,7", from numbers in rising order.
@@ -145,11 +166,10 @@ std::string Fold(std::span<const std::string> names, std::string (*stem)(const s
 Result<std::vector<std::string>> ExpandHosts(std::string_view text) {
   if (text.size() > kMaxListLength) return BadList(text, "is larger than 16 MiB");
   std::vector<std::string> names;
-  for (const std::string_view line : Split(text, '\n')) {
-    for (const std::string_view pattern : PatternsIn(line.substr(0, line.find('#')))) {
-      if (pattern.find('=') == kNowhere) PORTCAP_TRY(ExpandPattern(pattern, names));
-    }
-  }
+  std::string plain = cli::WithoutEscapes(text);
+  std::ranges::replace(plain, '\r', '\n');
+  for (std::string_view rest = plain; !rest.empty();)
+    PORTCAP_TRY(ExpandLine(Trim(TakeLine(rest)), names));
   if (names.empty()) return BadList(Trim(text), "names no host");
   return names;
 }

@@ -11,7 +11,8 @@
 // Lists of hosts as Slurm and pdsh write them: "gpu[01-03,07],login".
 namespace portcap::compare {
 
-// Also takes a host file: names apart by spaces or lines, with # comments and "slots=8".
+// Also takes a host file: names apart by spaces or lines, with # comments and with counts of slots
+// as in "n1 slots=8", "n1:8" or "n1 8".
 Result<std::vector<std::string>> ExpandHosts(std::string_view text);
 
 std::string FoldHosts(std::span<const std::string> names);

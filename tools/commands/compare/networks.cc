@@ -1,7 +1,9 @@
 #include "portcap/tools/commands/compare/networks.h"
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
+#include <set>
 
 #include "portcap/addr/link_addresses.h"
 #include "portcap/tools/common/reach.h"
@@ -35,6 +37,58 @@ class Partition {
   std::vector<std::size_t> parents_;
 };
 
+// The hosts that have the same names for their ports of one transport: their ends, by name.
+using Layout = std::map<std::string, Ends>;
+
+Ends Merged(const Ends& a, const Ends& b) {
+  Ends both;
+  std::ranges::merge(a, b, std::back_inserter(both));
+  return both;
+}
+
+// Pairs each port with the closest free port of the other layout, going by the first host of each.
+// If no two can talk, the first two stand for all, so that the checks can say why.
+void PairLayouts(const Layout& a, const Layout& b, std::vector<Ends>& rails) {
+  std::set<const Ends*> taken;
+  for (const Closeness wanted : {Closeness::kOneSubnet, Closeness::kRouted, Closeness::kUnknown}) {
+    if (wanted == Closeness::kUnknown && !taken.empty()) return;
+    for (const auto& [name, here] : a) {
+      for (const auto& [other_name, there] : b) {
+        if (taken.contains(&here) || taken.contains(&there) ||
+            Affinity(*here.front(), *there.front()) != wanted)
+          continue;
+        taken.insert({&here, &there});
+        rails.push_back(Merged(here, there));
+      }
+    }
+  }
+  if (taken.empty()) rails.push_back(Merged(a.begin()->second, b.begin()->second));
+}
+
+// Returns whether it had time for every pair of layouts.
+bool PairAll(const std::map<std::set<std::string>, Layout>& layouts, std::vector<Ends>& rails) {
+  // Hosts with one port leave no choice, so they make one rail however many names they have.
+  Ends lone;
+  for (const auto& [names, layout] : layouts) {
+    if (names.size() == 1) std::ranges::copy(layout.begin()->second, std::back_inserter(lone));
+  }
+  std::ranges::sort(lone);
+  if (!lone.empty()) rails.push_back(std::move(lone));
+
+  constexpr int kMaxPairs = 128;
+  int pairs = 0;
+  for (auto a = layouts.begin(); a != layouts.end(); ++a) {
+    if (a->first.size() == 1) continue;
+    const auto in_a = [&](const std::string& name) { return a->first.contains(name); };
+    for (const auto& [names, layout] : layouts) {
+      if ((names.size() > 1 && names < a->first) || std::ranges::any_of(names, in_a)) continue;
+      if (++pairs > kMaxPairs) return false;
+      PairLayouts(a->second, layout, rails);
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 bool AreRouted(const End& a, const End& b) {
@@ -46,13 +100,44 @@ bool AreRouted(const End& a, const End& b) {
   return false;
 }
 
-Networks::Networks(std::span<const NamedSnapshot> members) {
-  for (const NamedSnapshot& member : members) {
-    for (const Port& port : member.host.table.ports) {
-      if (!IsActive(port) || !HasConnectionManager(port)) continue;
-      ends_.push_back({&member, &port, AddressesOf(member.host, port)});
-    }
+bool InOtherIbSubnets(const End& a, const End& b) {
+  const Port& x = *a.port;
+  const Port& y = *b.port;
+  if (x.sm_lid && y.sm_lid && x.sm_lid != y.sm_lid) return true;
+  return !x.gids.empty() && !y.gids.empty() &&
+         x.gids.front().gid.subnet_prefix() != y.gids.front().gid.subnet_prefix();
+}
+
+bool CanTalk(Pkey a, Pkey b) {
+  return a.partition() == b.partition() && (a.full_member() || b.full_member());
+}
+
+bool IsUsable(const HostFacts& subject, const Port& port) {
+  if (port.device.can_open == false) return false;
+  if (port.Has(Cap::kEthAh) && port.gids.empty() && !port.unknown.contains("gids")) return false;
+  const auto& devices = subject.facts.devices;
+  if (!devices || !devices->contains(port.device.name)) return true;
+  const doctor::DeviceFacts& device = devices->at(port.device.name);
+  return device.node.access == doctor::Access::kGranted && device.provider != false;
+}
+
+Closeness Affinity(const End& a, const End& b) {
+  using enum Closeness;
+  if (cli::TransportOf(*a.port) != cli::TransportOf(*b.port)) return kApart;
+  for (const LinkAddress& here : a.addresses) {
+    const auto beside = [&](const LinkAddress& there) {
+      return here.prefix.Subnet() == there.prefix.Subnet();
+    };
+    if (std::ranges::any_of(b.addresses, beside)) return kOneSubnet;
   }
+  if (a.port->Has(Cap::kTechIb)) return InOtherIbSubnets(a, b) ? kApart : kUnknown;
+  if (!a.member->host.ip || !b.member->host.ip || (a.addresses.empty() && b.addresses.empty()))
+    return kUnknown;
+  return AreRouted(a, b) ? kRouted : kApart;
+}
+
+Networks::Networks(std::span<const NamedSnapshot> members) {
+  for (const NamedSnapshot& member : members) AddEnds(member);
   std::map<std::pair<std::string, std::string_view>, Ends> named;
   for (const End& end : ends_) {
     named[{end.port->Name(), cli::TransportOf(*end.port)}].push_back(&end);
@@ -61,7 +146,66 @@ Networks::Networks(std::span<const NamedSnapshot> members) {
       if (subnet.empty() || subnet.back() != &end) subnet.push_back(&end);
     }
   }
-  for (auto& [name, ends] : named) AddRail(std::move(ends));
+  std::vector<Ends> paired = PairUnlikeNames();
+  for (auto& entry : named) {
+    const auto holds_it = [&](const Ends& rail) {
+      return std::ranges::includes(rail, entry.second);
+    };
+    if (std::ranges::none_of(paired, holds_it)) AddRail(std::move(entry.second));
+  }
+  for (Ends& ends : paired) AddRail(std::move(ends));
+}
+
+void Networks::AddEnds(const NamedSnapshot& member) {
+  const std::vector<Port>& ports = member.host.table.ports;
+  const bool any_usable = std::ranges::any_of(
+      ports, [&](const Port& port) { return IsActive(port) && IsUsable(member, port); });
+  for (const Port& port : ports) {
+    if (!IsActive(port) || (any_usable && !IsUsable(member, port))) continue;
+    if (HasConnectionManager(port)) {
+      ends_.push_back({&member, &port, AddressesOf(member.host, port)});
+    } else if (port.caps.Get(Cap::kIbCm).has_value()) {
+      others_.push_back({&member, &port});
+    }
+  }
+}
+
+std::vector<Ends> Networks::PairUnlikeNames() {
+  std::map<std::string_view, std::map<std::set<std::string>, Layout>> by_transport;
+  for (const End& end : ends_) {
+    if (&end != Of(end.member).data()) continue;
+    std::map<std::string_view, Ends> own;
+    for (const End& each : Of(end.member)) own[cli::TransportOf(*each.port)].push_back(&each);
+    for (const auto& [transport, ends] : own) {
+      std::set<std::string> names;
+      for (const End* each : ends) names.insert(each->port->Name());
+      Layout& layout = by_transport[transport][names];
+      for (const End* each : ends) layout[each->port->Name()].push_back(each);
+    }
+  }
+  std::vector<Ends> rails;
+  for (const auto& [transport, layouts] : by_transport) {
+    if (!PairAll(layouts, rails)) all_paired_ = false;
+  }
+  return rails;
+}
+
+Ends Networks::All() const {
+  Ends all;
+  all.reserve(ends_.size());
+  for (const End& end : ends_) all.push_back(&end);
+  return all;
+}
+
+Ends Networks::AllWithOthers() const {
+  Ends all = All();
+  for (const End& end : others_) all.push_back(&end);
+  std::ranges::sort(all, {}, [](const End* end) { return std::pair(end->member, end->port); });
+  return all;
+}
+
+std::span<const End> Networks::Of(const NamedSnapshot* member) const {
+  return std::ranges::equal_range(ends_, member, {}, &End::member);
 }
 
 void Networks::AddRail(Ends ends) {

@@ -134,10 +134,10 @@ std::string RenderFinding(const Finding& finding) {
   std::string text =
       fmt::format("{} [{}]: {}\n",
                   Paint(NameOf(finding.severity), kColours[static_cast<int>(finding.severity)]),
-                  finding.id, finding.cause);
+                  finding.id, Printable(finding.cause));
   if (!finding.ports.empty()) text += "  on " + Printable(FoldPorts(finding.ports)) + "\n";
   return text + table.Render("  ") + Remainder(finding.sides.size(), kMaxRows, "  ") +
-         "  remedy: " + finding.remedy + "\n";
+         "  remedy: " + Printable(finding.remedy) + "\n";
 }
 
 }  // namespace
