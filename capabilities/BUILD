@@ -47,6 +47,12 @@ portcap_library(
 )
 
 portcap_library(
+    name = "without_cm",
+    hdrs = ["without_cm.h"],
+    deps = [":capabilities"],
+)
+
+portcap_library(
     name = "describe",
     srcs = ["describe.cc"],
     hdrs = ["describe.h"],

@@ -37,10 +37,10 @@ class FailureTest : public testing::Test, protected FakeSysroot {
   }
 };
 
-constexpr const char* kPrinters[] = {"ports -v --sysroot $1",   "route 192.0.2.2 --snapshot $S",
-                                     "doctor --sysroot $1",     "env nccl --snapshot $S",
-                                     "snapshot --sysroot $1",   "compare $S $S",
-                                     "matrix list --device sim"};
+constexpr const char* kPrinters[] = {
+    "ports -v --sysroot $1",  "route 192.0.2.2 --snapshot $S", "doctor --sysroot $1",
+    "env nccl --snapshot $S", "snapshot --sysroot $1",         "compare $S $S",
+    "topo --sysroot $1",      "metrics --sysroot $1",          "matrix list --device sim"};
 
 TEST_F(FailureTest, TooFewDescriptorsGiveAnErrorOrTheRightAnswer) {
   Arguments commands(std::begin(kPrinters), std::end(kPrinters));

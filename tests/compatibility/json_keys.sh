@@ -9,11 +9,12 @@ export XDG_CONFIG_HOME=$PWD # For ping's token file.
 # keys DOCUMENT: of standard input, less those that are data, such as a port's name.
 keys() {
   jq --raw-output --arg document "$1" '
-    def is_map: IN("unknown", "set", "values", "files", "devices", "arp", "counts", "observed");
+    def is_map: IN("unknown", "set", "values", "files", "devices", "arp", "counts", "observed",
+      "defaults", "counters", "libraries", "cards", "pci", "qos", "labels");
     paths | select(last | type == "string") | . as $path
     | [range(length) as $i | $path[$i]
         | if type == "number" then "[]"
-          elif $i > 0 and ($path[$i - 1] | is_map) or $i > 1 and $path[$i - 2] == "counts" then ".*"
+          elif $i > 0 and ($path[$i - 1] | is_map) or $i > 1 and ($path[$i - 2] | IN("counts", "counters")) then ".*"
           else ".\(.)" end]
     | "\($document) \(add)"'
 }
@@ -36,6 +37,9 @@ portcap --json no_such_port | keys failure
 portcap doctor --snapshot "$samples/snapshot_with_facts_v1.json" --json | keys doctor
 portcap snapshot --snapshot "$samples/snapshot_with_facts_v1.json" | keys snapshot
 portcap snapshot "${stored[@]}" | keys snapshot
+for command in snapshot topo metrics; do
+  portcap $command --snapshot "$samples/snapshot_with_gpus_v1.json" --json | keys $command
+done
 portcap env nccl --fabric builtin --json | keys env
 portcap decode completion 12 --json | keys decode
 portcap demo --json | keys demo

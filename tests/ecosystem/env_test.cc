@@ -59,12 +59,6 @@ TEST_P(EnvTest, UcxPicksUnaidedWhatWasPredicted) {
       s|.* ([a-z0-9]+):1 using gid_index.([0-9]+).*|\1/1 gid \2|p
       s|.* using pkey\[([0-9]+)\] .* on ([a-z0-9]+):1/IB|\2/1 pkey \1|p' | sort -u)sh");
   EXPECT_THAT(predicted.output, testing::HasSubstr("v6first/1 gid 5"));
-  if (GetParam() == Packager::kDebian) {
-    EXPECT_THAT(Replay("portcap env ucx --port v6only").errors,
-                testing::HasSubstr("UCX 1.20 and older would use v6only/1 with GID 1 "));
-    const std::string_view newer = "v6only/1 gid 3";
-    predicted.output.replace(predicted.output.find(newer), newer.size(), "v6only/1 gid 1");
-  }
   EXPECT_EQ(picked.output, predicted.output);
 }
 

@@ -117,7 +117,7 @@ static_in_empty_root() {
   portcap snapshot --fabric builtin >node.json
   iconv -t UTF-16 node.json >root/node.json
   local command
-  for command in "ports -v" "route 192.0.2.130" doctor "env nccl" snapshot; do
+  for command in "ports -v" "route 192.0.2.130" doctor "env nccl" topo metrics snapshot; do
     # shellcheck disable=SC2086 # It is several words.
     diff <(portcap $command --snapshot node.json 2>&1) <(inside $command --snapshot /node.json 2>&1)
   done

@@ -22,6 +22,7 @@ portcap_library(
     name = "words",
     hdrs = [
         "severity.h",
+        "version.h",
         "words.h",
     ],
     deps = ["//base"],
@@ -31,7 +32,10 @@ portcap_library(
     name = "reach",
     srcs = ["reach.cc"],
     hdrs = ["reach.h"],
-    deps = ["//addr"],
+    deps = [
+        "//addr",
+        "//capabilities:without_cm",
+    ],
 )
 
 portcap_library(
@@ -48,6 +52,7 @@ portcap_library(
         "find_path.cc",
         "input.cc",
         "load_host.cc",
+        "output.cc",
         "path_view.cc",
         "port_names.cc",
         "port_view.cc",
@@ -57,6 +62,7 @@ portcap_library(
         "find_path.h",
         "input.h",
         "load_host.h",
+        "output.h",
         "path_view.h",
         "port_names.h",
         "port_view.h",

@@ -1,6 +1,7 @@
 #include "portcap/tools/common/reach.h"
 
 #include "portcap/addr/routing.h"
+#include "portcap/capabilities/without_cm.h"
 
 namespace portcap::cli {
 
@@ -8,6 +9,7 @@ std::string_view TransportOf(const Port& port) {
   if (port.Has(Cap::kOpaAh)) return "Omni-Path";
   if (port.Has(Cap::kTechIb)) return "InfiniBand";
   if (port.Has(Cap::kEthAh)) return "RoCE";
+  if (OffersSrd(port)) return "EFA";
   return port.Has(Cap::kIwCm) ? "iWARP" : "another transport";
 }
 

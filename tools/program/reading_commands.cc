@@ -6,9 +6,11 @@
 #include "portcap/tools/commands/decode/command.h"
 #include "portcap/tools/commands/doctor/command.h"
 #include "portcap/tools/commands/env/command.h"
+#include "portcap/tools/commands/metrics/command.h"
 #include "portcap/tools/commands/ports/command.h"
 #include "portcap/tools/commands/route/command.h"
 #include "portcap/tools/commands/snapshot/command.h"
+#include "portcap/tools/commands/topo/command.h"
 #include "portcap/tools/commands/watch/command.h"
 #include "portcap/tools/common/words.h"
 #include "portcap/tools/program/help.h"
@@ -74,13 +76,44 @@ std::optional<WatchCommand::Goal> ParseGoal(const std::string& text) {
   return std::nullopt;
 }
 
+void AddExpectations(CLI::App& app, ExpectationArguments& expected) {
+  const auto add = [&](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      const std::optional<doctor::Expectation> parsed = doctor::Expectation::Parse(text);
+      if (!parsed) {
+        throw CLI::ValidationError("--expect",
+                                   fmt::format("\"{}\" is not like compute=8@400, with compute, "
+                                               "storage, front_end, switch_management or all",
+                                               text));
+      }
+      expected.ports.push_back(*parsed);
+    }
+  };
+  app.add_option_function<std::vector<std::string>>("--expect", add,
+                                                    "Fewer such active ports are an error")
+      ->type_name("ROLE=N[@GBPS]")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  AddCount(app, "--expect-ports", expected.compute_ports, 0, 1 << 16,
+           "The same as --expect compute=N");
+  AddText(app, "--like", "FILE", expected.reference,
+          "Expect what this snapshot of a good host has");
+}
+
+void AddOptions(CLI::App& app, TopoCommand& command) { AddHostOptions(app, command.host); }
+
+void AddOptions(CLI::App& app, MetricsCommand& command) {
+  AddText(app, "-o,--output", "FILE", command.output, "Write this file, whole or not at all");
+  AddExpectations(app, command.expected);
+  AddHostOptions(app, command.host);
+}
+
 void AddOptions(CLI::App& app, DoctorCommand& command) {
   constexpr std::uint32_t kMaxPid = 1 << 22;
   CLI::Option* destination =
       AddText(app, "DEST", "", command.destination, "Also check the path to this address or name");
   AddText(app, "--from", "SRC", command.source, "The address to bind to")->needs(destination);
-  AddCount(app, "--expect-ports", command.expected_ports, 0, 1 << 16,
-           "Fewer active ports are an error");
+  AddExpectations(app, command.expected);
   CLI::Option* pid = AddCount(app, "--pid", command.pid, 1, kMaxPid,
                               "Judge by this process's variables, limits and namespace")
                          ->type_name("PID");
@@ -103,6 +136,8 @@ void AddOptions(CLI::App& app, EnvCommand& command) {
       ->required();
   AddText(app, "--to", "DEST", command.destination, "Use the ports and GIDs that reach this peer");
   AddList(app, "--port", "DEV", command.ports, "Use only these devices, ports or netdevs");
+  AddParsed(app, "--library-version", "X.Y", command.library_version, Version::Parse,
+            "a version such as 2.21", "Suit this release, not the installed one");
   AddHostOptions(app, command.host);
 }
 
@@ -159,6 +194,8 @@ void AddReadingCommands(Parser& parser, VerbsMaker for_one_reading, VerbsMaker f
   parser.Add(kRouteHelp, RouteCommand{host}, AddOptions);
   parser.Add(kDoctorHelp, DoctorCommand{host}, AddOptions);
   parser.Add(kEnvHelp, EnvCommand{host}, AddOptions);
+  parser.Add(kTopoHelp, TopoCommand{host}, AddOptions);
+  parser.Add(kMetricsHelp, MetricsCommand{host}, AddOptions);
   parser.Add(kDecodeHelp, DecodeCommand{}, AddOptions);
   parser.Add(kWatchHelp, WatchCommand{for_watching}, AddOptions);
   parser.Add(kSnapshotHelp, SnapshotCommand{host}, AddOptions);

@@ -78,6 +78,7 @@ constexpr Row kCalls[] = {
      "memory could not be registered, as a limit was reached",
      {kMemlock,
       {"the card has no room for more regions, or for their page tables"},
+      {"on EFA: the device takes a limited number of pages, so large buffers need huge pages"},
       {"with GPU memory: the GPU's BAR1 window is full"}},
      kLimit},
     {"ibv_reg_mr",

@@ -2,6 +2,20 @@ load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 package(default_visibility = ["//tools:__subpackages__"])
 
+# What doctor, env and others know of a host besides its ports and routes.
+portcap_library(
+    name = "facts",
+    srcs = ["facts.cc"],
+    hdrs = ["facts.h"],
+    deps = [
+        "//addr",
+        "//addr:memory_lock",
+        "//base:json",
+        "//tools/common:words",
+        "//tools/hardware",
+    ],
+)
+
 # From a host and further facts to findings. No I/O.
 portcap_library(
     name = "rules",
@@ -9,23 +23,28 @@ portcap_library(
         "access_rules.cc",
         "activity_rules.cc",
         "address_rules.cc",
+        "card_rules.cc",
+        "counter_rules.cc",
         "diagnose.cc",
-        "facts.cc",
+        "expectation_rules.cc",
+        "gpu_rules.cc",
+        "merge.cc",
         "port_rules.cc",
+        "qos_rules.cc",
+        "rail_rules.cc",
         "route_rules.cc",
+        "transport_rules.cc",
         "variable_rules.cc",
     ],
     hdrs = [
         "counters.h",
         "diagnose.h",
-        "facts.h",
+        "expectation.h",
         "finding.h",
         "rules.h",
     ],
     deps = [
-        "//addr",
-        "//addr:memory_lock",
-        "//base:json",
+        ":facts",
         "//tools/commands/env:pickers",
         "//tools/common",
         "//tools/common:reach",
@@ -41,6 +60,7 @@ portcap_library(
         "job.cc",
         "read_activity.cc",
         "read_facts.cc",
+        "read_settings.cc",
     ],
     hdrs = [
         "host_facts.h",
@@ -53,6 +73,7 @@ portcap_library(
         "//addr:snapshot",
         "//capabilities/linux",
         "//tools/common",
+        "//tools/hardware:read",
     ],
 )
 
@@ -72,12 +93,17 @@ portcap_library(
 portcap_library(
     name = "test_facts",
     testonly = True,
-    hdrs = ["test_facts.h"],
+    hdrs = [
+        "run_doctor.h",
+        "test_facts.h",
+        "test_node.h",
+    ],
     deps = [
         ":rules",
         "//addr:snapshot",
         "//addr:test_host",
         "//base:testing",
+        "//tests/cli:run_portcap",
     ],
 )
 
@@ -87,6 +113,7 @@ portcap_test(
     srcs = [
         "command_test.cc",
         "field_test.cc",
+        "node_test.cc",
         "rules_test.cc",
     ],
     data = [

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "portcap/addr/link_addresses.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/commands/doctor/rules.h"
+#include "portcap/tools/common/words.h"
 
 namespace portcap::doctor {
 namespace {
@@ -13,29 +15,41 @@ namespace {
 constexpr std::int64_t kKib = 1024;
 
 // For a node that is not granted. `module` is the one behind it.
-void ExplainNode(const Node& node, std::string_view module, Finding& finding) {
-  if (node.access == Access::kNoModule) {
-    finding.cause += fmt::format("{} is not loaded", module);
+void ExplainNode(const Facts& facts, const Node& node, std::string_view module, Finding& finding) {
+  finding.cause += node.access == Access::kNoModule ? fmt::format("{} is not loaded", module)
+                   : node.access == Access::kDenied ? node.path + " may not be read and written"
+                                                    : node.path + " is missing";
+  const std::string number = node.number.value_or("");
+  if (facts.InContainer()) {
+    finding.advice =
+        node.access == Access::kNoModule
+            ? "have it loaded on the host"
+            : "give it to the container: with --device, or as an RDMA resource of the pod";
+  } else if (node.access == Access::kNoModule) {
     finding.advice = "load it";
     finding.command = fmt::format("modprobe {}", module);
   } else if (node.access == Access::kDenied) {
-    finding.cause += fmt::format("{} may not be read and written", node.path);
-    finding.advice = "in a container, pass it in with --device; on a host, open it to all users";
+    finding.advice = "open it to all users";
     finding.command = "chmod 666 " + ShellQuote(node.path);
+  } else if (facts.job) {
+    finding.advice =
+        "if the host has it, the job has a /dev of its own: under systemd, set PrivateDevices=no "
+        "in a drop-in for its unit";
+  } else if (const std::vector<std::string_view> parts = Split(number, ':'); parts.size() == 2) {
+    finding.advice =
+        "under systemd, set PrivateDevices=no; if the host lacks the node too, make it";
+    finding.command =
+        fmt::format("mkdir -p /dev/infiniband && mknod -m 666 {} c {} {}", ShellQuote(node.path),
+                    ShellQuote(parts[0]), ShellQuote(parts[1]));
   } else {
-    finding.cause += node.path + " is missing";
-    finding.advice = "in a container, pass it in with --device; on a host, make the node";
-    const std::string number = node.number.value_or("");
-    if (const std::vector<std::string_view> parts = Split(number, ':'); parts.size() == 2) {
-      finding.command =
-          fmt::format("mkdir -p /dev/infiniband && mknod -m 666 {} c {} {}", ShellQuote(node.path),
-                      ShellQuote(parts[0]), ShellQuote(parts[1]));
-    }
+    finding.advice = "in a container, pass it in with --device; on a host, have udev make it";
   }
 }
 
 // Empty if the device can be used. The caller sets the severity of a fault.
-std::optional<Finding> JudgeDevice(const Port& port, const DeviceFacts& facts) {
+std::optional<Finding> JudgeDevice(const Facts& all, const Port& port) {
+  const bool known = all.devices && all.devices->contains(port.device.name);
+  const DeviceFacts facts = known ? all.devices->at(port.device.name) : DeviceFacts{};
   const Device& device = port.device;
   Finding finding{.port = port.Name(), .cause = device.name + " is not usable here: "};
   switch (facts.node.access) {
@@ -69,28 +83,26 @@ std::optional<Finding> JudgeDevice(const Port& port, const DeviceFacts& facts) {
       }
       return finding;
   }
-  ExplainNode(facts.node, "ib_uverbs", finding);
+  ExplainNode(all, facts.node, "ib_uverbs", finding);
   return finding;
 }
 
 void CheckDevices(const HostFacts& subject, Report& report) {
-  const auto& devices = subject.facts.devices;
-  if (!devices) SkipFor(subject.facts, "devices", "device nodes and providers", report);
+  if (!subject.facts.devices)
+    SkipFor(subject.facts, "devices", "device nodes and providers", report);
   std::vector<Finding> faults;
   bool any_usable = false;
   std::string_view last_device;
   const std::vector<Port>& ports = subject.host.table.ports;
   for (const Port& port : ports) {
     if (std::exchange(last_device, port.device.name) == port.device.name) continue;
-    const bool known = devices && devices->contains(port.device.name);
-    auto fault = JudgeDevice(port, known ? devices->at(port.device.name) : DeviceFacts{});
+    auto fault = JudgeDevice(subject.facts, port);
     const auto is_active_here = [&](const Port& other) {
       return other.device.name == port.device.name && IsActive(other);
     };
     any_usable = any_usable || (!fault && std::ranges::any_of(ports, is_active_here));
     if (fault) faults.push_back(*std::move(fault));
   }
-  // A container is often given only some of the devices that it sees.
   for (Finding& fault : faults) {
     fault.severity = fault.id == Id::kKernelOnlyDevice ? Severity::kNote : ErrorIf(!any_usable);
     report.Add(std::move(fault));
@@ -103,10 +115,14 @@ void CheckCmNode(const HostFacts& subject, Report& report) {
   const std::optional<Node>& node = subject.facts.cm_node;
   if (!node) return SkipFor(subject.facts, "cm_node", "the rdma_cm node", report);
   if (node->access == Access::kGranted) return;
+  // A pod that has no address on any port has no use for it.
+  const auto addressed = [&](const Port& port) { return !AddressesOf(subject.host, port).empty(); };
+  const bool unused =
+      subject.facts.InContainer() && subject.host.ip && std::ranges::none_of(ports, addressed);
   Finding finding{.id = Id::kCmNodeUnusable,
-                  .severity = Severity::kError,
+                  .severity = unused ? Severity::kNote : Severity::kError,
                   .cause = "no program can use rdma_cm: "};
-  ExplainNode(*node, "rdma_ucm", finding);
+  ExplainNode(subject.facts, *node, "rdma_ucm", finding);
   report.Add(std::move(finding));
 }
 
@@ -133,7 +149,9 @@ void CheckMemoryLock(const Facts& facts, Report& report) {
       .evidence = {fmt::format("soft limit {}, hard limit {}, {} CAP_IPC_LOCK", LimitText(soft),
                                LimitText(hard), exempt ? "with" : "without")}};
   if (facts.job) {
-    finding.advice = "raise it in the job's launcher; for the running process, as root";
+    finding.advice =
+        "raise it where the job starts (LimitMEMLOCK=infinity under systemd, or docker --ulimit "
+        "memlock=-1); for the running process, as root";
     finding.command = fmt::format("prlimit --pid {} --memlock=unlimited", facts.job->pid);
   } else if (!hard || *hard >= kAmple) {
     finding.advice = "raise it, and check again under the job's launcher";
@@ -147,12 +165,47 @@ void CheckMemoryLock(const Facts& facts, Report& report) {
   report.Add(std::move(finding));
 }
 
+void CheckNamespaceMode(const Facts& facts, Report& report) {
+  const std::optional<Namespace>& network = facts.network_namespace;
+  if (!network) return SkipFor(facts, "network_namespace", "the devices' namespace mode", report);
+  if (!network->initial || network->exclusive != true) return;
+  report.Add({.id = Id::kExclusiveNamespaces,
+              .severity = Severity::kNote,
+              .cause = "RDMA devices are in exclusive mode, so a container sees only those that "
+                       "are moved into it",
+              .advice = "that suits SR-IOV; Kubernetes' shared device plugin needs: rdma system "
+                        "set netns shared"});
+}
+
 }  // namespace
+
+std::set<std::string> CheckWithheld(const HostFacts& subject, Report& report) {
+  const Facts& facts = subject.facts;
+  if (!facts.InContainer() || !facts.devices) return {};
+  std::vector<std::string> given;
+  std::vector<std::string> withheld;
+  for (const auto& [name, device] : *facts.devices) {
+    const Access access = device.node.access;
+    if (access == Access::kGranted) given.push_back(name);
+    if (access == Access::kMissing) withheld.push_back(name);
+  }
+  if (given.empty() || withheld.empty()) return {};
+  report.Add({.id = Id::kDevicesNotGiven,
+              .severity = Severity::kNote,
+              .cause = fmt::format("this container was given {}; it also sees {}, since the host's "
+                                   "devices are in shared mode",
+                                   cli::Some(given, 8), cli::Some(withheld, 8)),
+              .advice = "nothing is wrong if that is what it asked for; exclusive mode on the host "
+                        "would hide the others"});
+  report.Skip("the devices that were not given", "run doctor on the host");
+  return {withheld.begin(), withheld.end()};
+}
 
 void CheckAccess(const HostFacts& subject, Report& report) {
   CheckDevices(subject, report);
   CheckCmNode(subject, report);
   CheckMemoryLock(subject.facts, report);
+  CheckNamespaceMode(subject.facts, report);
 }
 
 }  // namespace portcap::doctor

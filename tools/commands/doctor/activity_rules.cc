@@ -1,11 +1,10 @@
-// What is going on now: the kernel's QPs and a job's, and counters that rise.
+// What is going on now: the kernel's QPs and a job's.
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "portcap/base/text.h"
-#include "portcap/tools/commands/doctor/counters.h"
 #include "portcap/tools/commands/doctor/rules.h"
 #include "portcap/tools/common/words.h"
 
@@ -78,53 +77,10 @@ void CheckQueuePairs(const Facts& facts, Report& report) {
               .advice = "give the first failed completion in its log to `portcap decode`"});
 }
 
-void CheckCounts(const std::string& port, const std::map<std::string, Count>& counts,
-                 double seconds, Report& report) {
-  for (const CounterKind& kind : kCounterKinds) {
-    std::vector<std::string> risen;
-    for (const auto& [name, count] : counts) {
-      if (count.after <= count.before || KindOfCounter(name) != &kind) continue;
-      risen.push_back(fmt::format("{} rose by {} in {:g} s, to {}", name,
-                                  count.after - count.before, seconds, count.after));
-    }
-    if (risen.empty()) continue;
-    report.Add({.id = kind.congestion ? Id::kCongestion : Id::kErrorsRising,
-                .severity = WarningIf(!kind.congestion),
-                .port = port,
-                .cause = fmt::format("on {}, {}", port, kind.meaning),
-                .evidence = risen,
-                .advice = std::string(kind.advice)});
-  }
-}
-
-void CheckSample(const HostFacts& subject, Report& report) {
-  const std::optional<Sample>& sample = subject.facts.sample;
-  if (!sample) return SkipFor(subject.facts, "sample", "error and retry counters", report);
-  std::vector<std::string> without;
-  for (const Port& port : subject.host.table.ports) {
-    if (const auto found = sample->counts.find(port.Name()); found != sample->counts.end()) {
-      CheckCounts(port.Name(), found->second, sample->seconds, report);
-    } else {
-      without.push_back(port.Name());
-    }
-  }
-  if (without.empty()) return;
-  report.Skip("the counters of " + cli::Some(without, 2),
-              "none could be read; some drivers have none, and a container sees none");
-}
-
 }  // namespace
-
-const CounterKind* KindOfCounter(std::string_view name) {
-  for (const CounterKind& kind : kCounterKinds) {
-    if (std::ranges::count(Split(kind.names, ' '), name) > 0) return &kind;
-  }
-  return nullptr;
-}
 
 void CheckActivity(const HostFacts& subject, Report& report) {
   CheckManagementQps(subject, report);
-  CheckSample(subject, report);
   CheckQueuePairs(subject.facts, report);
 }
 

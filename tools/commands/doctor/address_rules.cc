@@ -180,18 +180,57 @@ void CheckHolding(const Host& host, const Port& port, const LinkAddress& held, R
               .advice = "the GID table may be full: remove addresses, then add this one again"});
 }
 
-// Programs that wire InfiniBand QPs by hand need no address, so one port with one is enough.
-void ReportNoAddress(const Host& host, const Port& port, Report& report) {
-  const auto addressed = [&](const Port& other) { return !AddressesOf(host, other).empty(); };
+// The kernel makes GID 0 of the MAC, and may miss a change of it while the device registers.
+void CheckDefaultGid(const Host& host, const Port& port, Report& report) {
+  const GidEntry* first = port.Has(Cap::kEthAh) ? env::GidAt(port, 0) : nullptr;
+  const Link* link = first != nullptr && first->netdev == port.netdev
+                         ? FindLink(host.links, port.netdev.value_or(""))
+                         : nullptr;
+  // A bond gives its members another MAC.
+  if (link == nullptr || link->master || link->kind == "bond" || link->address.bytes.size() != 6)
+    return;
+  const auto& gid = first->gid.bytes;
+  if (!IpAddress::FromGid(first->gid).IsLinkLocal() || gid[11] != 0xff || gid[12] != 0xfe) return;
+  const HardwareAddress source{
+      {static_cast<std::uint8_t>(gid[8] ^ 2), gid[9], gid[10], gid[13], gid[14], gid[15]}};
+  if (source == link->address) return;
+  report.Add(
+      {.id = Id::kStaleGid,
+       .severity = Severity::kWarning,
+       .port = port.Name(),
+       .cause = fmt::format("GID 0 of {} is stale: it comes from the MAC {}, but {} has {}",
+                            port.Name(), source.ToString(), link->name, link->address.ToString()),
+       .advice = "unbind the driver from the device and bind it again, which ends all use of it"});
+}
+
+// NCCL, UCX and MPI wire InfiniBand QPs by hand, and need no address. RoCE always needs one.
+bool NeedsAddress(const Host& host, const Roles& roles, const Question& question,
+                  const Port& port) {
+  const auto addressed = [&](const Port& other) {
+    return !AddressesOf(host, other).empty() || RoutableGid(host, other) != nullptr;
+  };
+  const bool none = std::ranges::none_of(host.table.ports, addressed);
+  if (port.Has(Cap::kTechIb)) return none && question.path && !*question.path;
+  const std::vector<const Port*> peers = roles.Peers(port);
+  const auto with_address =
+      std::ranges::count_if(peers, [&](const Port* peer) { return addressed(*peer); });
+  return none || (roles.Of(port) == Role::kCompute &&
+                  2 * static_cast<std::size_t>(with_address) > peers.size());
+}
+
+void ReportNoAddress(const Facts& facts, const Port& port, Severity severity, Report& report) {
   Finding finding{
       .id = Id::kNoAddress,
-      .severity = WarningIf(std::ranges::none_of(host.table.ports, addressed)),
+      .severity = severity,
       .port = port.Name(),
       .cause = fmt::format("{} is active, but {}, so rdma_cm cannot reach it by IP", port.Name(),
                            port.netdev ? *port.netdev + " has no address"
                                        : "it has no netdev in this network namespace")};
+  if (port.Has(Cap::kTechIb)) finding.evidence = {"NCCL and UCX need none on InfiniBand"};
   if (port.netdev) {
     finding.advice = "give it one: ip address add ADDRESS/PREFIX dev " + ShellQuote(*port.netdev);
+  } else if (port.Has(Cap::kIpoib) && facts.InContainer()) {
+    finding.advice = "if its programs use rdma_cm, give the container an IPoIB interface";
   } else if (port.Has(Cap::kIpoib)) {
     finding.advice = "load IPoIB, and then give its interface an address";
     finding.command = "modprobe ib_ipoib";
@@ -201,19 +240,13 @@ void ReportNoAddress(const Host& host, const Port& port, Report& report) {
   report.Add(std::move(finding));
 }
 
-bool IsOlderThan(std::string_view release, std::pair<int, int> version) {
-  const std::vector<std::string_view> parts = Split(release.substr(0, release.find('-')), '.');
-  if (parts.size() < 2) return false;
-  const std::optional<int> major = ParseDigits<int>(parts[0], 10);
-  const std::optional<int> minor = ParseDigits<int>(parts[1], 10);
-  return major && minor && std::pair(*major, *minor) < version;
-}
-
 void CheckKernel(const HostFacts& subject, const Port& port, Report& report) {
   const auto& network = subject.facts.network_namespace;
   const std::string release = subject.host.kernel.value_or("");
+  const std::optional<cli::Version> version = cli::Version::Parse(release);
   const GidEntry* gid = RoutableGid(subject.host, port);
-  if (!network || network->initial || gid == nullptr || !IsOlderThan(release, {4, 20})) return;
+  if (!network || network->initial || gid == nullptr || !version || *version >= cli::Version{4, 20})
+    return;
   report.Add({.id = Id::kOldKernelNamespace,
               .severity = Severity::kWarning,
               .port = port.Name(),
@@ -238,19 +271,27 @@ void CheckPartitions(const HostFacts& subject, Report& report) {
   }
 }
 
-void CheckAddresses(const HostFacts& subject, Report& report) {
+void CheckAddresses(const HostFacts& subject, const Roles& roles, const Question& question,
+                    Report& report) {
   const Host& host = subject.host;
   for (const Port& port : host.table.ports) {
-    if (!IsActive(port) || !HasConnectionManager(port)) continue;
+    if (!IsActive(port) || !HasConnectionManager(port) || roles.Of(port) == Role::kSwitchManagement)
+      continue;
     if (LacksGids(host, port) && port.netdevs.empty()) {
       ReportNoGid(subject, port, report);
       continue;
     }
     CheckGidTable(host, port, report);
+    CheckDefaultGid(host, port, report);
     CheckKernel(subject, port, report);
     const std::vector<LinkAddress> addresses = AddressesOf(host, port);
     for (const LinkAddress& held : addresses) CheckHolding(host, port, held, report);
-    if (host.ip && addresses.empty()) ReportNoAddress(host, port, report);
+    // A sysroot has no addresses, but a RoCE port's GIDs tell.
+    const bool by_gids = port.Has(Cap::kEthAh) && port.netdev && !port.unknown.contains("gids");
+    if (host.ip ? addresses.empty() : by_gids && RoutableGid(host, port) == nullptr) {
+      ReportNoAddress(subject.facts, port, WarningIf(NeedsAddress(host, roles, question, port)),
+                      report);
+    }
   }
 }
 

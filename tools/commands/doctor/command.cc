@@ -17,6 +17,7 @@ static void Describe(Json& json, Finding& finding) {
   json.Field("id", finding.id);
   json.Field("severity", finding.severity);
   json.Field("port", finding.port);
+  json.Derived("ports", finding.Ports());
   json.Field("cause", finding.cause);
   json.Field("evidence", finding.evidence);
   json.Derived("remedy", finding.Remedy());
@@ -76,10 +77,19 @@ void NoteUnusedVariables(const doctor::Facts& stored) {
 
 }  // namespace
 
+Result<doctor::Question> QuestionFrom(const ExpectationArguments& expected) {
+  doctor::Question question{.expected = expected.ports};
+  if (expected.compute_ports)
+    question.expected.push_back({hardware::Role::kCompute, *expected.compute_ports});
+  if (expected.reference)
+    question.reference = PORTCAP_TRY(doctor::LoadHostFacts({.snapshot = expected.reference}));
+  return question;
+}
+
 Result<Exit> Run(const DoctorCommand& command, bool json) {
+  doctor::Question question = PORTCAP_TRY(QuestionFrom(command.expected));
   const doctor::HostFacts subject = PORTCAP_TRY(doctor::LoadHostFacts(
       command.host, {.pid = std::optional<int>(command.pid), .sample = command.sample}));
-  doctor::Question question{.active_ports = static_cast<int>(command.expected_ports)};
   if (command.destination) {
     const auto& path = question.path.emplace(
         PORTCAP_TRY(FindPath(subject.host, *command.destination, command.source)));

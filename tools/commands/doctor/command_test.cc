@@ -3,40 +3,13 @@
 #include "portcap/base/file.h"
 #include "portcap/base/text.h"
 #include "portcap/capabilities/linux/fake_sysroot.h"
-#include "portcap/tests/cli/run_portcap.h"
-#include "portcap/tools/commands/doctor/test_facts.h"
+#include "portcap/tools/commands/doctor/run_doctor.h"
 
 namespace portcap::doctor {
 namespace {
 
 using testing::HasSubstr;
 using testing::Not;
-// "SEVERITY ID PORT: JSON", and then "unchecked WHAT: WHY".
-Lines Parse(const ProcessResult& run) {
-  const Document document = Document::parse(run.output);
-  Lines lines;
-  bool error = false;
-  for (const Document& finding : document.at("findings")) {
-    const Document& named = finding.at("port");
-    const std::string port = named.is_null() ? "-" : named.get<std::string>();
-    lines.push_back(finding.at("severity").get<std::string>() + " " +
-                    finding.at("id").get<std::string>() + " " + port + ": " + finding.dump());
-    EXPECT_NE(finding.at("cause"), "");
-    EXPECT_NE(finding.at("remedy"), "");
-    error = error || finding.at("severity") == "error";
-  }
-  for (const Document& item : document.at("not_checked")) {
-    lines.push_back("unchecked " + item.at("what").get<std::string>() + ": " +
-                    item.at("why").get<std::string>());
-  }
-  EXPECT_EQ(document.at("schema"), 1);
-  EXPECT_EQ(run.status, error ? 1 : 0);
-  return lines;
-}
-
-Lines Doctor(const Arguments& arguments) {
-  return Parse(Shell(R"("$0" doctor --json )" + ShellJoin(arguments)));
-}
 
 TEST(DoctorTest, TheBuiltInFabricIsHealthy) {
   for (const char* destination : {"192.0.2.130", "2001:db8::2", "203.0.113.2"}) {
@@ -107,6 +80,10 @@ TEST(DoctorTest, BadUsage) {
       {{"--pid", "1", "--fabric", "builtin"}, "excludes"},
       {{"--sample", "1s", "--snapshot", kSnapshot}, "excludes"},
       {{"--expect-ports", "many"}, "many"},
+      {{"--expect", "rails=8"}, "compute=8@400"},
+      {{"--expect", "compute=8@nan"}, "compute=8@400"},
+      {{"--expect", "compute=-1"}, "compute=8@400"},
+      {{"--like", "no-such.json"}, "no-such.json"},
       {{"--from", "192.0.2.1"}, "DEST"},
       {{"--save", "-"}, "--save"},
       {{"192.0.2.256", "--fabric", "builtin"}, "192.0.2.256"},
@@ -183,13 +160,16 @@ TEST(DoctorTest, HostsThatOthersCapturedAreHealthy) {
   if (trees == nullptr || !std::filesystem::is_directory(trees)) {
     GTEST_SKIP() << "PORTCAP_SYSFS_TREES does not name a directory of captured trees";
   }
-  const std::pair<const char*, const char*> cases[] = {{"gpud-h100", "note mixed_link_layers"},
-                                                       {"procfs", "note narrow_link mlx5_0/1"},
+  const std::pair<const char*, const char*> cases[] = {{"procfs", "note narrow_link mlx5_0/1"},
                                                        {"hwloc-32em64t", "unchecked IP addresses"}};
   for (const auto& [tree, line] : cases) {
     EXPECT_THAT(Doctor({"--sysroot", std::filesystem::path(trees) / tree}),
                 AllOf(IsHealthy(), Says(line)));
   }
+  EXPECT_THAT(Doctor({"--sysroot", std::filesystem::path(trees) / "gpud-h100", "--expect",
+                      "compute=8@400,front_end=1"}),
+              AllOf(Lacks("error"), Says("warning counter_full mlx5_1/1", {"link_downed is 255"}),
+                    testing::Contains(testing::StartsWith("warning")).Times(1)));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "portcap/tools/commands/doctor/rules.h"
+#include "portcap/tools/commands/env/pickers.h"
 #include "portcap/tools/common/port_view.h"
 #include "portcap/tools/common/words.h"
 
@@ -97,20 +98,52 @@ std::string GidText(const GidEntry& entry) {
                      cli::TitleOf(entry.type), entry.netdev ? ", on " + *entry.netdev : "");
 }
 
+std::string StateText(const Port& port) {
+  return fmt::format("{} is {}", port.Name(), port.state ? NameOf(*port.state) : "unknown");
+}
+
+std::string SettingText(const Settings& settings, const std::string& name) {
+  const auto file = settings.files.find(name);
+  return fmt::format("{}={}{}", name, env::ValueOf(settings.values, name),
+                     file == settings.files.end() ? "" : " (in " + file->second + ")");
+}
+
+bool HasVariableOf(const Settings& settings, std::string_view library) {
+  return std::ranges::any_of(settings.values,
+                             [&](const auto& entry) { return entry.first.starts_with(library); });
+}
+
 Report Diagnose(const HostFacts& subject, const Question& question) {
   Report report;
-  CheckPorts(subject, question, report);
-  CheckRouting(subject, question, report);
-  CheckVariables(subject, question, report);
-  if (!subject.host.table.ports.empty()) {
-    CheckPartitions(subject, report);
-    CheckAddresses(subject, report);
-    CheckAccess(subject, report);
-    SkipUnknownFields(subject.host.table, report);
-    CheckActivity(subject, report);
+  // Of the host as a whole, only what is absent or misnamed concerns a container.
+  HostFacts own = subject;
+  const std::set<std::string> withheld = CheckWithheld(subject, report);
+  std::erase_if(own.host.table.ports,
+                [&](const Port& port) { return withheld.contains(port.device.name); });
+  const Roles roles(own.host, own.facts.hardware);
+  const Roles roles_on_host(subject.host, subject.facts.hardware);
+
+  CheckExpectations(own, roles, question, report);
+  CheckPorts(own, roles, report);
+  CheckCards(subject, roles_on_host, report);
+  CheckRouting(own, question, report);
+  CheckVariables(subject, roles_on_host, question, report);
+  CheckTransports(own, report);
+  if (!own.host.table.ports.empty()) {
+    CheckRails(own, roles, report);
+    CheckGpus(own, roles, report);
+    CheckQos(own, roles, report);
+    CheckPartitions(own, report);
+    CheckAddresses(own, roles, question, report);
+    CheckAccess(own, report);
+    SkipUnknownFields(own.host.table, report);
+    CheckCounters(own, report);
+    CheckActivity(own, report);
+    report.Skip("cables' signals, and settings in the cards' firmware", "use the vendor's tools");
   }
+  report.Skip("the kernel's log", "run: dmesg | portcap decode");
   report.Skip("switches and peers", "use `portcap ping`, or `portcap compare` on snapshots");
-  report.findings = cli::GravestFirst(report.findings);
+  report.findings = cli::GravestFirst(MergeRepeats(subject.host.table, report.findings));
   return report;
 }
 

@@ -19,6 +19,7 @@ static void Describe(Json& json, DeviceFacts& device) {
 static void Describe(Json& json, Settings& settings) {
   json.Field("values", settings.values);
   json.Field("files", settings.files);
+  json.Field("defaults", settings.defaults);
 }
 
 static void Describe(Json& json, ArpSettings& arp) {
@@ -67,6 +68,10 @@ void Describe(Json& json, Facts& facts) {
   json.Field("port_mapper", facts.port_mapper);
   json.Field("sample", facts.sample);
   json.Field("stopped_ports", facts.stopped_ports);
+  json.Field("container", facts.container);
+  json.Field("counters", facts.counters);
+  json.Field("libraries", facts.libraries);
+  DescribeFields(json, facts.hardware);
   json.Field("unknown", facts.unknown);
 }
 

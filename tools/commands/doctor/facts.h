@@ -9,6 +9,8 @@
 #include "portcap/addr/host.h"
 #include "portcap/addr/memory_lock.h"
 #include "portcap/base/json.h"
+#include "portcap/tools/common/version.h"
+#include "portcap/tools/hardware/hardware.h"
 
 // What doctor's rules read besides the Host.
 namespace portcap::doctor {
@@ -46,6 +48,7 @@ struct DeviceFacts {
 struct Settings {
   std::map<std::string, std::string> values;  // Only those that the rules read.
   std::map<std::string, std::string> files;   // For each that is not from the environment.
+  std::optional<std::map<std::string, std::string>> defaults;  // All that those files set.
 };
 
 // What is in force on one link, the `all` setting included.
@@ -82,6 +85,9 @@ struct Sample {
   std::map<std::string, std::map<std::string, Count>> counts;  // By port, then by counter.
 };
 
+// By name: those that doctor knows the meaning of.
+using Counters = std::map<std::string, std::int64_t>;
+
 // As one process finds them. An empty field was not read, and may have its reason in `unknown`.
 struct Facts {
   std::optional<Job> job;  // That process, if it is not portcap itself.
@@ -95,8 +101,21 @@ struct Facts {
   std::optional<bool> port_mapper;                        // iwpmd is running.
   std::optional<Sample> sample;
   std::optional<std::vector<std::string>> stopped_ports;  // Active, but QP1 is in the error state.
+  std::optional<bool> container;                          // The process is in one.
+  std::optional<std::map<std::string, Counters>> counters;       // By port.
+  std::optional<std::map<std::string, cli::Version>> libraries;  // "nccl" and "ucx", if found.
+  hardware::Hardware hardware;
 
   std::map<std::string, std::string> unknown;  // From a field's name to the reason.
+
+  bool InContainer() const {
+    return container == true || (network_namespace && !network_namespace->initial);
+  }
+
+  std::optional<cli::Version> VersionOf(const std::string& library) const {
+    if (!libraries || !libraries->contains(library)) return std::nullopt;
+    return libraries->at(library);
+  }
 };
 
 // All that the rules read, and all that a snapshot holds.

@@ -72,9 +72,9 @@ TEST_F(FieldTest, Case06SparseTablesInEitherOrder) {
                 V1(8, "fe80::2", "net2"), V2(9, "fe80::2", "net2")});
   const Lines lines = Examine();
   EXPECT_THAT(lines, IsHealthy());
-  for (const std::string port : {"mlx5_0/1", "mlx5_1/1"}) {
-    EXPECT_THAT(lines, Says("note first_gid_unroutable " + port, {"is empty", "use index 7"}));
-  }
+  EXPECT_THAT(lines,
+              Says("note first_gid_unroutable mlx5_0/1",
+                   {"is empty", "use index 7 (192.0.2.1", "mlx5_1/1: use index 7 (198.51.100.1"}));
 }
 
 TEST_F(FieldTest, Case07TheIndexMovesAfterAFlap) {
@@ -269,9 +269,8 @@ TEST_F(FieldTest, Case29InSysfsButNotInDev) {
   }
   EXPECT_THAT(Examine(), Says("error verbs_node_missing mlx5_0/1"));
   devices["mlx5_0"].node.access = devices["mlx5_2"].node.access = Access::kGranted;
-  EXPECT_THAT(Examine(), AllOf(Says("warning verbs_node_missing mlx5_1/1", {"uverbs1 is missing"}),
-                               Says("warning verbs_node_missing mlx5_3/1", {"uverbs3 is missing"}),
-                               Lacks("warning verbs_node_missing mlx5_2/1")));
+  EXPECT_THAT(Examine(), Says("warning verbs_node_missing mlx5_1/1",
+                              {"uverbs1 is missing; likewise mlx5_3/1 |", "uverbs3 is missing"}));
   devices["mlx5_1"].node.access = Access::kDenied;
   devices["mlx5_2"].provider = false;
   facts.cm_node = {Access::kMissing, "/dev/infiniband/rdma_cm", "10:58"};

@@ -2,17 +2,15 @@
 
 #include <fmt/core.h>
 
-#include <cerrno>
-
 #include "portcap/addr/simulated.h"
 #include "portcap/addr/snapshot.h"
 #include "portcap/base/environment.h"
-#include "portcap/base/file.h"
 #include "portcap/base/text.h"
 #include "portcap/capabilities/linux/read_table.h"
 #include "portcap/tools/commands/doctor/read_facts.h"
 #include "portcap/tools/common/input.h"
 #include "portcap/tools/common/load_host.h"
+#include "portcap/tools/common/output.h"
 
 namespace portcap::doctor {
 namespace {
@@ -31,10 +29,23 @@ Result<HostFacts> ReadStored(const std::string& file) {
 Facts NoneBecause(const std::string& why) {
   Facts facts;
   for (const char* field : {"queue_pairs", "memory_lock", "devices", "cm_node", "network_namespace",
-                            "arp", "port_mapper", "stopped_ports"}) {
+                            "arp", "port_mapper", "stopped_ports", "container"}) {
     facts.unknown[field] = why;
   }
   return facts;
+}
+
+void ReadCounters(const std::filesystem::path& root, const Extras& extras, Duration timeout,
+                  HostFacts& subject) {
+  const PortTable& table = subject.host.table;
+  Facts& facts = subject.facts;
+  facts.counters = ReadTotals(root, table, timeout);
+  if (!extras.sample || table.ports.empty()) {
+    facts.unknown["sample"] = "give --sample 5s on the host";
+    return;
+  }
+  cli::Note("sampling the counters for " + FormatDuration(*extras.sample));
+  facts.sample = TakeSample(root, table, *facts.counters, *extras.sample, timeout);
 }
 
 Result<HostFacts> Read(const cli::HostArguments& source, const Extras& extras,
@@ -43,30 +54,29 @@ Result<HostFacts> Read(const cli::HostArguments& source, const Extras& extras,
   const Duration timeout = source.device_timeout;
   const bool simulated = source.fabric || (!source.sysroot && !GetEnv(kSimVariable).empty());
   HostFacts subject{.host = PORTCAP_TRY(cli::LoadHost(source))};
-  const PortTable& table = subject.host.table;
   Facts& facts = subject.facts;
 
-  std::optional<std::filesystem::path> files = viewer.root;
   if (simulated) {
     facts = NoneBecause(kSimulated);
-    if (source.fabric) files.reset();
-  } else if (source.sysroot) {
-    facts = NoneBecause("the sysroot does not hold that");
-    ReadCapturedNodes(*source.sysroot, table, facts);
-    files = *source.sysroot;
+    for (const char* field : {"cards", "pci", "qos", "counters", "sample"})
+      facts.unknown[field] = kSimulated;
   } else {
-    facts = ReadLiveFacts(subject.host, viewer, source.verbs, timeout);
+    if (source.sysroot) {
+      facts = NoneBecause("the sysroot does not hold that");
+      ReadCapturedNodes(*source.sysroot, subject.host.table, facts);
+    } else if (extras.health) {
+      facts = ReadLiveFacts(subject.host, viewer, source.verbs, timeout);
+    }
+    const std::filesystem::path root = source.sysroot.value_or("/");
+    ReadHardware(root, subject.host, /*live=*/!source.sysroot, timeout, facts);
+    if (extras.health) ReadCounters(root, extras, timeout, subject);
   }
+
+  std::optional<std::filesystem::path> files;
+  if (!source.fabric) files = source.sysroot.value_or(viewer.root);
   facts.job = viewer.job;
   facts.variables = ReadSettings(viewer, files);
-
-  if (simulated || !extras.sample || table.ports.empty()) {
-    facts.unknown["sample"] = simulated ? kSimulated : "give --sample 5s on the host";
-  } else {
-    facts.sample = TakeSample(source.sysroot.value_or("/"), table, *extras.sample, timeout, [&] {
-      cli::Note("sampling the counters for " + FormatDuration(*extras.sample));
-    });
-  }
+  if (files) facts.libraries = ReadLibraries(viewer, *files);
   return subject;
 }
 
@@ -103,15 +113,7 @@ Result<HostFacts> LoadHostFacts(const cli::HostArguments& source, const Extras& 
 Result<void> SaveHostFacts(HostFacts subject, const std::string& file) {
   const std::string snapshot = WriteSnapshot(
       std::move(subject.host), [&](Json& json) { json.Field(kSnapshotKey, subject.facts); });
-  if (file == "-") return cli::Print(snapshot);
-  const Result<void> saved = ReplaceFile(file, snapshot);
-  if (saved) return {};
-  // A path that cannot name a file is bad usage. A full disk is not.
-  Error error = saved.error();
-  for (const int bad_path : {ENOENT, ENOTDIR, EISDIR, ENAMETOOLONG, ELOOP}) {
-    if (error.os_error == bad_path) error.code = ErrorCode::kInvalidArgument;
-  }
-  return error;
+  return cli::WriteOutput(file, snapshot);
 }
 
 }  // namespace portcap::doctor

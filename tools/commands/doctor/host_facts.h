@@ -12,6 +12,7 @@ namespace portcap::doctor {
 struct Extras {
   std::optional<int> pid;          // Only of the live host.
   std::optional<Duration> sample;  // Only of that, or of a sysroot.
+  bool health = true;              // Device nodes, limits, counters and the like.
 };
 
 Result<HostFacts> LoadHostFacts(const cli::HostArguments& source, const Extras& extras = {});

@@ -88,6 +88,13 @@ bool SharesNamespace(int pid, const char* kind) {
          std::filesystem::read_symlink(Directory(kSelf) / "ns" / kind, ignored);
 }
 
+// Even one that shares the host's network has its own process ids.
+bool IsInContainer(const Directory& process) {
+  std::error_code error;
+  const Directory own = std::filesystem::read_symlink(process / "ns/pid", error);
+  return !error && own != "pid:[4026531836]";  // Linux gives the first namespace this number.
+}
+
 Error CannotExamine(int pid, std::string_view action, int os_error) {
   const bool gone = os_error == ENOENT || os_error == ESRCH;
   return {
@@ -122,7 +129,7 @@ Result<void> EnterNetwork(int pid) {
 }  // namespace
 
 Viewer ViewerOfSelf() {
-  Viewer viewer{.memory_lock = ReadMemoryLock(kSelf)};
+  Viewer viewer{.memory_lock = ReadMemoryLock(kSelf), .in_container = IsInContainer(kSelf)};
   for (char** entry = environ; *entry != nullptr; ++entry) AddVariable(*entry, viewer);
   return viewer;
 }
@@ -137,7 +144,8 @@ Result<Viewer> ViewerOfJob(int pid) {
   if (!environment) return CannotExamine(pid, "read the environment", environment.error().os_error);
 
   Viewer viewer{.job = Job{pid, std::string(Trim(ReadFile(process / "comm").value_or("")))},
-                .memory_lock = ReadMemoryLock(process)};
+                .memory_lock = ReadMemoryLock(process),
+                .in_container = IsInContainer(process)};
   for (const std::string_view entry : Split(*environment, '\0')) AddVariable(entry, viewer);
   if (!SharesNamespace(pid, "mnt")) viewer.root = process / "root";
   if (const auto theirs = ReadIdentity(process); theirs != ReadIdentity(kSelf)) {

@@ -28,6 +28,7 @@ struct Viewer {
   std::filesystem::path root = "/";  // Another, only if it has other mounts than ours.
   std::optional<Identity> identity;  // Empty if it is the same as ours.
   std::set<int> threads;
+  bool in_container = false;
 };
 
 Viewer ViewerOfSelf();

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "portcap/addr/link_addresses.h"
+#include "portcap/capabilities/drivers.h"
+#include "portcap/capabilities/without_cm.h"
 #include "portcap/tools/commands/doctor/rules.h"
 #include "portcap/tools/common/port_view.h"
 #include "portcap/tools/common/words.h"
@@ -12,11 +14,7 @@
 namespace portcap::doctor {
 namespace {
 
-std::string StateText(const Port& port) {
-  return fmt::format("{} is {}", port.Name(), port.state ? NameOf(*port.state) : "unknown");
-}
-
-void CheckCount(const HostFacts& subject, int expected, Report& report) {
+void CheckCount(const HostFacts& subject, Report& report) {
   const PortTable& table = subject.host.table;
   std::vector<std::string> idle;
   for (const Port& port : table.ports) {
@@ -25,15 +23,6 @@ void CheckCount(const HostFacts& subject, int expected, Report& report) {
   const std::size_t active = table.ports.size() - idle.size();
   const auto is_down = [](const Port& port) { return port.state == PortState::kDown; };
 
-  if (std::cmp_less(active, expected)) {
-    report.Add({.id = Id::kTooFewPorts,
-                .severity = Severity::kError,
-                .cause = fmt::format("found {} of the {} expected, among {}",
-                                     cli::Counted(active, "active port"), expected,
-                                     cli::Counted(table.ports.size(), "port")),
-                .evidence = idle,
-                .advice = "bring up the idle ports; for an absent one, see lspci and dmesg"});
-  }
   if (table.ports.empty() && table.unread.empty()) {
     const auto& network = subject.facts.network_namespace;
     const bool hidden = network && !network->initial && network->exclusive == true;
@@ -43,8 +32,10 @@ void CheckCount(const HostFacts& subject, int expected, Report& report) {
                                   "keeps each to one namespace"
                                 : "there are no RDMA ports",
                 .advice = hidden ? "on the host: rdma dev set DEVICE netns NAMESPACE"
-                                 : "load the card's driver, such as mlx5_ib; without a card: "
-                                   "rdma link add rxe0 type rxe netdev NETDEV"});
+                          : !CardsWithoutDevice(subject).empty()
+                              ? "see what is said of the card"
+                              : "load the card's driver, such as mlx5_ib; without a card: "
+                                "rdma link add rxe0 type rxe netdev NETDEV"});
   } else if (active == 0 && !table.ports.empty()) {
     const bool all_down = table.unread.empty() && std::ranges::all_of(table.ports, is_down);
     report.Add(
@@ -65,7 +56,24 @@ void ReportUnreadable(const std::string& device, const std::string& reason, Seve
               .advice = "look for its driver's complaints in dmesg"});
 }
 
-void ReportDown(const Host& host, const Port& port, Report& report) {
+// A virtual function has no cable of its own.
+std::string AdviceForDown(const HostFacts& subject, const Port& port) {
+  const hardware::PciFunction* function = subject.facts.hardware.FunctionOf(port);
+  const bool is_virtual = function != nullptr && function->physical_function;
+  if (!port.Has(Cap::kTechIb)) {
+    return is_virtual ? "check its physical function, and: ip link set dev PF vf N state auto"
+                      : "check the cable and the switch port";
+  }
+  if (is_virtual || port.physical_state == PhysicalState::kLinkUp) {
+    return "a virtual function needs a subnet manager with virtualization on (virt_enabled 2), a "
+           "port GUID, and: ip link set dev PF vf N state auto";
+  }
+  return port.physical_state == PhysicalState::kDisabled ? "enable the port, as with ibportstate"
+                                                         : "check the cable and the switch port";
+}
+
+void ReportDown(const HostFacts& subject, const Roles& roles, const Port& port, Report& report) {
+  const Host& host = subject.host;
   Finding finding{.id = Id::kPortDown, .port = port.Name(), .cause = StateText(port)};
   if (port.physical_state) finding.cause += fmt::format(" ({})", NameOf(*port.physical_state));
 
@@ -84,6 +92,10 @@ void ReportDown(const Host& host, const Port& port, Report& report) {
     finding.severity = Severity::kError;
     finding.cause += ", yet it has an address";
     finding.evidence = {"GID " + GidText(*gid)};
+  } else if (const std::size_t peers = roles.Peers(port).size();
+             peers > 0 && roles.Of(port) != Role::kSpare) {
+    finding.severity = Severity::kWarning;
+    finding.cause += fmt::format(", unlike {} of its kind", cli::Counted(peers, "other port"));
   } else {
     finding.severity = Severity::kNote;
     finding.cause += ", and no address shows that it is in use";
@@ -93,28 +105,29 @@ void ReportDown(const Host& host, const Port& port, Report& report) {
   if (link != nullptr && !link->up && !port.Has(Cap::kTechIb)) {
     finding.advice = "set its netdev up";
     finding.command = fmt::format("ip link set dev {} up", ShellQuote(link->name));
-  } else if (port.Has(Cap::kTechIb) && port.physical_state == PhysicalState::kDisabled) {
-    finding.advice = "enable the port, as with ibportstate";
   } else {
-    finding.advice = "check the cable and the switch port";
+    finding.advice = AdviceForDown(subject, port);
   }
   report.Add(std::move(finding));
 }
 
-void CheckState(const Host& host, const Port& port, Report& report) {
+void CheckState(const HostFacts& subject, const Roles& roles, const Port& port, Report& report) {
   if (!port.state) return;
   const bool waiting = port.state == PortState::kInit || port.state == PortState::kArmed;
   if (port.Has(Cap::kIbSa) && (waiting || (IsActive(port) && port.sm_lid == 0))) {
-    report.Add({.id = Id::kNoSubnetManager,
-                .severity = ErrorIf(waiting),
-                .port = port.Name(),
-                .cause = StateText(port) +
-                         (waiting ? ": it has a link, but no subnet manager has activated it"
-                                  : ", but knows no subnet manager, so path queries fail"),
-                .advice = "start one subnet manager for the fabric: on a switch, or opensm on a "
-                          "host"});
+    report.Add(
+        {.id = Id::kNoSubnetManager,
+         .severity = ErrorIf(waiting),
+         .port = port.Name(),
+         .cause =
+             StateText(port) + (waiting ? ": it has a link, but no subnet manager has activated it"
+                                        : ", but knows no subnet manager, so path queries fail"),
+         .advice = roles.Of(port) == Role::kSwitchManagement
+                       ? "start NVIDIA's fabric manager, which needs the module ib_umad"
+                       : "start one subnet manager for the fabric: on a switch, or opensm on a "
+                         "host"});
   } else if (!IsActive(port)) {
-    ReportDown(host, port, report);
+    ReportDown(subject, roles, port, report);
   }
 }
 
@@ -150,7 +163,7 @@ void CheckActiveLink(const Host& host, const Port& port, Report& report) {
 }
 
 // `port` is the first of its device.
-void CheckDevice(const Port& port, Report& report) {
+void CheckDevice(const Port& port, Role role, Report& report) {
   constexpr int kFewQueuePairs = 16;
   const Device& device = port.device;
   if (device.timed_out) {
@@ -159,7 +172,7 @@ void CheckDevice(const Port& port, Report& report) {
   }
   if (HasConnectionManager(port) && device.node_guid == Guid{}) {
     report.Add({.id = Id::kZeroNodeGuid,
-                .severity = Severity::kError,
+                .severity = ErrorIf(role != Role::kSpare),
                 .port = port.Name(),
                 .cause = fmt::format("the node GUID of {} is zero, so librdmacm cannot use it: it "
                                      "gives ENODEV, or crashes",
@@ -187,10 +200,11 @@ void CheckDevice(const Port& port, Report& report) {
   }
 }
 
-// siw makes real sockets, and so needs no daemon to hold its port numbers. It may borrow the PCI
-// address of its netdev.
+// siw and erdma make real sockets, and so need no daemon to hold their port numbers. siw may borrow
+// the PCI address of its netdev.
 bool OffloadsTcp(const Port& port) {
-  return port.Has(Cap::kIwCm) && port.device.pci_address && port.device.driver != "siw";
+  return port.Has(Cap::kIwCm) && port.device.pci_address && port.device.driver != "siw" &&
+         port.device.driver != "erdma";
 }
 
 void CheckIwarp(const Facts& facts, const Port& port, Report& report) {
@@ -225,6 +239,30 @@ void CheckIwarp(const Facts& facts, const Port& port, Report& report) {
   }
 }
 
+void ReportRaw(const PortTable& table, const Port& port, Report& report) {
+  const auto offers_rdma = [](const Port& other) {
+    return HasConnectionManager(other) || OffersSrd(other);
+  };
+  Finding finding{.id = Id::kRawPort,
+                  .severity = std::ranges::any_of(table.ports, offers_rdma) ? Severity::kNote
+                                                                            : Severity::kError,
+                  .port = port.Name(),
+                  .cause = port.Name() +
+                           " offers raw packets, as DPDK uses, but no RDMA; NCCL takes it even so, "
+                           "and cannot connect",
+                  .advice = "leave it out, as `portcap env` does"};
+  if (port.device.driver == "mana") {
+    finding.advice =
+        "MANA has RDMA only on its first port, in some sizes of VM, and with a recent kernel";
+  } else if (TraitsOf(port.device).name == "mlx5" && port.number == 1) {
+    finding.advice = fmt::format(
+        "unless it is a representor, turn RoCE on: devlink dev param set pci/{0} name enable_roce "
+        "value true cmode driverinit, and devlink dev reload pci/{0}",
+        port.device.pci_address.value_or("ADDRESS"));
+  }
+  report.Add(std::move(finding));
+}
+
 void CheckLinkLayers(const PortTable& table, Report& report) {
   std::map<std::string_view, std::vector<std::string>> by_protocol;
   bool infiniband = false;
@@ -250,19 +288,24 @@ void CheckLinkLayers(const PortTable& table, Report& report) {
 
 }  // namespace
 
-void CheckPorts(const HostFacts& subject, const Question& question, Report& report) {
+void CheckPorts(const HostFacts& subject, const Roles& roles, Report& report) {
   const PortTable& table = subject.host.table;
-  CheckCount(subject, question.active_ports, report);
+  CheckCount(subject, report);
   for (const UnreadDevice& device : table.unread) {
     ReportUnreadable(device.name, device.reason, ErrorIf(table.ports.empty()), report);
   }
   std::string_view last_device;
   for (const Port& port : table.ports) {
-    if (std::exchange(last_device, port.device.name) != port.device.name) CheckDevice(port, report);
-    CheckState(subject.host, port, report);
+    if (std::exchange(last_device, port.device.name) != port.device.name)
+      CheckDevice(port, roles.Of(port), report);
+    CheckState(subject, roles, port, report);
     if (!IsActive(port)) continue;
     CheckActiveLink(subject.host, port, report);
     if (port.Has(Cap::kIwCm)) CheckIwarp(subject.facts, port, report);
+    if (OffersOnlyRawPackets(port)) ReportRaw(table, port, report);
+  }
+  if (std::ranges::any_of(table.ports, OffersSrd)) {
+    report.Skip("EFA's security group", "it must allow all traffic to and from itself");
   }
   CheckLinkLayers(table, report);
 }

@@ -15,8 +15,6 @@
 namespace portcap::doctor {
 namespace {
 
-using Counters = std::map<std::string, std::int64_t>;
-
 Counters ReadCounters(const SysfsDirectory& port) {
   Counters counters;
   for (const SysfsDirectory& directory : {port / "counters", port / "hw_counters"}) {
@@ -26,24 +24,6 @@ Counters ReadCounters(const SysfsDirectory& port) {
       const Result<std::int64_t> value = directory.Read(name, ParseNumber<std::int64_t>);
       if (value && *value >= 0) counters[name] = *value;
     }
-  }
-  return counters;
-}
-
-// For each port of the table. Each read may be a query to the firmware.
-std::vector<Counters> ReadAllCounters(const std::filesystem::path& root, const PortTable& table,
-                                      Duration timeout) {
-  const SysfsDirectory devices(root, "sys/class/infiniband");
-  const auto read = std::make_shared<std::vector<Counters>>(table.ports.size());
-  std::vector<std::function<void()>> jobs;
-  for (const Port& port : table.ports) {
-    const SysfsDirectory files = devices / port.device.name / "ports" / std::to_string(port.number);
-    jobs.emplace_back([read, files, i = jobs.size()] { (*read)[i] = ReadCounters(files); });
-  }
-  const std::vector<bool> finished = RunWithWatchdog(std::move(jobs), timeout);
-  std::vector<Counters> counters(finished.size());
-  for (std::size_t i = 0; i < finished.size(); ++i) {
-    if (finished[i]) counters[i] = (*read)[i];
   }
   return counters;
 }
@@ -91,19 +71,36 @@ QueuePair ParseQueuePair(const std::string& device, const Attributes& entry) {
 
 }  // namespace
 
-Sample TakeSample(const std::filesystem::path& root, const PortTable& table, Duration period,
-                  Duration timeout, const std::function<void()>& started) {
-  const std::vector<Counters> before = ReadAllCounters(root, table, timeout);
-  started();
-  std::this_thread::sleep_for(period);
-  const std::vector<Counters> after = ReadAllCounters(root, table, timeout);
+// Each read may be a query to the firmware.
+std::map<std::string, Counters> ReadTotals(const std::filesystem::path& root,
+                                           const PortTable& table, Duration timeout) {
+  const SysfsDirectory devices(root, "sys/class/infiniband");
+  const auto read = std::make_shared<std::vector<Counters>>(table.ports.size());
+  std::vector<std::function<void()>> jobs;
+  for (const Port& port : table.ports) {
+    const SysfsDirectory files = devices / port.device.name / "ports" / std::to_string(port.number);
+    jobs.emplace_back([read, files, hung = port.device.timed_out, i = jobs.size()] {
+      if (!hung) (*read)[i] = ReadCounters(files);
+    });
+  }
+  const std::vector<bool> finished = RunWithWatchdog(std::move(jobs), timeout);
+  std::map<std::string, Counters> totals;
+  for (std::size_t i = 0; i < finished.size(); ++i) {
+    if (finished[i] && !(*read)[i].empty()) totals[table.ports[i].Name()] = (*read)[i];
+  }
+  return totals;
+}
 
+Sample TakeSample(const std::filesystem::path& root, const PortTable& table,
+                  const std::map<std::string, Counters>& before, Duration period,
+                  Duration timeout) {
+  std::this_thread::sleep_for(period);
   Sample sample{.seconds = std::chrono::duration<double>(period).count()};
-  for (std::size_t i = 0; i < table.ports.size(); ++i) {
-    for (const auto& [name, value] : after[i]) {
-      const auto first = before[i].find(name);
-      if (first == before[i].end()) continue;
-      sample.counts[table.ports[i].Name()][name] = {first->second, value};
+  for (const auto& [port, after] : ReadTotals(root, table, timeout)) {
+    if (!before.contains(port)) continue;
+    for (const auto& [name, value] : after) {
+      const auto first = before.at(port).find(name);
+      if (first != before.at(port).end()) sample.counts[port][name] = {first->second, value};
     }
   }
   return sample;

@@ -15,46 +15,14 @@
 #include "portcap/base/watchdog.h"
 #include "portcap/capabilities/linux/nldev.h"
 #include "portcap/capabilities/linux/sysfs.h"
+#include "portcap/tools/hardware/read.h"
 
 namespace portcap::doctor {
 namespace {
 
 using std::filesystem::path;
 
-// All that the rules read. No other variable may reach a snapshot, since any could be a secret.
-constexpr std::string_view kVariables[] = {"NCCL_IB_ADDR_FAMILY",
-                                           "NCCL_IB_ADDR_RANGE",
-                                           "NCCL_IB_DISABLE",
-                                           "NCCL_IB_GID_INDEX",
-                                           "NCCL_IB_HCA",
-                                           "NCCL_IB_PKEY",
-                                           "NCCL_IB_ROCE_VERSION_NUM",
-                                           "NCCL_IB_ROUTABLE_FLID_GID_INDEX",
-                                           "UCX_IB_FLID_ROUTE",
-                                           "UCX_IB_GID_INDEX",
-                                           "UCX_IB_PKEY",
-                                           "UCX_IB_ROCE_SUBNETS",
-                                           "UCX_NET_DEVICES"};
-
 constexpr char kCmNode[] = "/dev/infiniband/rdma_cm";
-
-// Returns whether it is one that the rules read, and had no value yet.
-bool Keep(std::string_view name, std::string_view value, Settings& settings) {
-  return std::ranges::count(kVariables, name) > 0 && settings.values.emplace(name, value).second;
-}
-
-void ReadNcclFile(const path& root, const path& file, Settings& settings) {
-  constexpr std::size_t kMaxSize = 1 << 20;
-  const path full = root / file.relative_path();
-  if (std::error_code ignored; !std::filesystem::is_regular_file(full, ignored)) return;
-  const std::string text = ReadFile(full, kMaxSize).value_or("");
-  for (const std::string_view line : Split(text, '\n')) {
-    const std::size_t mark = line.find('=');
-    if (mark == std::string_view::npos || !line.starts_with("NCCL_")) continue;
-    const std::string_view name = line.substr(0, mark);
-    if (Keep(name, Trim(line.substr(mark + 1)), settings)) settings.files.emplace(name, file);
-  }
-}
 
 // What a thread that may hang returns. Empty if it did hang.
 template <typename Read>
@@ -67,11 +35,11 @@ auto Within(Duration timeout, const Read& read) {
 
 template <typename T>
 void Record(Facts& facts, const char* key, std::optional<T>& field,
-            const std::optional<Result<T>>& answer) {
+            const std::optional<Result<std::type_identity_t<T>>>& answer) {
   if (answer && *answer) {
     field = **answer;
   } else {
-    facts.unknown[key] = answer ? answer->error().cause : "listing them timed out";
+    facts.unknown[key] = answer ? answer->error().cause : "reading that timed out";
   }
 }
 
@@ -208,23 +176,10 @@ void ReadPortMapper(Facts& facts) {
 
 }  // namespace
 
-Settings ReadSettings(const Viewer& viewer, const std::optional<path>& root) {
-  const auto& environment = viewer.environment;
-  Settings settings;
-  for (const auto& [name, value] : environment) Keep(name, value, settings);
-  if (!root) return settings;
-  if (const auto own = environment.find("NCCL_CONF_FILE"); own != environment.end()) {
-    const path here = viewer.job ? fmt::format("/proc/{}/cwd", viewer.job->pid) : "/proc/self/cwd";
-    ReadNcclFile(path(own->second).is_absolute() ? *root : here, own->second, settings);
-  } else if (const auto home = environment.find("HOME"); home != environment.end()) {
-    ReadNcclFile(*root, path(home->second) / ".nccl.conf", settings);
-  }
-  ReadNcclFile(*root, "/etc/nccl.conf", settings);
-  return settings;
-}
-
 Facts ReadLiveFacts(const Host& host, const Viewer& viewer, VerbsMaker verbs, Duration timeout) {
-  Facts facts{.memory_lock = viewer.memory_lock, .network_namespace = ReadNamespace()};
+  Facts facts{.memory_lock = viewer.memory_lock,
+              .network_namespace = ReadNamespace(),
+              .container = viewer.in_container};
   if (!facts.memory_lock) facts.unknown["memory_lock"] = "/proc does not give it";
   ReadDevices(host.table, viewer, verbs, timeout, facts);
   ReadArp(host, facts);
@@ -237,6 +192,20 @@ Facts ReadLiveFacts(const Host& host, const Viewer& viewer, VerbsMaker verbs, Du
            Within(timeout, [threads = viewer.threads] { return ReadQueuePairs(threads); }));
   }
   return facts;
+}
+
+void ReadHardware(const path& root, const Host& host, bool live, Duration timeout, Facts& facts) {
+  hardware::Hardware& found = facts.hardware;
+  const Host ports{.table = host.table, .links = host.links};
+  Record(facts, "cards", found.cards,
+         Within(timeout, [=] { return hardware::ReadCards(root, ports.table); }));
+  Record(facts, "pci", found.pci, Within(timeout, [=] { return hardware::ReadPciTree(root); }));
+  Record(facts, "qos", found.qos,
+         Within(timeout, [=] { return hardware::ReadQos(root, ports, live); }));
+  if (found.Gpus().empty()) return;
+  Record(facts, "gpu_direct", found.gpu_direct, Within(timeout, [=, gpu = *found.Gpus().front()] {
+           return hardware::ReadGpuDirect(root, gpu);
+         }));
 }
 
 void ReadCapturedNodes(const path& root, const PortTable& table, Facts& facts) {

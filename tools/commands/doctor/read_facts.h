@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 
 #include "portcap/base/clock.h"
 #include "portcap/capabilities/linux/verbs_access.h"
@@ -14,15 +13,27 @@ namespace portcap::doctor {
 // From the viewer's environment, and for NCCL also from its files under `root`, if that is given.
 Settings ReadSettings(const Viewer& viewer, const std::optional<std::filesystem::path>& root);
 
+// The versions of NCCL and UCX under `root` that the viewer would load. It runs none of their code.
+std::map<std::string, cli::Version> ReadLibraries(const Viewer& viewer,
+                                                  const std::filesystem::path& root);
+
+// The cards, the PCI bus, the GPUs and RoCE's quality of service. `live` is for this kernel's root.
+void ReadHardware(const std::filesystem::path& root, const Host& host, bool live, Duration timeout,
+                  Facts& facts);
+
 // Of the calling thread's network namespace, whose ports and links `host` holds.
 Facts ReadLiveFacts(const Host& host, const Viewer& viewer, VerbsMaker verbs, Duration timeout);
 
 // A capture tells which device nodes exist, if it has a dev/infiniband.
 void ReadCapturedNodes(const std::filesystem::path& root, const PortTable& table, Facts& facts);
 
-// Reads the counters under `root`, calls `started`, and reads them again after `period`.
-Sample TakeSample(const std::filesystem::path& root, const PortTable& table, Duration period,
-                  Duration timeout, const std::function<void()>& started);
+// By port. A port that has none is left out.
+std::map<std::string, Counters> ReadTotals(const std::filesystem::path& root,
+                                           const PortTable& table, Duration timeout);
+
+// Reads the counters again after `period`.
+Sample TakeSample(const std::filesystem::path& root, const PortTable& table,
+                  const std::map<std::string, Counters>& before, Duration period, Duration timeout);
 
 // The active ports whose QP1 is in the error state.
 Result<std::vector<std::string>> ReadStoppedPorts(const PortTable& table);

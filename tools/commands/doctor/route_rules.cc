@@ -135,7 +135,7 @@ void CheckSharedSubnet(const HostFacts& subject, const std::vector<LinkAddress>&
 }
 
 // A route by way of the management network is no route for RoCE.
-void CheckRails(const Host& host, Report& report) {
+void CheckRailRoutes(const Host& host, Report& report) {
   constexpr std::size_t kExamples = 3;
   std::vector<std::pair<const Port*, LinkAddress>> rails;
   for (const Port& port : host.table.ports) {
@@ -273,7 +273,7 @@ void CheckRouting(const HostFacts& subject, const Question& question, Report& re
   for (const std::vector<LinkAddress>& group : BySubnet(host)) {
     CheckSharedSubnet(subject, group, tables, report);
   }
-  CheckRails(host, report);
+  CheckRailRoutes(host, report);
   for (const Link& link : host.links) CheckBond(host, link, report);
 }
 

@@ -12,7 +12,7 @@ TEST_F(RulesTest, APortThatIsDownMattersOnlyIfItIsUsed) {
   host.AddLink("eth1").up = false;
   host.AddPort("mlx5_1", Protocol::kRoce, "eth1", {}).state = PortState::kDown;
   EXPECT_THAT(Examine(), AllOf(IsHealthy(), Says("note port_down", {"ip link set dev eth1 up"})));
-  expected_ports = 2;
+  expected = {{.ports = 2}};
   EXPECT_THAT(Examine(), Says("error too_few_ports", {"1 active port of the 2", "mlx5_1/1"}));
   host.table.ports[0].state = PortState::kDown;
   EXPECT_THAT(Examine("192.0.2.2"),
@@ -66,13 +66,16 @@ TEST_F(RulesTest, OnlyHardwareIwarpNeedsThePortMapper) {
   EXPECT_THAT(Examine(), IsHealthy());
   facts.port_mapper = false;
   EXPECT_THAT(Examine(), Says("warning no_port_mapper cxgb4_0/1", {"systemctl start iwpmd"}));
-  device.driver = "siw";
-  EXPECT_THAT(Examine(), IsHealthy());
+  for (const char* with_sockets : {"siw", "erdma"}) {
+    device.driver = with_sockets;
+    EXPECT_THAT(Examine(), IsHealthy());
+  }
 }
 
 TEST_F(RulesTest, DevicesThatCannotBeReadOrOpened) {
   facts.network_namespace = {.initial = false, .exclusive = true};
   EXPECT_THAT(Examine(), Says("error no_ports", {"rdma dev set"}));
+  facts.network_namespace.reset();
   Device& device = AddRoce("mlx5_0", "eth0", "192.0.2.6/24").device;
   device.can_open = false;
   device.why_not_open = "Protocol not supported";
@@ -137,7 +140,16 @@ TEST_F(RulesTest, VariablesThatNamePorts) {
       {"NCCL_IB_HCA", "mlx5_1", "warning variable_takes_more", {"mlx5_10/1", "=mlx5_1"}},
       {"NCCL_IB_HCA", "^mlx5_1", "warning variable_takes_more", {"'^=mlx5_1'"}},
       {"NCCL_IB_HCA", "mlx5", "warning variable_mixes_links"},
-      {"NCCL_IB_DISABLE", "1", "warning variable_disables_rdma"},
+      {"NCCL_IB_DISABLE", "1", "warning variable_disables_rdma", {"plugin", "NCCL_IBEXT_DISABLE"}},
+      {"NCCL_NET", "IB"},
+      {"NCCL_NET", "Socket", "warning variable_disables_rdma", {"NCCL_NET=Socket"}},
+      {"UCX_TLS", "rc_x,sm"},
+      {"UCX_TLS", "^tcp"},
+      {"UCX_TLS", "tcp,cuda_copy", "warning variable_disables_rdma"},
+      {"NCCL_SOCKET_IFNAME", "^docker0,lo"},
+      {"NCCL_SOCKET_IFNAME", "^docker0", "warning variable_takes_loopback", {"^docker0,lo"}},
+      {"UCX_NET_DEVICES", "^mlx5_2:1", "warning variable_malformed", {"up to 1.20"}},
+      {"UCX_NET_DEVICES", "mlx5_[0-1]:1", "warning variable_malformed", {"=mlx5_0:1,mlx5_1:1"}},
       {"NCCL_IB_GID_INDEX", "three", "warning variable_malformed"},
       {"UCX_IB_GID_INDEX", "3", "error variable_gid_empty mlx5_0/1", {"INDEX=auto"}},
       {"UCX_IB_PKEY", "0x0009", "error variable_pkey mlx5_0/1", {"UCX_IB_PKEY=0x7fff"}},
@@ -150,6 +162,89 @@ TEST_F(RulesTest, VariablesThatNamePorts) {
   }
   facts.variables->values = {{"NCCL_IB_HCA", "=mlx5_1"}};
   EXPECT_THAT(Examine("10.10.0.2"), Says("warning variable_misses_path", {"=mlx5_10:1"}));
+}
+
+TEST_F(RulesTest, EightRailsNeedNoAddressesButAllMustBeUp) {
+  for (int n = 0; n < 8; ++n)
+    host.AddPort("mlx5_" + std::to_string(n), Protocol::kInfiniBand, std::nullopt, {});
+  EXPECT_THAT(Examine(), AllOf(IsHealthy(),
+                               testing::Contains(testing::StartsWith("note no_address")).Times(1)));
+  host.table.ports[3].state = PortState::kDown;
+  EXPECT_THAT(Examine(), Says("warning port_down mlx5_3/1"));
+}
+
+TEST_F(RulesTest, APodThatWasGivenOneCard) {
+  auto& devices = facts.devices.emplace();
+  for (const std::string n : {"0", "1", "2", "3"}) {
+    host.AddPort("mlx5_" + n, Protocol::kInfiniBand, std::nullopt, {}).device.can_open = n == "0";
+    devices["mlx5_" + n].node = {n == "0" ? Access::kGranted : Access::kMissing,
+                                 "/dev/infiniband/uverbs" + n};
+  }
+  facts.container = true;
+  const Lines lines = Examine();
+  EXPECT_THAT(lines,
+              AllOf(IsHealthy(), Says("note devices_not_given", {"given mlx5_0;", "shared mode"})));
+  EXPECT_THAT(lines,
+              testing::Each(testing::Not(testing::ContainsRegex("modprobe|mknod|mlx5_1/1"))));
+  expected = {{.ports = 2}};
+  EXPECT_THAT(Examine(), Says("error too_few_ports"));
+}
+
+TEST_F(RulesTest, AServiceWithPrivateDevices) {
+  AddInfiniBand("mlx5_0", {"192.0.2.1/24"});
+  facts.job = {4100, "ceph-osd"};
+  facts.network_namespace = {.initial = true, .exclusive = true};
+  facts.memory_lock = {65536, 65536};
+  facts.devices = {{"mlx5_0", {.node = {Access::kMissing, "/dev/infiniband/uverbs0", "231:192"}}}};
+  EXPECT_THAT(Examine(), AllOf(Says("error verbs_node_missing", {"PrivateDevices=no"}),
+                               testing::Not(Says("error", {"mknod"})),
+                               Says("error memory_lock", {"LimitMEMLOCK=infinity"}),
+                               Says("note exclusive_namespaces")));
+}
+
+TEST_F(RulesTest, RoceNeedsItsPacketsInThePriorityThatHasPfc) {
+  AddRoce("mlx5_0", "eth0", "192.0.2.6/24");
+  EXPECT_THAT(Examine(), Says("unchecked PFC"));
+  hardware::Qos& qos = facts.hardware.qos.emplace()["mlx5_0/1"] = {.pfc = 0, .ecn = 0xff};
+  EXPECT_THAT(Examine(), AllOf(IsHealthy(), Says("note lossy_roce")));
+  qos.ecn = 0;
+  EXPECT_THAT(Examine(), Says("warning lossy_roce", {"neither PFC nor ECN"}));
+  qos = {.pfc = 1 << 3, .trust = hardware::Trust::kPcp};
+  EXPECT_THAT(Examine(), Says("warning lossy_roce", {"no VLAN"}));
+  qos.trust = hardware::Trust::kDscp;
+  qos.priority_of_dscp.emplace(hardware::kCodePoints).at(26) = 3;
+  EXPECT_THAT(Examine(), IsHealthy());
+  Set("NCCL_IB_HCA", "mlx5");
+  EXPECT_THAT(Examine(),
+              Says("warning traffic_class", {"NCCL uses traffic class 0", "NCCL_IB_TC=106"}));
+  qos.forced_class = 32;
+  EXPECT_THAT(Examine(), Says("warning lossy_roce", {"forces traffic class 32"}));
+}
+
+TEST_F(RulesTest, EachDriversCountersAreKnown) {
+  AddRoce("mlx5_0", "eth0", "192.0.2.6/24");
+  const std::pair<const char*, const char*> cases[] = {{"ip4RetransSegs", "warning"},
+                                                       {"ip6RetransSegs", "warning"},
+                                                       {"unresponsive_remote_events", "warning"},
+                                                       {"requester_timeout", "warning"},
+                                                       {"tx_cnp_pkts", "note"},
+                                                       {"rx_cnp_pkts", "note"},
+                                                       {"rx_ecn_marked_pkts", "note"}};
+  for (const auto& [name, severity] : cases) {
+    facts.sample = {.seconds = 1, .counts = {{"mlx5_0/1", {{name, {0, 1}}}}}};
+    EXPECT_THAT(Examine(), Says(severity, {std::string(name) + " rose"}));
+  }
+}
+
+TEST_F(RulesTest, ARepeatedFindingKeepsWhatDiffersAndEveryCommand) {
+  AddRoce("mlx5_0", "eth0", "192.0.2.6/24");
+  for (const std::string n : {"1", "2"}) {
+    AddRoce("mlx5_" + n, "eth" + n, "10." + n + ".0.1/24");
+    host.links.back().up = false;
+  }
+  EXPECT_THAT(Examine(),
+              Says("warning netdev_down mlx5_1/1", {"likewise mlx5_2/1", "reaches 10.2.0.1",
+                                                    "dev eth1 up && ip link set dev eth2 up"}));
 }
 
 TEST(ManualTest, ListsEveryFindingAndNoOther) {

@@ -49,7 +49,7 @@ class RulesTest : public testing::Test {
       port.link_layer = port.Has(Cap::kTechIb) ? LinkLayer::kInfiniBand : LinkLayer::kEthernet;
     }
     const auto diagnose = [&](const HostFacts& subject) {
-      Question question{.active_ports = expected_ports};
+      Question question{.expected = expected};
       const auto from = source.empty() ? std::nullopt : std::optional<Address>(Ip(source));
       if (!destination.empty()) question.path = Resolve(subject.host, Ip(destination), from);
       return LinesOf(Diagnose(subject, question));
@@ -101,7 +101,7 @@ class RulesTest : public testing::Test {
 
   TestHost host;
   Facts facts{.variables = Settings{}};
-  int expected_ports = 0;
+  std::vector<Expectation> expected;
 };
 
 }  // namespace portcap::doctor

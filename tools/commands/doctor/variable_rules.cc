@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "portcap/capabilities/without_cm.h"
 #include "portcap/tools/commands/doctor/rules.h"
 #include "portcap/tools/commands/env/pickers.h"
 #include "portcap/tools/common/words.h"
@@ -24,7 +25,7 @@ struct Library {
   const char* exact;      // What goes before a list of ports that are not prefixes.
   bool is_nccl;           // It takes a pkey's index, and one link layer. UCX also takes netdevs.
   PortFilter (*parse)(std::string_view);
-  std::vector<Pick> (*pick)(const PortTable&, const Variables&);
+  env::Picker pick;
 };
 
 constexpr Library kLibraries[] = {{"NCCL", "NCCL_IB_HCA", "NCCL_IB_GID_INDEX", "NCCL_IB_PKEY", "-1",
@@ -32,30 +33,28 @@ constexpr Library kLibraries[] = {{"NCCL", "NCCL_IB_HCA", "NCCL_IB_GID_INDEX", "
                                   {"UCX", "UCX_NET_DEVICES", "UCX_IB_GID_INDEX", "UCX_IB_PKEY",
                                    "auto", "", false, env::ParseUcxNetDevices, env::UcxPicks}};
 
-// NCCL takes an iWARP port, but cannot connect over it.
-bool Works(const Pick& pick) { return pick.skipped.empty() && !pick.port->Has(Cap::kIwCm); }
+// NCCL takes an iWARP or a raw port, but cannot connect over it.
+bool Works(const Pick& pick) { return pick.skipped.empty() && pick.port->Has(Cap::kIbCm); }
 
 // One library's settings on one host.
 class Review {
  public:
-  Review(const Library& library, const HostFacts& subject, Report& report)
+  Review(const Library& library, const HostFacts& subject, const Roles& roles, Report& report)
       : library_(library),
         host_(subject.host),
+        roles_(roles),
+        installed_(subject.facts.VersionOf(cli::Lower(library.name))),
         settings_(*subject.facts.variables),
         report_(report),
         filter_(library.parse(Value(library.ports))),
-        picks_(library.pick(host_.table, settings_.values)) {}
+        picks_(library.pick(host_.table, settings_.values, Version())) {}
 
   void Run(const Path* path) {
-    if (library_.is_nccl && ParseNumber<int>(Value("NCCL_IB_DISABLE")) > 0) {
-      return report_.Add({.id = Id::kVariableDisablesRdma,
-                          .severity = Severity::kWarning,
-                          .cause = Quote("NCCL_IB_DISABLE") + " makes NCCL use TCP",
-                          .advice = "unless that is meant, turn it off",
-                          .command = "export NCCL_IB_DISABLE=0"});
-    }
+    if (library_.is_nccl && env::IndexIn(settings_.values, "NCCL_IB_DISABLE") > 0) return;
     for (const PortFilter::Entry& entry : filter_.entries) CheckEntry(entry);
+    CheckPortSyntax();
     CheckLinkLayers();
+    CheckRoles();
     CheckGidSyntax();
     CheckPkeySyntax();
     for (const Pick& pick : picks_) {
@@ -70,11 +69,9 @@ class Review {
     return std::string(env::ValueOf(settings_.values, name));
   }
 
-  std::string Quote(const std::string& name) const {
-    const auto file = settings_.files.find(name);
-    return fmt::format("{}={}{}", name, Value(name),
-                       file == settings_.files.end() ? "" : " (in " + file->second + ")");
-  }
+  std::string Quote(const std::string& name) const { return SettingText(settings_, name); }
+
+  cli::Version Version() const { return installed_.value_or(env::kNewest); }
 
   std::optional<int> ForcedGid() const { return env::IndexIn(settings_.values, library_.gid); }
 
@@ -101,8 +98,9 @@ class Review {
     const bool any = std::ranges::any_of(picks_, Works);
     std::vector<const Port*> infiniband;
     std::vector<const Port*> ethernet;
-    for (const Pick& pick : any ? picks_ : library_.pick(host_.table, {})) {
-      if (Works(pick)) (pick.port->Has(Cap::kTechIb) ? infiniband : ethernet).push_back(pick.port);
+    for (const Pick& pick : any ? picks_ : library_.pick(host_.table, {}, Version())) {
+      if (!Works(pick) || (!any && roles_.Of(*pick.port) != Role::kCompute)) continue;
+      (pick.port->Has(Cap::kTechIb) ? infiniband : ethernet).push_back(pick.port);
     }
     return SelectCommand(infiniband.size() >= ethernet.size() ? infiniband : ethernet);
   }
@@ -149,12 +147,17 @@ class Review {
                            ? *named.front()
                            : *std::ranges::find_if(host_.table.ports,
                                                    [&](const Port& p) { return entry.Matches(p); });
-    if (!port.state || (IsActive(port) && !HasConnectionManager(port))) return;
-    ReportPorts(Id::kVariableUnusablePort, port.Name(),
-                fmt::format("names {}, which {}", port.Name(),
-                            !IsActive(port)        ? "is not active"
-                            : port.Has(Cap::kIwCm) ? "is iWARP, and connects only through rdma_cm"
-                                                   : "cannot be opened"));
+    if (!port.state ||
+        (IsActive(port) && !HasConnectionManager(port) && !OffersOnlyRawPackets(port)))
+      return;
+    ReportPorts(
+        Id::kVariableUnusablePort, port.Name(),
+        fmt::format("names {}, which {}", port.Name(),
+                    !IsActive(port)        ? "is not active"
+                    : port.Has(Cap::kIwCm) ? "is iWARP, and connects only through rdma_cm"
+                    : OffersOnlyRawPackets(port)
+                        ? "has RoCE turned off (see devlink's enable_roce), or is a representor"
+                        : "cannot be opened"));
   }
 
   void ReportPrefix(const PortFilter::Entry& entry, const std::vector<std::string>& unmeant) {
@@ -168,12 +171,62 @@ class Review {
                  .command = fmt::format("export {}={}", library_.ports, ShellQuote(exact))});
   }
 
-  void CheckLinkLayers() {
+  // Older releases compare each entry, as it stands, with each port's whole name.
+  void CheckPortSyntax() {
+    if (library_.is_nccl || installed_ >= env::kUcxWithPatterns) return;
+    const auto is_pattern = [&](const PortFilter::Entry& entry) {
+      const auto matches = [&](const Port& port) { return entry.Matches(port); };
+      return !entry.port && std::ranges::any_of(host_.table.ports, matches);
+    };
+    const bool has_range = Value(library_.ports).find('[') != std::string::npos;
+    if (!filter_.excludes && !has_range && std::ranges::none_of(filter_.entries, is_pattern))
+      return;
+    std::vector<const Port*> meant;
+    for (const Port& port : host_.table.ports) {
+      if (Wanted(port)) meant.push_back(&port);
+    }
+    report_.Add({.id = Id::kVariableMalformed,
+                 .severity = ErrorIf(installed_.has_value()),
+                 .cause = fmt::format("in {}, UCX {} matches only whole names with their ports",
+                                      Quote(library_.ports),
+                                      installed_ ? installed_->ToString() : "up to 1.20"),
+                 .advice = "name each port",
+                 .command = SelectCommand(meant)});
+  }
+
+  void CheckRoles() {
+    std::vector<const Port*> compute;
+    std::vector<std::string> others;
+    for (const Pick& pick : picks_) {
+      const Port& port = *pick.port;
+      if (!Works(pick)) continue;
+      if (roles_.Of(port) == Role::kCompute) {
+        compute.push_back(&port);
+      } else {
+        others.push_back(fmt::format("{} has the role {}: {}", port.Name(), NameOf(roles_.Of(port)),
+                                     roles_.Why(port)));
+      }
+    }
+    if (filter_.entries.empty() || compute.empty() || others.empty() || MixesLinkLayers()) return;
+    report_.Add(
+        {.id = Id::kVariableMixesRoles,
+         .severity = Severity::kWarning,
+         .cause = Quote(library_.ports) + " selects other ports along with the compute ports",
+         .evidence = others,
+         .advice = "select the compute ports",
+         .command = SelectCommand(compute)});
+  }
+
+  bool MixesLinkLayers() const {
     std::set<bool> infiniband;
     for (const Pick& pick : picks_) {
       if (Works(pick)) infiniband.insert(pick.port->Has(Cap::kTechIb));
     }
-    if (!library_.is_nccl || filter_.entries.empty() || infiniband.size() < 2) return;
+    return library_.is_nccl && infiniband.size() > 1;
+  }
+
+  void CheckLinkLayers() {
+    if (filter_.entries.empty() || !MixesLinkLayers()) return;
     report_.Add({.id = Id::kVariableMixesLinks,
                  .severity = Severity::kWarning,
                  .cause = Quote(library_.ports) +
@@ -184,6 +237,14 @@ class Review {
 
   void CheckGidSyntax() {
     const std::string value(Trim(Value(library_.gid)));
+    if (library_.is_nccl && value == library_.automatic && Version() < env::kNcclWithGidChoice) {
+      return report_.Add(
+          {.id = Id::kVariableMalformed,
+           .severity = Severity::kError,
+           .cause =
+               fmt::format("{} is no index to NCCL {}", Quote(library_.gid), Version().ToString()),
+           .advice = "use NCCL 2.21 or later, or the settings of `portcap env nccl`"});
+    }
     if (value.empty() || value == library_.automatic || ParseNumber<int>(value)) return;
     report_.Add({.id = Id::kVariableMalformed,
                  .severity = Severity::kWarning,
@@ -208,7 +269,7 @@ class Review {
     if (best != nullptr && std::ranges::all_of(host_.table.ports, agrees)) {
       finding.advice = "use " + GidText(*best);
       finding.command = fmt::format("export {}={}", library_.gid, best->index);
-    } else if (ForcedGid()) {
+    } else if (ForcedGid() && (!library_.is_nccl || Version() >= env::kNcclWithGidChoice)) {
       finding.advice = fmt::format("no index suits every port, so let {} choose", library_.name);
       finding.command = fmt::format("export {}={}", library_.gid, library_.automatic);
     } else {
@@ -311,6 +372,8 @@ class Review {
 
   const Library& library_;
   const Host& host_;
+  const Roles& roles_;
+  const std::optional<cli::Version> installed_;
   const Settings& settings_;
   Report& report_;
   const PortFilter filter_;
@@ -320,14 +383,13 @@ class Review {
 
 }  // namespace
 
-void CheckVariables(const HostFacts& subject, const Question& question, Report& report) {
+void CheckVariables(const HostFacts& subject, const Roles& roles, const Question& question,
+                    Report& report) {
   const std::optional<Settings>& settings = subject.facts.variables;
   if (!settings) return SkipFor(subject.facts, "variables", "NCCL's and UCX's variables", report);
   const Path* path = question.path && *question.path ? &**question.path : nullptr;
-  // With none of its variables set, there is no sign that a library is used here.
   for (const Library& library : kLibraries) {
-    const auto its_own = [&](const auto& entry) { return entry.first.starts_with(library.name); };
-    if (std::ranges::any_of(settings->values, its_own)) Review(library, subject, report).Run(path);
+    if (HasVariableOf(*settings, library.name)) Review(library, subject, roles, report).Run(path);
   }
 }
 

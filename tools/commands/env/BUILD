@@ -7,7 +7,11 @@ portcap_library(
     name = "pickers",
     srcs = ["pickers.cc"],
     hdrs = ["pickers.h"],
-    deps = ["//addr"],
+    deps = [
+        "//addr",
+        "//capabilities:without_cm",
+        "//tools/common:words",
+    ],
 )
 
 # What they should choose, and the settings that make them.
@@ -16,14 +20,20 @@ portcap_library(
     srcs = [
         "advice.cc",
         "choice.cc",
+        "nccl.cc",
+        "settings.cc",
+        "single_port.cc",
+        "ucx.cc",
     ],
     hdrs = [
         "advice.h",
         "choice.h",
         "library.h",
+        "settings.h",
     ],
     deps = [
         ":pickers",
+        "//tools/commands/doctor:facts",
         "//tools/common",
         "//tools/common:reach",
     ],
@@ -35,6 +45,7 @@ portcap_library(
     hdrs = ["command.h"],
     deps = [
         ":advice",
+        "//tools/commands/doctor:host_facts",
         "//tools/common",
     ],
 )

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "portcap/tools/commands/doctor/facts.h"
 #include "portcap/tools/commands/env/choice.h"
 #include "portcap/tools/commands/env/library.h"
 #include "portcap/tools/commands/env/pickers.h"
@@ -23,10 +24,16 @@ struct Advice : Choices {
   std::vector<Unaided> unaided;
 };
 
-// The settings that make `library` use the right ones of `candidates`. A path must be free of
-// obstacles.
-Result<Advice> Advise(Library library, const Host& host, const std::vector<const Port*>& candidates,
-                      const std::optional<Path>& path);
+// What the settings are for.
+struct Job {
+  Library library = Library::kNccl;
+  std::optional<Version> version;  // Of the library, if it is known.
+  std::vector<const Port*> named;  // The only ports that it may use. Empty for any.
+  std::optional<Path> path;        // To a peer. It must be free of obstacles.
+};
+
+// The settings that make the job use the right ports.
+Result<Advice> Advise(const doctor::HostFacts& subject, const Job& job);
 
 // For a POSIX shell to evaluate.
 std::string RenderShell(const Advice& advice);

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "portcap/base/text.h"
+#include "portcap/capabilities/without_cm.h"
 #include "portcap/tools/common/port_view.h"
 #include "portcap/tools/common/reach.h"
 #include "portcap/tools/common/words.h"
@@ -17,8 +18,11 @@ using cli::TransportOf;
 
 IpAddress AddressOf(const GidEntry& entry) { return IpAddress::FromGid(entry.gid); }
 
-std::string WhyNotInPartition(const Path& path, const GidEntry& gid, const PkeyEntry* pkey) {
-  if (gid.gid.subnet_prefix() != path.gid->gid.subnet_prefix()) {
+std::string WhyNotInPartition(const Path& path, const Port& port, const GidEntry& gid,
+                              const PkeyEntry* pkey) {
+  const bool other_manager =
+      port.sm_lid > 0 && path.port.sm_lid > 0 && port.sm_lid != path.port.sm_lid;
+  if (other_manager || gid.gid.subnet_prefix() != path.gid->gid.subnet_prefix()) {
     return "it is in another InfiniBand subnet";
   }
   if (!path.pkey || (pkey != nullptr && pkey->pkey.partition() == path.pkey->partition()))
@@ -74,7 +78,9 @@ const PkeyEntry* ChoosePkey(const Port& port, const std::optional<Path>& path) {
 Result<Choice> Consider(const Host& host, const Port& port, const std::optional<Path>& path,
                         Demand demand) {
   const auto no = [](std::string why) { return Error{.cause = std::move(why)}; };
-  if (!HasConnectionManager(port)) return no("it is not InfiniBand, RoCE or iWARP");
+  if (OffersOnlyRawPackets(port)) return no("it offers only raw packets");
+  if (!HasConnectionManager(port) && !OffersSrd(port))
+    return no("it is not InfiniBand, RoCE, iWARP or EFA");
   if (const std::string why = demand(port); !why.empty()) return no(why);
   if (!IsActive(port)) return no("it is not active");
   if (port.device.can_open == false) return no("its device cannot be opened");
@@ -99,13 +105,20 @@ bool IsLinkLocal(const Choice& choice) {
   return choice.port->Has(Cap::kEthAh) && AddressOf(*choice.gid).IsLinkLocal();
 }
 
-// Leaves out those for which `why_not` gives a reason.
-template <typename WhyNot>
-void Narrow(Choices& choices, WhyNot why_not) {
-  std::erase_if(choices.chosen, [&](const Choice& choice) {
-    const std::string why = why_not(choice);
-    if (!why.empty()) choices.left_out.push_back({choice.port->Name(), {}, why});
-    return !why.empty();
+// The job's role is that of the path's port, or else the foremost of which a port will do.
+void KeepOneRole(Choices& choices, const hardware::Roles& roles, const std::optional<Path>& path) {
+  const auto role_of = [&](const Choice& choice) { return roles.Of(*choice.port); };
+  hardware::Role wanted = role_of(std::ranges::min(choices.chosen, {}, role_of));
+  for (const Choice& choice : choices.chosen) {
+    if (path && choice.port->Name() == path->port.Name()) wanted = role_of(choice);
+  }
+  Narrow(choices, [&](const Choice& choice) -> std::string {
+    const hardware::Role role = role_of(choice);
+    if (role == wanted && role != hardware::Role::kSwitchManagement) return "";
+    if (role == hardware::Role::kCompute)
+      return fmt::format("the destination is on the {} network", NameOf(wanted));
+    return fmt::format("its role is {}: {}; --port takes it even so", NameOf(role),
+                       roles.Why(*choice.port));
   });
 }
 
@@ -164,16 +177,27 @@ Error NothingToChoose(const std::vector<Rejection>& left_out) {
 
 }  // namespace
 
-Result<Choices> Choose(const Host& host, const std::vector<const Port*>& candidates,
-                       const std::optional<Path>& path, Demand demand) {
+void Narrow(Choices& choices, const std::function<std::string(const Choice&)>& why_not) {
+  std::erase_if(choices.chosen, [&](const Choice& choice) {
+    const std::string why = why_not(choice);
+    if (!why.empty()) choices.left_out.push_back({choice.port->Name(), {}, why});
+    return !why.empty();
+  });
+}
+
+Result<Choices> Choose(const Host& host, const hardware::Roles& roles,
+                       const std::vector<const Port*>& named, const std::optional<Path>& path,
+                       Demand demand) {
   Choices choices;
-  for (const Port* port : candidates) {
-    if (const Result<Choice> choice = Consider(host, *port, path, demand)) {
+  for (const Port& port : host.table.ports) {
+    if (!named.empty() && std::ranges::count(named, &port) == 0) continue;
+    if (const Result<Choice> choice = Consider(host, port, path, demand)) {
       choices.chosen.push_back(*choice);
     } else {
-      choices.left_out.push_back({port->Name(), {}, choice.error().cause});
+      choices.left_out.push_back({port.Name(), {}, choice.error().cause});
     }
   }
+  if (named.empty() && !choices.chosen.empty()) KeepOneRole(choices, roles, path);
   if (choices.chosen.empty()) return NothingToChoose(choices.left_out);
   if (path) {
     choices.warnings = path->warnings;
@@ -195,13 +219,13 @@ std::string WhyUnreachable(const Host& host, const Path& path, const Port& port,
                        TransportOf(path.port));
   }
   if (gid == nullptr) return "that GID slot is empty";
-  if (port.Has(Cap::kTechIb)) return WhyNotInPartition(path, *gid, pkey);
+  if (port.Has(Cap::kTechIb)) return WhyNotInPartition(path, port, *gid, pkey);
   if (port.Has(Cap::kEthAh)) return WhyNotRouted(host, path, *gid);
   return port.Name() == path.port.Name() ? "" : "rdma_cm picks " + path.port.Name();
 }
 
 std::string SlotText(const Port& port, const GidEntry* gid, const PkeyEntry* pkey) {
-  if (port.Has(Cap::kIwCm)) return "iWARP";
+  if (port.Has(Cap::kIwCm) || OffersSrd(port)) return std::string(TransportOf(port));
   if (port.Has(Cap::kTechIb)) {
     if (pkey == nullptr) return "InfiniBand";
     return fmt::format("pkey {} (index {})", pkey->pkey.ToString(), pkey->index);

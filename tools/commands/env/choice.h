@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "portcap/addr/resolve.h"
+#include "portcap/tools/hardware/roles.h"
 
 // Which ports, GIDs and pkeys a job should use, whatever its library.
 namespace portcap::env {
@@ -26,9 +28,14 @@ struct Choices {
   std::vector<std::string> warnings;
 };
 
-// With a path, the ports that reach its destination. Without, all of the fastest transport.
-Result<Choices> Choose(const Host& host, const std::vector<const Port*>& candidates,
-                       const std::optional<Path>& path, Demand demand);
+// Of the `named` ports, or else of all that have the right role. With a path, those that reach its
+// destination. Without, all of the fastest transport.
+Result<Choices> Choose(const Host& host, const hardware::Roles& roles,
+                       const std::vector<const Port*>& named, const std::optional<Path>& path,
+                       Demand demand);
+
+// Leaves out the chosen ports for which `why_not` gives a reason.
+void Narrow(Choices& choices, const std::function<std::string(const Choice&)>& why_not);
 
 // Why a QP wired by hand with this GID and pkey would not reach the path's destination, as far as
 // this host can tell. Empty if it would. Either may be null, for an empty slot.

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "portcap/tools/commands/doctor/host_facts.h"
 #include "portcap/tools/commands/env/advice.h"
 #include "portcap/tools/common/find_path.h"
-#include "portcap/tools/common/load_host.h"
 #include "portcap/tools/common/path_view.h"
 #include "portcap/tools/common/port_names.h"
 
@@ -54,19 +54,24 @@ void Explain(const env::Advice& advice) {
 }  // namespace
 
 Result<Exit> Run(const EnvCommand& command, bool json) {
-  const Host host = PORTCAP_TRY(LoadHost(command.host));
-  std::vector<const Port*> candidates;
-  const PortTable named = PORTCAP_TRY(SelectPorts(host.table, command.ports));
-  candidates.reserve(named.ports.size());
-  for (const Port& port : named.ports) candidates.push_back(FindPort(host.table, port.Name()));
-  std::optional<Path> path;
-  if (command.destination) path = PORTCAP_TRY(PORTCAP_TRY(FindPath(host, *command.destination)));
-  if (path && path->obstacle) return *path->obstacle;
+  const doctor::HostFacts subject =
+      PORTCAP_TRY(doctor::LoadHostFacts(command.host, {.health = false}));
+  const Host& host = subject.host;
+  env::Job job{.library = command.library, .version = command.library_version};
+  if (!job.version) job.version = subject.facts.VersionOf(std::string(NameOf(job.library)));
+  if (!command.ports.empty()) {
+    const PortTable named = PORTCAP_TRY(SelectPorts(host.table, command.ports));
+    for (const Port& port : named.ports) job.named.push_back(FindPort(host.table, port.Name()));
+  }
+  if (command.destination)
+    job.path = PORTCAP_TRY(PORTCAP_TRY(FindPath(host, *command.destination)));
+  if (job.path && job.path->obstacle) return *job.path->obstacle;
 
-  const env::Advice advice = PORTCAP_TRY(env::Advise(command.library, host, candidates, path));
+  const env::Advice advice = PORTCAP_TRY(env::Advise(subject, job));
   if (json) {
     PORTCAP_TRY(PrintJson([&](Json& document) {
       document.Derived("library", command.library);
+      document.Derived("library_version", job.version);
       document.Derived("set", advice.set);
       document.Derived("unset", advice.unset);
       document.Derived("ports", advice.chosen);
@@ -75,6 +80,8 @@ Result<Exit> Run(const EnvCommand& command, bool json) {
       document.Derived("warnings", advice.warnings);
     }));
   } else {
+    if (job.version)
+      Note(fmt::format("for       {} {}", NameOf(job.library), job.version->ToString()));
     Explain(advice);
     PORTCAP_TRY(Print(env::RenderShell(advice)));
   }

@@ -2,6 +2,7 @@
 
 #include "portcap/tools/commands/env/library.h"
 #include "portcap/tools/common/command.h"
+#include "portcap/tools/common/version.h"
 
 namespace portcap::cli {
 
@@ -10,6 +11,7 @@ struct EnvCommand {
   env::Library library = env::Library::kNccl;
   std::optional<std::string> destination;
   std::vector<std::string> ports;
+  std::optional<Version> library_version;
 };
 
 inline constexpr Help kEnvHelp{"env",

@@ -39,10 +39,14 @@ Port& AddInfiniBand(TestHost& host, const std::string& device) {
                       {{0, Ip("fe80::1").ToGid(), GidType::kIb}});
 }
 
-Result<Advice> Ask(Library library, const Host& host, std::string_view destination = "") {
-  std::optional<Path> path;
-  if (!destination.empty()) path = Must(Resolve(host, Ip(destination)));
-  return Advise(library, host, InRegistrationOrder(host.table), path);
+// The advice points into a copy of the host, which lasts until the next call.
+Result<Advice> Ask(Library library, const Host& host, std::string_view destination = "",
+                   std::optional<Version> version = kNewest) {
+  static doctor::HostFacts subject;
+  subject.host = host;
+  Job job{.library = library, .version = version};
+  if (!destination.empty()) job.path = Must(Resolve(host, Ip(destination)));
+  return Advise(subject, job);
 }
 
 std::vector<std::string> Admitted(const PortFilter& filter) {
@@ -243,10 +247,45 @@ TEST(AdviceTest, WhereIndexesDifferItSetsNoneAndSteersByAddress) {
     EXPECT_THAT(advice.unset, Contains(index));
     EXPECT_THAT(advice.warnings,
                 Contains("no single GID index is right for all ports, so none is set"));
-    const auto picks = (library == kNccl ? NcclPicks : UcxPicks)(host.table, advice.set);
+    const auto picks = (library == kNccl ? NcclPicks : UcxPicks)(host.table, advice.set, kNewest);
     EXPECT_EQ(picks.at(0).gid_index, 3);
     EXPECT_EQ(picks.at(1).gid_index, 5);
   }
+}
+
+TEST(AdviceTest, AStoragePeerIsReachedOnlyFromItsOwnSubnet) {
+  TestHost host;
+  host.AddPort("mlx5_0", Protocol::kInfiniBand, std::nullopt,
+               {{0, Ip("fe80::2").ToGid(), GidType::kIb}})
+      .sm_lid = 1;
+  host.AddIpoib("ib0", 0xffff, {"198.51.100.1/24"});
+  AddInfiniBand(host, "mlx5_1").sm_lid = 77;
+  EXPECT_EQ(Must(Ask(kUcx, host, "198.51.100.9")).set.at("UCX_NET_DEVICES"), "mlx5_1:1");
+}
+
+TEST(AdviceTest, FollowsUcxsVersionOnIpv6) {
+  TestHost host = RoceHost({"fd00:db8::5/64"});
+  EXPECT_THAT(Must(Ask(kUcx, host, "", Version{1, 21})).warnings, IsEmpty());
+  EXPECT_EQ(Must(Ask(kUcx, host, "", Version{1, 20})).unaided.at(0).pick.gid_index, 1);
+  EXPECT_THAT(Must(Ask(kUcx, host, "", std::nullopt)).warnings,
+              ElementsAre(HasSubstr("1.20 and older")));
+  AddRoce(host, "mlx5_1", {"fd00:db8::6/64"}, 2).gids.front().index = 0;
+  EXPECT_TRUE(Must(Ask(kUcx, host, "", Version{1, 18})).set.contains("UCX_IB_ROCE_SUBNETS"));
+  EXPECT_EQ(Must(Ask(kUcx, host, "", Version{1, 17})).set,
+            (Variables{{"UCX_IB_GID_INDEX", "3"}, {"UCX_NET_DEVICES", "mlx5_0:1"}}));
+}
+
+TEST(AdviceTest, LibfabricsDatagramsTakeAPrefixAndPortOne) {
+  TestHost host;
+  AddRoce(host, "mlx5_1", {"192.0.2.6/24"});
+  AddRoce(host, "mlx5_10", {"198.51.100.6/24"});
+  EXPECT_EQ(Must(Ask(kLibfabric, host)).set.at("FI_VERBS_DEVICE_NAME"), "mlx5_10");
+  EXPECT_THAT(Must(Ask(kLibfabric, host)).warnings, IsEmpty());
+  EXPECT_THAT(Must(Ask(kLibfabric, host, "192.0.2.7")).warnings,
+              ElementsAre(HasSubstr("also use mlx5_10")));
+  host.table.ports[1].number = 2;
+  EXPECT_THAT(Must(Ask(kLibfabric, host, "198.51.100.7")).warnings,
+              ElementsAre(HasSubstr("use mlx5_10/1 instead")));
 }
 
 TEST(AdviceTest, SaysWhenNoSettingCanHelp) {

@@ -6,6 +6,8 @@
 
 #include "portcap/addr/address.h"
 #include "portcap/base/text.h"
+#include "portcap/capabilities/drivers.h"
+#include "portcap/capabilities/without_cm.h"
 
 namespace portcap::env {
 namespace {
@@ -87,14 +89,15 @@ int NcclRoceGid(const Port& port, const Variables& variables) {
   return current.index;
 }
 
-Pick NcclPick(const Port& port, const Variables& variables) {
+Pick NcclPick(const Port& port, const Variables& variables, Version version) {
   const PkeyEntry* pkey = PkeyAt(port, IndexIn(variables, "NCCL_IB_PKEY").value_or(0));
   if (port.Has(Cap::kTechIb)) {
     const int flid = IndexIn(variables, "NCCL_IB_ROUTABLE_FLID_GID_INDEX").value_or(1);
     return Using(port, HasFlid(GidAt(port, flid)) ? flid : 0, false, pkey);
   }
   const std::optional<int> forced = IndexIn(variables, "NCCL_IB_GID_INDEX");
-  return Using(port, forced ? *forced : NcclRoceGid(port, variables), forced.has_value(), pkey);
+  const int unaided = version >= kNcclWithGidChoice ? NcclRoceGid(port, variables) : 0;
+  return Using(port, forced.value_or(unaided), forced.has_value(), pkey);
 }
 
 bool PassesSubnets(const IpAddress& address, std::string_view subnets) {
@@ -107,11 +110,11 @@ bool PassesSubnets(const IpAddress& address, std::string_view subnets) {
 }
 
 // Null if none passes the filter.
-const GidEntry* UcxRoceGid(const Port& port, std::string_view subnets) {
-  const auto rank = [](const GidEntry& entry) {
+const GidEntry* UcxRoceGid(const Port& port, std::string_view subnets, Version version) {
+  const auto rank = [&](const GidEntry& entry) {
     const IpAddress address = IpAddress::FromGid(entry.gid);
     return std::tuple(entry.type != GidType::kRoceV2, address.family != Family::kInet,
-                      address.IsLinkLocal(), entry.index);
+                      address.IsLinkLocal() && version >= kUcxWithPatterns, entry.index);
   };
   const GidEntry* best = nullptr;
   for (const GidEntry& entry : port.gids) {
@@ -137,7 +140,7 @@ const PkeyEntry* UcxPkey(const Port& port, const Variables& variables) {
   return port.pkeys.empty() ? nullptr : &port.pkeys.front();
 }
 
-Pick UcxPick(const Port& port, const Variables& variables) {
+Pick UcxPick(const Port& port, const Variables& variables, Version version) {
   if (port.Has(Cap::kIwCm)) return {&port, "UCX does not support iWARP"};
   if (port.Has(Cap::kIbMgmt) && !port.Has(Cap::kIbCm)) return {&port, "it is for management only"};
   const std::optional<int> forced = IndexIn(variables, "UCX_IB_GID_INDEX");
@@ -153,11 +156,12 @@ Pick UcxPick(const Port& port, const Variables& variables) {
     return Using(port, forced.value_or(UcxInfiniBandGid(port, variables)), forced.has_value(),
                  pkey);
   }
-  const std::string_view subnets = ValueOf(variables, "UCX_IB_ROCE_SUBNETS");
+  const std::string_view subnets =
+      version >= kUcxWithSubnets ? ValueOf(variables, "UCX_IB_ROCE_SUBNETS") : "";
   if (forced && !subnets.empty() && subnets != "all") {
     return {&port, "UCX_IB_GID_INDEX and UCX_IB_ROCE_SUBNETS cannot both be set"};
   }
-  const GidEntry* gid = forced ? probed : UcxRoceGid(port, subnets);
+  const GidEntry* gid = forced ? probed : UcxRoceGid(port, subnets, version);
   if (gid == nullptr) return {&port, "none of its GIDs passes UCX_IB_ROCE_SUBNETS"};
   return Using(port, gid->index, forced.has_value(), pkey);
 }
@@ -197,7 +201,7 @@ PortFilter ParseUcxNetDevices(std::string_view text) {
   return filter;
 }
 
-std::vector<Pick> NcclPicks(const PortTable& table, const Variables& variables) {
+std::vector<Pick> NcclPicks(const PortTable& table, const Variables& variables, Version version) {
   constexpr int kMaxPorts = 32;
   const PortFilter filter = ParseNcclHca(ValueOf(variables, "NCCL_IB_HCA"));
   const bool disabled = IndexIn(variables, "NCCL_IB_DISABLE") > 0;
@@ -205,34 +209,31 @@ std::vector<Pick> NcclPicks(const PortTable& table, const Variables& variables) 
   int taken = 0;
   for (const Port& port : table.ports) {
     std::string why = WhyUnusable(port);
-    if (!HasConnectionManager(port)) why = "it is not InfiniBand, RoCE or iWARP";
+    if (!HasConnectionManager(port) && !OffersOnlyRawPackets(port))
+      why = "it is neither InfiniBand nor Ethernet";
     if (!filter.Admits(port)) why = "NCCL_IB_HCA leaves it out";
     if (disabled) why = "NCCL_IB_DISABLE is set";
     if (why.empty() && ++taken > kMaxPorts) why = "NCCL takes at most 32 ports";
-    picks.push_back(why.empty() ? NcclPick(port, variables) : Pick{&port, why});
+    picks.push_back(why.empty() ? NcclPick(port, variables, version) : Pick{&port, why});
   }
   return picks;
 }
 
-std::vector<Pick> UcxPicks(const PortTable& table, const Variables& variables) {
+std::vector<Pick> UcxPicks(const PortTable& table, const Variables& variables, Version version) {
   const PortFilter filter = ParseUcxNetDevices(ValueOf(variables, "UCX_NET_DEVICES"));
   std::vector<Pick> picks;
   for (const Port& port : table.ports) {
     const std::string why =
         filter.Admits(port) ? WhyUnusable(port) : "UCX_NET_DEVICES leaves it out";
-    picks.push_back(why.empty() ? UcxPick(port, variables) : Pick{&port, why});
+    picks.push_back(why.empty() ? UcxPick(port, variables, version) : Pick{&port, why});
   }
   return picks;
 }
 
-const GidEntry* OlderUcxGid(const Pick& pick) {
-  const auto is_alike = [&](const GidEntry& entry) {
-    return entry.type == pick.gid->type &&
-           IpAddress::FromGid(entry.gid).family == IpAddress::FromGid(pick.gid->gid).family;
-  };
-  if (pick.gid == nullptr || !pick.port->Has(Cap::kEthAh)) return nullptr;
-  const GidEntry* first = &*std::ranges::find_if(pick.port->gids, is_alike);
-  return first != pick.gid ? first : nullptr;
+bool UcxDropsDatagrams(Version version, const Port& port, const GidEntry& gid) {
+  return version < kUcxWithSoundGidCheck && gid.type == GidType::kRoceV2 &&
+         IpAddress::FromGid(gid.gid).family == Family::kInet && port.device.driver &&
+         TraitsOf(port.device).name != "mlx5";
 }
 
 std::string_view ValueOf(const Variables& variables, const std::string& name) {

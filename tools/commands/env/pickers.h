@@ -8,13 +8,24 @@
 
 #include "portcap/base/environment.h"
 #include "portcap/capabilities/port.h"
+#include "portcap/tools/common/version.h"
 
-// The ports, GIDs and pkeys that NCCL 2.30 and UCX 1.23 choose, as pure functions. Neither looks at
+// The ports, GIDs and pkeys that NCCL and UCX choose, as pure functions. Neither looks at
 // the destination. Which of its ports a library then prefers is not predicted, nor is UCX's trial
 // of each GID with ibv_create_ah.
 namespace portcap::env {
 
-// A process's environment. Leave it empty for what a library does unaided.
+using cli::Version;
+
+// The first releases that have each ability.
+inline constexpr Version kNcclWithGidChoice{2, 21};
+inline constexpr Version kUcxWithSubnets{1, 18};
+inline constexpr Version kUcxWithSoundGidCheck{1, 19};
+inline constexpr Version kUcxWithPatterns{1, 21};  // It also prefers a routable IPv6 GID.
+
+// Stands for a version that is not known. The rules are those of NCCL 2.30 and UCX 1.23.
+inline constexpr Version kNewest{1000, 0};
+
 // The value of NCCL_IB_HCA or UCX_NET_DEVICES.
 struct PortFilter {
   struct Entry {
@@ -49,13 +60,15 @@ struct Pick {
   const PkeyEntry* pkey = nullptr;  // Null if the table has no such entry.
 };
 
-// One for each port, in the table's order.
-std::vector<Pick> NcclPicks(const PortTable& table, const Variables& variables = {});
-std::vector<Pick> UcxPicks(const PortTable& table, const Variables& variables = {});
+// One for each port, in the table's order. With no variables, it is what a library does unaided.
+std::vector<Pick> NcclPicks(const PortTable& table, const Variables& variables = {},
+                            Version version = kNewest);
+std::vector<Pick> UcxPicks(const PortTable& table, const Variables& variables = {},
+                           Version version = kNewest);
+using Picker = std::vector<Pick> (*)(const PortTable&, const Variables&, Version);
 
-// UCX 1.20 and older do not prefer a routable IPv6 GID to a link-local one. This gives the entry
-// that they take unaided in place of `pick`'s, or null if they agree.
-const GidEntry* OlderUcxGid(const Pick& pick);
+// Its generic datagram transport mistakes an IPv4 packet's destination. On mlx5 it has another.
+bool UcxDropsDatagrams(Version version, const Port& port, const GidEntry& gid);
 
 // Empty if it is not set.
 std::string_view ValueOf(const Variables& variables, const std::string& name);

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "portcap/addr/host.h"
+#include "portcap/tools/hardware/hardware.h"
+
+namespace portcap::hardware {
+
+enum class Role {
+  kCompute,           // A rail, for the job's own traffic.
+  kStorage,           // On a lesser InfiniBand fabric.
+  kFrontEnd,          // On the ordinary network.
+  kSwitchManagement,  // Leads to the host's NVSwitches, and to no other host.
+  kSpare,             // Of no use here: not cabled, not ours to open, or without RDMA.
+};
+
+constexpr auto NamesOf(Role) {
+  using enum Role;
+  return std::to_array<Named<Role>>({{kCompute, "compute"},
+                                     {kStorage, "storage"},
+                                     {kFrontEnd, "front_end"},
+                                     {kSwitchManagement, "switch_management"},
+                                     {kSpare, "spare"}});
+}
+
+// What each port is there for. No host says so, so this infers it from how the ports differ; those
+// that nothing sets apart are for compute. It points into the host and its hardware.
+class Roles {
+ public:
+  Roles(const Host& host, const Hardware& hardware);
+
+  Role Of(const Port& port) const { return Find(port).role; }
+
+  // What sets it apart from the compute ports. Empty for one of them.
+  const std::string& Why(const Port& port) const { return Find(port).why; }
+
+  // In the table's order.
+  std::vector<const Port*> ActivePorts(Role role) const;
+
+  // The active ports that `port` should equal, itself included if it is active: those of its role,
+  // transport and model. Cards often have a second port for another purpose, so if there are
+  // enough of them, only those in the same place on their card count.
+  std::vector<const Port*> Peers(const Port& port) const;
+
+ private:
+  struct Entry {
+    const Port* port = nullptr;
+    const PciFunction* function = nullptr;
+    std::string kind;   // Its transport and model.
+    std::string place;  // Which port of its card it is.
+    Role role = Role::kCompute;
+    std::string why;
+
+    void Assign(Role lesser, std::string reason) {
+      role = lesser;
+      why = std::move(reason);
+    }
+  };
+  using Group = std::vector<Entry*>;
+
+  const Entry& Find(const Port& port) const { return entries_[indexes_.at(port.Name())]; }
+  Group Undecided();
+
+  // A software device makes its rate up, so only a row of like ports sets it apart.
+  bool IsComparable(const Entry& entry) const {
+    return has_rails_ || entry.port->device.pci_address;
+  }
+
+  void SetApartUnusable();
+  void SetApartUncabled();
+  void SetApartOtherTransports();
+  void SetApartOtherModels();
+  void RecogniseNvSwitchPorts();
+  void SetApartOtherSubnets();
+
+  const Host& host_;
+  const Hardware& hardware_;
+  std::vector<Entry> entries_;
+  std::map<std::string, std::size_t> indexes_;
+  bool has_rails_ = false;  // Some two ports are of one kind.
+};
+
+// Tells InfiniBand subnets apart, though most keep the default prefix: "fe80::/64, manager's LID
+// 1". Two that agree in both look like one. Empty until the port has a manager.
+std::string SubnetOf(const Port& port);
+
+}  // namespace portcap::hardware
