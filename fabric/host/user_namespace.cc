@@ -71,7 +71,7 @@ Result<void> EnterWithAllUsers() {
     IsReadable(theirs.get(), kForever);
     _exit(CopyIds(own, "uid_map") && CopyIds(own, "gid_map") ? 0 : 1);
   }
-  const Result<void> entered = Unshare();
+  Result<void> entered = Unshare();
   ours = {};
   int status = 0;
   TEMP_FAILURE_RETRY(waitpid(helper, &status, 0));

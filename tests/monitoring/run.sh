@@ -42,7 +42,8 @@ alerts() {
   cat >test.yml <<END
 rule_files: [$EXAMPLES/alerts.yml]
 tests:
-  - input_series: [{series: '${series% 1}', values: 1+0x10}]
+  - interval: 1m
+    input_series: [{series: '${series% 1}', values: 1+0x10}]
     promql_expr_test:
       - expr: count(ALERTS{alertname="RdmaError", alertstate="firing"})
         eval_time: 6m

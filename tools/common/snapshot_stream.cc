@@ -60,15 +60,16 @@ std::optional<std::string_view> TimeIn(std::string_view line) {
 // A time would give each line a label of its own. Empty if there is none.
 std::optional<std::string> WithoutTimes(std::string_view text) {
   std::string kept;
-  const char* from = text.data();
+  std::size_t from = 0;
   for (std::string_view rest = text; !rest.empty();) {
     if (const std::optional<std::string_view> time = TimeIn(TakeLine(rest))) {
-      kept.append(from, time->data());
-      from = time->data() + time->size();
+      const auto start = static_cast<std::size_t>(time->begin() - text.begin());
+      kept += text.substr(from, start - from);
+      from = start + time->size();
     }
   }
-  if (from == text.data()) return std::nullopt;
-  return kept.append(from, text.data() + text.size());
+  if (from == 0) return std::nullopt;
+  return kept.append(text.substr(from));
 }
 
 // The label within a prefix: "node7" of "node7:", and "1,0" of "[1,0]<stdout>:".

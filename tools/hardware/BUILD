@@ -11,6 +11,7 @@ portcap_library(
     srcs = [
         "affinity.cc",
         "hardware.cc",
+        "infer_roles.cc",
         "pci.cc",
         "qos.cc",
         "roles.cc",
@@ -18,6 +19,7 @@ portcap_library(
     hdrs = [
         "affinity.h",
         "hardware.h",
+        "infer_roles.h",
         "pci.h",
         "qos.h",
         "roles.h",

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 
 namespace portcap::hardware {
 namespace {
@@ -29,11 +30,10 @@ std::string PcieLink::Text() const {
 
 bool PciFunction::IsGpu() const {
   constexpr int kAmd = 0x1002;
-  constexpr int kVga = 0x0300;
   constexpr int k3d = 0x0302;
   constexpr int kOtherDisplay = 0x0380;
   constexpr int kAccelerator = 0x1200;
-  if (vendor == kNvidia) return class_code == kVga || class_code == k3d;
+  if (vendor == kNvidia) return IsVga() || class_code == k3d;
   return vendor == kAmd && (class_code == kOtherDisplay || class_code == kAccelerator);
 }
 
@@ -54,8 +54,11 @@ std::string PciFunction::Model() const { return fmt::format("{:04x}:{:04x}", ven
 std::vector<const PciFunction*> GpusOf(const PciTree& tree) {
   std::vector<const PciFunction*> gpus;
   for (const auto& [address, function] : tree) {
-    if (function.IsGpu() && function.driver != "vfio-pci") gpus.push_back(&function);
+    if (function.IsGpu() && function.driver != "vfio-pci" && function.driver != "nouveau")
+      gpus.push_back(&function);
   }
+  if (!std::ranges::all_of(gpus, &PciFunction::IsVga))
+    std::erase_if(gpus, std::mem_fn(&PciFunction::IsVga));
   return gpus;
 }
 

@@ -43,6 +43,7 @@ struct PciFunction {
   std::optional<bool> manages_nvswitch;  // An InfiniBand function leads only to the NVSwitches.
 
   bool IsGpu() const;
+  bool IsVga() const { return class_code == 0x0300; }
   bool IsEthernet() const { return class_code == 0x0200; }
   bool IsMadeForRdma() const;  // As InfiniBand, Omni-Path and EFA are, and Ethernet is not.
   std::string Slot() const;    // The address, less the function's number.
@@ -54,7 +55,8 @@ struct PciFunction {
 // By address: the network cards, the GPUs, and the bridges above either.
 using PciTree = std::map<std::string, PciFunction>;
 
-// In the order of their addresses. One that is set aside for a guest is not the host's.
+// In the order of their addresses. It leaves out those that are set aside for a guest, or that
+// only drive a display.
 std::vector<const PciFunction*> GpusOf(const PciTree& tree);
 
 // What traffic between two functions crosses, the least first. The names are those of NCCL.

@@ -45,43 +45,27 @@ class Roles {
   // enough of them, only those in the same place on their card count.
   std::vector<const Port*> Peers(const Port& port) const;
 
- private:
+  // What is known of one port.
   struct Entry {
     const Port* port = nullptr;
     const PciFunction* function = nullptr;
-    std::string kind;   // Its transport and model.
-    std::string place;  // Which port of its card it is.
+    std::string kind;                      // Its transport and model, and whether it is a bond.
+    std::string card;                      // Its slot, or else its device.
+    std::string place;                     // Which port of that card it is.
+    std::vector<const PciFunction*> gpus;  // Those that share a PCIe switch with it.
     Role role = Role::kCompute;
     std::string why;
-
-    void Assign(Role lesser, std::string reason) {
-      role = lesser;
-      why = std::move(reason);
-    }
   };
-  using Group = std::vector<Entry*>;
 
+ private:
   const Entry& Find(const Port& port) const { return entries_[indexes_.at(port.Name())]; }
-  Group Undecided();
 
-  // A software device makes its rate up, so only a row of like ports sets it apart.
-  bool IsComparable(const Entry& entry) const {
-    return has_rails_ || entry.port->device.pci_address;
-  }
-
-  void SetApartUnusable();
-  void SetApartUncabled();
-  void SetApartOtherTransports();
-  void SetApartOtherModels();
-  void RecogniseNvSwitchPorts();
-  void SetApartOtherSubnets();
-
-  const Host& host_;
-  const Hardware& hardware_;
   std::vector<Entry> entries_;
   std::map<std::string, std::size_t> indexes_;
-  bool has_rails_ = false;  // Some two ports are of one kind.
 };
+
+// Whether the card does the bonding, or the kernel.
+bool IsBonded(const Host& host, const Port& port);
 
 // Tells InfiniBand subnets apart, though most keep the default prefix: "fe80::/64, manager's LID
 // 1". Two that agree in both look like one. Empty until the port has a manager.

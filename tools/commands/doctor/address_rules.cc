@@ -211,11 +211,13 @@ bool NeedsAddress(const Host& host, const Roles& roles, const Question& question
   };
   const bool none = std::ranges::none_of(host.table.ports, addressed);
   if (port.Has(Cap::kTechIb)) return none && question.path && !*question.path;
+  const auto is_addressed = [&](const Port* other) {
+    return other->Has(Cap::kTechIb) || addressed(*other);
+  };
+  if (roles.Of(port) != Role::kCompute) return none;
+  if (none || std::ranges::none_of(roles.ActivePorts(Role::kCompute), is_addressed)) return true;
   const std::vector<const Port*> peers = roles.Peers(port);
-  const auto with_address =
-      std::ranges::count_if(peers, [&](const Port* peer) { return addressed(*peer); });
-  return none || (roles.Of(port) == Role::kCompute &&
-                  2 * static_cast<std::size_t>(with_address) > peers.size());
+  return 2 * static_cast<std::size_t>(std::ranges::count_if(peers, is_addressed)) > peers.size();
 }
 
 void ReportNoAddress(const Facts& facts, const Port& port, Severity severity, Report& report) {

@@ -15,17 +15,11 @@ using hardware::Hardware;
 using hardware::PcieLink;
 using hardware::PciFunction;
 
-template <typename Matches>
-bool AnyPortIsOn(const HostFacts& subject, Matches matches) {
-  return std::ranges::any_of(subject.host.table.ports, [&](const Port& port) {
-    const PciFunction* function = subject.facts.hardware.FunctionOf(port);
-    return function != nullptr && matches(*function);
-  });
-}
-
 bool IsPlainlyMeantForRdma(const HostFacts& subject, const PciFunction& card) {
-  return card.IsMadeForRdma() || AnyPortIsOn(subject, [&](const PciFunction& other) {
-           return other.Model() == card.Model();
+  return card.IsMadeForRdma() ||
+         std::ranges::any_of(subject.host.table.ports, [&](const Port& port) {
+           const PciFunction* other = subject.facts.hardware.FunctionOf(port);
+           return other != nullptr && other->Model() == card.Model();
          });
 }
 
@@ -35,10 +29,17 @@ void ReportWithoutDevice(const HostFacts& subject, const PciFunction& card, Repo
       .id = Id::kCardWithoutDevice,
       .severity = grave ? Severity::kError : Severity::kNote,
       .cause = fmt::format("the card at {} ({}) has no RDMA device", card.address, card.Model())};
+  // A module that is built into the kernel may not show, but then it has made other devices.
+  const auto has_same_driver = [&](const Port& port) {
+    const PciFunction* other = subject.facts.hardware.FunctionOf(port);
+    return other != nullptr && other->driver == card.driver;
+  };
+  const bool lacks_module =
+      card.missing_module && std::ranges::none_of(subject.host.table.ports, has_same_driver);
   if (!card.driver || card.driver->empty()) {
     finding.cause += ", and no driver";
     finding.advice = "install its driver; if that is loaded, dmesg says why it refused the card";
-  } else if (card.missing_module && !subject.facts.InContainer()) {
+  } else if (lacks_module && !subject.facts.InContainer()) {
     finding.cause += fmt::format(", since {} is not loaded", *card.missing_module);
     finding.advice = "load it";
     finding.command = "modprobe " + ShellQuote(*card.missing_module);
@@ -57,17 +58,18 @@ double DataRate(const Port& port) {
   return port.rate_gbps.value_or(0) * (coded ? 0.8 : 1);
 }
 
-// The card's own link, or a worse one above it that has lost lanes. A hypervisor's bridges claim to
-// be slow, but never to have lost any.
+// The card's own link, or a worse one above it that has trained far below its best.
 const PciFunction& Narrowest(const Hardware& hardware, const PciFunction& card) {
+  constexpr int kQemu = 0x1b36;  // Its bridges make their links up.
   const PciFunction* narrowest = &card;
   for (const std::string& address : card.upstream) {
     const PciFunction* bridge = hardware.FunctionAt(address);
-    if (bridge == nullptr || !bridge->link || !bridge->best_link) continue;
-    if (bridge->link->lanes < bridge->best_link->lanes &&
-        bridge->link->Gbps() < narrowest->link->Gbps()) {
-      narrowest = bridge;
-    }
+    if (bridge == nullptr || bridge->vendor == kQemu || !bridge->link || !bridge->best_link)
+      continue;
+    const PcieLink& link = *bridge->link;
+    const bool degraded =
+        link.lanes < bridge->best_link->lanes || 2 * link.transfers < bridge->best_link->transfers;
+    if (degraded && link.Gbps() < narrowest->link->Gbps()) narrowest = bridge;
   }
   return *narrowest;
 }
@@ -152,12 +154,15 @@ std::vector<const PciFunction*> CardsWithoutDevice(const HostFacts& subject) {
         card.IsEthernet() && (card.vendor == hardware::kMellanox ||
                               (card.missing_module && subject.host.table.ports.empty()));
     if (!could && !IsPlainlyMeantForRdma(subject, card)) continue;
-    // A bond's device stands for both functions, and Chelsio's is on the last of five.
-    const std::string slot = card.Slot();
-    const bool served = AnyPortIsOn(subject, [&, &card = card](const PciFunction& other) {
-      return card.IsMadeForRdma() ? other.address == card.address : other.Slot() == slot;
-    });
-    if (!served) cards.push_back(&card);
+    const auto serves = [&, &card = card](const Port& port) {
+      const PciFunction* other = facts.hardware.FunctionOf(port);
+      if (other == nullptr || other->Slot() != card.Slot()) return false;
+      // A bond's device stands for both functions, and a container cannot see the bond. Chelsio's
+      // device is on a function of another model.
+      return other == &card || other->Model() != card.Model() ||
+             (card.IsEthernet() && (hardware::IsBonded(subject.host, port) || facts.InContainer()));
+    };
+    if (std::ranges::none_of(subject.host.table.ports, serves)) cards.push_back(&card);
   }
   return cards;
 }

@@ -117,9 +117,9 @@ std::optional<Expectation> Expectation::Parse(std::string_view text) {
   Expectation expected{.role = FromName<Role>(name), .ports = ports.value_or(0)};
   if (!ports || (!expected.role && name != "all")) return std::nullopt;
   if (numbers.size() == 1) return expected;
-  const char* end = numbers[1].data() + numbers[1].size();
-  const char* stop =
-      std::from_chars(numbers[1].data(), end, expected.rate_gbps, std::chars_format::fixed).ptr;
+  const char* begin = numbers[1].data();
+  const char* end = begin + numbers[1].size();
+  const char* stop = std::from_chars(begin, end, expected.rate_gbps, std::chars_format::fixed).ptr;
   const std::string unit = cli::Lower(std::string_view(stop, end));
   const bool in_gbps = unit.empty() || unit == "g" || unit == "gbps" || unit == "gb/s";
   return in_gbps && expected.rate_gbps > 0 ? std::optional(expected) : std::nullopt;

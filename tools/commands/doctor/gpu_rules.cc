@@ -100,6 +100,24 @@ void CheckDistances(const Facts& facts, const std::vector<Affinity>& affinities,
                       : "expect less bandwidth from those; `portcap topo` shows the distances"});
 }
 
+// A GPU lowers its link's speed while it is idle, but keeps its lanes.
+void CheckGpuLinks(const std::vector<Affinity>& affinities, Report& report) {
+  constexpr int kFewestByDesign = 8;
+  int most = kFewestByDesign;
+  for (const Affinity& each : affinities)
+    most = std::max(most, each.gpu->link ? each.gpu->link->lanes : 0);
+  for (const Affinity& each : affinities) {
+    const hardware::PciFunction& gpu = *each.gpu;
+    if (!gpu.link || !gpu.best_link || gpu.link->lanes >= std::min(most, gpu.best_link->lanes))
+      continue;
+    report.Add({.id = Id::kPcieLink,
+                .severity = Severity::kWarning,
+                .cause = fmt::format("the PCIe link of GPU {} has {} of its {} lanes", gpu.address,
+                                     gpu.link->lanes, gpu.best_link->lanes),
+                .advice = "reseat the GPU and its riser"});
+  }
+}
+
 void CheckGpuDirect(const HostFacts& subject, Report& report) {
   constexpr cli::Version kFirstWithPeermem{470, 0};
   const Facts& facts = subject.facts;
@@ -121,7 +139,7 @@ void CheckGpuDirect(const HostFacts& subject, Report& report) {
   const bool can_load = nvidia && !facts.InContainer();
   report.Add(
       {.id = Id::kGpuDirect,
-       .severity = WarningIf(direct->dma_buf == false),
+       .severity = WarningIf(direct->dma_buf == false && !facts.hardware.Gpus().front()->IsVga()),
        .cause = fmt::format(
            "no peer-memory module is loaded, and dma-buf {}, so registering a GPU's memory {}",
            direct->dma_buf ? "is not available" : "may not be available",
@@ -139,6 +157,7 @@ void CheckGpus(const HostFacts& subject, const Roles& roles, Report& report) {
   if (std::ranges::none_of(affinities, [](const Affinity& each) { return each.port != nullptr; }))
     return;
   CheckDistances(subject.facts, affinities, report);
+  CheckGpuLinks(affinities, report);
   CheckPeerToPeer(subject, roles, report);
   CheckGpuDirect(subject, report);
   report.Skip("NVLink, and the GPUs' own health", "use their vendor's tools");

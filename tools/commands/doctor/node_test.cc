@@ -129,6 +129,45 @@ TEST_F(NodeTest, ADeadRailIsNoNoteButUncabledSecondPortsAre) {
                                Says("note port_down mlx5_1/1")));
 }
 
+TEST_F(NodeTest, RailsThatFailStayRails) {
+  const std::vector<Place> rails = AddRails(4);
+  for (const int bus : {0x0a, 0x0b})
+    node.Put(node.AddInfiniBand(node.Slot(bus)).port + "/sm_lid", "0x4d");
+  SetDown(rails[1]);
+  EXPECT_EQ(Env("ucx").at("UCX_NET_DEVICES"), "mlx5_0:1,mlx5_2:1,mlx5_3:1");
+  SetDown(rails[2]);
+  SetDown(rails[3]);
+  EXPECT_THAT(Examine(), Says("warning port_down mlx5_1/1", {"likewise mlx5_2/1, mlx5_3/1"}));
+}
+
+TEST_F(NodeTest, NoOtherPortStandsInWhenAllRailsFail) {
+  const std::vector<Place> rails = AddRoceRails(4);
+  node.AddRoce(node.Slot(0x0a, 0, kEthernet), "25 Gb/sec (1X EDR)", "FRONT");
+  for (const Place& rail : rails) RemoveAddress(rail);
+  EXPECT_THAT(Examine(), Says("warning no_address mlx5_0/1"));
+  for (const Place& rail : rails) SetDown(rail);
+  EXPECT_THAT(Examine(), Says("error port_down mlx5_0/1", {"no compute port"}));
+  EXPECT_EQ(Ask("env nccl").status, 1);
+}
+
+TEST_F(NodeTest, AReplacedCardIsStillARailAndABondIsNot) {
+  const std::vector<Place> rails = AddRoceRails(4);
+  node.Put(rails[3].device + "/board_id", "SPARE_PART");
+  node.Put(rails[3].port + "/rate", kEdr);
+  const Place bonded = node.AddRoce(node.Slot(0x0a, 0, kEthernet));
+  node.AddNetdev("sys/devices/virtual/net/bond0", 20, "02:00:00:00:00:05");
+  node.Put("sys/class/net/bond0/uevent", "DEVTYPE=bond");
+  node.Link(bonded.netdev + "/master", "sys/class/net/bond0");
+  EXPECT_THAT(Examine("--expect compute=4,front_end=1"),
+              AllOf(Lacks("error"), Says("warning slow_link mlx5_3/1")));
+}
+
+TEST_F(NodeTest, ASecondEthernetPortDoesNotOutweighInfiniBand) {
+  node.AddInfiniBand(node.Slot(1), kEdr);
+  for (const int function : {0, 1}) node.AddRoce(node.Slot(2, function, kEthernet), kEdr, "FRONT");
+  EXPECT_EQ(Env("ucx").at("UCX_NET_DEVICES"), "mlx5_0:1");
+}
+
 TEST_F(NodeTest, LikeCardsShouldBeAlike) {
   const std::vector<Place> rails = AddRails(4);
   node.Put(rails[1].port + "/rate", "200 Gb/sec (4X HDR)");
@@ -179,6 +218,10 @@ TEST_F(NodeTest, APcieLinkMustCarryItsPorts) {
   EXPECT_THAT(Examine(),
               Says("warning pcie_link mlx5_0/1", {"Gen3 x8", "63 Gb/s", "can do Gen5 x16"}));
   node.SetLink(card.function, "current", "32.0", 16);
+  node.SetLink(card.function + "/../..", "current", "2.5", 16);
+  node.SetLink("sys/bus/pci/devices/0000:13:00.0", "current", "2.5", 1);
+  EXPECT_THAT(Examine(), AllOf(Says("warning pcie_link mlx5_0/1", {"Gen1 x16"}),
+                               Says("warning pcie_link -", {"1 of its 16 lanes"})));
   node.SetLink(card.function + "/../..", "current", "32.0", 2);
   EXPECT_THAT(Examine(), Says("warning pcie_link", {"Gen5 x2", "the bridge at 0000:11:00.0"}));
 }

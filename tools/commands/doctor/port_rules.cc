@@ -96,6 +96,10 @@ void ReportDown(const HostFacts& subject, const Roles& roles, const Port& port, 
              peers > 0 && roles.Of(port) != Role::kSpare) {
     finding.severity = Severity::kWarning;
     finding.cause += fmt::format(", unlike {} of its kind", cli::Counted(peers, "other port"));
+  } else if (roles.Of(port) == Role::kCompute && roles.ActivePorts(Role::kCompute).empty() &&
+             std::ranges::any_of(host.table.ports, IsActive)) {
+    finding.severity = Severity::kError;
+    finding.cause += ", which leaves no compute port";
   } else {
     finding.severity = Severity::kNote;
     finding.cause += ", and no address shows that it is in use";

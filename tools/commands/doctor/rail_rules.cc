@@ -88,9 +88,11 @@ std::string UsualIfOdd(const Port& port, const std::vector<const Port*>& peers, 
 void CheckSettings(const HostFacts& subject, const Port& port,
                    const std::vector<const Port*>& peers, Report& report) {
   const hardware::Hardware& hardware = subject.facts.hardware;
-  // Only the board's id proves that two cards take the same firmware.
   const auto firmware = [&](const Port& each) {
-    return hardware.CardOf(each).board ? each.device.firmware.value_or("") : "";
+    const bool model_is_known = hardware.CardOf(each).board || hardware.FunctionOf(each) != nullptr;
+    const bool comparable =
+        model_is_known && hardware.CardOf(each).board == hardware.CardOf(port).board;
+    return comparable ? each.device.firmware.value_or("") : "";
   };
   if (const std::string usual = UsualIfOdd(port, peers, firmware); !usual.empty()) {
     report.Add({.id = Id::kFirmwareDiffers,
@@ -156,6 +158,8 @@ void CheckBondMembers(const Host& host, const Port& port, Report& report) {
 
 void CheckRails(const HostFacts& subject, const Roles& roles, Report& report) {
   const PortTable& table = subject.host.table;
+  if (!subject.facts.hardware.cards)
+    SkipFor(subject.facts, "cards", "the cards' models, and so their firmware", report);
   ReportRoles(table, roles, report);
   CheckSubnets(table, roles, report);
   for (const Port& port : table.ports) {

@@ -20,7 +20,7 @@ void CheckNcclSwitches(const Settings& settings, Report& report) {
                   .advice = "unless that is meant, turn it off"};
   if (cli::Lower(Trim(env::ValueOf(settings.values, "NCCL_NET"))) == "socket") {
     finding.cause = SettingText(settings, "NCCL_NET") + " makes NCCL use TCP";
-    finding.command = "export NCCL_NET=IB";
+    if (!settings.files.contains("NCCL_NET")) finding.command = "unset NCCL_NET";
   } else if (is_on("NCCL_IB_DISABLE")) {
     finding.cause = SettingText(settings, "NCCL_IB_DISABLE") + " makes NCCL use TCP";
     if (!is_on("NCCL_IBEXT_DISABLE")) {

@@ -106,11 +106,17 @@ bool IsLinkLocal(const Choice& choice) {
 }
 
 // The job's role is that of the path's port, or else the foremost of which a port will do.
+// Nothing stands in for compute ports that are down.
 void KeepOneRole(Choices& choices, const hardware::Roles& roles, const std::optional<Path>& path) {
   const auto role_of = [&](const Choice& choice) { return roles.Of(*choice.port); };
   hardware::Role wanted = role_of(std::ranges::min(choices.chosen, {}, role_of));
+  if (roles.ActivePorts(hardware::Role::kCompute).empty()) wanted = hardware::Role::kCompute;
   for (const Choice& choice : choices.chosen) {
     if (path && choice.port->Name() == path->port.Name()) wanted = role_of(choice);
+  }
+  if (!path && wanted != hardware::Role::kCompute) {
+    choices.warnings.push_back(
+        fmt::format("no compute port will do, so these are {} ports", NameOf(wanted)));
   }
   Narrow(choices, [&](const Choice& choice) -> std::string {
     const hardware::Role role = role_of(choice);

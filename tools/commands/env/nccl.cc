@@ -95,7 +95,8 @@ void OverrideNcclFiles(const Draft& draft) {
     draft.Warn(fmt::format("{} would make NCCL use TCP, so it is changed", name));
   };
   if (IndexIn(settings.values, "NCCL_IB_DISABLE") > 0) undo("NCCL_IB_DISABLE", "0");
-  if (cli::Lower(ValueOf(settings.values, "NCCL_NET")) == "socket") undo("NCCL_NET", "IB");
+  if (cli::Lower(ValueOf(settings.values, "NCCL_NET")) == "socket")
+    undo("NCCL_NET", OffersSrd(draft.first_port()) ? "Libfabric" : "IB");
 }
 
 }  // namespace
@@ -103,6 +104,7 @@ void OverrideNcclFiles(const Draft& draft) {
 void SetNccl(const Draft& draft) {
   if (OffersSrd(draft.first_port())) {
     SetEfa(draft);
+    OverrideNcclFiles(draft);
     return draft.Warn("NCCL needs the plugin aws-ofi-nccl for EFA, and uses TCP without it");
   }
   if (draft.first_port().Has(Cap::kTechIb)) {

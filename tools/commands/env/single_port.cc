@@ -47,10 +47,10 @@ void SetLibfabric(const Draft& draft) {
     return !draft.host.ip || !AddressesOf(draft.host, port).empty();
   };
   if (!draft.job.path) {
-    std::ranges::stable_sort(advice.chosen, {}, [&](const Choice& choice) {
+    std::ranges::sort(advice.chosen, {}, [&](const Choice& choice) {
       const Port& port = *choice.port;
       return std::tuple(!has_address(port), -port.rate_gbps.value_or(0),
-                        !DatagramTrouble(draft.host, port).empty());
+                        !DatagramTrouble(draft.host, port).empty(), &port);
     });
   }
   const Choice& choice = KeepFirst(advice);
