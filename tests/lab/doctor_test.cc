@@ -171,7 +171,7 @@ TEST_F(DoctorTest, Cases01To04And07AWrongGidIndex) {
     return ReadHost().table.ports[0].gids.back().index == 2 &&
            ReadHost().table.ports[0].gids.size() == 2;
   }));
-  const std::string stale = "export UCX_IB_GID_INDEX=1;";
+  const std::string stale = "export UCX_IB_GID_INDEX=1 UCX_UD_VERBS_ETH_DGID_CHECK=n;";
   const Finding found = DoctorTwice("", stale)["error variable_gid_empty rxe0/1"];
   EXPECT_THAT(Doctor("192.0.2.2", stale + found.command.value() + ";").Faults(), IsEmpty());
 }

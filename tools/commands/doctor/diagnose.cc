@@ -43,6 +43,11 @@ void SkipUnknownFields(const PortTable& table, Report& report) {
   }
 }
 
+bool IsKernelOnly(const Facts& facts, const Device& device) {
+  return facts.devices && facts.devices->contains(device.name) &&
+         facts.devices->at(device.name).node.access == Access::kKernelOnly;
+}
+
 }  // namespace
 
 void SkipFor(const Facts& facts, const std::string& field, std::string what, Report& report) {
@@ -120,6 +125,10 @@ Report Diagnose(const HostFacts& subject, const Question& question) {
   const std::set<std::string> withheld = CheckWithheld(subject, report);
   std::erase_if(own.host.table.ports,
                 [&](const Port& port) { return withheld.contains(port.device.name); });
+  // A device that serves only the kernel is in use, though no program can open it.
+  for (Port& port : own.host.table.ports) {
+    if (IsKernelOnly(own.facts, port.device)) port.device.can_open.reset();
+  }
   const Roles roles(own.host, own.facts.hardware);
   const Roles roles_on_host(subject.host, subject.facts.hardware);
 

@@ -276,6 +276,9 @@ TEST_F(NodeTest, ABondThatLostAMember) {
   EXPECT_THAT(Examine(), IsHealthy());
   node.Put(second + "/operstate", "down");
   EXPECT_THAT(Examine(), Says("warning bond_degraded mlx5_0/1", {"eth1, which has no carrier"}));
+  // Only the bond explained why the second function has no device.
+  node.Remove("sys/class/net/bond0");
+  EXPECT_THAT(Examine(), Says("error card_without_device", {"0000:01:00.1", "dmesg"}));
 }
 
 TEST_F(NodeTest, CounterTotals) {
@@ -295,6 +298,7 @@ TEST_F(NodeTest, EachGpuGetsItsNearestPort) {
   node.AddFunction("pci0000:c0/0000:c0:01.0/0000:c1:00.0", 0x10de, 0x0302, "nvidia", 1);
   node.AddFunction("pci0000:d0/0000:d0:01.0/0000:d1:00.0", 0x10de, 0x0302, "nvidia", 1);
   node.AddFunction("pci0000:00/0000:00:1c.0/0000:03:00.0", 0x1a03, 0x0300, "ast");
+  node.AddFunction("pci0000:00/0000:00:1d.0/0000:04:00.0", 0x10de, 0x0300, "nvidia");
   EXPECT_THAT(Examine(),
               AllOf(IsHealthy(), Says("note gpu_far", {"2 of 4 GPUs", "GPU 0000:c1:00.0"})));
   const Document topo = Document::parse(Ask("topo --json").output);
