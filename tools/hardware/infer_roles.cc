@@ -89,7 +89,7 @@ void SetApartUnusable(const PortTable& table, std::span<Entry> entries) {
     const Port& port = *entry.port;
     if (entry.function != nullptr && entry.function->manages_nvswitch == true) {
       Assign(entry, Role::kSwitchManagement, "it leads only to this host's NVSwitches");
-    } else if (!HasConnectionManager(port) && !OffersSrd(port)) {
+    } else if (!OffersRdma(port)) {
       Assign(entry, Role::kSpare, "it offers no RDMA");
     } else if (port.device.can_open == false && any_opens) {
       Assign(entry, Role::kSpare, "its device cannot be opened");
@@ -198,9 +198,10 @@ void SetApartUncabled(const Kind& kind, bool is_main) {
   }
 }
 
-void SetApartOtherKind(const Host& host, const Kind& kind, const Kind& main, bool has_rails) {
+// `way_out` is the link of the default route, or null.
+void SetApartOtherKind(const Host& host, const Kind& kind, const Kind& main, bool has_rails,
+                       const Link* way_out) {
   const Port& rail = main.example();
-  const Link* way_out = LinkOfDefaultRoute(host);
   for (Entry* entry : kind.entries) {
     const Port& port = *entry->port;
     // A software device makes its rate up, so only a row of like ports sets it apart.
@@ -267,9 +268,10 @@ void InferRoles(const Host& host, std::span<Entry> entries) {
   const Kind& main = kinds.at(first_choice->entries.front()->kind);
   const bool has_rails =
       std::ranges::any_of(kinds, [](const auto& named) { return named.second.cards.size() > 1; });
+  const Link* way_out = LinkOfDefaultRoute(host);
   for (const auto& [name, kind] : kinds) {
     SetApartUncabled(kind, &kind == &main);
-    SetApartOtherKind(host, kind, main, has_rails);
+    SetApartOtherKind(host, kind, main, has_rails, way_out);
   }
   SetApartOtherSubnets(entries);
 }

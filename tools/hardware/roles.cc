@@ -52,13 +52,16 @@ std::vector<const Port*> Roles::Peers(const Port& port) const {
   return in_place.size() >= kEnoughToCompare ? in_place : of_kind;
 }
 
+bool HasNetdevOfKind(const Host& host, const Port& port, std::string_view kind) {
+  return std::ranges::any_of(port.netdevs, [&](const std::string& name) {
+    const Link* link = FindLink(host.links, name);
+    return link != nullptr && link->kind == kind;
+  });
+}
+
 // mlx5 and bnxt_re make one device of a bond, and say so in its name.
 bool IsBonded(const Host& host, const Port& port) {
-  return port.device.name.find("_bond") != std::string::npos ||
-         std::ranges::any_of(port.netdevs, [&](const std::string& name) {
-           const Link* link = FindLink(host.links, name);
-           return link != nullptr && link->kind == "bond";
-         });
+  return port.device.name.find("_bond") != std::string::npos || HasNetdevOfKind(host, port, "bond");
 }
 
 std::string SubnetOf(const Port& port) {

@@ -64,6 +64,8 @@ class Roles {
   std::map<std::string, std::size_t> indexes_;
 };
 
+bool HasNetdevOfKind(const Host& host, const Port& port, std::string_view kind);
+
 // Whether the card does the bonding, or the kernel.
 bool IsBonded(const Host& host, const Port& port);
 

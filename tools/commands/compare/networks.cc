@@ -115,10 +115,9 @@ bool CanTalk(Pkey a, Pkey b) {
 bool IsUsable(const HostFacts& subject, const Port& port) {
   if (port.device.can_open == false) return false;
   if (port.Has(Cap::kEthAh) && port.gids.empty() && !port.unknown.contains("gids")) return false;
-  const auto& devices = subject.facts.devices;
-  if (!devices || !devices->contains(port.device.name)) return true;
-  const doctor::DeviceFacts& device = devices->at(port.device.name);
-  return device.node.access == doctor::Access::kGranted && device.provider != false;
+  const doctor::DeviceFacts* device = subject.facts.Of(port.device);
+  return device == nullptr ||
+         (device->node.access == doctor::Access::kGranted && device->provider != false);
 }
 
 Closeness Affinity(const End& a, const End& b) {

@@ -30,8 +30,8 @@ class LibraryReview {
   LibraryReview(std::string name, env::Picker picker, const Networks& networks, Report& report)
       : name_(std::move(name)), networks_(networks), report_(report) {
     for (const End& end : networks.ends()) {
-      const auto its_own = [&](const auto& entry) { return entry.first.starts_with(name_); };
-      if (std::ranges::any_of(VariablesOf(*end.member), its_own)) configured_.insert(end.member);
+      const std::optional<doctor::Settings>& settings = end.member->facts.variables;
+      if (settings && settings->HasVariableOf(name_)) configured_.insert(end.member);
     }
     if (configured_.empty()) return;
     for (const End& end : networks.ends()) {

@@ -48,8 +48,8 @@ void ExplainNode(const Facts& facts, const Node& node, std::string_view module, 
 
 // Empty if the device can be used. The caller sets the severity of a fault.
 std::optional<Finding> JudgeDevice(const Facts& all, const Port& port) {
-  const bool known = all.devices && all.devices->contains(port.device.name);
-  const DeviceFacts facts = known ? all.devices->at(port.device.name) : DeviceFacts{};
+  const DeviceFacts* known = all.Of(port.device);
+  const DeviceFacts facts = known != nullptr ? *known : DeviceFacts{};
   const Device& device = port.device;
   Finding finding{.port = port.Name(), .cause = device.name + " is not usable here: "};
   switch (facts.node.access) {

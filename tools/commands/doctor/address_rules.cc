@@ -96,9 +96,8 @@ bool LacksGids(const Host& host, const Port& port) {
 void ReportNoGid(const HostFacts& subject, const Port& port, Report& report) {
   const Host& host = subject.host;
   // A container that was not given the device is not meant to have its GIDs.
-  if (const auto& devices = subject.facts.devices; devices && devices->contains(port.device.name)) {
-    if (devices->at(port.device.name).node.access == Access::kMissing) return;
-  }
+  const DeviceFacts* device = subject.facts.Of(port.device);
+  if (device != nullptr && device->node.access == Access::kMissing) return;
   const auto works = [&](const Port& other) { return IsActive(other) && !LacksGids(host, other); };
   Finding finding{.id = Id::kNoGid,
                   .severity = ErrorIf(std::ranges::none_of(host.table.ports, works)),

@@ -145,9 +145,8 @@ void CheckLinks(const HostFacts& subject, const Roles& roles, Report& report) {
 std::vector<const PciFunction*> CardsWithoutDevice(const HostFacts& subject) {
   const Facts& facts = subject.facts;
   std::vector<const PciFunction*> cards;
-  const bool may_be_elsewhere =
-      facts.network_namespace && facts.network_namespace->exclusive == true;
-  if (!facts.hardware.pci || may_be_elsewhere || !subject.host.table.unread.empty()) return cards;
+  if (!facts.hardware.pci || facts.HasExclusiveDevices() || !subject.host.table.unread.empty())
+    return cards;
   for (const auto& [address, card] : *facts.hardware.pci) {
     if (card.physical_function || card.driver == "vfio-pci") continue;
     const bool could =
@@ -172,7 +171,7 @@ void CheckCards(const HostFacts& subject, const Roles& roles, Report& report) {
   if (!facts.hardware.pci) {
     return SkipFor(facts, "pci", "PCIe links, ACS, GPUs, and cards without an RDMA device", report);
   }
-  if (facts.network_namespace && facts.network_namespace->exclusive == true) {
+  if (facts.HasExclusiveDevices()) {
     report.Skip("cards without an RDMA device", "their devices may be in other network namespaces");
   }
   for (const PciFunction* card : CardsWithoutDevice(subject))

@@ -43,9 +43,23 @@ void SkipUnknownFields(const PortTable& table, Report& report) {
   }
 }
 
-bool IsKernelOnly(const Facts& facts, const Device& device) {
-  return facts.devices && facts.devices->contains(device.name) &&
-         facts.devices->at(device.name).node.access == Access::kKernelOnly;
+// The host without the devices that a container was not given, and with those that serve only the
+// kernel in use, though no program can open them. Empty if there are none of either.
+std::optional<HostFacts> AsUsedHere(const HostFacts& subject,
+                                    const std::set<std::string>& withheld) {
+  const auto is_kernel_only = [&](const Port& port) {
+    const DeviceFacts* device = subject.facts.Of(port.device);
+    return device != nullptr && device->node.access == Access::kKernelOnly;
+  };
+  if (withheld.empty() && std::ranges::none_of(subject.host.table.ports, is_kernel_only))
+    return std::nullopt;
+  HostFacts own = subject;
+  std::vector<Port>& ports = own.host.table.ports;
+  std::erase_if(ports, [&](const Port& port) { return withheld.contains(port.device.name); });
+  for (Port& port : ports) {
+    if (is_kernel_only(port)) port.device.can_open.reset();
+  }
+  return own;
 }
 
 }  // namespace
@@ -113,24 +127,13 @@ std::string SettingText(const Settings& settings, const std::string& name) {
                      file == settings.files.end() ? "" : " (in " + file->second + ")");
 }
 
-bool HasVariableOf(const Settings& settings, std::string_view library) {
-  return std::ranges::any_of(settings.values,
-                             [&](const auto& entry) { return entry.first.starts_with(library); });
-}
-
 Report Diagnose(const HostFacts& subject, const Question& question) {
   Report report;
   // Of the host as a whole, only what is absent or misnamed concerns a container.
-  HostFacts own = subject;
-  const std::set<std::string> withheld = CheckWithheld(subject, report);
-  std::erase_if(own.host.table.ports,
-                [&](const Port& port) { return withheld.contains(port.device.name); });
-  // A device that serves only the kernel is in use, though no program can open it.
-  for (Port& port : own.host.table.ports) {
-    if (IsKernelOnly(own.facts, port.device)) port.device.can_open.reset();
-  }
-  const Roles roles(own.host, own.facts.hardware);
+  const std::optional<HostFacts> narrowed = AsUsedHere(subject, CheckWithheld(subject, report));
+  const HostFacts& own = narrowed ? *narrowed : subject;
   const Roles roles_on_host(subject.host, subject.facts.hardware);
+  const Roles roles = narrowed ? Roles(own.host, own.facts.hardware) : roles_on_host;
 
   CheckExpectations(own, roles, question, report);
   CheckPorts(own, roles, report);

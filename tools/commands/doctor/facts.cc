@@ -1,6 +1,19 @@
 #include "portcap/tools/commands/doctor/facts.h"
 
+#include <algorithm>
+
 namespace portcap::doctor {
+
+bool Settings::HasVariableOf(std::string_view library) const {
+  return std::ranges::any_of(values,
+                             [&](const auto& entry) { return entry.first.starts_with(library); });
+}
+
+const DeviceFacts* Facts::Of(const Device& device) const {
+  if (!devices) return nullptr;
+  const auto found = devices->find(device.name);
+  return found == devices->end() ? nullptr : &found->second;
+}
 
 // Static, because an unnamed namespace would hide them from argument-dependent lookup.
 

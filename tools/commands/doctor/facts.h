@@ -49,6 +49,9 @@ struct Settings {
   std::map<std::string, std::string> values;  // Only those that the rules read.
   std::map<std::string, std::string> files;   // For each that is not from the environment.
   std::optional<std::map<std::string, std::string>> defaults;  // All that those files set.
+
+  // With none of its variables set, there is no sign that a library is used here.
+  bool HasVariableOf(std::string_view library) const;
 };
 
 // What is in force on one link, the `all` setting included.
@@ -107,6 +110,14 @@ struct Facts {
   hardware::Hardware hardware;
 
   std::map<std::string, std::string> unknown;  // From a field's name to the reason.
+
+  // Null if that was not read.
+  const DeviceFacts* Of(const Device& device) const;
+
+  // Each device is seen from one network namespace only.
+  bool HasExclusiveDevices() const {
+    return network_namespace && network_namespace->exclusive == true;
+  }
 
   bool InContainer() const {
     return container == true || (network_namespace && !network_namespace->initial);

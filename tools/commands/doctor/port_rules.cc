@@ -221,10 +221,10 @@ void CheckIwarp(const Facts& facts, const Port& port, Report& report) {
                .advice =
                    "use programs that call rdma_cm, such as perftest with -R; NCCL and UCX "
                    "cannot use it"};
-  if (facts.devices && facts.devices->contains(port.device.name)) {
-    if (const auto offered = facts.devices->at(port.device.name).shared_receive_queues) {
-      note.evidence = {fmt::format("it has {}shared receive queues", *offered ? "" : "no ")};
-    }
+  if (const DeviceFacts* device = facts.Of(port.device);
+      device != nullptr && device->shared_receive_queues) {
+    note.evidence = {
+        fmt::format("it has {}shared receive queues", *device->shared_receive_queues ? "" : "no ")};
   }
   report.Add(std::move(note));
 
@@ -244,17 +244,14 @@ void CheckIwarp(const Facts& facts, const Port& port, Report& report) {
 }
 
 void ReportRaw(const PortTable& table, const Port& port, Report& report) {
-  const auto offers_rdma = [](const Port& other) {
-    return HasConnectionManager(other) || OffersSrd(other);
-  };
-  Finding finding{.id = Id::kRawPort,
-                  .severity = std::ranges::any_of(table.ports, offers_rdma) ? Severity::kNote
-                                                                            : Severity::kError,
-                  .port = port.Name(),
-                  .cause = port.Name() +
-                           " offers raw packets, as DPDK uses, but no RDMA; NCCL takes it even so, "
-                           "and cannot connect",
-                  .advice = "leave it out, as `portcap env` does"};
+  Finding finding{
+      .id = Id::kRawPort,
+      .severity = std::ranges::any_of(table.ports, OffersRdma) ? Severity::kNote : Severity::kError,
+      .port = port.Name(),
+      .cause = port.Name() +
+               " offers raw packets, as DPDK uses, but no RDMA; NCCL takes it even so, "
+               "and cannot connect",
+      .advice = "leave it out, as `portcap env` does"};
   if (port.device.driver == "mana") {
     finding.advice =
         "MANA has RDMA only on its first port, in some sizes of VM, and with a recent kernel";

@@ -14,13 +14,6 @@ namespace {
 using hardware::Qos;
 using hardware::TrafficClass;
 
-bool HasVlan(const Host& host, const Port& port) {
-  return std::ranges::any_of(port.netdevs, [&](const std::string& name) {
-    const Link* link = FindLink(host.links, name);
-    return link != nullptr && link->kind == "vlan";
-  });
-}
-
 void CheckFlowControl(const Host& host, const Port& port, const Qos& qos, Report& report) {
   Finding finding{.id = Id::kLossyRoce,
                   .severity = Severity::kWarning,
@@ -33,7 +26,8 @@ void CheckFlowControl(const Host& host, const Port& port, const Qos& qos, Report
     finding.advice =
         "unless the fabric is meant to be lossy, turn PFC on for RoCE's priority, here and on the "
         "switches";
-  } else if (qos.pfc && qos.trust == hardware::Trust::kPcp && !HasVlan(host, port)) {
+  } else if (qos.pfc && qos.trust == hardware::Trust::kPcp &&
+             !hardware::HasNetdevOfKind(host, port, "vlan")) {
     finding.cause = port.Name() + " has PFC, but takes priorities from VLAN tags, and has no VLAN";
     finding.advice = "trust the DSCP, as with: mlnx_qos -i NETDEV --trust dscp";
   } else if (qos.forced_class && IsLossless(qos, *qos.forced_class) == false) {
@@ -61,7 +55,7 @@ void CheckClass(const Settings& settings, const Port& port, const Qos& qos, Repo
   const std::optional<TrafficClass> intended = IntendedClass(qos);
   if (!intended) return;
   for (const auto& [name, variable, unaided] : kUsers) {
-    if (!HasVariableOf(settings, name)) continue;
+    if (!settings.HasVariableOf(name)) continue;
     const auto given = ParseNumber<TrafficClass>(Trim(env::ValueOf(settings.values, variable)));
     const TrafficClass used = given.value_or(unaided);
     if (used >> 2 == *intended >> 2 || (!qos.forced_class && IsLossless(qos, used) == true))

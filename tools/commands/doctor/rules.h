@@ -63,9 +63,6 @@ std::string StateText(const Port& port);
 // "NCCL_IB_HCA=mlx5 (in /etc/nccl.conf)"
 std::string SettingText(const Settings& settings, const std::string& name);
 
-// With none of its variables set, there is no sign that a library is used here.
-bool HasVariableOf(const Settings& settings, std::string_view library);
-
 inline Severity ErrorIf(bool fatal) { return fatal ? Severity::kError : Severity::kWarning; }
 inline Severity WarningIf(bool harmful) { return harmful ? Severity::kWarning : Severity::kNote; }
 

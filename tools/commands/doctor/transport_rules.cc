@@ -91,7 +91,7 @@ void CheckTransports(const HostFacts& subject, Report& report) {
   CheckNcclSwitches(*settings, report);
   CheckNcclSockets(*settings, report);
   CheckUcxTransports(*settings, report);
-  if (HasVariableOf(*settings, "UCX")) CheckUcxVersion(subject, report);
+  if (settings->HasVariableOf("UCX")) CheckUcxVersion(subject, report);
   report.Skip("network plugins, and libraries that a job brings or that have no variable set",
               "see `portcap env`");
 }

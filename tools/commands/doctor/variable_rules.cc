@@ -389,7 +389,7 @@ void CheckVariables(const HostFacts& subject, const Roles& roles, const Question
   if (!settings) return SkipFor(subject.facts, "variables", "NCCL's and UCX's variables", report);
   const Path* path = question.path && *question.path ? &**question.path : nullptr;
   for (const Library& library : kLibraries) {
-    if (HasVariableOf(*settings, library.name)) Review(library, subject, roles, report).Run(path);
+    if (settings->HasVariableOf(library.name)) Review(library, subject, roles, report).Run(path);
   }
 }
 

@@ -79,8 +79,7 @@ Result<Choice> Consider(const Host& host, const Port& port, const std::optional<
                         Demand demand) {
   const auto no = [](std::string why) { return Error{.cause = std::move(why)}; };
   if (OffersOnlyRawPackets(port)) return no("it offers only raw packets");
-  if (!HasConnectionManager(port) && !OffersSrd(port))
-    return no("it is not InfiniBand, RoCE, iWARP or EFA");
+  if (!OffersRdma(port)) return no("it is not InfiniBand, RoCE, iWARP or EFA");
   if (const std::string why = demand(port); !why.empty()) return no(why);
   if (!IsActive(port)) return no("it is not active");
   if (port.device.can_open == false) return no("its device cannot be opened");
