@@ -30,9 +30,12 @@ struct Faults {
 
 // An InfiniBand subnet with its manager, or an Ethernet segment.
 struct Wire {
+  static constexpr double kMinGbps = 0.001;
+
   std::string name;
   std::vector<IpAddress> routers;  // Gateways, which reach every other wire that has one.
   Faults faults;
+  std::optional<double> gbps{};  // The most that each port sends on it.
 
   bool operator==(const Wire&) const = default;
 };

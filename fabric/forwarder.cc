@@ -15,7 +15,7 @@ bool FitsPort(const ib::Burst& burst, const FabricPort& fabric_port) {
 
 bool Forwarder::IsTransparent(const FabricPort& from, const FabricPort& to) const {
   return tap_ == nullptr && to.host != kOutside && from.Works() && to.Works() &&
-         !wires_.IsFaulty(from, to, SIZE_MAX);
+         !wires_.IsFaulty(from, to, SIZE_MAX) && !wires_.LimitsBandwidth(from, to);
 }
 
 const FabricPort& Forwarder::OutsideOf(const FabricPort& port) {
@@ -73,7 +73,8 @@ void Forwarder::Carry(const Sender& sender, const Arrival& arrival, const ib::Bu
   packet.port = to.port->number;
   packet.path = arrival.path;
   const Duration now = timer_queue_.now();
-  for (const Duration at : wires_.Carry(from, to, now, burst.largest_payload())) {
+  const Duration sent = wires_.Serialize(from, to, now, packet.content.size());
+  for (const Duration at : wires_.Carry(from, to, sent, burst.largest_payload())) {
     const std::size_t weight = at > now ? sizeof packet + packet.content.size() : 0;
     if (weight > 0 && *sender.held_up > kMaxHeldUp) return;
     *sender.held_up += weight;

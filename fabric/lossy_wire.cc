@@ -10,10 +10,34 @@ constexpr Duration kHoldBackSpread = std::chrono::milliseconds(10);
 
 double Either(double a, double b) { return 1 - (1 - a) * (1 - b); }
 
+// Two InfiniBand ports of one host still talk through the switch.
+bool StaysInside(const FabricPort& from, const FabricPort& to) {
+  return from.port->Has(Cap::kTechIb) ? &from == &to : from.host == to.host;
+}
+
 }  // namespace
 
 LossyWires::LossyWires(const std::vector<Wire>& wires, std::uint64_t seed) : rng_(seed) {
-  for (const Wire& wire : wires) faults_.push_back(wire.faults);
+  for (const Wire& wire : wires) {
+    if (wire.gbps) gbps_[faults_.size()] = *wire.gbps;
+    faults_.push_back(wire.faults);
+  }
+}
+
+std::optional<double> LossyWires::GbpsBetween(const FabricPort& from, const FabricPort& to) const {
+  const auto limit = gbps_.find(from.wire);
+  if (limit == gbps_.end() || StaysInside(from, to)) return std::nullopt;
+  return limit->second;
+}
+
+Duration LossyWires::Serialize(const FabricPort& from, const FabricPort& to, Duration now,
+                               std::size_t size) {
+  const std::optional<double> bits_per_nanosecond = GbpsBetween(from, to);
+  if (!bits_per_nanosecond) return now;
+  const auto time =
+      static_cast<Duration::rep>(8 * static_cast<double>(size) / *bits_per_nanosecond);
+  Duration& busy_until = busy_until_[&from];
+  return busy_until = std::max(busy_until, now) + Duration(time);
 }
 
 Faults LossyWires::On(std::size_t wire, const FabricPort& from, std::size_t payload) const {
@@ -26,9 +50,7 @@ Faults LossyWires::On(std::size_t wire, const FabricPort& from, std::size_t payl
 
 Faults LossyWires::Between(const FabricPort& from, const FabricPort& to,
                            std::size_t payload) const {
-  // Two InfiniBand ports of one host still talk through the switch.
-  const bool inside = from.port->Has(Cap::kTechIb) ? &from == &to : from.host == to.host;
-  if (inside) return {};
+  if (StaysInside(from, to)) return {};
   if (from.silent || to.silent) return {.drop = 1};
   Faults near = On(from.wire, from, payload);
   if (from.wire == to.wire) return near;

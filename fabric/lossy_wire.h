@@ -22,6 +22,13 @@ class LossyWires {
     return Between(from, to, payload) != Faults{};
   }
 
+  bool LimitsBandwidth(const FabricPort& from, const FabricPort& to) const {
+    return GbpsBetween(from, to).has_value();
+  }
+
+  // When `size` bytes that are sent `now` have left the port, behind what it has sent before.
+  Duration Serialize(const FabricPort& from, const FabricPort& to, Duration now, std::size_t size);
+
   // When each copy of a datagram that is sent `now` arrives. There may be none, or two.
   std::vector<Duration> Carry(const FabricPort& from, const FabricPort& to, Duration now,
                               std::size_t payload);
@@ -36,8 +43,11 @@ class LossyWires {
   Faults On(std::size_t wire, const FabricPort& from, std::size_t payload) const;
   Faults Between(const FabricPort& from, const FabricPort& to, std::size_t payload) const;
   Duration HoldBack(const Faults& faults);
+  std::optional<double> GbpsBetween(const FabricPort& from, const FabricPort& to) const;
 
   std::vector<Faults> faults_;
+  std::map<std::size_t, double> gbps_;  // Of the wires that have a limit.
+  std::map<const FabricPort*, Duration> busy_until_;
   Rng rng_;
   std::map<std::pair<const FabricPort*, const FabricPort*>, Duration> last_arrival_;
 };

@@ -128,9 +128,11 @@ class Streams::Connection : public std::enable_shared_from_this<Connection> {
   void Queue(const Side& from, Piece piece) {
     Side& to = PeerOf(from);
     if (!Hears(to)) return;
-    piece.due =
-        streams_.timer_queue_.now() +
-        streams_.wires_.Delay(*from.party.fabric_port, *to.party.fabric_port, piece.payload);
+    const FabricPort& sender = *from.party.fabric_port;
+    const FabricPort& receiver = *to.party.fabric_port;
+    piece.due = streams_.wires_.Serialize(sender, receiver, streams_.timer_queue_.now(),
+                                          piece.data.size()) +
+                streams_.wires_.Delay(sender, receiver, piece.payload);
     to.inbound.push_back(std::move(piece));
     if (to.inbound.size() == 1) AwaitFirst(to);
   }

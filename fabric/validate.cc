@@ -232,6 +232,9 @@ Result<void> Validate(const Description& description) {
   for (const Wire& wire : description.wires) {
     if (wire.faults.from) PORTCAP_TRY(places.OfHost(*wire.faults.from));
     PORTCAP_TRY(CheckFaults(wire.name, wire.faults));
+    if (!wire.gbps || *wire.gbps >= Wire::kMinGbps) continue;
+    return Invalid(fmt::format("wire {} has a bandwidth of {} Gb/s", wire.name, *wire.gbps),
+                   fmt::format("give at least {}, or none", Wire::kMinGbps));
   }
   for (const auto& [at, change] : description.changes) {
     PORTCAP_TRY(

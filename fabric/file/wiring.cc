@@ -17,9 +17,15 @@ std::string Describe(const Segment::Holder& holder) {
                              : fmt::format("{} of host {}", holder.netdev, holder.host);
 }
 
+Result<double> AsBandwidth(const Node& node) {
+  const std::optional<double> gbps = NumberIn(node);
+  if (gbps >= Wire::kMinGbps) return *gbps;
+  return node.IsNot(fmt::format("a number of Gb/s from {} up, such as 0.4", Wire::kMinGbps));
+}
+
 Result<Wire> ReadWire(const Node& node) {
   PORTCAP_TRY(node.Allow("a wire", {"name", "routers", "drop", "duplicate", "reorder", "delay",
-                                    "from", "larger_than"}));
+                                    "from", "larger_than", "gbps"}));
   Wire wire{.name = PORTCAP_TRY(node.Need("name", AsName))};
   PORTCAP_TRY(node.ReadList("routers", kMaxRouters, wire.routers, AsAddress));
   PORTCAP_TRY(node.Read("drop", wire.faults.drop, AsChance));
@@ -29,6 +35,7 @@ Result<Wire> ReadWire(const Node& node) {
   PORTCAP_TRY(node.Read("from", wire.faults.from, AsName));
   PORTCAP_TRY(node.Read("larger_than", wire.faults.larger_than,
                         AsInteger<std::uint32_t>(0, kMaxFrameSize)));
+  PORTCAP_TRY(node.Read("gbps", wire.gbps, AsBandwidth));
   return wire;
 }
 
