@@ -73,7 +73,8 @@ ProcessOptions QemuCommand(const Kernel& kernel, const GuestOptions& options, co
   const auto add = [&](const char* option, std::string_view value) {
     qemu.argv.insert(qemu.argv.end(), {option, std::string(value)});
   };
-  add("-accel", NameOf(options.accelerator));
+  add("-accel", options.accelerator == Accelerator::kKvm ? "kvm" : "tcg");
+  if (options.accelerator == Accelerator::kIcount) add("-icount", "shift=0");
   add("-cpu", "max");
   add("-smp", std::to_string(options.cpus));
   add("-m", std::to_string(options.memory_mib));

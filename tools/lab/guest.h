@@ -16,12 +16,13 @@ namespace portcap::lab {
 // Where a guest sees its job directory, the only place in which its writes reach the host.
 inline constexpr const char* kJobMount = "/run/portcap/job";
 
-// KVM is never detected: some nested hosts offer it and then crash.
-enum class Accelerator { kTcg, kKvm };
+// KVM is never detected: some nested hosts offer it and then crash. kIcount is kTcg with a clock
+// that counts one nanosecond for each instruction, which makes measurements steady.
+enum class Accelerator { kTcg, kIcount, kKvm };
 
 constexpr auto NamesOf(Accelerator) {
   return std::to_array<Named<Accelerator>>(
-      {{Accelerator::kTcg, "tcg"}, {Accelerator::kKvm, "kvm"}});
+      {{Accelerator::kTcg, "tcg"}, {Accelerator::kIcount, "icount"}, {Accelerator::kKvm, "kvm"}});
 }
 
 struct GuestOptions {

@@ -184,8 +184,9 @@ void AddOptions(CLI::App& app, MatrixCommand& command) {
   AddDuration(app, "--boot-timeout", guest.boot_timeout, "For each guest (2m)");
   AddCount(app, "--memory", guest.memory_mib, 256, 1 << 20, "MiB for each guest (1024)");
   AddCount(app, "--cpus", guest.cpus, 1, 64, "For each guest (1)");
-  AddParsed(app, "--accel", "tcg|kvm", guest.accelerator, FromName<lab::Accelerator>, "tcg or kvm",
-            "Emulate the guests, or use KVM (tcg)");
+  AddParsed(app, "--accel", "tcg|icount|kvm", guest.accelerator, FromName<lab::Accelerator>,
+            "tcg, icount or kvm",
+            "Emulate the guests, with clocks that count instructions if icount, or use KVM (tcg)");
   AddText(app, "--cache", "DIR", command.cache, "For prepared kernels (~/.cache/portcap)");
 
   app.option_defaults()->group("Results");
