@@ -42,6 +42,7 @@ public_library(
     implementation = [
         "//consumer",
         "//consumer/c",
+        "//consumer/messaging",
         "//fabric/file",
         "//fabric/simulation",
     ],

@@ -8,13 +8,16 @@
 
 namespace portcap {
 
+Result<void> Waiter::CheckNotCancelled() const {
+  if (!stop_->stop_requested()) return {};
+  return Error{.code = ErrorCode::kCancelled,
+               .cause = "the wait was cancelled",
+               .remedy = "wait again, with a new stop token",
+               .os_error = ECANCELED};
+}
+
 Result<bool> Waiter::Sleep(std::span<const int> fds, Duration at_most) {
-  if (stop_->stop_requested()) {
-    return Error{.code = ErrorCode::kCancelled,
-                 .cause = "the wait was cancelled",
-                 .remedy = "wait again, with a new stop token",
-                 .os_error = ECANCELED};
-  }
+  PORTCAP_TRY(CheckNotCancelled());
   if (deadline_.Passed()) return false;
   if (stop_->stop_possible() && !stopped_) stopped_ = PORTCAP_TRY(Latch::Create());
   const std::stop_callback wake(*stop_, [this] { stopped_->Set(); });

@@ -16,6 +16,8 @@ class Waiter {
 
   const Deadline& deadline() const { return deadline_; }
 
+  Result<void> CheckNotCancelled() const;
+
   // Until one of `fds` is readable, `at_most` has passed or the wait is over; it may also return
   // early. False, without a sleep, once the time is up. Fails with kCancelled. Negative descriptors
   // are ignored.

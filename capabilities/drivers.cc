@@ -15,7 +15,8 @@ constexpr DriverTraits kDrivers[] = {
     {.name = kFabricDriver,
      .request_has_depths = true,
      .established_depths = kByQuirk,
-     .first_frame = kReceivePsn},
+     .first_frame = kReceivePsn,
+     .has_exact_windows = true},
     // siw_cm_upcall, siw_proc_mpareply, siw_proc_rresp, siw_activate_tx.
     {.name = "siw",
      .request_has_depths = true,
@@ -42,9 +43,17 @@ constexpr DriverTraits kDrivers[] = {
      .first_frame = kDeviceWaits},
     // rxe_init_port_param, which gives 8 MiB on Linux 6.1; rxe_completer.
     {.name = "rxe", .understates_max_message = true, .max_retry_count = 6},
-    {.name = "mlx4", .pci_drivers = {"mlx4_core"}, .max_message = kGibibyte},
-    // mlx5_set_ece, in rdma-core.
-    {.name = "mlx5", .pci_drivers = {"mlx5_core"}, .max_message = kGibibyte, .has_ece = true},
+    // set_bind_seg, in rdma-core.
+    {.name = "mlx4",
+     .pci_drivers = {"mlx4_core"},
+     .max_message = kGibibyte,
+     .has_exact_windows = true},
+    // set_bind_wr and mlx5_set_ece, in rdma-core.
+    {.name = "mlx5",
+     .pci_drivers = {"mlx5_core"},
+     .max_message = kGibibyte,
+     .has_exact_windows = true,
+     .has_ece = true},
 };
 
 // Its peer may well be siw.

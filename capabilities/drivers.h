@@ -49,6 +49,9 @@ struct DriverTraits {
 
   int max_retry_count = 7;  // With any higher `retry_cnt`, a request is retried for ever.
 
+  // Its memory windows of type 2 are bound by a request, and keep to their bounds. rxe's do not.
+  bool has_exact_windows = false;
+
   // ibv_set_ece only stores the peer's options. They are narrowed at the next ibv_modify_qp.
   bool has_ece = false;
 };

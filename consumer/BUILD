@@ -2,6 +2,7 @@ load("//bazel:rules.bzl", "portcap_library", "portcap_test", "public_headers")
 
 public_headers([
     "buffer.h",
+    "buffer_pool.h",
     "connect.h",
     "connection.h",
     "datagram.h",
@@ -9,8 +10,12 @@ public_headers([
     "exposure.h",
     "fit.h",
     "listener.h",
+    "messenger.h",
     "options.h",
+    "poll_group.h",
     "remote_memory.h",
+    "session.h",
+    "work_request.h",
 ])
 
 portcap_library(
@@ -24,7 +29,7 @@ portcap_library(
     ],
 )
 
-# The parts refer to each other, so they are one library. //consumer/c is a package of its own.
+# The parts refer to each other, so they are one library. c/ and messaging/ are packages of their own.
 SOURCES = glob(
     ["**/*.cc"],
     exclude = [
@@ -53,6 +58,7 @@ portcap_library(
         "//addr/linux",
         "//base:netlink",
         "//base/io:poller",
+        "//base/io:timer_queue",
         "//base/thread:thread_pool",
         "//base/thread:timer_thread",
         "//capabilities/linux:verbs_probe",

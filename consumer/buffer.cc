@@ -1,37 +1,43 @@
 #include "portcap/consumer/buffer.h"
 
 #include "portcap/consumer/data/registration.h"
-#include "portcap/provider/registrable_memory.h"
 
 namespace portcap {
-namespace {
 
-std::shared_ptr<BufferState> Allocate(std::size_t size, Access access) {
-  std::shared_ptr<std::byte> storage = AllocateRegistrable(size);
-  const std::span memory(storage.get(), size);
-  return std::make_shared<BufferState>(memory, WritableFlags(access), std::move(storage));
-}
+Buffer::Buffer(std::shared_ptr<BufferState> state)
+    : state_(std::move(state)), size_(state_->memory().size) {}
 
-}  // namespace
-
-Buffer::Buffer(std::shared_ptr<BufferState> state) : state_(std::move(state)) {}
-
-Buffer::Buffer(std::size_t size, Access access) : Buffer(Allocate(size, access)) {}
+Buffer::Buffer(std::size_t size, Access access) : Buffer(BufferState::Allocate(size, access)) {}
 
 Buffer Buffer::Borrow(std::span<std::byte> memory, Access access) {
-  return Buffer(std::make_shared<BufferState>(memory, WritableFlags(access)));
+  return Buffer(std::make_shared<BufferState>(BufferMemory::Of(memory), WritableFlags(access)));
 }
 
 Buffer Buffer::BorrowReadOnly(ByteView memory, bool peer_may_read) {
   const std::span unwritten(const_cast<std::byte*>(memory.data()), memory.size());
-  return Buffer(
-      std::make_shared<BufferState>(unwritten, peer_may_read ? IBV_ACCESS_REMOTE_READ : 0));
+  return Buffer(std::make_shared<BufferState>(BufferMemory::Of(unwritten),
+                                              peer_may_read ? IBV_ACCESS_REMOTE_READ : 0));
 }
 
-Buffer::Buffer(Buffer&&) noexcept = default;
+Buffer Buffer::BorrowDmabuf(int fd, std::uint64_t offset, std::size_t size, Access access) {
+  const BufferMemory memory{.address = offset, .size = size, .dmabuf = fd};
+  return Buffer(std::make_shared<BufferState>(memory, WritableFlags(access)));
+}
+
+Buffer Buffer::BorrowRegistered(ibv_mr& region) {
+  BufferMemory memory = BufferMemory::Of({static_cast<std::byte*>(region.addr), region.length});
+  memory.region = &region;
+  memory.registers_whole = true;
+  return Buffer(std::make_shared<BufferState>(memory, IBV_ACCESS_LOCAL_WRITE));
+}
+
+Buffer::Buffer(Buffer&& other) noexcept
+    : state_(std::move(other.state_)), size_(std::exchange(other.size_, 0)) {}
 
 Buffer& Buffer::operator=(Buffer&& other) noexcept {
-  const Buffer replaced(std::exchange(state_, std::move(other.state_)));
+  Buffer replaced(std::move(other));
+  std::swap(state_, replaced.state_);
+  std::swap(size_, replaced.size_);
   return *this;
 }
 
@@ -40,23 +46,17 @@ Buffer::~Buffer() {
 }
 
 std::span<std::byte> Buffer::bytes() const {
-  return state_ ? state_->memory() : std::span<std::byte>();
+  return state_ ? state_->memory().bytes : std::span<std::byte>();
 }
 
 Slice Buffer::first(std::size_t length) const& { return slice(0, length); }
 
 Slice Buffer::slice(std::size_t offset, std::size_t length) const& {
-  Slice part;
-  part.buffer_ = state_.get();
-  part.offset_ = offset;
-  part.length_ = length;
-  return part;
+  return {state_.get(), offset, length};
 }
 
 void Buffer::Deregister() {
   if (state_) state_->RevokeAll();
 }
-
-Slice::Slice(const Buffer& buffer) : Slice(buffer.first(buffer.size())) {}
 
 }  // namespace portcap

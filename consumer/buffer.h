@@ -1,6 +1,9 @@
 #pragma once
 
+#include <infiniband/verbs.h>
+
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 
@@ -13,8 +16,8 @@ class BufferState;
 class Slice;
 
 // The most that a peer can be allowed to do to a buffer. It can do nothing until a slice has been
-// exposed to it.
-enum class Access { kNone, kRead, kWrite, kReadWrite };
+// exposed to it. kAtomic allows reads, writes and atomic operations.
+enum class Access { kNone, kRead, kWrite, kReadWrite, kAtomic };
 
 // Memory for requests. It belongs to no device: each connection registers the parts that it uses,
 // so it serves again after a failover. Connections on several threads may share one.
@@ -31,12 +34,21 @@ class Buffer {
   // The same for memory that cannot be written, such as a mapped file. Nor may `bytes()` be.
   static Buffer BorrowReadOnly(ByteView memory, bool peer_may_read = false);
 
+  // Over part of a dma-buf, such as a GPU's memory. The descriptor must stay open for as long as
+  // the buffer lasts. `bytes()` is empty.
+  static Buffer BorrowDmabuf(int fd, std::uint64_t offset, std::size_t size,
+                             Access access = Access::kNone);
+
+  // Over a region that the caller has registered, and that must outlive the buffer. It serves only
+  // connections on the region's PD, and cannot be exposed: give the peer the region's own key.
+  static Buffer BorrowRegistered(ibv_mr& region);
+
   Buffer(Buffer&&) noexcept;
   Buffer& operator=(Buffer&&) noexcept;
   ~Buffer();
 
   std::span<std::byte> bytes() const;
-  std::size_t size() const { return bytes().size(); }
+  std::size_t size() const { return size_; }
 
   // A part that is out of bounds fails when it is used.
   Slice first(std::size_t length) const&;
@@ -51,23 +63,32 @@ class Buffer {
   void Deregister();
 
  private:
+  friend class BufferPool;
+  friend class Slice;
+
   explicit Buffer(std::shared_ptr<BufferState> state);
 
   std::shared_ptr<BufferState> state_;
+  std::size_t size_;
 };
 
 // All or part of a buffer, which must outlive it. By default it is empty.
 class Slice {
  public:
   Slice() = default;
-  Slice(const Buffer& buffer);  // NOLINT(google-explicit-constructor): the whole of it.
+  // NOLINTNEXTLINE(google-explicit-constructor): the whole of it.
+  Slice(const Buffer& buffer) : Slice(buffer.state_.get(), 0, buffer.size_) {}
   Slice(const Buffer&& temporary) = delete;
 
   std::size_t size() const { return length_; }
 
  private:
   friend class Buffer;
+  friend class HeldSlice;
   friend class RegistrationCache;
+
+  Slice(BufferState* buffer, std::size_t offset, std::size_t length)
+      : buffer_(buffer), offset_(offset), length_(length) {}
 
   BufferState* buffer_ = nullptr;
   std::size_t offset_ = 0;

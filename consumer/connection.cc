@@ -77,6 +77,7 @@ Connection::~Connection() {
   if (!connection_state_) return;
   ConnectionState& connection_state = *connection_state_;
   if (connection_state.NeedsOrderlyClose()) {
+    WakeEventLoop();
     connection_state.StartClose(connection_state.work->delivery().last_outbound());
     std::ignore = AwaitClose(connection_state, kForever);
   }
@@ -88,6 +89,9 @@ Connection::~Connection() {
 const Path& Connection::path() const { return *connection_state_->path; }
 const Endpoint& Connection::peer() const { return connection_state_->peer; }
 const ReadDepths& Connection::read_depths() const { return connection_state_->read_depths; }
+const RequestLimits& Connection::limits() const {
+  return connection_state_->work->queue_pair().limits();
+}
 ByteView Connection::private_data() const { return connection_state_->private_data; }
 
 ibv_qp* Connection::qp() const {
@@ -100,22 +104,34 @@ Result<void> Connection::SetPrivateData(ByteView data) {
 }
 
 Result<void> Connection::PostReceive(Slice into, std::uint64_t tag) {
+  return PostScatteredReceive({&into, 1}, tag);
+}
+
+Result<void> Connection::PostScatteredReceive(std::span<const Slice> into, std::uint64_t tag) {
   Result<void> posted = connection_state_->Receive(into, tag);
   if (wait_set_fd_ && (connection_state_->work->has_completion() || connection_state_->ended()))
     wait_set_fd_->Wake();
   return posted;
 }
 
+Result<void> Connection::Post(std::span<const WorkRequest> batch) {
+  // A full queue makes it poll the CQ.
+  if (!connection_state_->work->has_room_for(batch.size())) WakeEventLoop();
+  return connection_state_->Post(batch);
+}
+
+Result<void> Connection::Post(const WorkRequest& request) { return Post({&request, 1}); }
+
 Result<void> Connection::PostSend(Slice from, std::uint64_t tag) {
-  return connection_state_->Post(IBV_WR_SEND, from, {}, tag);
+  return Post({.local = from, .tag = tag});
 }
 
 Result<void> Connection::PostWrite(Slice from, RemoteAddress to, std::uint64_t tag) {
-  return connection_state_->Post(IBV_WR_RDMA_WRITE, from, to, tag);
+  return Post({.opcode = Opcode::kWrite, .local = from, .remote = to, .tag = tag});
 }
 
 Result<void> Connection::PostRead(Slice into, RemoteAddress from, std::uint64_t tag) {
-  return connection_state_->Post(IBV_WR_RDMA_READ, into, from, tag);
+  return Post({.opcode = Opcode::kRead, .local = into, .remote = from, .tag = tag});
 }
 
 Result<void> Connection::PostWrite(Slice from, const RemoteRegion& to, std::uint64_t tag) {
@@ -132,12 +148,16 @@ Result<void> Connection::Register(const Buffer& buffer, bool read_sink) {
   return connection_state_->work->Register(buffer, read_sink);
 }
 
+Result<std::uint32_t> Connection::LocalKey(Slice memory) {
+  return connection_state_->work->registrations().LastingKeyOf(memory);
+}
+
 Result<RemoteAddress> Connection::Expose(Slice memory) {
   return connection_state_->work->registrations().Expose(memory);
 }
 
 Result<Exposure> Connection::ExposeScoped(Slice memory, std::optional<Access> access) {
-  return connection_state_->work->registrations().ExposeScoped(memory, access);
+  return WakeEventLoop().ExposeScoped(memory, access);
 }
 
 Result<ibv_wc, TransferError> Connection::AwaitCompletion() {
@@ -169,17 +189,32 @@ Result<std::optional<ibv_wc>, TransferError> Connection::PollCompletion() {
     }
   }
   WorkTracker& work = *connection_state.work;
-  if (work.has_completion() && work.next_completion().status == IBV_WC_SUCCESS) {
-    return work.TakeCompletion();
-  }
+  if (work.has_success()) return work.TakeCompletion();
   return connection_state.TakeOutcome().error();
 }
 
-Result<int> Connection::fd() { return WaitSetFd::FdOf(wait_set_fd_); }
+Result<std::size_t, TransferError> Connection::PollCompletions(std::span<ibv_wc> completions) {
+  if (completions.empty()) return 0U;
+  const std::optional<ibv_wc> first = PORTCAP_TRY(PollCompletion());
+  if (!first) return 0U;
+  completions.front() = *first;
+  WorkTracker& work = *connection_state_->work;
+  std::size_t count = 1;
+  while (count < completions.size() && connection_state_->HasOutcome() && work.has_success()) {
+    completions[count++] = work.TakeCompletion();
+  }
+  return count;
+}
+
+Result<int> Connection::fd() {
+  if (connection_state_->member) return PolledByGroup();
+  return WaitSetFd::FdOf(wait_set_fd_);
+}
 
 // A call other than PollCompletion may take what the program's event loop was to wake for.
 ConnectionState& Connection::WakeEventLoop() {
   if (wait_set_fd_) wait_set_fd_->Wake();
+  if (connection_state_->member) connection_state_->member->Wake();
   return *connection_state_;
 }
 
@@ -290,7 +325,8 @@ Result<PendingConnection> Connection::StartReconnect(Duration timeout, LateReque
        .cause = fmt::format("the connection to {} was replaced", peer().ToString()),
        .remedy = "use the new one"});
   std::ignore = connection_state.CheckOpen();
-  return PendingConnection(Redial(connection_state.dial, path().port.Name(), delay, timeout));
+  return PendingConnection(Redial(connection_state.dial, path().port.Name(), delay, timeout),
+                           connection_state.dial->options);
 }
 
 }  // namespace portcap

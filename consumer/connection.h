@@ -15,6 +15,7 @@
 
 namespace portcap {
 
+class GroupMember;
 class PendingConnection;
 class WaitSetFd;
 class ConnectionState;
@@ -55,6 +56,7 @@ class Connection {
   const Path& path() const;
   const Endpoint& peer() const;
   const ReadDepths& read_depths() const;
+  const RequestLimits& limits() const;
 
   // What the peer sent in the handshake. InfiniBand and RoCE pad it with zeros.
   ByteView private_data() const;
@@ -77,6 +79,19 @@ class Connection {
   Result<void> PostWrite(Slice from, const RemoteRegion& to, std::uint64_t tag = 0);
   Result<void> PostRead(Slice into, const RemoteRegion& from, std::uint64_t tag = 0);
 
+  // A message fills the slices in order.
+  Result<void> PostScatteredReceive(std::span<const Slice> into, std::uint64_t tag = 0);
+
+  // Any request, or a batch with one doorbell. If one is refused, none is posted. A request that is
+  // not `signaled` completes only if it fails, and holds its place in the queue until a later one
+  // has completed; the library sees to it that one does.
+  Result<void> Post(const WorkRequest& request);
+  Result<void> Post(std::span<const WorkRequest> batch);
+
+  // The lkey of the slice, for requests that are posted to qp(). It lasts as long as the connection
+  // and the buffer do.
+  Result<std::uint32_t> LocalKey(Slice memory);
+
   // Registers all of a buffer now, where requests would register the parts that they use. It opens
   // nothing to the peer. `read_sink` matters only with `share_protection_domain`.
   Result<void> Register(const Buffer& buffer, bool read_sink = false);
@@ -98,6 +113,9 @@ class Connection {
   // when it is worth calling again.
   Result<std::optional<ibv_wc>, TransferError> PollCompletion();
   Result<int> fd();
+
+  // PollCompletion for many at once. It gives how many it has filled in, and a failure by itself.
+  Result<std::size_t, TransferError> PollCompletions(std::span<ibv_wc> completions);
 
   // With a wait of zero, Probe, Flush and Disconnect give kTimedOut unless they are done at once,
   // and PollCompletion then gives the outcome: a completion with kProbeTag or kFlushTag, or the
@@ -170,11 +188,12 @@ class PendingConnection {
   friend PendingConnection StartConnect(std::span<const Endpoint>, const ConnectionOptions&,
                                         const Environment&);
 
-  explicit PendingConnection(std::unique_ptr<ConnectOperation> task);
+  PendingConnection(std::unique_ptr<ConnectOperation> task, const ConnectionOptions& options);
 
   Result<std::optional<Connection>, ConnectError> Advance(WaitSet& wait_set);
 
   std::unique_ptr<ConnectOperation> operation_;  // Null once spent.
+  std::unique_ptr<GroupMember> member_;          // Null unless it is in a poll group.
   std::unique_ptr<WaitSetFd> wait_set_fd_;
 };
 

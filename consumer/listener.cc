@@ -10,6 +10,7 @@
 #include "portcap/consumer/connect/candidates.h"
 #include "portcap/consumer/connect/explain.h"
 #include "portcap/consumer/data/connection_state.h"
+#include "portcap/consumer/events/group_state.h"
 #include "portcap/consumer/events/resource_cache.h"
 #include "portcap/consumer/events/wait_set_fd.h"
 
@@ -84,7 +85,7 @@ class Listener::State {
     return wait_set;
   }
 
-  const Clock& clock() const { return *environment_.clock; }
+  const Environment& environment() const { return environment_; }
 
  private:
   struct BoundId {
@@ -202,7 +203,7 @@ Result<Listener> Listener::Open(std::span<const Endpoint> locals, const Environm
 std::vector<Endpoint> Listener::endpoints() const { return state_->endpoints(); }
 
 Result<Request> Listener::AwaitRequest(const Wait& wait) {
-  Waiter waiter(wait, state_->clock());
+  Waiter waiter(wait, *state_->environment().clock);
   while (true) {
     if (std::optional<Request> request = PORTCAP_TRY(PollRequest())) return *std::move(request);
     if (PORTCAP_TRY(state_->wait_set().Sleep(waiter))) continue;
@@ -214,12 +215,22 @@ Result<Request> Listener::AwaitRequest(const Wait& wait) {
 
 Result<std::optional<Request>> Listener::PollRequest() {
   Result<std::optional<Request>> request = state_->Poll();
+  if (member_) PORTCAP_TRY(member_->Watch(state_->wait_set()));
   if (!wait_set_fd_) return request;
   WaitSet wait_set = state_->wait_set();
   PORTCAP_TRY(wait_set_fd_->Watch(wait_set));
   return request;
 }
 
-Result<int> Listener::fd() { return WaitSetFd::FdOf(wait_set_fd_); }
+Result<int> Listener::fd() {
+  if (member_) return PolledByGroup();
+  return WaitSetFd::FdOf(wait_set_fd_);
+}
+
+Result<void> Listener::JoinGroup(const PollGroup& group, std::uint64_t tag) {
+  PORTCAP_TRY(GroupState::Of(group)->CheckIsOf(state_->environment()));
+  member_ = std::make_unique<GroupMember>(GroupState::Of(group), tag);
+  return {};
+}
 
 }  // namespace portcap

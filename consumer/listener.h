@@ -69,6 +69,10 @@ class Listener {
   Result<std::optional<Request>> PollRequest();
   Result<int> fd();
 
+  // In place of fd(): the group gives kReady with this tag when it is worth calling PollRequest.
+  // The connections that are accepted join a group by their own options.
+  Result<void> JoinGroup(const PollGroup& group, std::uint64_t tag);
+
  private:
   class State;
 
@@ -76,6 +80,7 @@ class Listener {
 
   std::unique_ptr<State> state_;
   std::unique_ptr<WaitSetFd> wait_set_fd_;  // Made on demand.
+  std::unique_ptr<GroupMember> member_;     // Null unless it is in a poll group.
 };
 
 }  // namespace portcap

@@ -12,6 +12,8 @@
 #include "portcap/base/bytes.h"
 #include "portcap/base/wait.h"
 #include "portcap/consumer/fit.h"
+#include "portcap/consumer/poll_group.h"
+#include "portcap/consumer/work_request.h"
 
 // Every field has an initializer, so that g++ does not warn of those that a caller leaves out.
 namespace portcap {
@@ -99,6 +101,16 @@ struct ConnectionOptions {
   // On iWARP an empty READ follows sends and writes at once, to confirm them. Without that they
   // cost less, but Flush and Disconnect fail with kUnconfirmed if the peer has closed first.
   bool confirm_each_request = true;
+
+  // The most slices, and bytes of inline data, in one request. They are lowered to what the device
+  // allows, and `Connection::limits` gives the result.
+  int max_slices = 1;
+  int max_inline_data = 0;
+
+  // The connection joins this group, whose events name it by the tag. So does its
+  // PendingConnection. ConnectEach adds each peer's index to the tag.
+  std::optional<PollGroup> group{};
+  std::uint64_t group_tag = 0;
 };
 
 }  // namespace portcap

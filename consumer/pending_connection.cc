@@ -4,6 +4,7 @@
 #include "portcap/base/waiter.h"
 #include "portcap/consumer/connect/connect_operation.h"
 #include "portcap/consumer/connection.h"
+#include "portcap/consumer/events/group_state.h"
 #include "portcap/consumer/events/wait_set_fd.h"
 
 namespace portcap {
@@ -22,8 +23,12 @@ ConnectOperation::Progress Drive(ConnectOperation& task, WaitSet& wait_set) {
 
 }  // namespace
 
-PendingConnection::PendingConnection(std::unique_ptr<ConnectOperation> task)
-    : operation_(std::move(task)) {}
+PendingConnection::PendingConnection(std::unique_ptr<ConnectOperation> task,
+                                     const ConnectionOptions& options)
+    : operation_(std::move(task)) {
+  if (!options.group) return;
+  member_ = std::make_unique<GroupMember>(GroupState::Of(*options.group), options.group_tag);
+}
 PendingConnection::PendingConnection(PendingConnection&&) noexcept = default;
 PendingConnection& PendingConnection::operator=(PendingConnection&&) noexcept = default;
 PendingConnection::~PendingConnection() = default;
@@ -42,8 +47,10 @@ Result<std::optional<Connection>, ConnectError> PendingConnection::Advance(WaitS
   ConnectOperation::Progress progress = Drive(*operation_, wait_set);
   if (progress && !*progress) {
     if (wait_set_fd_) PORTCAP_TRY(wait_set_fd_->WatchAnew(wait_set));
+    if (member_) PORTCAP_TRY(member_->WatchAnew(wait_set));
     return progress;
   }
+  member_.reset();
   operation_.reset();
   if (progress && wait_set_fd_) {
     wait_set = {.wake_after = Duration::zero()};
@@ -53,7 +60,10 @@ Result<std::optional<Connection>, ConnectError> PendingConnection::Advance(WaitS
   return progress;
 }
 
-Result<int> PendingConnection::fd() { return WaitSetFd::FdOf(wait_set_fd_); }
+Result<int> PendingConnection::fd() {
+  if (member_) return PolledByGroup();
+  return WaitSetFd::FdOf(wait_set_fd_);
+}
 
 Result<Connection, ConnectError> PendingConnection::Await(const Wait& wait) {
   Waiter waiter(wait);

@@ -21,7 +21,7 @@ Result<Connection, ConnectError> Request::Accept(const ConnectionOptions& option
 
 Result<PendingConnection, ConnectError> Request::StartAccept(const ConnectionOptions& options) && {
   return PendingConnection(
-      PORTCAP_TRY(Handshake::Accept(std::move(connection_state_), offer_, options)));
+      PORTCAP_TRY(Handshake::Accept(std::move(connection_state_), offer_, options)), options);
 }
 
 Result<void> Request::Reject(ByteView private_data) && {

@@ -18,6 +18,7 @@ DirectUplink::DirectUplink(std::shared_ptr<NetworkRunner> runner, std::size_t ho
 Result<std::shared_ptr<DirectUplink>> DirectUplink::Start(std::shared_ptr<NetworkRunner> runner,
                                                           std::size_t host) {
   std::shared_ptr<DirectUplink> uplink(new DirectUplink(std::move(runner), host));
+  if (!uplink->runner_->real_time()) return uplink;
   uplink->thread_ = PORTCAP_TRY(StartQuietThread([self = uplink.get()] { self->Run(); }));
   return uplink;
 }

@@ -15,7 +15,7 @@ namespace portcap::fabric {
 
 // The uplink of software verbs that share a process with their fabric. A call takes a turn at the
 // network on the caller's thread. What comes back waits for CatchUp or for a thread of its own,
-// since a listener takes locks that are held while sending.
+// since a listener takes locks that are held while sending. A stepped fabric has no such thread.
 class DirectUplink final : public Uplink, private DataPlane::PacketSink {
  public:
   static Result<std::shared_ptr<DirectUplink>> Start(std::shared_ptr<NetworkRunner> runner,

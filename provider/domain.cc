@@ -30,11 +30,13 @@ Result<std::shared_ptr<Domain>> Domain::WithVerbs(const Provider& provider, cons
                  .remedy = "use a provider that was built for this portcap"};
   }
   std::shared_ptr<Domain> domain(new Domain);
-  domain->device_ = std::make_shared<OpenDevice>(
-      OpenDevice{.provider_owner = std::move(provider_owner),
-                 .verbs = *verbs,
-                 .ece_verbs = provider.Query<EceVerbs>(name).value_or(EceVerbs{}),
-                 .name = port.device.name});
+  domain->device_ = std::make_shared<OpenDevice>();
+  OpenDevice& device = *domain->device_;
+  device.provider_owner = std::move(provider_owner);
+  device.verbs = *verbs;
+  device.ece_verbs = provider.Query<EceVerbs>(name).value_or(EceVerbs{});
+  device.dmabuf_verbs = provider.Query<DmabufVerbs>(name).value_or(DmabufVerbs{});
+  device.name = port.device.name;
   return domain;
 }
 
@@ -93,6 +95,33 @@ Result<void> Domain::AllocatePd() {
 Result<Owned<ibv_mr>> Domain::Register(std::span<std::byte> memory, int access) const {
   return Own(verbs().reg_mr(pd_.get(), memory.data(), memory.size(), access), verbs().dereg_mr,
              "register memory with");
+}
+
+const ibv_device_attr& Domain::attributes() const {
+  std::call_once(device_->queried, [this] {
+    if (verbs().query_device(device_->context.get(), &device_->attributes) != 0)
+      device_->attributes = {};
+  });
+  return device_->attributes;
+}
+
+Result<Owned<ibv_mr>> Domain::RegisterDmabuf(int fd, std::uint64_t offset, std::size_t size,
+                                             int access) const {
+  auto region =
+      Own(device_->dmabuf_verbs.reg_dmabuf_mr(pd_.get(), offset, size, offset, fd, access),
+          verbs().dereg_mr, "register a dma-buf with");
+  const int os_error = region ? 0 : region.error().os_error;
+  if (os_error != EOPNOTSUPP && os_error != EPROTONOSUPPORT) return region;
+  return Error{.code = ErrorCode::kUnsupported,
+               .cause = fmt::format("{} cannot register a dma-buf", device_->name),
+               .remedy =
+                   "use ordinary memory, or a device and kernel that can, such as mlx5 on "
+                   "Linux 5.12 or later",
+               .os_error = os_error};
+}
+
+Result<Owned<ibv_mw>> Domain::AllocateWindow() const {
+  return Own(ibv_alloc_mw(pd_.get(), IBV_MW_TYPE_2), ibv_dealloc_mw, "allocate a memory window on");
 }
 
 Result<Owned<ibv_comp_channel>> Domain::CreateCompletionChannel() const {

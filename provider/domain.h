@@ -3,6 +3,7 @@
 #include <infiniband/verbs.h>
 
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
@@ -38,11 +39,22 @@ class Domain {
   // Another PD on the same open device. It keeps `parent`.
   static Result<std::shared_ptr<Domain>> Beside(std::shared_ptr<const Domain> parent);
 
+  // The domain that opened the device, and so keeps no other PD.
+  static std::shared_ptr<const Domain> RootOf(const std::shared_ptr<const Domain>& domain) {
+    return domain->parent_ ? domain->parent_ : domain;
+  }
+
+  // Asked once for each open device. All zeros if it does not answer.
+  const ibv_device_attr& attributes() const;
+
   const BaseVerbs& verbs() const { return device_->verbs; }
   const EceVerbs& ece_verbs() const { return device_->ece_verbs; }
   ibv_pd* pd() const { return pd_.get(); }
 
   Result<Owned<ibv_mr>> Register(std::span<std::byte> memory, int access) const;
+  Result<Owned<ibv_mr>> RegisterDmabuf(int fd, std::uint64_t offset, std::size_t size,
+                                       int access) const;  // Its addresses are its offsets.
+  Result<Owned<ibv_mw>> AllocateWindow() const;            // Of type 2.
   Result<Owned<ibv_comp_channel>> CreateCompletionChannel() const;
   Result<Owned<ibv_cq>> CreateCq(int entries, ibv_comp_channel* channel) const;
   Result<Owned<ibv_qp>> CreateQp(ibv_qp_init_attr attributes) const;
@@ -53,8 +65,11 @@ class Domain {
     std::shared_ptr<const void> provider_owner;
     BaseVerbs verbs;
     EceVerbs ece_verbs;
+    DmabufVerbs dmabuf_verbs;
     std::string name;
     Owned<ibv_context> context{nullptr, nullptr};
+    std::once_flag queried;
+    ibv_device_attr attributes{};
   };
 
   Domain() = default;

@@ -63,6 +63,8 @@ constexpr BaseVerbs kBaseVerbs{
 
 constexpr EceVerbs kEceVerbs{.query_ece = ibv_query_ece, .set_ece = ibv_set_ece};
 
+constexpr DmabufVerbs kDmabufVerbs{.reg_dmabuf_mr = ibv_reg_dmabuf_mr};
+
 constexpr XrcVerbs kXrcVerbs{.open_xrcd = ibv_open_xrcd,
                              .close_xrcd = ibv_close_xrcd,
                              .create_srq_ex = ibv_create_srq_ex,
@@ -82,6 +84,7 @@ bool HasXrc(const PortName& port) {
 const void* QueryInterface(void* /*self*/, const InterfaceGuid* guid, const PortName* port) {
   if (*guid == BaseVerbs::kGuid) return &kBaseVerbs;
   if (*guid == EceVerbs::kGuid) return &kEceVerbs;
+  if (*guid == DmabufVerbs::kGuid) return &kDmabufVerbs;
   return *guid == XrcVerbs::kGuid && HasXrc(*port) ? &kXrcVerbs : nullptr;
 }
 

@@ -63,6 +63,15 @@ struct EceVerbs {
   int (*set_ece)(ibv_qp*, ibv_ece*) = Unsupported{};
 };
 
+// Memory that another driver exports, such as a GPU's. It is released through BaseVerbs.
+struct DmabufVerbs {
+  static constexpr InterfaceGuid kGuid{{0x91, 0x4d, 0xe2, 0x0b, 0x37, 0xa6, 0x48, 0xc1, 0xb5, 0x1e,
+                                        0x6a, 0xf8, 0x03, 0xd7, 0x29, 0x84}};
+
+  ibv_mr* (*reg_dmabuf_mr)(ibv_pd*, std::uint64_t offset, std::size_t length, std::uint64_t iova,
+                           int fd, int access) = Unsupported{};
+};
+
 // Offered only for a port that has XRC. Its SRQs and QPs are changed and destroyed through
 // BaseVerbs.
 struct XrcVerbs {

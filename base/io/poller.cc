@@ -32,9 +32,9 @@ void Poller::Modify(int fd, std::uint32_t events) const {
 
 void Poller::Remove(int fd) const { Control(epoll_, EPOLL_CTL_DEL, fd, 0); }
 
-std::span<const epoll_event> Poller::Wait(std::span<epoll_event> events) const {
+std::span<const epoll_event> Poller::Take(std::span<epoll_event> events, int timeout_ms) const {
   const auto count = TEMP_FAILURE_RETRY(
-      epoll_wait(epoll_.get(), events.data(), static_cast<int>(events.size()), -1));
+      epoll_wait(epoll_.get(), events.data(), static_cast<int>(events.size()), timeout_ms));
   return events.first(count > 0 ? static_cast<std::size_t>(count) : 0);
 }
 

@@ -25,14 +25,19 @@ class Poller {
   void Modify(int fd, std::uint32_t events) const;
   void Remove(int fd) const;
 
-  // Blocks, and returns the part of `events` that it has filled. That may be empty.
-  std::span<const epoll_event> Wait(std::span<epoll_event> events) const;
+  // Each returns the part of `events` that it has filled, which may be empty. Only Wait blocks.
+  std::span<const epoll_event> Wait(std::span<epoll_event> events) const {
+    return Take(events, -1);
+  }
+  std::span<const epoll_event> Poll(std::span<epoll_event> events) const { return Take(events, 0); }
 
   // Leaves the instance to another process that shares it.
   void Disown() { epoll_ = {}; }
 
  private:
   explicit Poller(Fd epoll) : epoll_(std::move(epoll)) {}
+
+  std::span<const epoll_event> Take(std::span<epoll_event> events, int timeout_ms) const;
 
   Fd epoll_;
 };

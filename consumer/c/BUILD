@@ -2,7 +2,10 @@ load("//bazel:rules.bzl", "portcap_binary", "portcap_library", "public_headers")
 
 package(default_visibility = ["//:__subpackages__"])
 
-public_headers(["portcap.h"])
+public_headers([
+    "messenger.h",
+    "portcap.h",
+])
 
 # It reads librdmacm's structs, but calls none of its functions.
 portcap_library(
@@ -10,17 +13,22 @@ portcap_library(
     srcs = [
         "boundary.cc",
         "events.cc",
+        "messenger.cc",
         "port_of.cc",
         "ports.cc",
+        "session.cc",
     ],
     hdrs = [
         "boundary.h",
+        "handles.h",
+        "messenger.h",
         "port_of.h",
         "portcap.h",
     ],
     deps = [
         "//consumer",
         "//consumer:fit",
+        "//consumer/messaging",
     ],
 )
 

@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <string_view>
 
+#include "portcap/base/clock.h"
 #include "portcap/base/result.h"
 #include "portcap/consumer/c/portcap.h"
 
@@ -30,6 +31,10 @@ portcap_status Guard(std::initializer_list<const void*> required, const Body& bo
   return outcome ? PORTCAP_OK : Report(outcome.error());
 } catch (const std::exception& exception) {
   return Report(exception);
+}
+
+inline Duration TimeoutOf(int milliseconds) {
+  return milliseconds < 0 ? kForever : std::chrono::milliseconds(milliseconds);
 }
 
 // The caller's struct may be of an older or a newer version.

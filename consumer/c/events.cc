@@ -79,9 +79,8 @@ portcap_status portcap_events_open(const char* name, unsigned types, portcap_eve
 portcap_status portcap_events_next(portcap_events* events, int timeout_ms, portcap_event* out,
                                    size_t size) {
   return Guard({events, out}, [&]() -> Result<void> {
-    const Duration timeout = timeout_ms < 0 ? kForever : std::chrono::milliseconds(timeout_ms);
     PortEvents* stream = PORTCAP_TRY(StreamOf(*events));
-    Deliver(ToC(PORTCAP_TRY(stream->Next(timeout))), out, size);
+    Deliver(ToC(PORTCAP_TRY(stream->Next(TimeoutOf(timeout_ms)))), out, size);
     return {};
   });
 }

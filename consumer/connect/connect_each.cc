@@ -11,9 +11,12 @@ constexpr std::size_t kMaxAtOnce = 64;
 
 class Batch {
  public:
-  Batch(std::span<const std::string> peers, const ConnectionOptions& options,
+  Batch(std::span<const std::string> peers, ConnectionOptions options,
         const Environment& environment)
-      : peers_(peers), options_(options), environment_(environment), results_(peers.size()) {}
+      : peers_(peers),
+        options_(std::move(options)),
+        environment_(environment),
+        results_(peers.size()) {}
 
   std::vector<Result<Connection, ConnectError>> Run() && {
     const Result<void> ran = Drive();
@@ -41,6 +44,7 @@ class Batch {
       const bool has_room = attempts_.size() <= kMaxAtOnce / 2;
       for (; has_room && next < peers_.size() && attempts_.size() < kMaxAtOnce; ++next) {
         attempts_.push_back({next, DialOnce(DialOf(peers_[next], options_, environment_), watch)});
+        ++options_.group_tag;
       }
       attempts_.remove_if([&](Attempt& each) { return Ends(each); });
       wait_set.Clear();
@@ -66,7 +70,7 @@ class Batch {
   }
 
   const std::span<const std::string> peers_;
-  const ConnectionOptions& options_;
+  ConnectionOptions options_;
   const Environment& environment_;
   std::vector<std::optional<Result<Connection, ConnectError>>> results_;
   std::list<Attempt> attempts_;

@@ -9,6 +9,7 @@
 #include "portcap/consumer/connect/explain.h"
 #include "portcap/consumer/connect/handshake.h"
 #include "portcap/consumer/connect/lookup.h"
+#include "portcap/consumer/events/group_state.h"
 
 namespace portcap {
 namespace {
@@ -77,7 +78,7 @@ class Race final : public ConnectOperation {
   // False while names are being looked up.
   Result<bool> LineUp() {
     if (!lookup_) {
-      PORTCAP_TRY(CheckOptions(dial_->options));
+      PORTCAP_TRY(CheckOptions(dial_->options, dial_->environment));
       if (!watch_) watch_ = PORTCAP_TRY(HostWatch::Start(dial_->environment.host));
       lookup_ = PORTCAP_TRY(Lookup::Start(dial_->names, watch_->host()));
     }
@@ -119,7 +120,10 @@ class Race final : public ConnectOperation {
     const SharedPath& path = *candidate.path;
     PORTCAP_TRY(CheckPrivateData(path->port, FamilyOf(path->source), HandshakeMessage::kRequest,
                                  dial_->options.private_data.size()));
-    IdEventQueue cm_events = PORTCAP_TRY(IdEventQueue::Create(environment));
+    const std::optional<PollGroup>& group = dial_->options.group;
+    IdEventQueue cm_events =
+        PORTCAP_TRY(group ? IdEventQueue::Create(environment, GroupState::Of(*group)->channel())
+                          : IdEventQueue::Create(environment));
     return Handshake::Connect(
         {environment, *watch_, std::move(cm_events), path, candidate.peer, dial_}, candidate.source,
         dial_->options, timeout);

@@ -10,6 +10,9 @@
 #include "portcap/capabilities/drivers.h"
 #include "portcap/consumer/connect/explain.h"
 #include "portcap/consumer/connect/from_abi.h"
+#include "portcap/consumer/data/connection_member.h"
+#include "portcap/consumer/events/group_state.h"
+#include "portcap/consumer/events/resource_cache.h"
 
 namespace portcap {
 namespace {
@@ -44,7 +47,12 @@ Error NotAboveZero(std::string_view what, std::string remedy) {
 
 }  // namespace
 
-Result<void> CheckOptions(const ConnectionOptions& options) {
+Result<void> CheckOptions(const ConnectionOptions& options, const Environment& environment) {
+  if (options.group) PORTCAP_TRY(GroupState::Of(*options.group)->CheckIsOf(environment));
+  if (options.max_slices < 1) return NotAboveZero("max_slices", "give 1 or more");
+  if (options.max_inline_data < 0) {
+    return Error{ErrorCode::kInvalidArgument, "max_inline_data is negative", "give 0 or more"};
+  }
   const Retries& retries = options.retries;
   for (const std::optional<int>& count : {retries.count, retries.not_ready_count}) {
     if (!count || (*count >= 0 && *count <= kMostRetries)) continue;
@@ -73,6 +81,7 @@ Handshake::Handshake(std::unique_ptr<ConnectionState> connection_state, Connecti
 // NOLINTNEXTLINE(bugprone-exception-escape): only if memory runs out.
 Handshake::~Handshake() {
   if (!call_) return;
+  connection_state_.member.reset();  // A group is for this thread alone.
   const auto left = std::make_shared<std::optional<Connection>>(std::move(connection_));
   const auto reap = [left, call = *call_] {
     while (!call.done()) std::ignore = WaitReadable({call.fd()}, Deadline(kForever));
@@ -107,7 +116,7 @@ Handshake::Started Handshake::Connect(ConnectionParts parts, const std::optional
 Handshake::Started Handshake::Accept(std::unique_ptr<ConnectionState> connection_state,
                                      const CmParameters& request,
                                      const ConnectionOptions& options) {
-  PORTCAP_TRY(CheckOptions(options));
+  PORTCAP_TRY(CheckOptions(options, connection_state->environment));
   if (options.source || options.type_of_service) {
     return Error{.code = ErrorCode::kInvalidArgument,
                  .cause = "the side that accepts has no choice of source or type of service",
@@ -174,7 +183,7 @@ ExpectedEvent Handshake::expected() const {
 
 Result<void> Handshake::SendRequest(const std::optional<ib_uverbs_qp_attr>& initial) {
   CmParameters offer = PORTCAP_TRY(Prepare(options_.read_depths, initial));
-  if (port().Has(Cap::kIwCm)) {
+  if (port().Has(Cap::kIwCm) && !connection_state_.environment.resource_cache->on_virtual_clock) {
     // siw makes its TCP connection within the command, for as long as TCP keeps trying.
     call_ = PORTCAP_TRY(AsyncCall<Result<void>>::Start(
         connection_state_.cm_events.thread_pool(), connection_state_.environment.linger,
@@ -248,12 +257,21 @@ Result<CmParameters> Handshake::Prepare(ReadDepths depths,
                                         std::optional<ib_uverbs_qp_attr> initial) {
   depths = connection_state_.read_depths = FitReadDepths(port(), depths);
   const OwnVerbs own = options_.own_verbs ? PORTCAP_TRY(options_.own_verbs(port())) : OwnVerbs{};
+  const std::shared_ptr<GroupState> group =
+      options_.group ? GroupState::Of(*options_.group) : nullptr;
+  if (group) PORTCAP_TRY(connection_state_.cm_events.UseChannelOf(group->channel()));
   const QueuePair::Shape shape{.depth = options_.queue_depth,
                                .completion_channel = options_.completion_channel,
-                               .shares_pd = options_.share_protection_domain};
+                               .shares_pd = options_.share_protection_domain,
+                               .limits = {options_.max_slices, options_.max_inline_data},
+                               .group = group.get()};
   connection_state_.work.emplace(
       PORTCAP_TRY(QueuePair::Create(connection_state_.environment, port(), shape, own)), port(),
       options_);
+  if (group) {
+    connection_state_.member =
+        PORTCAP_TRY(ConnectionMember::Join(group, options_.group_tag, connection_state_));
+  }
   if (!initial)
     initial = PORTCAP_TRY(connection_state_.cm_events.id().QueryQpAttributes(IBV_QPS_INIT));
   PORTCAP_TRY(MoveQp(*initial));

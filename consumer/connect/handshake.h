@@ -53,6 +53,6 @@ class Handshake final : public ConnectOperation {
 };
 
 // Fails if no handshake could go by them.
-Result<void> CheckOptions(const ConnectionOptions& options);
+Result<void> CheckOptions(const ConnectionOptions& options, const Environment& environment);
 
 }  // namespace portcap

@@ -5,6 +5,7 @@
 #include "portcap/base/text.h"
 #include "portcap/consumer/connect/explain.h"
 #include "portcap/consumer/connect/first_frame.h"
+#include "portcap/consumer/events/group_state.h"
 #include "portcap/consumer/events/resource_cache.h"
 
 namespace portcap {
@@ -19,6 +20,8 @@ constexpr Duration kLastFirstFrameRetry = 2s;
 // How often a thread that waits looks at a hold, in case the timer could not release it.
 constexpr Duration kHoldRecheck = 50ms;
 
+constexpr Duration kBindTimeout = 10s;
+
 // An answer may wait behind a whole message in either direction, on a link as slow as this.
 constexpr std::int64_t kSlowBytesPerMicrosecond = 25;
 
@@ -31,6 +34,7 @@ bool StoppedByPeer(ibv_wc_status status) {
 
 Result<void> ConnectionState::Establish(const ConnectionOptions& options) {
   established_ = true;
+  if (member) member->Wake();
   close_timeout_ = options.close_timeout;
   const Clock& clock = *environment.clock;
   work->Start(read_depths.outgoing, peer_probe_byte);
@@ -96,6 +100,7 @@ void ConnectionState::End(const Error& cause, Peer peer_state) {
   if (end_) return;
   end_ =
       std::make_unique<Ending>(Ending{cause, peer_state, Deadline(kForever, *environment.clock)});
+  if (member) member->Wake();
   work->Stop();
   ShutDown();
   std::ignore = work->queue_pair().Stop();
@@ -107,29 +112,50 @@ Result<void> ConnectionState::PreferEndCause(Result<void> result) {
   return end_ ? CheckOpen() : result;
 }
 
-Result<void> ConnectionState::Post(ibv_wr_opcode opcode, Slice local, RemoteAddress remote,
-                                   std::uint64_t tag) {
+Result<void> ConnectionState::CheckMayRead(std::span<const WorkRequest> requests) const {
+  const auto reads = [](const WorkRequest& request) { return request.opcode >= Opcode::kRead; };
+  if (std::ranges::none_of(requests, reads)) return {};
+  return Error{
+      .code = ErrorCode::kUnsupported,
+      .cause = fmt::format("the connection to {} allows no RDMA READ or atomic", peer.ToString()),
+      .remedy = "give this side an outgoing read depth, and the peer an incoming one"};
+}
+
+Result<void> ConnectionState::Post(std::span<const WorkRequest> requests) {
+  // Requests that give no completion leave the queue without the program's doing.
+  if (!work->has_room_for(requests.size()) && established_) Drain();
   if (end_ || close_) return CheckTakesRequests();
-  if (opcode == IBV_WR_RDMA_READ && read_depths.outgoing == 0) {
-    return Error{.code = ErrorCode::kUnsupported,
-                 .cause = fmt::format("the connection to {} allows no RDMA READ", peer.ToString()),
-                 .remedy = "give this side an outgoing read depth, and the peer an incoming one"};
-  }
-  Result<void> posted = work->Post(opcode, local, remote, tag);
-  if (!posted) return PreferEndCause(std::move(posted));
+  if (requests.empty()) return {};
+  if (read_depths.outgoing == 0) PORTCAP_TRY(CheckMayRead(requests));
+  if (const Result<void> posted = work->Post(requests); !posted) return PreferEndCause(posted);
   if (work->hold()) PollHold();
+  if (work->failure() && established_) AfterPoll();
   return {};
 }
 
-Result<void> ConnectionState::Receive(Slice into, std::uint64_t tag) {
-  // iWARP does not say why a connection ended, so note whether a message could have found none.
-  if (established_ && iwarp()) {
-    Drain();
-    if (work->unused_receives() == 0) receives_ran_out_ = true;
-  }
+Result<void> ConnectionState::Receive(std::span<const Slice> into, std::uint64_t tag) {
+  // So that the tracker sees whether the receives had run out. A group has just polled.
+  if (established_ && !member && iwarp()) Drain();
   if (end_) return CheckOpen();
   Result<void> posted = work->Receive(into, tag);
   return posted ? Result<void>() : PreferEndCause(std::move(posted));
+}
+
+// A window's key works only once its bind has been carried out, so that is awaited. It takes no
+// longer than the device does, provided that nothing comes before it in the send queue.
+Result<Exposure> ConnectionState::ExposeScoped(Slice memory, std::optional<Access> access) {
+  if (established_ && !end_ && !close_ && !qp_shared_ && work->is_idle()) {
+    auto window = work->registrations().ExposeByWindow(memory, access);
+    if (window && work->PostBind(window->bind)) {
+      const Deadline deadline(kBindTimeout);
+      while (!end_ && !work->is_idle() && !deadline.Passed()) PollCq();
+      if (!work->is_idle()) End(SystemError("bind a memory window", ETIMEDOUT));
+      if (member) member->Wake();
+      PORTCAP_TRY(CheckOpen());
+      return std::move(window->exposure);
+    }
+  }
+  return work->registrations().ExposeScoped(memory, access);
 }
 
 void ConnectionState::EndIfFailed(const Result<void>& result) {
@@ -139,18 +165,34 @@ void ConnectionState::EndIfFailed(const Result<void>& result) {
   End(result.error());
 }
 
-// False if the CQ is empty.
+// False if the CQ is empty, as is PollCq.
+bool ConnectionState::TakeFromCq() { return member ? member->group().PollCqs() : work->Poll(); }
+
 bool ConnectionState::PollCq() {
-  const bool had_receives = work->unused_receives() > 0;
-  const bool polled = work->Poll();
-  if (end_) return polled;
+  work->PostDueProbe();
+  const bool polled = TakeFromCq();
+  if (work->failure() || (polled && work->hold())) AfterPoll();
+  return polled;
+}
+
+void ConnectionState::AfterPoll() {
+  if (end_) return;
   if (const auto& failure = work->failure()) {
     OnFailure(*failure);
-  } else if (polled) {
-    if (had_receives) receives_ran_out_ = false;
-    if (work->hold()) PollHold();
+  } else if (work->hold()) {
+    PollHold();
   }
-  return polled;
+}
+
+void ConnectionState::AdvanceInGroup(bool woken) {
+  if (woken) {
+    SendReadyToReceive();
+    EndIfFailed(HandleEvents());
+  }
+  work->PostDueProbe();
+  AfterPoll();
+  if (close_) AdvanceClose();
+  if (woken && !end_) EndIfFailed(member->Watch(WaitSetWithoutCq()));
 }
 
 void ConnectionState::OnFailure(const WorkTracker::Failure& failure) {
@@ -169,7 +211,9 @@ void ConnectionState::OnFailure(const WorkTracker::Failure& failure) {
   if (completion) {
     OnPeerClosed();
   } else {
-    End(SystemError(failure.of_probe ? "post a probe" : "poll the completion queue",
+    End(SystemError(failure.of_probe   ? "post a probe"
+                    : failure.of_batch ? "post the rest of a batch"
+                                       : "poll the completion queue",
                     failure.os_error));
   }
 }
@@ -177,7 +221,7 @@ void ConnectionState::OnFailure(const WorkTracker::Failure& failure) {
 void ConnectionState::OnPeerClosed() {
   if (end_) return;
   // What completed before the end decides what can be said of it.
-  while (work->Poll()) {
+  while (TakeFromCq()) {
   }
   const auto& failure = work->failure();
   if (failure && failure->completion && failure->completion->status != IBV_WC_WR_FLUSH_ERR) {
@@ -187,7 +231,7 @@ void ConnectionState::OnPeerClosed() {
   const ClosedStream suspects{
       .no_receive_posted = work->queue_pair().cq_is_ours() &&
                            work->queue_pair().qp()->srq == nullptr &&
-                           (receives_ran_out_ || work->unused_receives() == 0),
+                           (work->receives_ran_out() || work->unused_receives() == 0),
       .unconfirmed_send = delivery.has_unconfirmed_send(),
       .unconfirmed_outbound = delivery.has_unconfirmed_outbound()};
   // If this side failed first, the peer's QP may yet take what TCP holds.
@@ -247,7 +291,7 @@ void ConnectionState::PollHold() {
     EndIfFailed(Posted(*os_error));
     return;
   }
-  if (std::exchange(hold_is_timed_, true)) return;
+  if (std::exchange(hold_is_timed_, true) || environment.resource_cache->on_virtual_clock) return;
   // Without a thread, the program's own calls release it.
   std::ignore = environment.resource_cache->timers().Schedule(
       hold.get(), 100us, [hold, pause = Duration(100us)]() mutable -> std::optional<Duration> {
@@ -296,12 +340,19 @@ void ConnectionState::Arm(bool completions) {
 }
 
 WaitSet& ConnectionState::wait_set(bool completions) {
+  WaitSetWithoutCq();
+  if (WatchesCq(completions)) work->queue_pair().AddTo(wait_set_);
+  return wait_set_;
+}
+
+WaitSet& ConnectionState::WaitSetWithoutCq() {
   wait_set_.Clear();
   wait_set_.event_queues.push_back(&cm_events);
-  if (WatchesCq(completions)) work->queue_pair().AddTo(wait_set_);
   watch.AddTo(wait_set_);
   if (keepalive_) wait_set_.WakeAt(keepalive_->next_check());
-  if (first_frame_retry_ && work->delivery().confirmed() == 0 && work->delivery().awaits_answer()) {
+  // A group does not ask again after a post.
+  if (first_frame_retry_ &&
+      (member || (work->delivery().confirmed() == 0 && work->delivery().awaits_answer()))) {
     wait_set_.WakeAt(*first_frame_retry_);
   }
   if (work->hold() && hold_is_timed_) wait_set_.WakeAfter(kHoldRecheck);
@@ -328,7 +379,7 @@ Result<void> ConnectionState::FetchEvents() {
 
 Result<void> ConnectionState::HandleEvents() {
   PORTCAP_TRY(FetchEvents());
-  if (!end_ && !work->failure() && work->unused_receives() > 0) receives_ran_out_ = false;
+  if (!end_ && !work->failure()) work->OnSignOfLife();
   HandleTimers();
   return {};
 }
@@ -354,6 +405,7 @@ Result<void> ConnectionState::HandleEventsAtTimes() {
 
 void ConnectionState::FollowHost() {
   if (end_) return;
+  if (member) member->Wake();  // To watch for the next change.
   const std::optional<Error> loss = watch.Follow(path);
   if (!loss) return;
   // No goodbye could leave, and trying to send one stops rxe's connection manager for good.

@@ -6,6 +6,7 @@
 #include "portcap/consumer/connection.h"
 #include "portcap/consumer/data/keepalive.h"
 #include "portcap/consumer/data/work_tracker.h"
+#include "portcap/consumer/events/group_member.h"
 #include "portcap/consumer/events/host_watch.h"
 
 namespace portcap {
@@ -29,12 +30,13 @@ struct ConnectionParts {
 };
 
 // The state of a Connection: it turns completions, CM events and changes of the host into one
-// stream of outcomes. It never blocks. session_close.cc has what confirms and closes.
+// stream of outcomes. It never blocks. connection_close.cc has what confirms and closes.
 class ConnectionState : public ConnectionParts {
  public:
   explicit ConnectionState(ConnectionParts parts) : ConnectionParts(std::move(parts)) {}
 
-  std::optional<WorkTracker> work;  // From when the handshake has made the QP.
+  std::optional<WorkTracker> work;      // From when the handshake has made the QP.
+  std::unique_ptr<GroupMember> member;  // Null unless it is in a poll group.
 
   Result<void> Establish(const ConnectionOptions& options);
   bool established() const { return established_; }
@@ -42,8 +44,9 @@ class ConnectionState : public ConnectionParts {
 
   Result<void> SetPrivateData(ByteView data);
 
-  Result<void> Post(ibv_wr_opcode opcode, Slice local, RemoteAddress remote, std::uint64_t tag);
-  Result<void> Receive(Slice into, std::uint64_t tag);
+  Result<void> Post(std::span<const WorkRequest> requests);
+  Result<void> Receive(std::span<const Slice> into, std::uint64_t tag);
+  Result<Exposure> ExposeScoped(Slice memory, std::optional<Access> access);
 
   // The program may post to the QP itself from now on.
   void OnQpShared() { qp_shared_ = true; }
@@ -104,6 +107,9 @@ class ConnectionState : public ConnectionParts {
   Result<void> HandleEvents();
   Result<void> HandleEventsAtTimes();  // For a caller that spins.
 
+  // The group has polled the CQ. If it was woken for more than that, it sees to all else too.
+  void AdvanceInGroup(bool woken);
+
  private:
   struct Ending {
     Error cause;
@@ -125,9 +131,13 @@ class ConnectionState : public ConnectionParts {
   Result<void> CheckTakesRequests();
   Result<void> CheckSeesCompletions(std::string_view call) const;
   bool WatchesCq(bool completions) const { return completions || work->sends_in_flight() > 0; }
+  WaitSet& WaitSetWithoutCq();
   bool iwarp() const { return path->port.Has(Cap::kIwCm); }
 
+  Result<void> CheckMayRead(std::span<const WorkRequest> requests) const;
+  bool TakeFromCq();
   bool PollCq();
+  void AfterPoll();
   void OnFailure(const WorkTracker::Failure& failure);
   Result<void> FetchEvents();
   void HandleQueuedEvents();
@@ -151,7 +161,6 @@ class ConnectionState : public ConnectionParts {
   bool shut_down_ = false;
   bool qp_shared_ = false;
   bool hold_is_timed_ = false;
-  bool receives_ran_out_ = false;  // And nothing since has shown the connection to be alive.
   Duration close_timeout_{};
   std::uint64_t announced_probe_ = 0;  // Sequence numbers of the latest visible probes.
   std::uint64_t announced_flush_ = 0;

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "portcap/consumer/data/work_request.h"
+#include "portcap/consumer/data/send_chain.h"
 #include "portcap/provider/registrable_memory.h"
 
 namespace portcap {

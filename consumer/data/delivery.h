@@ -19,7 +19,7 @@ class Delivery {
 
   void OnPosted(const Work& work) {
     posted_ = work.sequence;
-    if (Confirms(work)) covered_ = work.sequence;
+    if (work.signaled && Confirms(work)) covered_ = work.sequence;
     if (work.role != Work::Role::kTransfer) return;
     last_transfer_ = work.sequence;
     if (work.is_outbound()) last_outbound_ = work.sequence;

@@ -1,10 +1,10 @@
 #include "portcap/consumer/data/queue_pair.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <cerrno>
 
+#include "portcap/consumer/events/group_state.h"
 #include "portcap/consumer/events/resource_cache.h"
 #include "portcap/consumer/events/wait_set.h"
 
@@ -30,6 +30,12 @@ Result<QueuePair> QueuePair::Create(const Environment& environment, const Port& 
     return Error{.code = ErrorCode::kInvalidArgument,
                  .cause = fmt::format("a queue depth of {} is out of range", shape.depth),
                  .remedy = fmt::format("ask for 1 to {}", kMaxQueueDepth)};
+  }
+  if (shape.group != nullptr && (own.cq != nullptr || own.qp != nullptr)) {
+    return Error{
+        .code = ErrorCode::kInvalidArgument,
+        .cause = "a connection in a poll group uses the group's CQ, but own_verbs gave one",
+        .remedy = "leave out the group, or the CQ and the QP"};
   }
   if (own.pd != nullptr || own.cq != nullptr || own.srq != nullptr || own.qp != nullptr) {
     return Borrow(environment, port, shape, own);
@@ -67,6 +73,7 @@ Result<QueuePair> QueuePair::Borrow(const Environment& environment, const Port& 
   QueuePair queue_pair;
   queue_pair.domain_ = std::move(domain);
   queue_pair.qp_ = CallerOwned(own.qp);
+  queue_pair.limits_ = shape.limits;
   queue_pair.claim_ = environment.resource_cache->ClaimQp(own.qp);
   if (!queue_pair.claim_) {
     return Error{.code = ErrorCode::kInvalidArgument,
@@ -89,31 +96,41 @@ Result<void> QueuePair::Reset() {
 
 Result<QueuePair> QueuePair::In(std::shared_ptr<const Domain> domain, Shape shape,
                                 const OwnVerbs& own) {
-  const auto [type, depth, completion_channel, shares_pd] = shape;
   QueuePair queue_pair;
   queue_pair.domain_ = std::move(domain);
-  ibv_cq* cq = own.cq;
-  if (cq == nullptr) {
-    if (completion_channel)
-      queue_pair.events_ = PORTCAP_TRY(queue_pair.domain_->CreateCompletionChannel());
-    if (queue_pair.event_fd() >= 0 && fcntl(queue_pair.event_fd(), F_SETFL, O_NONBLOCK) != 0) {
-      return SystemError("make a completion channel non-blocking", errno);
-    }
-    queue_pair.cq_ =
-        PORTCAP_TRY(queue_pair.domain_->CreateCq(2 * depth + kSpare, queue_pair.events_.get()));
-    cq = queue_pair.cq_.get();
+  if (own.cq == nullptr) {
+    queue_pair.cqs_ = PORTCAP_TRY(
+        shape.group != nullptr ? shape.group->CqsOn(queue_pair.domain_)
+                               : CqSet::Create(queue_pair.domain_, shape.completion_channel));
+    queue_pair.cq_ = PORTCAP_TRY(queue_pair.cqs_->Reserve(2 * shape.depth + kSpare));
   }
-  const auto receives = own.srq != nullptr ? 0 : static_cast<std::uint32_t>(depth);
-  queue_pair.qp_ = PORTCAP_TRY(queue_pair.domain_->CreateQp(
-      {.send_cq = cq,
-       .recv_cq = cq,
-       .srq = own.srq,
-       .cap = {.max_send_wr = static_cast<std::uint32_t>(depth + kSpare),
-               .max_recv_wr = receives,
-               .max_send_sge = 1,
-               .max_recv_sge = 1},
-       .qp_type = type}));
+  PORTCAP_TRY(
+      queue_pair.CreateQp(shape, own.cq != nullptr ? own.cq : queue_pair.cq_->get(), own.srq));
   return queue_pair;
+}
+
+Result<void> QueuePair::CreateQp(const Shape& shape, ibv_cq* cq, ibv_srq* srq) {
+  limits_ = shape.limits;
+  auto& [slices, inline_data] = limits_;
+  if (slices > 1) slices = std::clamp(domain_->attributes().max_sge, 1, slices);
+  // No query gives a device's limit on inline data, so less is asked for until it fits.
+  while (true) {
+    auto made = domain_->CreateQp(
+        {.send_cq = cq,
+         .recv_cq = cq,
+         .srq = srq,
+         .cap = {.max_send_wr = static_cast<std::uint32_t>(shape.depth + kSpare),
+                 .max_recv_wr = srq != nullptr ? 0 : static_cast<std::uint32_t>(shape.depth),
+                 .max_send_sge = static_cast<std::uint32_t>(slices),
+                 .max_recv_sge = static_cast<std::uint32_t>(slices),
+                 .max_inline_data = static_cast<std::uint32_t>(inline_data)},
+         .qp_type = shape.type});
+    if (made || inline_data == 0 || made.error().os_error != EINVAL) {
+      qp_ = PORTCAP_TRY(std::move(made));
+      return {};
+    }
+    inline_data = std::max(inline_data > 128 ? inline_data / 2 : inline_data - 16, 0);
+  }
 }
 
 Result<void> QueuePair::Modify(ibv_qp_attr attributes, int mask) {
@@ -156,32 +173,20 @@ Result<void> QueuePair::SetPeerEce(const Ece& peer) {
 
 Result<std::optional<ibv_wc>> QueuePair::Poll() {
   ibv_wc completion{};
-  const int count = Poll(completion);
+  const int count = Poll({&completion, 1});
   if (count < 0) return SystemError("poll the completion queue", EIO);
   return count > 0 ? std::optional(completion) : std::nullopt;
 }
 
 void QueuePair::AddTo(WaitSet& wait_set) const {
   wait_set.Add(event_fd());
-  if (cq_ && !events_) wait_set.WakeAfter(std::chrono::milliseconds(1));
+  if (cq_ && !cqs_->has_channel()) wait_set.WakeAfter(std::chrono::milliseconds(1));
 }
 
 Result<void> QueuePair::Arm() {
-  if (!events_) return {};
-  if (armed_) {
-    ibv_cq* cq = nullptr;
-    void* user = nullptr;
-    // Without an event it is still armed.
-    if (domain_->verbs().get_cq_event(events_.get(), &cq, &user) != 0) {
-      if (errno == EAGAIN || event_fd() < 0) return {};
-      return SystemError("read a completion event", errno);
-    }
-    domain_->verbs().ack_cq_events(cq, 1);
-  }
-  const int os_error = ibv_req_notify_cq(cq_.get(), 0);
-  armed_ = os_error == 0;
-  if (!armed_) return SystemError("arm the completion queue", os_error);
-  return {};
+  if (!cqs_) return {};
+  cqs_->ExpectEvents();
+  return cqs_->Arm();
 }
 
 }  // namespace portcap

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "portcap/consumer/data/cq_set.h"
 #include "portcap/consumer/environment.h"
 #include "portcap/consumer/options.h"
 #include "portcap/provider/domain.h"
@@ -12,6 +13,7 @@
 
 namespace portcap {
 
+class GroupState;
 struct WaitSet;
 
 // A QP with all that it needs: made here, or owned by the caller.
@@ -25,6 +27,8 @@ class QueuePair {
     int depth = 0;
     bool completion_channel = true;
     bool shares_pd = false;  // With the others on the device that do.
+    RequestLimits limits;
+    GroupState* group = nullptr;  // Whose CQs it is to use.
   };
 
   static Result<QueuePair> Create(const Environment& environment, const Port& port, Shape shape,
@@ -32,6 +36,8 @@ class QueuePair {
 
   ibv_qp* qp() const { return qp_.get(); }
   const std::shared_ptr<const Domain>& domain() const { return domain_; }
+  const RequestLimits& limits() const { return limits_; }
+  const std::shared_ptr<CqSet>& cqs() const { return cqs_; }
 
   Result<void> Modify(ibv_qp_attr attributes, int mask);
   Result<ibv_qp_attr> Query(int mask) const;
@@ -49,11 +55,11 @@ class QueuePair {
   Result<std::optional<ibv_wc>> Poll();
 
   // The same as ibv_poll_cq gives it, for where each nanosecond counts.
-  int Poll(ibv_wc& completion) { return cq_ ? ibv_poll_cq(cq_.get(), 1, &completion) : 0; }
+  int Poll(std::span<ibv_wc> into) { return cq_ ? cq_->Poll(into) : 0; }
 
   // Makes event_fd() unreadable until the next completion.
   Result<void> Arm();
-  int event_fd() const { return events_ ? events_->fd : -1; }
+  int event_fd() const { return cqs_ ? cqs_->event_fd() : -1; }
   void AddTo(WaitSet& wait_set) const;
 
  private:
@@ -65,14 +71,15 @@ class QueuePair {
   static Result<QueuePair> In(std::shared_ptr<const Domain> domain, Shape shape,
                               const OwnVerbs& own);
 
+  Result<void> CreateQp(const Shape& shape, ibv_cq* cq, ibv_srq* srq);
   Result<void> Reset();
 
   std::shared_ptr<const Domain> domain_;
-  Owned<ibv_comp_channel> events_{nullptr, nullptr};
-  Owned<ibv_cq> cq_{nullptr, nullptr};
+  std::shared_ptr<CqSet> cqs_;
+  CqSet::Share cq_{nullptr, {}};
   Owned<ibv_qp> qp_{nullptr, nullptr};
   std::shared_ptr<const void> claim_;  // On a caller-owned QP, until it is stopped.
-  bool armed_ = false;
+  RequestLimits limits_;
   bool stopped_ = false;
 };
 

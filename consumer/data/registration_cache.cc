@@ -11,8 +11,6 @@ namespace {
 
 using Sharing = BufferState::Sharing;
 
-constexpr int kRemoteFlags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
-
 // Of one buffer. A device has a limited number of MRs for all its connections.
 constexpr std::ptrdiff_t kMaxScatteredRegions = 1024;
 
@@ -22,69 +20,84 @@ Error Misused(std::string cause, std::string remedy) {
 
 // A device pins whole pages, so the rest of them costs nothing.
 ByteRange ToPages(const BufferState& buffer, ByteRange range) {
-  const auto start = reinterpret_cast<std::uintptr_t>(buffer.memory().data());
+  const std::uint64_t start = buffer.memory().address;
   const std::size_t before = (start + range.begin) % PageSize();
   const std::size_t after = PageSize() - 1 - (start + range.end - 1) % PageSize();
   return {range.begin - std::min(before, range.begin),
-          std::min(range.end + after, buffer.memory().size())};
+          std::min(range.end + after, buffer.memory().size)};
 }
 
-}  // namespace
-
-Result<ByteRange> RegistrationCache::RangeOf(Slice slice) {
-  const std::size_t size = slice.buffer_ != nullptr ? slice.buffer_->memory().size() : 0;
-  if (size > 0 && slice.offset_ <= size && slice.length_ <= size - slice.offset_) {
-    return ByteRange{slice.offset_, slice.offset_ + slice.length_};
-  }
-  return Misused(fmt::format("{} bytes at offset {} are not within a buffer of {}", slice.length_,
-                             slice.offset_, size),
-                 "take a smaller slice, or a larger buffer");
-}
-
-Result<void> RegistrationCache::CheckAllows(Slice slice, int flags) {
-  const int lacking = flags & ~slice.buffer_->flags();
+Result<void> CheckAllows(const BufferState& buffer, int flags) {
+  const int lacking = flags & ~buffer.flags();
   if (lacking == 0) return {};
   if ((lacking & kRemoteFlags) == 0) {
     return Misused("a read-only buffer cannot be filled", "use one that can be written");
   }
   return Misused(fmt::format("the buffer does not allow the peer to {} it",
-                             (lacking & IBV_ACCESS_REMOTE_WRITE) != 0 ? "write" : "read"),
+                             (lacking & IBV_ACCESS_REMOTE_WRITE) != 0  ? "write"
+                             : (lacking & IBV_ACCESS_REMOTE_READ) != 0 ? "read"
+                                                                       : "use atomics on"),
                  "make it with an Access that does");
 }
 
+}  // namespace
+
+Result<ByteRange> RegistrationCache::RangeOf(Slice slice, int flags) {
+  const std::size_t size = slice.buffer_ != nullptr ? slice.buffer_->memory().size : 0;
+  if (size == 0 || slice.offset_ > size || slice.length_ > size - slice.offset_) {
+    return Misused(fmt::format("{} bytes at offset {} are not within a buffer of {}", slice.length_,
+                               slice.offset_, size),
+                   "take a smaller slice, or a larger buffer");
+  }
+  PORTCAP_TRY(CheckAllows(*slice.buffer_, flags));
+  return ByteRange{slice.offset_, slice.offset_ + slice.length_};
+}
+
 RemoteAddress RegistrationCache::AddressOf(Slice slice, const Registration* registration) {
-  return {reinterpret_cast<std::uintptr_t>(slice.buffer_->memory().data()) + slice.offset_,
+  return {slice.buffer_->memory().address + slice.offset_,
           registration != nullptr ? registration->rkey() : kUnusedKey};
 }
 
-RegistrationCache::Entry RegistrationCache::EntryOf(Slice slice,
-                                                    std::shared_ptr<Registration> registration) {
-  return {{AddressOf(slice, nullptr).address, static_cast<std::uint32_t>(slice.length_),
-           registration->lkey()},
-          std::move(registration)};
+const RegistrationRef* RegistrationCache::FindLocal(const BufferState& buffer,
+                                                    ByteRange used) const {
+  auto found = local_.upper_bound({&buffer, used.begin});
+  if (found == local_.begin()) return nullptr;
+  const auto& [key, registration] = *--found;
+  const bool serves =
+      key.first == &buffer && registration->range().Contains(used) && !registration->revoked();
+  return serves ? &registration : nullptr;
 }
 
-Result<RegistrationCache::Entry> RegistrationCache::Local(Slice slice, int flags) {
-  if (slice.length_ == 0) return Entry{.sge = {.lkey = kUnusedKey}};
-  const ByteRange used = PORTCAP_TRY(RangeOf(slice));
-  PORTCAP_TRY(CheckAllows(slice, flags));
-  if (auto found = local_.upper_bound({slice.buffer_, used.begin}); found != local_.begin()) {
-    const auto& [key, registration] = *--found;
-    if (key.first == slice.buffer_ && registration->range().Contains(used) &&
-        !registration->revoked()) {
-      return EntryOf(slice, registration);
-    }
+Result<RegistrationRef> RegistrationCache::Find(Slice slice, Use use) {
+  const ByteRange used =
+      PORTCAP_TRY(RangeOf(slice, use == Use::kSource ? 0 : IBV_ACCESS_LOCAL_WRITE));
+  // The caller has chosen the access of its own region.
+  if (use == Use::kRemotelyWritableSink && slice.buffer_->memory().region == nullptr) {
+    return RemotelyWritableSink(slice);
   }
-  return EntryOf(slice, PORTCAP_TRY(RegisterLocal(*slice.buffer_, used)));
+  const RegistrationRef* found = FindLocal(*slice.buffer_, used);
+  RegistrationRef local =
+      found != nullptr ? *found : PORTCAP_TRY(RegisterLocal(*slice.buffer_, used));
+  std::shift_right(recent_.begin(), recent_.end(), 1);
+  return recent_.front() = std::move(local);
 }
 
-Result<std::shared_ptr<Registration>> RegistrationCache::RegisterLocal(BufferState& buffer,
-                                                                       ByteRange used) {
+bool RegistrationCache::UsesWindows(const BufferState& buffer) const {
+  // Linux pins the pages of a region that windows may be bound to as writable.
+  const bool suits = (buffer.flags() & IBV_ACCESS_LOCAL_WRITE) != 0 &&
+                     (buffer.flags() & kRemoteFlags) != 0 && !buffer.memory().dmabuf;
+  return suits && policy_.trusts_windows &&
+         (domain_->attributes().device_cap_flags & IBV_DEVICE_MEM_WINDOW_TYPE_2B) != 0;
+}
+
+Result<RegistrationRef> RegistrationCache::RegisterLocal(BufferState& buffer, ByteRange used) {
+  recent_ = {};
   ForgetRevoked();
   Evict(buffer);
-  const std::size_t size = buffer.memory().size();
+  const std::size_t size = buffer.memory().size;
   const ByteRange pages = ToPages(buffer, used);
-  ByteRange wanted = policy_.trusts_peer ? ByteRange{0, size} : pages;
+  ByteRange wanted =
+      policy_.trusts_peer || buffer.memory().registers_whole ? ByteRange{0, size} : pages;
 
   // A region that is outgrown is replaced by one of twice its size. So a program that works its way
   // through a buffer registers a few times, and never more than twice what it has used.
@@ -98,12 +111,13 @@ Result<std::shared_ptr<Registration>> RegistrationCache::RegisterLocal(BufferSta
     Absorb(buffer, wanted);
   }
 
-  const int flags = buffer.flags() & ~kRemoteFlags;
+  const int flags =
+      (buffer.flags() & ~kRemoteFlags) | (UsesWindows(buffer) ? IBV_ACCESS_MW_BIND : 0);
   auto made = buffer.Register(domain_, wanted, flags, Sharing::kWithinPd);
   // The rest may be unmapped, or beyond the limit on locked memory.
   if (!made && wanted != pages) made = buffer.Register(domain_, pages, flags, Sharing::kWithinPd);
-  if (made) local_[{&buffer, (*made)->range().begin}] = *made;
-  return made;
+  const RegistrationRef local(PORTCAP_TRY(std::move(made)));
+  return local_[{&buffer, local->range().begin}] = local;
 }
 
 // Drops the regions that overlap or adjoin `range`, and widens it over them. Gives the size of the
@@ -118,7 +132,7 @@ std::size_t RegistrationCache::Absorb(const BufferState& buffer, ByteRange& rang
       range = {std::min(range.begin, old.begin), std::max(range.end, old.end)};
       largest = std::max(largest, old.size());
     }
-    Drop(std::move(local_.extract(last).mapped()));
+    Drop(local_.extract(last).mapped());
   }
   return largest;
 }
@@ -131,8 +145,8 @@ void RegistrationCache::Evict(const BufferState& buffer) {
 }
 
 // A request that is in flight has its own hold on it.
-void RegistrationCache::Drop(std::shared_ptr<Registration> registration) {
-  if (!policy_.sees_completions) kept_.push_back(std::move(registration));
+void RegistrationCache::Drop(const RegistrationRef& registration) {
+  if (!policy_.sees_completions) kept_.push_back(registration.shared());
 }
 
 void RegistrationCache::ForgetRevoked() {
@@ -144,30 +158,35 @@ void RegistrationCache::ForgetRevoked() {
   forget_at_ = 2 * count();
 }
 
-Result<RegistrationCache::Entry> RegistrationCache::RemotelyWritableSink(Slice into) {
+Result<RegistrationRef> RegistrationCache::RemotelyWritableSink(Slice into) {
   constexpr int kFlags = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
-  if (into.length_ == 0) return Sink(into);
-  ByteRange range = PORTCAP_TRY(RangeOf(into));
-  PORTCAP_TRY(CheckAllows(into, IBV_ACCESS_LOCAL_WRITE));
+  ByteRange range{into.offset_, into.offset_ + into.length_};
   BufferState& buffer = *into.buffer_;
   if (policy_.trusts_peer) {
-    range = {0, buffer.memory().size()};
+    range = {0, buffer.memory().size};
   } else if (policy_.sees_completions) {
-    return EntryOf(into, PORTCAP_TRY(buffer.Register(domain_, range, kFlags, Sharing::kExclusive)));
-  } else if (!CheckAllows(into, kFlags)) {
+    return RegistrationRef(
+        PORTCAP_TRY(buffer.Register(domain_, range, kFlags, Sharing::kExclusive)));
+  } else if (!CheckAllows(buffer, kFlags)) {
     return Misused(
         "on iWARP a READ opens its sink to the peer, and with your own CQ the library cannot tell "
         "when to close it again",
         "make the buffer with Access::kWrite, or set share_protection_domain");
   }
-  return EntryOf(into, PORTCAP_TRY(Open(buffer, range, kFlags)));
+  return RegistrationRef(PORTCAP_TRY(Open(buffer, range, kFlags)));
 }
 
 Result<void> RegistrationCache::RegisterAhead(const Buffer& buffer, bool remotely_writable) {
-  PORTCAP_TRY(RangeOf(buffer));
-  PORTCAP_TRY(remotely_writable && policy_.trusts_peer ? RemotelyWritableSink(buffer)
-                                                       : Source(buffer));
+  PORTCAP_TRY(Find(buffer, remotely_writable && policy_.trusts_peer ? Use::kRemotelyWritableSink
+                                                                    : Use::kSource));
   return {};
+}
+
+Result<std::uint32_t> RegistrationCache::LastingKeyOf(Slice slice) {
+  if (slice.length_ == 0) return kUnusedKey;
+  const RegistrationRef local = PORTCAP_TRY(Find(slice, Use::kSource));
+  if (std::ranges::count(kept_, local.shared()) == 0) kept_.push_back(local.shared());
+  return local->lkey();
 }
 
 // For as long as the connection lasts.
@@ -199,13 +218,34 @@ Result<Exposure> RegistrationCache::ExposeScoped(Slice memory, std::optional<Acc
   return Exposure({AddressOf(memory, made.get()), range.size()}, made);
 }
 
-Result<int> RegistrationCache::FlagsToExpose(Slice memory, std::optional<Access> access) {
+std::optional<RegistrationCache::Window> RegistrationCache::ExposeByWindow(
+    Slice memory, std::optional<Access> access) {
+  const Result<ByteRange> range = RangeOf(memory);
+  if (!range || range->size() == 0) return std::nullopt;
+  const RegistrationRef* region = FindLocal(*memory.buffer_, *range);
+  const Result<int> flags = FlagsToExpose(memory, access);
+  if (region == nullptr || !flags || !UsesWindows(*memory.buffer_)) return std::nullopt;
+  const auto window = memory.buffer_->AddWindow(domain_, region->shared(), *range);
+  if (!window) return std::nullopt;
+  largest_exposure_ = std::max(largest_exposure_, range->size());
+  ForgetRevoked();
+  kept_.push_back(*window);
+  return Window{Exposure({AddressOf(memory, window->get()), range->size()}, *window),
+                (*window)->BindRequest(*flags)};
+}
+
+Result<int> RegistrationCache::FlagsToExpose(Slice memory, std::optional<Access> access) const {
+  if (memory.buffer_->memory().region != nullptr) {
+    return Misused("a buffer over the caller's own MR cannot be exposed",
+                   "give the peer a RemoteAddress with that MR's rkey");
+  }
   int flags = memory.buffer_->flags();
   if (access) {
     const int remote = WritableFlags(*access) & kRemoteFlags;
-    PORTCAP_TRY(CheckAllows(memory, remote));
+    PORTCAP_TRY(CheckAllows(*memory.buffer_, remote));
     flags = (flags & ~kRemoteFlags) | remote;
   }
+  if (!policy_.has_atomics) flags &= ~IBV_ACCESS_REMOTE_ATOMIC;
   if ((flags & kRemoteFlags) != 0) return flags;
   return access ? Misused("Access::kNone allows the peer nothing", "give one such as kRead")
                 : Misused("the buffer allows the peer nothing",

@@ -2,10 +2,21 @@
 
 namespace portcap {
 
-bool SendHold::Add(std::span<const SendRequest> requests) {
+bool SendHold::Add(std::span<const ibv_send_wr> requests) {
   const std::scoped_lock lock(mutex_);
-  if (!outcome_) held_.insert(held_.end(), requests.begin(), requests.end());
-  return !outcome_;
+  if (outcome_) return false;
+  for (const ibv_send_wr& request : requests) {
+    Payload& payload = payloads_.emplace_back();
+    payload.entries.assign(request.sg_list, request.sg_list + request.num_sge);
+    if ((request.send_flags & IBV_SEND_INLINE) != 0) {
+      ibv_sge& entry = payload.entries.front();
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): verbs give addresses as numbers.
+      payload.inline_data = ToBytes({reinterpret_cast<const std::byte*>(entry.addr), entry.length});
+      entry.addr = reinterpret_cast<std::uintptr_t>(payload.inline_data.data());
+    }
+    held_.emplace_back(request).sg_list = payload.entries.data();
+  }
+  return true;
 }
 
 bool SendHold::empty() const {
@@ -39,6 +50,7 @@ void SendHold::Abandon() {
 void SendHold::ReleaseLocked() {
   outcome_ = held_.empty() ? 0 : PostChain(qp_, held_).os_error;
   held_ = {};
+  payloads_.clear();
   is_over_ = nullptr;
 }
 

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
 
+#include "portcap/base/bytes.h"
 #include "portcap/base/clock.h"
-#include "portcap/consumer/data/work_request.h"
+#include "portcap/consumer/data/send_chain.h"
 
 namespace portcap {
 
@@ -19,7 +21,7 @@ class SendHold {
   explicit SendHold(ibv_qp* qp) : qp_(qp) {}
 
   // False once it has been released: the caller then posts them itself.
-  bool Add(std::span<const SendRequest> requests);
+  bool Add(std::span<const ibv_send_wr> requests);
   bool empty() const;
 
   // From now on Poll releases it once `is_over` says so. That runs only while the QP exists.
@@ -33,11 +35,18 @@ class SendHold {
   void Abandon();
 
  private:
+  // What a request points to.
+  struct Payload {
+    std::vector<ibv_sge> entries;
+    Bytes inline_data;
+  };
+
   void ReleaseLocked();
 
   mutable std::mutex mutex_;  // Guards all below.
   ibv_qp* qp_;
-  std::vector<SendRequest> held_;
+  std::vector<ibv_send_wr> held_;
+  std::list<Payload> payloads_;
   std::function<bool()> is_over_;
   std::optional<int> outcome_;
 };

@@ -3,31 +3,51 @@
 #include <infiniband/verbs.h>
 
 #include <cstdint>
-#include <memory>
-#include <optional>
 #include <vector>
 
-#include "portcap/consumer/data/registration.h"
+#include "portcap/consumer/data/registration_ref.h"
 
 namespace portcap {
 
 // A request in flight.
 struct Work {
-  enum class Role {
+  enum class Role : std::uint8_t {
     kTransfer,
     kVisibleProbe,  // Empty, and reported to the program.
-    kOwn,           // Empty, and the library's alone.
+    kOwn,           // The library's alone: an empty request, or the bind of a window.
   };
 
+  bool is_receive() const { return opcode == IBV_WC_RECV; }
+  bool reads_memory() const { return opcode == IBV_WC_SEND || opcode == IBV_WC_RDMA_WRITE; }
+  bool is_atomic() const { return opcode == IBV_WC_FETCH_ADD || opcode == IBV_WC_COMP_SWAP; }
+  bool is_outbound() const {
+    return reads_memory() || is_atomic();
+  }  // It changes the peer's memory.
+
+  void Start(ibv_wc_opcode kind, Role its_role, std::uint64_t its_tag) {
+    tag = its_tag;
+    opcode = kind;
+    length = 0;
+    role = its_role;
+    signaled = reports_success = true;
+  }
+
+  // Until the work is removed from its table.
+  void Hold(const RegistrationRef& more) {
+    if (reads_memory()) more.AddSender();
+    registrations.push_back(more);
+  }
+
+  std::uint64_t id = 0;  // Its wr_id.
   std::uint64_t tag = 0;
   std::uint64_t sequence = 0;  // Its place in its queue, from 1.
   ibv_wc_opcode opcode = IBV_WC_RECV;
   std::uint32_t length = 0;
   Role role = Role::kTransfer;
-  std::shared_ptr<Registration> registration;
-
-  bool is_receive() const { return opcode == IBV_WC_RECV; }
-  bool is_outbound() const { return opcode == IBV_WC_SEND || opcode == IBV_WC_RDMA_WRITE; }
+  bool signaled = true;         // The device gives a completion for its success.
+  bool reports_success = true;  // The program gets that.
+  bool in_flight = false;
+  std::vector<RegistrationRef> registrations;
 };
 
 // The requests in flight, by a wr_id of its own. Tags cannot serve: a program may repeat them, a
@@ -42,15 +62,35 @@ class WorkTable {
   // Whether the id is of the kind that Add gives, and not that of a request posted to the ibv_qp.
   static bool IsOurs(std::uint64_t id) { return id >> kMarkShift == kMark; }
 
-  // Takes the work's registration, and gives its id. It allocates only when more are in flight than
-  // ever before.
-  std::uint64_t Add(Work& work);
+  // It has a new id, and is yet to be started. The reference lasts until the next Add, which
+  // allocates only when more are in flight than ever before.
+  Work& Add() {
+    if (free_.empty()) Grow();
+    Work& work = slots_[free_.back()];
+    free_.pop_back();
+    work.id = kMark << kMarkShift | static_cast<std::uint32_t>(work.id + (1U << kIndexBits));
+    work.in_flight = true;
+    return work;
+  }
 
-  // It no longer holds its registration. Empty if it has been removed already.
-  std::optional<Work> Remove(std::uint64_t id);
+  // Null if it has been removed.
+  Work* Find(std::uint64_t id) {
+    if (IndexOf(id) >= slots_.size()) return nullptr;
+    Work& work = slots_[IndexOf(id)];
+    return work.id == id && work.in_flight ? &work : nullptr;
+  }
+
+  void Remove(Work& work) {
+    if (work.reads_memory()) {
+      for (const RegistrationRef& registration : work.registrations) registration.RemoveSender();
+    }
+    work.registrations.clear();
+    work.in_flight = false;
+    free_.push_back(IndexOf(work.id));
+  }
 
   // The send queue's first, and each queue's in order.
-  std::vector<Work> RemoveAll();
+  std::vector<Work*> All();
 
  private:
   // An id is this mark, the slot's generation and its index. The mark is no pointer's upper half.
@@ -58,14 +98,11 @@ class WorkTable {
   static constexpr int kMarkShift = 32;
   static constexpr int kIndexBits = 22;
 
-  struct Slot {
-    std::uint64_t id = 0;  // The latest that it gave.
-    std::optional<Work> work;
-    std::uint32_t next_free = 0;
-  };
+  static std::uint32_t IndexOf(std::uint64_t id) { return id % (1U << kIndexBits); }
+  void Grow();
 
-  std::vector<Slot> slots_;
-  std::uint32_t first_free_ = 0;  // The count of slots, if there is none.
+  std::vector<Work> slots_;
+  std::vector<std::uint32_t> free_;
 };
 
 }  // namespace portcap

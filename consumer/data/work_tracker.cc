@@ -1,6 +1,6 @@
 #include "portcap/consumer/data/work_tracker.h"
 
-#include <fmt/core.h>
+#include <endian.h>
 
 #include <array>
 #include <cerrno>
@@ -11,37 +11,65 @@ namespace portcap {
 namespace {
 
 using Role = Work::Role;
+using Use = RegistrationCache::Use;
 
-constexpr std::uint32_t kMaxMessage = 1U << 31;  // InfiniBand's limit.
-constexpr std::uint32_t kAnyPortCarries = 1U << 20;
+// One request in this many is signaled whatever the program asks, so that the queue is freed.
+constexpr int kMaxSignalInterval = 16;
 
-// How many probes may be in flight for one to be added. A stream of requests is not slowed by more
-// than two. The third covers the end of a burst, and the last is for a call that waits.
-constexpr int kProbesAtPost = 2;
-constexpr int kProbesAtPoll = 3;
-static_assert(kProbesAtPoll < QueuePair::kSpare);
+constexpr ibv_wr_opcode VerbOf(const WorkRequest& request) {
+  switch (request.opcode) {
+    case Opcode::kSend:
+      return request.immediate ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND;
+    case Opcode::kWrite:
+      return request.immediate ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE;
+    case Opcode::kFetchAdd:
+      return IBV_WR_ATOMIC_FETCH_AND_ADD;
+    case Opcode::kCompareSwap:
+      return IBV_WR_ATOMIC_CMP_AND_SWP;
+    case Opcode::kRead:
+      break;
+  }
+  return IBV_WR_RDMA_READ;
+}
 
-ibv_wc_opcode CompletionOf(ibv_wr_opcode opcode) {
-  if (opcode == IBV_WR_SEND) return IBV_WC_SEND;
-  return opcode == IBV_WR_RDMA_READ ? IBV_WC_RDMA_READ : IBV_WC_RDMA_WRITE;
+// By ibv_wr_opcode.
+constexpr std::array kCompletionOpcodes{IBV_WC_RDMA_WRITE, IBV_WC_RDMA_WRITE, IBV_WC_SEND,
+                                        IBV_WC_SEND,       IBV_WC_RDMA_READ,  IBV_WC_COMP_SWAP,
+                                        IBV_WC_FETCH_ADD,  IBV_WC_LOCAL_INV,  IBV_WC_BIND_MW};
+static_assert(kCompletionOpcodes[IBV_WR_BIND_MW] == IBV_WC_BIND_MW);
+
+void SetRemote(const WorkRequest& request, ibv_send_wr& verb) {
+  const auto [address, key] = request.remote;
+  if (request.opcode == Opcode::kFetchAdd) {
+    verb.wr.atomic = {address, request.operand, 0, key};
+  } else if (request.opcode == Opcode::kCompareSwap) {
+    verb.wr.atomic = {address, request.expected, request.operand, key};
+  } else {
+    verb.wr.rdma = {address, key};
+  }
+  verb.imm_data = htobe32(request.immediate.value_or(0));
 }
 
 }  // namespace
 
 WorkTracker::WorkTracker(QueuePair queue_pair, const Port& port, const ConnectionOptions& options)
     : depth_(options.queue_depth),
-      port_number_(static_cast<std::uint8_t>(port.number)),
+      signal_interval_(std::min(kMaxSignalInterval, (depth_ + 1) / 2)),
       iwarp_(port.Has(Cap::kIwCm)),
       sinks_need_remote_write_(port.Has(Cap::kReadInv) && !TraitsOf(port.device).lax_read_sink),
       needs_probe_byte_(iwarp_ && TraitsOf(port.device).mishandles_empty_read),
       wants_each_confirmed_(iwarp_ && options.confirm_each_request),
-      registrations_(queue_pair.domain(), {.trusts_peer = options.share_protection_domain,
-                                           .sees_completions = queue_pair.cq_is_ours()}),
+      rules_(queue_pair, port),
+      registrations_(
+          queue_pair.domain(),
+          {.trusts_peer = options.share_protection_domain,
+           .sees_completions = queue_pair.cq_is_ours(),
+           .has_atomics = !iwarp_,
+           .trusts_windows = TraitsOf(port.device).has_exact_windows && queue_pair.cq_is_ours() &&
+                             !options.share_protection_domain}),
       delivery_(iwarp_),
       hold_(std::make_shared<SendHold>(queue_pair.qp())),
-      queue_pair_(std::move(queue_pair)) {
-  if (TraitsOf(port.device).understates_max_message) max_message_ = kMaxMessage;
-}
+      queue_pair_(std::move(queue_pair)) {}
 
 WorkTracker::~WorkTracker() {
   if (hold_) hold_->Abandon();
@@ -54,6 +82,7 @@ void WorkTracker::OfferProbeByte(Bytes& private_data) {
 }
 
 void WorkTracker::Start(int read_depth, std::optional<RemoteAddress> peer_probe_byte) {
+  started_ = true;
   read_depth_ = read_depth;
   if (peer_probe_byte && can_probe() && !probe_byte_) {
     probe_byte_ = ProbeByte::Register(queue_pair_.domain(), sinks_need_remote_write_);
@@ -63,118 +92,221 @@ void WorkTracker::Start(int read_depth, std::optional<RemoteAddress> peer_probe_
   if (confirms_each_) Confirm(delivery_.last_outbound());
 }
 
-Result<void> WorkTracker::CheckLength(std::size_t length) {
-  if (length <= kAnyPortCarries) return {};
-  if (!max_message_) {
-    ibv_port_attr port{};
-    const BaseVerbs& verbs = queue_pair_.domain()->verbs();
-    const bool known = verbs.query_port(queue_pair_.qp()->context, port_number_, &port) == 0;
-    max_message_ =
-        known && port.max_msg_sz > 0 ? std::min(port.max_msg_sz, kMaxMessage) : kMaxMessage;
+// Registers the slice if need be, and has the work hold that registration.
+inline Result<void> WorkTracker::Hold(Slice slice, Use use, Work& work) {
+  if (const RegistrationRef* recent = registrations_.FindRecent(slice, use)) [[likely]] {
+    work.Hold(*recent);
+  } else {
+    work.Hold(PORTCAP_TRY(registrations_.Find(slice, use)));
   }
-  if (length <= *max_message_) return {};
-  return Error{.code = ErrorCode::kInvalidArgument,
-               .cause = fmt::format("a request of {} bytes is too long for the port", length),
-               .remedy = fmt::format("split it into parts of at most {}", *max_message_)};
+  work.length += static_cast<std::uint32_t>(slice.size());
+  largest_request_ = std::max(largest_request_, work.length);
+  return {};
 }
 
-Result<void> WorkTracker::Receive(Slice into, std::uint64_t tag) {
+Result<void> WorkTracker::Receive(std::span<const Slice> into, std::uint64_t tag) {
   if (queue_pair_.qp()->srq != nullptr) {
     return Error{.code = ErrorCode::kInvalidArgument,
                  .cause = "this connection receives through an SRQ",
                  .remedy = "post to that, with ibv_post_srq_recv"};
   }
   if (receives_owed_ == depth_) return Posted(ENOMEM);
-  // Room beyond the port's longest message does no harm.
-  if (into.size() > kMaxMessage) PORTCAP_TRY(CheckLength(into.size()));
-  auto [entry, registration] = PORTCAP_TRY(registrations_.Sink(into));
+  PORTCAP_TRY(rules_.CheckReceive(into));
 
+  Work& work = in_flight_.Add();
+  work.Start(IBV_WC_RECV, Role::kTransfer, tag);
+  work.sequence = receives_posted_ + 1;
   const bool tracked = queue_pair_.cq_is_ours();
-  Work work{.tag = tag, .sequence = receives_posted_ + 1, .registration = std::move(registration)};
-  const std::uint64_t id = tracked ? in_flight_.Add(work) : tag;
-  ibv_recv_wr request{
-      .wr_id = id, .sg_list = &entry, .num_sge = entry.length > 0 || iwarp_ ? 1 : 0};
-  ibv_recv_wr* refused = nullptr;
-  if (const int os_error = ibv_post_recv(queue_pair_.qp(), &request, &refused)) {
-    if (tracked) in_flight_.Remove(id);
-    return Posted(os_error);
-  }
+  const auto post = [&]() -> Result<void> {
+    chain_.Reset(1, into.size() + 1);
+    const ibv_send_wr& entries = chain_.AddRequest();
+    for (const Slice& slice : into) {
+      if (slice.size() == 0) continue;
+      PORTCAP_TRY(Hold(slice, Use::kSink, work));
+      chain_.AddEntry(RegistrationCache::EntryOf(slice, work.registrations.back()));
+    }
+    if (entries.num_sge == 0 && iwarp_) chain_.AddEntry({.lkey = kUnusedKey});
+    ibv_recv_wr request{
+        .wr_id = tracked ? work.id : tag, .sg_list = entries.sg_list, .num_sge = entries.num_sge};
+    ibv_recv_wr* refused = nullptr;
+    return Posted(ibv_post_recv(queue_pair_.qp(), &request, &refused));
+  };
+  Result<void> posted = post();
+  if (!posted || !tracked) in_flight_.Remove(work);
+  if (!posted) return posted;
+  if (started_ && unused_receives() == 0) receives_ran_out_ = true;
   ++receives_posted_;
-  if (!tracked) return {};
-  ++receives_owed_;
-  largest_request_ = std::max(largest_request_, entry.length);
+  if (tracked) ++receives_owed_;
+  return posted;
+}
+
+inline Work& WorkTracker::StageWork(ibv_send_wr& request, ibv_wr_opcode opcode, Role role,
+                                    std::uint64_t tag) {
+  Work& work = in_flight_.Add();
+  work.Start(kCompletionOpcodes[opcode], role, tag);
+  request.wr_id = work.id;
+  request.opcode = opcode;
+  request.send_flags = IBV_SEND_SIGNALED;
+  return work;
+}
+
+inline Result<void> WorkTracker::Stage(const WorkRequest& request) {
+  PORTCAP_TRY(rules_.Check(request));
+  ibv_send_wr& verb = chain_.AddRequest();
+  Work& work = StageWork(verb, VerbOf(request), Role::kTransfer, request.tag);
+  SetRemote(request, verb);
+  work.reports_success = request.signaled;
+  // siw completes a SEND before an earlier READ, so only a READ's own completion shows its end.
+  work.signaled = request.signaled || (queue_pair_.cq_is_ours() &&
+                                       (!work.reads_memory() || ++staged_run_ >= signal_interval_));
+  if (work.signaled) {
+    staged_run_ = 0;
+  } else {
+    verb.send_flags = 0;
+  }
+
+  if (const ByteView data = request.inline_data; !data.empty()) {
+    work.length = static_cast<std::uint32_t>(data.size());
+    verb.send_flags |= IBV_SEND_INLINE;
+    chain_.AddEntry({reinterpret_cast<std::uintptr_t>(data.data()), work.length, kUnusedKey});
+    return {};
+  }
+  const Use use = work.reads_memory()        ? Use::kSource
+                  : sinks_need_remote_write_ ? Use::kRemotelyWritableSink
+                                             : Use::kSink;
+  for (const Slice& slice :
+       request.slices.empty() ? std::span(&request.local, 1) : request.slices) {
+    if (slice.size() == 0) continue;
+    PORTCAP_TRY(Hold(slice, use, work));
+    chain_.AddEntry(RegistrationCache::EntryOf(slice, work.registrations.back()));
+  }
+  if (iwarp_ && verb.num_sge == 0 && request.opcode == Opcode::kRead) AimAtNothing(verb);
   return {};
 }
 
-Result<void> WorkTracker::Post(ibv_wr_opcode opcode, Slice local, RemoteAddress remote,
-                               std::uint64_t tag) {
-  if (sends_owed_ == depth_) return Posted(ENOMEM);
-  PORTCAP_TRY(CheckLength(local.size()));
-  const bool reads = opcode == IBV_WR_RDMA_READ;
-  auto [entry, registration] =
-      PORTCAP_TRY(!reads                     ? registrations_.Source(local)
-                  : sinks_need_remote_write_ ? registrations_.RemotelyWritableSink(local)
-                                             : registrations_.Sink(local));
-  largest_request_ = std::max(largest_request_, entry.length);
-  const SendRequest probe = EmptyRequest(IBV_WR_RDMA_READ);
-  std::array requests{SendRequest(opcode, entry, entry.length > 0, remote), probe};
-  if (reads && iwarp_ && entry.length == 0) requests.front() = probe;
-  std::array works{
-      Work{.tag = tag, .length = entry.length, .registration = std::move(registration)},
-      Work{.role = Role::kOwn}};
-
-  // The peer may close as soon as it has this request, so its probe must not be far behind.
-  const bool confirms = confirms_each_ && !reads;
-  const std::size_t count =
-      confirms && own_in_flight_ < std::min(kProbesAtPost, read_depth_) ? 2 : 1;
-  const PostOutcome outcome =
-      Submit(std::span(works).first(count), std::span(requests).first(count));
-  if (outcome.posted == 0) return Posted(outcome.os_error);
-  if (confirms) delivery_.Want(delivery_.last_outbound());
-  return {};
+// To the program and its peer the request is empty, even where it reads a probe byte.
+void WorkTracker::AimAtNothing(ibv_send_wr& request) {
+  const bool reads = request.opcode == IBV_WR_RDMA_READ;
+  const bool reads_byte = reads && peer_probe_byte_;
+  const auto [address, key] = reads_byte ? *peer_probe_byte_ : RemoteAddress{.key = kUnusedKey};
+  request.wr.rdma = {address, key};
+  if (reads) chain_.AddEntry(reads_byte ? probe_byte_->sink() : ibv_sge{.lkey = kUnusedKey});
 }
 
-// It fills in each work's opcode and sequence number, and each request's id.
-PostOutcome WorkTracker::Submit(std::span<Work> works, std::span<SendRequest> requests) {
-  const bool tracked = queue_pair_.cq_is_ours();
-  for (std::size_t i = 0; i < works.size(); ++i) {
-    Work& work = works[i];
-    work.opcode = CompletionOf(requests[i].work.opcode);
-    work.sequence = delivery_.next_sequence() + i;
-    requests[i].work.wr_id = tracked ? in_flight_.Add(work) : work.tag;
+void WorkTracker::StageEmpty(ibv_wr_opcode opcode, Role role, std::uint64_t tag) {
+  ibv_send_wr& request = chain_.AddRequest();
+  StageWork(request, opcode, role, tag);
+  AimAtNothing(request);
+}
+
+// Forgets the chain's requests, apart from the first few.
+void WorkTracker::Unstage(std::size_t kept) {
+  for (const ibv_send_wr& request : chain_.requests().subspan(kept)) {
+    in_flight_.Remove(*in_flight_.Find(request.wr_id));
   }
-  const PostOutcome outcome = hold_ && hold_->Add(requests) ? PostOutcome{requests.size()}
-                                                            : PostChain(queue_pair_.qp(), requests);
-  if (!tracked) {
-    has_untracked_outbound_ = has_untracked_outbound_ || works.front().is_outbound();
-    return outcome;
+}
+
+// Posts the chain. It is no failure if the device refuses a request beyond the first `needed`.
+inline Result<void> WorkTracker::Submit(std::size_t needed) {
+  const std::span<ibv_send_wr> requests = chain_.requests();
+  auto [posted, os_error] = hold_ && hold_->Add(requests) ? PostOutcome{requests.size()}
+                                                          : PostChain(queue_pair_.qp(), requests);
+  if (os_error != 0) [[unlikely]] {
+    // The rest of a batch that has begun is taken too, and fails as the connection ends.
+    if (posted > 0 && posted < needed) {
+      Fail({.os_error = std::abs(os_error), .of_batch = true});
+      posted = needed;
+    }
+    Unstage(posted);
+    if (posted == 0) return Posted(os_error);
   }
-  for (const SendRequest& refused : requests.subspan(outcome.posted)) {
-    in_flight_.Remove(refused.work.wr_id);
-  }
-  for (const Work& work : works.first(outcome.posted)) {
+  for (const ibv_send_wr& request : requests.first(posted)) {
+    Work& work = *in_flight_.Find(request.wr_id);
+    work.sequence = delivery_.next_sequence();
     delivery_.OnPosted(work);
-    ++sends_in_flight_;
     ++(work.role == Role::kOwn ? own_in_flight_ : sends_owed_);
+    if (work.signaled) {
+      ++sends_in_flight_;
+      unsignaled_run_ = 0;
+    } else {
+      unsignaled_.Push(work.id);
+      ++unsignaled_run_;
+    }
   }
-  return outcome;
+  return {};
 }
 
-// To the program and its peer it is empty, even where it reads a probe byte.
-SendRequest WorkTracker::EmptyRequest(ibv_wr_opcode opcode) const {
-  const bool reads = opcode == IBV_WR_RDMA_READ;
-  if (reads && peer_probe_byte_) return {opcode, probe_byte_->sink(), true, *peer_probe_byte_};
-  return {opcode, {.lkey = kUnusedKey}, reads, {.key = kUnusedKey}};
+// To the caller's own CQ.
+Result<void> WorkTracker::SubmitUntracked() {
+  const std::span<ibv_send_wr> requests = chain_.requests();
+  for (ibv_send_wr& request : requests) {
+    Work& work = *in_flight_.Find(request.wr_id);
+    request.wr_id = work.tag;
+    has_untracked_outbound_ = has_untracked_outbound_ || work.is_outbound();
+    in_flight_.Remove(work);
+  }
+  if (hold_ && hold_->Add(requests)) return {};
+  const auto [posted, os_error] = PostChain(queue_pair_.qp(), requests);
+  if (os_error == 0 || posted == 0) return Posted(os_error);
+  Error error = Posted(os_error).error();
+  error.cause += "; the batch's first " + std::to_string(posted) + " were posted";
+  return error;
+}
+
+Result<void> WorkTracker::Post(std::span<const WorkRequest> requests) {
+  if (!has_room_for(requests.size())) return RefuseForLackOfRoom();
+  chain_.Reset(requests.size() + 1,
+               requests.size() * static_cast<std::size_t>(queue_pair_.limits().max_slices) + 1);
+  staged_run_ = unsignaled_run_;
+  for (const WorkRequest& request : requests) {
+    if (const Result<void> staged = Stage(request); !staged) {
+      Unstage(0);
+      return staged.error();
+    }
+  }
+  if (!queue_pair_.cq_is_ours()) return SubmitUntracked();
+
+  // The peer may close as soon as it has these requests, so their probe must not be far behind.
+  const bool confirms = confirms_each_ && requests.back().opcode != Opcode::kRead;
+  if (confirms && own_in_flight_ < std::min(kProbesAtPost, read_depth_)) {
+    StageEmpty(IBV_WR_RDMA_READ, Role::kOwn, 0);
+  }
+  Result<void> posted = Submit(requests.size());
+  if (confirms) delivery_.Want(delivery_.last_outbound());
+  return posted;
+}
+
+Result<void> WorkTracker::RefuseForLackOfRoom() {
+  SignalTail();
+  return Posted(ENOMEM);
+}
+
+// Unsignaled requests keep their places until a later one completes.
+void WorkTracker::SignalTail() {
+  if (unsignaled_run_ > 0) PostEmptyWrite();
+}
+
+// A bind involves no peer, so it has no place in the order of delivery.
+bool WorkTracker::PostBind(ibv_send_wr request) {
+  Work& work = StageWork(request, IBV_WR_BIND_MW, Role::kOwn, 0);
+  work.sequence = 0;
+  if (PostChain(queue_pair_.qp(), {&request, 1}).os_error != 0) {
+    in_flight_.Remove(work);
+    return false;
+  }
+  ++own_in_flight_;
+  ++sends_in_flight_;
+  return true;
 }
 
 Result<void> WorkTracker::SubmitEmpty(ibv_wr_opcode opcode, Role role, std::uint64_t tag) {
-  Work work{.tag = tag, .role = role};
-  SendRequest request = EmptyRequest(opcode);
-  return Posted(Submit({&work, 1}, {&request, 1}).os_error);
+  chain_.Reset(1, 1);
+  StageEmpty(opcode, role, tag);
+  return queue_pair_.cq_is_ours() ? Submit(1) : SubmitUntracked();
 }
 
 Result<std::uint64_t> WorkTracker::PostVisibleProbe(std::uint64_t tag) {
-  if (sends_owed_ == depth_) return Posted(ENOMEM).error();
+  if (!has_room_for(1)) return RefuseForLackOfRoom().error();
   const std::uint64_t sequence = delivery_.next_sequence();
   PORTCAP_TRY(SubmitEmpty(probe_opcode(), Role::kVisibleProbe, tag));
   return sequence;
@@ -183,6 +315,7 @@ Result<std::uint64_t> WorkTracker::PostVisibleProbe(std::uint64_t tag) {
 void WorkTracker::Confirm(std::uint64_t sequence) {
   delivery_.Want(sequence);
   PostProbeIfNeeded(QueuePair::kSpare);
+  if (!can_probe()) SignalTail();
 }
 
 void WorkTracker::PostProbeIfNeeded(int max_in_flight) {
@@ -197,39 +330,59 @@ void WorkTracker::PostOwn(ibv_wr_opcode opcode, int max_in_flight) {
   if (!posted) Fail({.of_probe = true, .os_error = posted.error().os_error});
 }
 
-bool WorkTracker::Poll() {
-  if (delivery_.needs_probe()) PostProbeIfNeeded(std::min(kProbesAtPoll, read_depth_ + 1));
-  ibv_wc completion;
-  const int count = queue_pair_.Poll(completion);
-  if (count < 0) Fail({.os_error = EIO});
-  if (count <= 0) return false;
-  if (!WorkTable::IsOurs(completion.wr_id)) {
-    OnForeign(completion);
-  } else if (const std::optional<Work> work = in_flight_.Remove(completion.wr_id)) {
-    Retire(*work, completion);
-  }
-  return true;
-}
-
-void WorkTracker::Retire(const Work& work, ibv_wc completion) {
+inline void WorkTracker::Retire(Work& work, ibv_wc& completion) {
   completion.wr_id = work.tag;
-  if (!work.is_receive()) --sends_in_flight_;
+  if (!work.is_receive() && work.signaled) --sends_in_flight_;
   if (work.opcode == IBV_WC_RDMA_READ) completion.byte_len = work.length;
-  if (completion.status != IBV_WC_SUCCESS) {
+  const bool succeeded = completion.status == IBV_WC_SUCCESS;
+  if (!succeeded) [[unlikely]] {
     completion.opcode = work.opcode;
     Fail({.completion = completion, .of_probe = work.role != Role::kTransfer});
   } else if (work.is_receive()) {
+    OnSignOfLife();
     ++receives_used_;
     ++messages_received_;
   } else {
+    OnSignOfLife();
     delivery_.OnSuccess(work);
     if (work.is_outbound()) bytes_departed_ += work.length;
   }
   if (work.role == Role::kOwn) {
     --own_in_flight_;
+  } else if (succeeded && !work.reports_success) {
+    --sends_owed_;
   } else {
     completed_.Push({completion, true});
   }
+  in_flight_.Remove(work);
+}
+
+void WorkTracker::RetireUnsignaledBefore(std::uint64_t sequence) {
+  for (; !unsignaled_.empty(); unsignaled_.Pop()) {
+    Work* work = in_flight_.Find(unsignaled_.front());
+    if (work == nullptr) continue;
+    if (work->sequence >= sequence) return;
+    ibv_wc success{};
+    Retire(*work, success);
+  }
+}
+
+void WorkTracker::OnCompletion(ibv_wc& completion) {
+  if (!WorkTable::IsOurs(completion.wr_id)) return OnForeign(completion);
+  Work* work = in_flight_.Find(completion.wr_id);
+  if (work == nullptr) return;
+  if (!unsignaled_.empty() && !work->is_receive() && completion.status == IBV_WC_SUCCESS) {
+    RetireUnsignaledBefore(work->sequence);
+  }
+  Retire(*work, completion);
+}
+
+bool WorkTracker::Poll() {
+  std::array<ibv_wc, 16> polled;  // NOLINT(*-member-init): the device fills it.
+  const int count = queue_pair_.Poll(polled);
+  if (count < 0) OnCqFailure(EIO);
+  for (int i = 0; i < count; ++i) OnCompletion(polled[static_cast<std::size_t>(i)]);
+  return count > 0;
 }
 
 // Of a request that was posted to the ibv_qp or an SRQ.
@@ -249,20 +402,15 @@ void WorkTracker::Fail(const Failure& failure) {
   if (!failure_) failure_ = failure;
 }
 
-const ibv_wc& WorkTracker::TakeCompletion() {
-  const auto& [completion, is_tracked] = completed_.Pop();
-  if (is_tracked) --((completion.opcode & IBV_WC_RECV) != 0 ? receives_owed_ : sends_owed_);
-  return completion;
-}
-
 void WorkTracker::Stop() {
   stopped_ = true;
   if (hold_) std::exchange(hold_, nullptr)->Abandon();
 }
 
 void WorkTracker::SynthesizeFlush() {
-  for (const Work& work : in_flight_.RemoveAll()) {
-    Retire(work, {.status = IBV_WC_WR_FLUSH_ERR, .qp_num = queue_pair_.qp()->qp_num});
+  for (Work* work : in_flight_.All()) {
+    ibv_wc flushed{.status = IBV_WC_WR_FLUSH_ERR, .qp_num = queue_pair_.qp()->qp_num};
+    Retire(*work, flushed);
   }
 }
 

@@ -5,10 +5,11 @@
 #include <optional>
 
 #include "portcap/consumer/connect/probe_byte.h"
-#include "portcap/consumer/data/completion_fifo.h"
 #include "portcap/consumer/data/delivery.h"
+#include "portcap/consumer/data/fifo.h"
 #include "portcap/consumer/data/queue_pair.h"
 #include "portcap/consumer/data/registration_cache.h"
+#include "portcap/consumer/data/request_rules.h"
 #include "portcap/consumer/data/send_hold.h"
 #include "portcap/consumer/data/work_table.h"
 
@@ -48,8 +49,16 @@ class WorkTracker {
     return registrations_.RegisterAhead(buffer, read_sink && sinks_need_remote_write_);
   }
 
-  Result<void> Receive(Slice into, std::uint64_t tag);
-  Result<void> Post(ibv_wr_opcode opcode, Slice local, RemoteAddress remote, std::uint64_t tag);
+  Result<void> Receive(std::span<const Slice> into, std::uint64_t tag);
+
+  // All or none, apart from a device's refusal in mid-batch, which is a failure().
+  Result<void> Post(std::span<const WorkRequest> requests);
+  bool has_room_for(std::size_t requests) const {
+    return requests <= static_cast<std::size_t>(depth_ - sends_owed_);
+  }
+
+  // False if the device refuses it.
+  bool PostBind(ibv_send_wr request);
 
   // A probe is an empty request that the peer's device answers. This one's completion is the
   // program's. Gives its sequence number.
@@ -61,20 +70,36 @@ class WorkTracker {
   // An empty WRITE, which on iWARP has no answer.
   void PostEmptyWrite();
 
-  // Takes one completion from the CQ. False if there is none.
+  // Posts the probe that is due, if few enough are in flight by now.
+  void PostDueProbe() {
+    if (delivery_.needs_probe()) PostProbeIfNeeded(std::min(kProbesAtPoll, read_depth_ + 1));
+  }
+
+  // Takes some completions from a CQ that is this connection's alone. False if there is none.
   bool Poll();
+
+  // For a CQ that is shared.
+  void OnCompletion(ibv_wc& completion);
+  void OnCqFailure(int os_error) { Fail({.os_error = os_error}); }
 
   // The first thing to go wrong. A completion has the program's tag.
   struct Failure {
     std::optional<ibv_wc> completion;
     bool of_probe = false;
-    int os_error = 0;  // Without a completion: of polling the CQ, or of posting a probe.
+    int os_error = 0;  // Without a completion: of polling the CQ, or of posting.
+    bool of_batch = false;
   };
   const std::optional<Failure>& failure() const { return failure_; }
 
   bool has_completion() const { return !completed_.empty(); }
-  const ibv_wc& next_completion() const { return completed_.front().completion; }
-  const ibv_wc& TakeCompletion();
+  bool has_success() const {
+    return has_completion() && completed_.front().completion.status == IBV_WC_SUCCESS;
+  }
+  const ibv_wc& TakeCompletion() {
+    const auto& [completion, is_tracked] = completed_.Pop();
+    if (is_tracked) --((completion.opcode & IBV_WC_RECV) != 0 ? receives_owed_ : sends_owed_);
+    return completion;
+  }
 
   // The QP is about to stop. Nothing more is posted to it, not even what is held.
   void Stop();
@@ -84,7 +109,15 @@ class WorkTracker {
 
   // Those that no message has taken, whether they are in flight or have failed.
   std::uint64_t unused_receives() const { return receives_posted_ - receives_used_; }
-  int sends_in_flight() const { return sends_in_flight_; }                 // The library's own too.
+
+  // iWARP does not say why a connection ended, so this notes whether a message could have found no
+  // receive, with nothing since to show that the connection was alive.
+  bool receives_ran_out() const { return receives_ran_out_; }
+  void OnSignOfLife() { receives_ran_out_ = receives_ran_out_ && unused_receives() == 0; }
+
+  // Those that the device will give a completion for, the library's own too.
+  int sends_in_flight() const { return sends_in_flight_; }
+  bool is_idle() const { return sends_in_flight_ == 0 && unsignaled_.empty() && !hold_; }
   bool has_untracked_outbound() const { return has_untracked_outbound_; }  // With an own CQ.
   bool has_posted_receive() const { return receives_posted_ > 0; }
   bool has_received() const { return messages_received_ > 0; }
@@ -94,28 +127,50 @@ class WorkTracker {
   std::uint32_t largest_request() const { return largest_request_; }
 
  private:
-  Result<void> CheckLength(std::size_t length);
-  PostOutcome Submit(std::span<Work> works, std::span<SendRequest> requests);
-  SendRequest EmptyRequest(ibv_wr_opcode opcode) const;
+  // How many probes may be in flight for one to be added. A stream of requests is not slowed by
+  // more than two. The third covers the end of a burst, and the last is for a call that waits.
+  static constexpr int kProbesAtPost = 2;
+  static constexpr int kProbesAtPoll = 3;
+  static_assert(kProbesAtPoll < QueuePair::kSpare);
+
+  // A completion that has left the CQ, and that the program has yet to take.
+  struct Completed {
+    ibv_wc completion;
+    bool is_tracked;  // Posted through the library, and so counted against the queue depth.
+  };
+
+  Result<void> Hold(Slice slice, RegistrationCache::Use use, Work& work);
+  Result<void> Stage(const WorkRequest& request);
+  Work& StageWork(ibv_send_wr& request, ibv_wr_opcode opcode, Work::Role role, std::uint64_t tag);
+  void StageEmpty(ibv_wr_opcode opcode, Work::Role role, std::uint64_t tag);
+  void AimAtNothing(ibv_send_wr& request);
+  void Unstage(std::size_t kept);
+  Result<void> Submit(std::size_t needed);
+  Result<void> SubmitUntracked();
   Result<void> SubmitEmpty(ibv_wr_opcode opcode, Work::Role role, std::uint64_t tag);
+  Result<void> RefuseForLackOfRoom();
+  void SignalTail();
   ibv_wr_opcode probe_opcode() const { return iwarp_ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE; }
   void PostProbeIfNeeded(int max_in_flight);
   void PostOwn(ibv_wr_opcode opcode, int max_in_flight);
-  void Retire(const Work& work, ibv_wc completion);
+  void Retire(Work& work, ibv_wc& completion);
+  void RetireUnsignaledBefore(std::uint64_t sequence);
   void OnForeign(const ibv_wc& completion);
   void Fail(const Failure& failure);
 
   const int depth_;
-  const std::uint8_t port_number_;
+  const int signal_interval_;
   const bool iwarp_;
   const bool sinks_need_remote_write_;
   const bool needs_probe_byte_;
   const bool wants_each_confirmed_;
   bool confirms_each_ = false;
+  bool started_ = false;
   bool stopped_ = false;
   bool has_untracked_outbound_ = false;
+  bool receives_ran_out_ = false;
   int read_depth_ = 0;
-  std::optional<std::uint32_t> max_message_;  // Asked of the port when a long request needs it.
+  RequestRules rules_;
 
   std::unique_ptr<ProbeByte> probe_byte_;
   std::optional<RemoteAddress> peer_probe_byte_;  // Only with the above, to read it into.
@@ -123,7 +178,11 @@ class WorkTracker {
   RegistrationCache registrations_;
   WorkTable in_flight_;
   Delivery delivery_;
-  CompletionFifo completed_;
+  SendChain chain_;
+  Fifo<std::uint64_t> unsignaled_;  // Their ids, in order. Some may have failed and gone.
+  int unsignaled_run_ = 0;          // How many of those no signaled request follows.
+  int staged_run_ = 0;              // The same, with the chain that is being made up.
+  Fifo<Completed> completed_;
   std::optional<Failure> failure_;
 
   // A request counts against the depth until the program has taken its completion.

@@ -24,17 +24,21 @@ class EventChannel {
     const std::scoped_lock lock(mutex_);
     return TakeEvents(*ucma_, [this](CmEvent event) {
       // An id that is being destroyed has no queue.
-      const auto queue = reader_ ? queues_.find(event.id) : queues_.begin();
-      if (queue != queues_.end()) queue->second.push_back(std::move(event));
+      const auto queue = reader_ || on_event_ ? queues_.find(event.id) : queues_.begin();
+      if (queue == queues_.end()) return;
+      if (on_event_) on_event_(event.id);
+      queue->second.push_back(std::move(event));
     });
   }
 
  private:
+  friend class GroupChannel;
   friend class IdEventQueue;
 
   const std::shared_ptr<ChannelSource> source_;
   const std::shared_ptr<Channel> ucma_;
-  std::optional<std::thread::id> reader_;  // Empty if one id has it to itself.
+  std::optional<std::thread::id> reader_;        // Empty if one id or a group has it to itself.
+  std::function<void(std::uint32_t)> on_event_;  // A group's.
   ThreadPool thread_pool_;
 
   std::mutex mutex_;  // Held from when an event leaves the channel until it is in its queue.
@@ -46,6 +50,16 @@ Result<std::shared_ptr<EventChannel>> OpenEventChannel(std::shared_ptr<ChannelSo
   std::shared_ptr<Channel> channel = PORTCAP_TRY(source->Open());
   return std::make_shared<EventChannel>(std::move(source), std::move(channel), shared);
 }
+
+Result<GroupChannel> GroupChannel::Open(std::shared_ptr<ChannelSource> source,
+                                        std::function<void(std::uint32_t)> on_event) {
+  std::shared_ptr<EventChannel> channel = PORTCAP_TRY(OpenEventChannel(std::move(source), false));
+  channel->on_event_ = std::move(on_event);
+  return GroupChannel(std::move(channel));
+}
+
+int GroupChannel::ready_fd() const { return channel_->ucma_->ready_fd(); }
+Result<void> GroupChannel::Fetch() const { return channel_->Fetch(); }
 
 IdEventQueue::IdEventQueue(const Environment& environment, std::shared_ptr<EventChannel> channel,
                            CmId id)
@@ -77,6 +91,12 @@ Result<IdEventQueue> IdEventQueue::OnThisThread(const Environment& environment, 
 Result<IdEventQueue> IdEventQueue::Create(const Environment& environment, PortSpace space) {
   return OnThisThread(environment,
                       [&](const auto& channel) { return CmId::Create(channel, space); });
+}
+
+Result<IdEventQueue> IdEventQueue::Create(const Environment& environment,
+                                          const GroupChannel& group) {
+  return IdEventQueue(environment, group.channel_,
+                      PORTCAP_TRY(CmId::Create(group.channel_->ucma_)));
 }
 
 Result<IdEventQueue> IdEventQueue::Adopt(const Environment& environment, CmId id) {
@@ -112,6 +132,10 @@ Result<void> IdEventQueue::MigrateToThisThread() {
 Result<void> IdEventQueue::UsePrivateChannel() {
   if (!channel_->reader_) return {};
   return MoveTo(PORTCAP_TRY(OpenEventChannel(channel_->source_, false)));
+}
+
+Result<void> IdEventQueue::UseChannelOf(const GroupChannel& group) {
+  return channel_ == group.channel_ ? Result<void>() : MoveTo(group.channel_);
 }
 
 Result<void> IdEventQueue::MoveTo(std::shared_ptr<EventChannel> channel) {

@@ -47,6 +47,10 @@ class ResourceCache {
 
   TimerThread& timers();
 
+  // For a fabric whose time moves only between calls, and whose commands never block. Nothing is
+  // then left to another thread, so a seed fixes a whole run.
+  bool on_virtual_clock = false;
+
  private:
   struct Store;
   Store& store();

@@ -9,6 +9,11 @@
 
 namespace portcap {
 
+// TimePoint::max() for kForever, or for any delay that would pass it.
+inline TimePoint TimeAfter(TimePoint now, Duration delay) {
+  return now + std::min(delay, TimePoint::max() - now);
+}
+
 // What an object is waiting for: any of some descriptors, an event in any of some queues, or a
 // time.
 struct WaitSet {

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "portcap/base/fd.h"
 #include "portcap/base/io/poller.h"
+#include "portcap/consumer/events/timer_fd.h"
 #include "portcap/consumer/events/wait_set.h"
 
 namespace portcap {
@@ -11,7 +11,7 @@ namespace portcap {
 // One descriptor that stands for a WaitSet, for the caller's event loop. It starts out readable.
 class WaitSetFd {
  public:
-  explicit WaitSetFd(Poller poller) : poller_(std::move(poller)) {}
+  WaitSetFd(Poller poller, TimerFd timer) : poller_(std::move(poller)), timer_(std::move(timer)) {}
 
   // Makes it, if it is null.
   static Result<int> FdOf(std::unique_ptr<WaitSetFd>& wait_set_fd);
@@ -23,14 +23,11 @@ class WaitSetFd {
   Result<void> WatchAnew(WaitSet& wait_set);
 
   // Readable until the next Watch.
-  void Wake();
+  void Wake() { timer_.Expire(); }
 
  private:
-  void SetTimer(Duration delay);
-
   Poller poller_;
-  Fd timer_;
-  TimePoint timer_due_ = TimePoint::max();
+  TimerFd timer_;
   WaitSet watched_;
 };
 

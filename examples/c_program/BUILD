@@ -1,17 +1,26 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary")
 
+C99 = [
+    "-std=c99",
+    "-D_POSIX_C_SOURCE=200809L",
+    "-Wall",
+    "-Wextra",
+    "-Wconversion",
+    "-Wpedantic",
+    "-Werror",
+]
+
+cc_binary(
+    name = "ask",
+    srcs = ["ask.c"],
+    copts = C99,
+    deps = ["//:portcap"],
+)
+
 cc_binary(
     name = "read_greeting",
     srcs = ["read_greeting.c"],
-    copts = [
-        "-std=c99",
-        "-D_POSIX_C_SOURCE=200809L",
-        "-Wall",
-        "-Wextra",
-        "-Wconversion",
-        "-Wpedantic",
-        "-Werror",
-    ],
+    copts = C99,
     deps = [
         "//:portcap",
         "@portcap_rdmacm",

@@ -8,10 +8,13 @@ portcap_library(
         "delivery.cc",
         "exposure.cc",
         "flush.cc",
+        "groups.cc",
         "lifetime.cc",
         "memory.cc",
         "random.cc",
         "region_log.cc",
+        "requests.cc",
+        "sessions.cc",
         "testbed.cc",
     ],
     hdrs = [
@@ -19,7 +22,10 @@ portcap_library(
         "testbed.h",
     ],
     visibility = ["//tests:__subpackages__"],
-    deps = ["//tests/consumer:meeting"],
+    deps = [
+        "//consumer/messaging",
+        "//tests/consumer:meeting",
+    ],
     alwayslink = True,
 )
 
@@ -27,6 +33,7 @@ portcap_test(
     name = "guarantees_test",
     size = "medium",
     srcs = [
+        "device_memory.cc",
         "drivers.cc",
         "on_fabric.cc",
         "on_fabric.h",

@@ -1,0 +1,18 @@
+#include "portcap/consumer/data/send_chain.h"
+
+#include <cerrno>
+
+namespace portcap {
+
+Result<void> Posted(int os_error) {
+  if (os_error == 0) return {};
+  Error error = SystemError("post a request", std::abs(os_error));
+  if (error.os_error == ENOMEM) {
+    error.code = ErrorCode::kUnavailable;
+    error.cause = "cannot post a request: the queue is full";
+    error.remedy = "take some completions, or raise queue_depth";
+  }
+  return error;
+}
+
+}  // namespace portcap

@@ -1,0 +1,44 @@
+load("//bazel:rules.bzl", "portcap_library", "portcap_test")
+
+portcap_library(
+    name = "stepped_hosts",
+    testonly = True,
+    srcs = ["stepped_hosts.cc"],
+    hdrs = ["stepped_hosts.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//base:testing",
+        "//consumer/messaging",
+        "//fabric",
+        "//fabric/file",
+        "//fabric/verbs",
+    ],
+)
+
+portcap_test(
+    name = "messaging_test",
+    size = "medium",
+    srcs = [
+        "fixture.h",
+        "protocol_test.cc",
+        "rails_test.cc",
+        "session_test.cc",
+    ],
+    deps = [
+        ":stepped_hosts",
+        "//fabric/simulation:fabric_test",
+        "//tests/consumer:meeting",
+        "//wire:octets",
+    ],
+)
+
+portcap_test(
+    name = "fault_test",
+    size = "medium",
+    srcs = [
+        "fault_test.cc",
+        "player.cc",
+        "player.h",
+    ],
+    deps = [":stepped_hosts"],
+)
