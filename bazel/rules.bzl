@@ -56,8 +56,10 @@ def _compile(name, srcs, testonly, deps, copts):
         testonly = testonly,
     )
 
-def portcap_library(name, srcs = [], deps = [], testonly = False, copts = [], **kwargs):
-    kwargs.update(_compile(name, srcs, testonly, deps, copts))
+def portcap_library(name, srcs = [], deps = [], testonly = False, copts = [], hot_srcs = [], **kwargs):
+    """`hot_srcs` are compiled by themselves, since g++ soon stops inlining in a large unit."""
+    kwargs.update(_compile(name, [src for src in srcs if src not in hot_srcs], testonly, deps, copts))
+    kwargs["srcs"] += hot_srcs
     cc_library(name = name, include_prefix = "portcap/" + native.package_name(), **kwargs)
 
 def portcap_binary(name, srcs = [], deps = [], testonly = False, copts = [], **kwargs):

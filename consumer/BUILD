@@ -51,6 +51,7 @@ portcap_library(
         ["**/*.h"],
         exclude = ["fit.h"],
     ),
+    hot_srcs = ["data/work_tracker.cc"],
     visibility = ["//:__subpackages__"],
     deps = [
         ":fit",

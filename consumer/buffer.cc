@@ -5,7 +5,7 @@
 namespace portcap {
 
 Buffer::Buffer(std::shared_ptr<BufferState> state)
-    : state_(std::move(state)), size_(state_->memory().size) {}
+    : state_(std::move(state)), whole_(state_.get(), 0, state_->memory().size) {}
 
 Buffer::Buffer(std::size_t size, Access access) : Buffer(BufferState::Allocate(size, access)) {}
 
@@ -32,12 +32,12 @@ Buffer Buffer::BorrowRegistered(ibv_mr& region) {
 }
 
 Buffer::Buffer(Buffer&& other) noexcept
-    : state_(std::move(other.state_)), size_(std::exchange(other.size_, 0)) {}
+    : state_(std::move(other.state_)), whole_(std::exchange(other.whole_, {})) {}
 
 Buffer& Buffer::operator=(Buffer&& other) noexcept {
   Buffer replaced(std::move(other));
   std::swap(state_, replaced.state_);
-  std::swap(size_, replaced.size_);
+  std::swap(whole_, replaced.whole_);
   return *this;
 }
 

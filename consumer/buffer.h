@@ -12,12 +12,35 @@
 
 namespace portcap {
 
+class Buffer;
 class BufferState;
-class Slice;
 
 // The most that a peer can be allowed to do to a buffer. It can do nothing until a slice has been
 // exposed to it. kAtomic allows reads, writes and atomic operations.
 enum class Access { kNone, kRead, kWrite, kReadWrite, kAtomic };
+
+// All or part of a buffer, which must outlive it. By default it is empty.
+class Slice {
+ public:
+  Slice() = default;
+  // NOLINTNEXTLINE(google-explicit-constructor): the whole of it.
+  Slice(const Buffer& buffer);
+  Slice(const Buffer&& temporary) = delete;
+
+  std::size_t size() const { return length_; }
+
+ private:
+  friend class Buffer;
+  friend class HeldSlice;
+  friend class RegistrationCache;
+
+  Slice(BufferState* buffer, std::size_t offset, std::size_t length)
+      : buffer_(buffer), offset_(offset), length_(length) {}
+
+  BufferState* buffer_ = nullptr;
+  std::size_t offset_ = 0;
+  std::size_t length_ = 0;
+};
 
 // Memory for requests. It belongs to no device: each connection registers the parts that it uses,
 // so it serves again after a failover. Connections on several threads may share one.
@@ -48,7 +71,7 @@ class Buffer {
   ~Buffer();
 
   std::span<std::byte> bytes() const;
-  std::size_t size() const { return size_; }
+  std::size_t size() const { return whole_.size(); }
 
   // A part that is out of bounds fails when it is used.
   Slice first(std::size_t length) const&;
@@ -69,30 +92,9 @@ class Buffer {
   explicit Buffer(std::shared_ptr<BufferState> state);
 
   std::shared_ptr<BufferState> state_;
-  std::size_t size_;
+  Slice whole_;
 };
 
-// All or part of a buffer, which must outlive it. By default it is empty.
-class Slice {
- public:
-  Slice() = default;
-  // NOLINTNEXTLINE(google-explicit-constructor): the whole of it.
-  Slice(const Buffer& buffer) : Slice(buffer.state_.get(), 0, buffer.size_) {}
-  Slice(const Buffer&& temporary) = delete;
-
-  std::size_t size() const { return length_; }
-
- private:
-  friend class Buffer;
-  friend class HeldSlice;
-  friend class RegistrationCache;
-
-  Slice(BufferState* buffer, std::size_t offset, std::size_t length)
-      : buffer_(buffer), offset_(offset), length_(length) {}
-
-  BufferState* buffer_ = nullptr;
-  std::size_t offset_ = 0;
-  std::size_t length_ = 0;
-};
+inline Slice::Slice(const Buffer& buffer) : Slice(buffer.whole_) {}
 
 }  // namespace portcap

@@ -174,36 +174,36 @@ Result<ibv_wc, TransferError> Connection::AwaitCompletion(const Wait& wait) {
 }
 
 Result<std::optional<ibv_wc>, TransferError> Connection::PollCompletion() {
+  Result<std::optional<ibv_wc>, TransferError> polled = std::optional<ibv_wc>(std::in_place);
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it has just been made.
+  if (!connection_state_->TakeSuccess(**polled)) polled = PollEvents();
+  return polled;
+}
+
+// There was no success to take.
+Result<std::optional<ibv_wc>, TransferError> Connection::PollEvents() {
   ConnectionState& connection_state = *connection_state_;
-  if (!connection_state.established()) return connection_state.CheckEstablished().error();
-  if (!connection_state.HasOutcome()) {
+  PORTCAP_TRY(connection_state.CheckEstablished());
+  if (!connection_state.ended() && !connection_state.work->has_completion()) {
     if (wait_set_fd_) {
       connection_state.Arm(true);
       PORTCAP_TRY(connection_state.HandleEvents());
     } else {
       PORTCAP_TRY(connection_state.HandleEventsAtTimes());
     }
-    if (!connection_state.HasOutcome()) {
-      if (wait_set_fd_) PORTCAP_TRY(wait_set_fd_->Watch(connection_state.wait_set(true)));
-      return std::nullopt;
-    }
   }
-  WorkTracker& work = *connection_state.work;
-  if (work.has_success()) return work.TakeCompletion();
-  return connection_state.TakeOutcome().error();
+  if (connection_state.HasOutcome()) return PORTCAP_TRY(connection_state.TakeOutcome());
+  if (wait_set_fd_) PORTCAP_TRY(wait_set_fd_->Watch(connection_state.wait_set(true)));
+  return std::nullopt;
 }
 
 Result<std::size_t, TransferError> Connection::PollCompletions(std::span<ibv_wc> completions) {
-  if (completions.empty()) return 0U;
-  const std::optional<ibv_wc> first = PORTCAP_TRY(PollCompletion());
-  if (!first) return 0U;
-  completions.front() = *first;
-  WorkTracker& work = *connection_state_->work;
-  std::size_t count = 1;
-  while (count < completions.size() && connection_state_->HasOutcome() && work.has_success()) {
-    completions[count++] = work.TakeCompletion();
-  }
-  return count;
+  std::size_t count = 0;
+  while (count < completions.size() && connection_state_->TakeSuccess(completions[count])) ++count;
+  if (count > 0 || completions.empty()) return count;
+  const std::optional<ibv_wc> late = PORTCAP_TRY(PollEvents());
+  if (late) completions.front() = *late;
+  return late ? 1U : 0U;
 }
 
 Result<int> Connection::fd() {

@@ -158,6 +158,7 @@ class Connection {
   explicit Connection(std::unique_ptr<ConnectionState> connection_state);
 
   ConnectionState& WakeEventLoop();
+  Result<std::optional<ibv_wc>, TransferError> PollEvents();
 
   std::unique_ptr<ConnectionState> connection_state_;
   std::unique_ptr<WaitSetFd> wait_set_fd_;  // Made on demand.

@@ -12,10 +12,10 @@ readonly LAB_PACKAGES=(
   qemu-system-x86 busybox-static binutils cpio gcc-12 kmod libelf1 make xz-utils zstd iproute2
   rdmacm-utils
 )
-readonly BENCH_PACKAGES=(ibverbs-utils perftest strace)
+readonly BENCH_PACKAGES=(ibverbs-utils libfabric-bin perftest strace ucx-utils)
 readonly TEST_PACKAGES=(
   clang-22 clang-format-19 clang-tidy-22 cmake jq libgmock-dev libgtest-dev libxml2-utils mandoc
-  infiniband-diags libfabric-bin shellcheck tshark ucx-utils zsh "${BENCH_PACKAGES[@]}"
+  infiniband-diags shellcheck tshark zsh "${BENCH_PACKAGES[@]}"
 )
 readonly PACKAGING_PACKAGES=(debhelper)
 

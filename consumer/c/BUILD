@@ -37,6 +37,7 @@ portcap_binary(
     testonly = True,
     srcs = [
         "cost_test.cc",
+        "messenger_test.cc",
         "portcap_test.cc",
     ],
     deps = [

@@ -254,6 +254,18 @@ bool ConnectionState::HasOutcome() {
   return end_ || work->has_completion();
 }
 
+bool ConnectionState::TakeSuccess(ibv_wc& into) {
+  if (!established_) return false;
+  if (!end_ && !close_ && !member && !work->hold() && !work->has_completion() && !watch.changed()) {
+    const WorkTracker::Polled polled = work->PollInto(into);
+    if (polled != WorkTracker::Polled::kOther) return polled == WorkTracker::Polled::kSuccess;
+    AfterPoll();
+  }
+  if (!HasOutcome() || !work->has_success()) return false;
+  into = work->TakeCompletion();
+  return true;
+}
+
 Result<ibv_wc, TransferError> ConnectionState::TakeOutcome() {
   if (!work->has_completion()) work->SynthesizeFlush();
   std::optional<ibv_wc> completion;

@@ -56,6 +56,9 @@ class ConnectionState : public ConnectionParts {
   bool HasOutcome();
   Result<ibv_wc, TransferError> TakeOutcome();
 
+  // The same two in one, if the outcome is a success.
+  bool TakeSuccess(ibv_wc& into);
+
   // Takes all that the CQ holds, and keeps it for the program.
   void Drain();
 

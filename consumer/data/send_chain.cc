@@ -1,8 +1,14 @@
 #include "portcap/consumer/data/send_chain.h"
 
+#include <algorithm>
 #include <cerrno>
 
 namespace portcap {
+
+void SendChain::Grow(std::size_t requests, std::size_t entries) {
+  requests_.resize(std::max(requests, requests_.size()));
+  entries_.resize(std::max(entries, entries_.size()));
+}
 
 Result<void> Posted(int os_error) {
   if (os_error == 0) return {};

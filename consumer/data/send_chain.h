@@ -16,8 +16,7 @@ class SendChain {
  public:
   // Starts afresh, with room for that many of each.
   void Reset(std::size_t requests, std::size_t entries) {
-    if (requests_.size() < requests) requests_.resize(requests);
-    if (entries_.size() < entries) entries_.resize(entries);
+    if (requests_.size() < requests || entries_.size() < entries) Grow(requests, entries);
     end_ = requests_.data();
     next_entry_ = entries_.data();
   }
@@ -38,6 +37,8 @@ class SendChain {
   std::span<ibv_send_wr> requests() { return {requests_.data(), end_}; }
 
  private:
+  void Grow(std::size_t requests, std::size_t entries);
+
   std::vector<ibv_send_wr> requests_;
   std::vector<ibv_sge> entries_;
   ibv_send_wr* end_ = nullptr;

@@ -4,6 +4,13 @@
 
 namespace portcap {
 
+void Work::LetGoOfFurther() {
+  if (reads_memory()) {
+    for (const RegistrationRef& each : further) each.RemoveSender();
+  }
+  further.clear();
+}
+
 WorkTable::~WorkTable() {
   for (Work& work : slots_) {
     if (work.in_flight) Remove(work);
@@ -11,10 +18,8 @@ WorkTable::~WorkTable() {
 }
 
 void WorkTable::Grow() {
-  const auto index = static_cast<std::uint32_t>(slots_.size());
-  slots_.push_back({.id = index});
-  free_.reserve(slots_.capacity());
-  free_.push_back(index);
+  slots_.push_back({.id = size_, .next_free = size_ + 1});
+  ++size_;
 }
 
 std::vector<Work*> WorkTable::All() {

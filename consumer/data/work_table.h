@@ -35,8 +35,20 @@ struct Work {
   // Until the work is removed from its table.
   void Hold(const RegistrationRef& more) {
     if (reads_memory()) more.AddSender();
-    registrations.push_back(more);
+    if (registration) {
+      further.push_back(more);
+    } else {
+      registration = more;
+    }
   }
+
+  void LetGo() {
+    if (!registration) return;
+    if (reads_memory()) registration.RemoveSender();
+    registration = {};
+    if (!further.empty()) LetGoOfFurther();
+  }
+  void LetGoOfFurther();
 
   std::uint64_t id = 0;  // Its wr_id.
   std::uint64_t tag = 0;
@@ -47,7 +59,9 @@ struct Work {
   bool signaled = true;         // The device gives a completion for its success.
   bool reports_success = true;  // The program gets that.
   bool in_flight = false;
-  std::vector<RegistrationRef> registrations;
+  std::uint32_t next_free = 0;   // In its table, while it is not.
+  RegistrationRef registration;  // Of its first slice.
+  std::vector<RegistrationRef> further;
 };
 
 // The requests in flight, by a wr_id of its own. Tags cannot serve: a program may repeat them, a
@@ -65,28 +79,28 @@ class WorkTable {
   // It has a new id, and is yet to be started. The reference lasts until the next Add, which
   // allocates only when more are in flight than ever before.
   Work& Add() {
-    if (free_.empty()) Grow();
-    Work& work = slots_[free_.back()];
-    free_.pop_back();
+    if (first_free_ == size_) Grow();
+    Work& work = At(first_free_);
+    first_free_ = work.next_free;
     work.id = kMark << kMarkShift | static_cast<std::uint32_t>(work.id + (1U << kIndexBits));
     work.in_flight = true;
     return work;
   }
 
+  // For an id that is known to be in flight.
+  Work& At(std::uint64_t id) { return *(slots_.begin() + IndexOf(id)); }
+
   // Null if it has been removed.
   Work* Find(std::uint64_t id) {
-    if (IndexOf(id) >= slots_.size()) return nullptr;
-    Work& work = slots_[IndexOf(id)];
+    if (IndexOf(id) >= size_) return nullptr;
+    Work& work = At(id);
     return work.id == id && work.in_flight ? &work : nullptr;
   }
 
   void Remove(Work& work) {
-    if (work.reads_memory()) {
-      for (const RegistrationRef& registration : work.registrations) registration.RemoveSender();
-    }
-    work.registrations.clear();
+    work.LetGo();
     work.in_flight = false;
-    free_.push_back(IndexOf(work.id));
+    work.next_free = std::exchange(first_free_, IndexOf(work.id));
   }
 
   // The send queue's first, and each queue's in order.
@@ -102,7 +116,8 @@ class WorkTable {
   void Grow();
 
   std::vector<Work> slots_;
-  std::vector<std::uint32_t> free_;
+  std::uint32_t size_ = 0;
+  std::uint32_t first_free_ = 0;  // The size, if there is none.
 };
 
 }  // namespace portcap

@@ -92,12 +92,18 @@ void WorkTracker::Start(int read_depth, std::optional<RemoteAddress> peer_probe_
   if (confirms_each_) Confirm(delivery_.last_outbound());
 }
 
-// Registers the slice if need be, and has the work hold that registration.
-inline Result<void> WorkTracker::Hold(Slice slice, Use use, Work& work) {
+// Adds the slice to the chain's latest request. The work holds its registration.
+[[gnu::always_inline]] inline Result<void> WorkTracker::AddSlice(const Slice& slice, Use use,
+                                                                 Work& work) {
+  if (slice.size() == 0) return {};
+  const auto add = [&](const RegistrationRef& registration) {
+    chain_.AddEntry(RegistrationCache::EntryOf(slice, registration));
+    work.Hold(registration);
+  };
   if (const RegistrationRef* recent = registrations_.FindRecent(slice, use)) [[likely]] {
-    work.Hold(*recent);
+    add(*recent);
   } else {
-    work.Hold(PORTCAP_TRY(registrations_.Find(slice, use)));
+    add(PORTCAP_TRY(registrations_.Find(slice, use)));
   }
   work.length += static_cast<std::uint32_t>(slice.size());
   largest_request_ = std::max(largest_request_, work.length);
@@ -121,9 +127,7 @@ Result<void> WorkTracker::Receive(std::span<const Slice> into, std::uint64_t tag
     chain_.Reset(1, into.size() + 1);
     const ibv_send_wr& entries = chain_.AddRequest();
     for (const Slice& slice : into) {
-      if (slice.size() == 0) continue;
-      PORTCAP_TRY(Hold(slice, Use::kSink, work));
-      chain_.AddEntry(RegistrationCache::EntryOf(slice, work.registrations.back()));
+      PORTCAP_TRY(AddSlice(slice, Use::kSink, work));
     }
     if (entries.num_sge == 0 && iwarp_) chain_.AddEntry({.lkey = kUnusedKey});
     ibv_recv_wr request{
@@ -150,7 +154,7 @@ inline Work& WorkTracker::StageWork(ibv_send_wr& request, ibv_wr_opcode opcode, 
   return work;
 }
 
-inline Result<void> WorkTracker::Stage(const WorkRequest& request) {
+[[gnu::always_inline]] inline Result<void> WorkTracker::Stage(const WorkRequest& request) {
   PORTCAP_TRY(rules_.Check(request));
   ibv_send_wr& verb = chain_.AddRequest();
   Work& work = StageWork(verb, VerbOf(request), Role::kTransfer, request.tag);
@@ -176,9 +180,7 @@ inline Result<void> WorkTracker::Stage(const WorkRequest& request) {
                                              : Use::kSink;
   for (const Slice& slice :
        request.slices.empty() ? std::span(&request.local, 1) : request.slices) {
-    if (slice.size() == 0) continue;
-    PORTCAP_TRY(Hold(slice, use, work));
-    chain_.AddEntry(RegistrationCache::EntryOf(slice, work.registrations.back()));
+    PORTCAP_TRY(AddSlice(slice, use, work));
   }
   if (iwarp_ && verb.num_sge == 0 && request.opcode == Opcode::kRead) AimAtNothing(verb);
   return {};
@@ -202,12 +204,12 @@ void WorkTracker::StageEmpty(ibv_wr_opcode opcode, Role role, std::uint64_t tag)
 // Forgets the chain's requests, apart from the first few.
 void WorkTracker::Unstage(std::size_t kept) {
   for (const ibv_send_wr& request : chain_.requests().subspan(kept)) {
-    in_flight_.Remove(*in_flight_.Find(request.wr_id));
+    in_flight_.Remove(in_flight_.At(request.wr_id));
   }
 }
 
 // Posts the chain. It is no failure if the device refuses a request beyond the first `needed`.
-inline Result<void> WorkTracker::Submit(std::size_t needed) {
+[[gnu::always_inline]] inline Result<void> WorkTracker::Submit(std::size_t needed) {
   const std::span<ibv_send_wr> requests = chain_.requests();
   auto [posted, os_error] = hold_ && hold_->Add(requests) ? PostOutcome{requests.size()}
                                                           : PostChain(queue_pair_.qp(), requests);
@@ -221,7 +223,7 @@ inline Result<void> WorkTracker::Submit(std::size_t needed) {
     if (posted == 0) return Posted(os_error);
   }
   for (const ibv_send_wr& request : requests.first(posted)) {
-    Work& work = *in_flight_.Find(request.wr_id);
+    Work& work = in_flight_.At(request.wr_id);
     work.sequence = delivery_.next_sequence();
     delivery_.OnPosted(work);
     ++(work.role == Role::kOwn ? own_in_flight_ : sends_owed_);
@@ -240,7 +242,7 @@ inline Result<void> WorkTracker::Submit(std::size_t needed) {
 Result<void> WorkTracker::SubmitUntracked() {
   const std::span<ibv_send_wr> requests = chain_.requests();
   for (ibv_send_wr& request : requests) {
-    Work& work = *in_flight_.Find(request.wr_id);
+    Work& work = in_flight_.At(request.wr_id);
     request.wr_id = work.tag;
     has_untracked_outbound_ = has_untracked_outbound_ || work.is_outbound();
     in_flight_.Remove(work);
@@ -330,7 +332,8 @@ void WorkTracker::PostOwn(ibv_wr_opcode opcode, int max_in_flight) {
   if (!posted) Fail({.of_probe = true, .os_error = posted.error().os_error});
 }
 
-inline void WorkTracker::Retire(Work& work, ibv_wc& completion) {
+// Gives whether the program is to have the completion, as does Track.
+[[gnu::always_inline]] inline bool WorkTracker::Retire(Work& work, ibv_wc& completion) {
   completion.wr_id = work.tag;
   if (!work.is_receive() && work.signaled) --sends_in_flight_;
   if (work.opcode == IBV_WC_RDMA_READ) completion.byte_len = work.length;
@@ -347,14 +350,11 @@ inline void WorkTracker::Retire(Work& work, ibv_wc& completion) {
     delivery_.OnSuccess(work);
     if (work.is_outbound()) bytes_departed_ += work.length;
   }
-  if (work.role == Role::kOwn) {
-    --own_in_flight_;
-  } else if (succeeded && !work.reports_success) {
-    --sends_owed_;
-  } else {
-    completed_.Push({completion, true});
-  }
+  const bool is_own = work.role == Role::kOwn;
+  const bool reports = !is_own && (work.reports_success || !succeeded);
+  if (!reports) --(is_own ? own_in_flight_ : sends_owed_);
   in_flight_.Remove(work);
+  return reports;
 }
 
 void WorkTracker::RetireUnsignaledBefore(std::uint64_t sequence) {
@@ -367,14 +367,35 @@ void WorkTracker::RetireUnsignaledBefore(std::uint64_t sequence) {
   }
 }
 
-void WorkTracker::OnCompletion(ibv_wc& completion) {
-  if (!WorkTable::IsOurs(completion.wr_id)) return OnForeign(completion);
+[[gnu::always_inline]] inline bool WorkTracker::Track(ibv_wc& completion) {
+  if (!WorkTable::IsOurs(completion.wr_id)) {
+    OnForeign(completion);
+    return false;
+  }
   Work* work = in_flight_.Find(completion.wr_id);
-  if (work == nullptr) return;
+  if (work == nullptr) return false;
   if (!unsignaled_.empty() && !work->is_receive() && completion.status == IBV_WC_SUCCESS) {
     RetireUnsignaledBefore(work->sequence);
   }
-  Retire(*work, completion);
+  return Retire(*work, completion);
+}
+
+void WorkTracker::OnCompletion(ibv_wc& completion) {
+  if (Track(completion)) completed_.Push({completion, true});
+}
+
+WorkTracker::Polled WorkTracker::PollInto(ibv_wc& into) {
+  PostDueProbe();
+  const int count = queue_pair_.Poll({&into, 1});
+  if (count == 0) return Polled::kNothing;
+  if (count < 0) OnCqFailure(EIO);
+  if (count < 0 || !Track(into)) return Polled::kOther;
+  if (into.status != IBV_WC_SUCCESS) {
+    completed_.Push({into, true});
+    return Polled::kOther;
+  }
+  OnTaken(into);
+  return Polled::kSuccess;
 }
 
 bool WorkTracker::Poll() {
@@ -410,7 +431,7 @@ void WorkTracker::Stop() {
 void WorkTracker::SynthesizeFlush() {
   for (Work* work : in_flight_.All()) {
     ibv_wc flushed{.status = IBV_WC_WR_FLUSH_ERR, .qp_num = queue_pair_.qp()->qp_num};
-    Retire(*work, flushed);
+    if (Retire(*work, flushed)) completed_.Push({flushed, true});
   }
 }
 

@@ -78,6 +78,11 @@ class WorkTracker {
   // Takes some completions from a CQ that is this connection's alone. False if there is none.
   bool Poll();
 
+  // The same for one completion, while none is waiting. If it is a success for the program, it is
+  // left in `into` and counts as taken, which saves copying it twice.
+  enum class Polled { kNothing, kSuccess, kOther };
+  Polled PollInto(ibv_wc& into);
+
   // For a CQ that is shared.
   void OnCompletion(ibv_wc& completion);
   void OnCqFailure(int os_error) { Fail({.os_error = os_error}); }
@@ -97,7 +102,7 @@ class WorkTracker {
   }
   const ibv_wc& TakeCompletion() {
     const auto& [completion, is_tracked] = completed_.Pop();
-    if (is_tracked) --((completion.opcode & IBV_WC_RECV) != 0 ? receives_owed_ : sends_owed_);
+    if (is_tracked) OnTaken(completion);
     return completion;
   }
 
@@ -139,7 +144,7 @@ class WorkTracker {
     bool is_tracked;  // Posted through the library, and so counted against the queue depth.
   };
 
-  Result<void> Hold(Slice slice, RegistrationCache::Use use, Work& work);
+  Result<void> AddSlice(const Slice& slice, RegistrationCache::Use use, Work& work);
   Result<void> Stage(const WorkRequest& request);
   Work& StageWork(ibv_send_wr& request, ibv_wr_opcode opcode, Work::Role role, std::uint64_t tag);
   void StageEmpty(ibv_wr_opcode opcode, Work::Role role, std::uint64_t tag);
@@ -153,8 +158,12 @@ class WorkTracker {
   ibv_wr_opcode probe_opcode() const { return iwarp_ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE; }
   void PostProbeIfNeeded(int max_in_flight);
   void PostOwn(ibv_wr_opcode opcode, int max_in_flight);
-  void Retire(Work& work, ibv_wc& completion);
+  bool Track(ibv_wc& completion);
+  bool Retire(Work& work, ibv_wc& completion);
   void RetireUnsignaledBefore(std::uint64_t sequence);
+  void OnTaken(const ibv_wc& completion) {
+    --((completion.opcode & IBV_WC_RECV) != 0 ? receives_owed_ : sends_owed_);
+  }
   void OnForeign(const ibv_wc& completion);
   void Fail(const Failure& failure);
 

@@ -193,9 +193,12 @@ std::size_t GroupState::Collect(std::span<GroupEvent> events) {
 
 Result<std::size_t> GroupState::Look(std::span<GroupEvent> events) {
   armed_ = false;
-  PollCqs();
-  looked_at_ = clock_->Now();
-  if (looked_at_ - handled_at_ >= kEventInterval) PORTCAP_TRY(HandleEvents(looked_at_));
+  const bool any = PollCqs();
+  // What a spinning caller has been waiting for goes ahead of even a look at the clock.
+  if (!std::exchange(was_empty_, !any) || !any) {
+    looked_at_ = clock_->Now();
+    if (looked_at_ - handled_at_ >= kEventInterval) PORTCAP_TRY(HandleEvents(looked_at_));
+  }
   return Collect(events);
 }
 

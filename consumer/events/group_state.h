@@ -95,6 +95,7 @@ class GroupState {
   GroupMember* first_ready_ = nullptr;
   TimePoint looked_at_;
   TimePoint handled_at_;
+  bool was_empty_ = false;  // The CQs, at the last look.
   bool has_event_loop_ = false;
   bool armed_ = false;  // The last poll gave nothing, and an event loop may be asleep.
 };

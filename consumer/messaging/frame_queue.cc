@@ -28,9 +28,10 @@ Result<std::pair<FrameHeader, ByteView>> FrameQueue::OnReceived(std::size_t size
   return std::pair(header, frame.subspan(FrameHeader::kSize));
 }
 
-Result<void> FrameQueue::RepostIfDue(Connection& connection) {
+Result<void> FrameQueue::RepostIfDue(Connection& connection, bool has_sent) {
   const std::uint64_t used = received_ + kReceiveSlots - posted_;
-  if (used == 0 || (owed_ + static_cast<int>(used) < kCredits / 2 && credits_ > 1)) return {};
+  if (used == 0 || (!has_sent && owed_ + static_cast<int>(used) < kCredits / 2 && credits_ > 1))
+    return {};
   PORTCAP_TRY(PostReceives(connection, used));
   owed_ = std::min(owed_ + static_cast<int>(used), kCredits);
   return {};

@@ -30,8 +30,9 @@ class FrameQueue {
   Result<std::pair<FrameHeader, ByteView>> OnReceived(std::size_t size);
   void OnSent() { --slots_in_use_; }
 
-  // Receives are posted again only when their credits are wanted, so that a reply goes first.
-  Result<void> RepostIfDue(Connection& connection);
+  // Receives are posted again only when their credits are wanted, or a frame has just gone,
+  // so that a reply never waits for that.
+  Result<void> RepostIfDue(Connection& connection, bool has_sent);
 
   // The last credit is kept for returning credits, or both sides could be left with none.
   bool can_send() const { return credits_ > (owed_ > 0 ? 0 : 1) && slots_in_use_ < kSendSlots; }

@@ -156,9 +156,12 @@ Result<bool> MessengerState::Await(const Wait& wait, const Done& done) {
     return done();
   }
   Waiter waiter(wait, context_.clock());
-  while (spin_ > Duration::zero() && waiter.deadline().Elapsed() < std::min(spin_, wait.timeout)) {
-    PORTCAP_TRY(Look());
-    if (done()) return true;
+  if (const Duration spin = std::min(spin_, wait.timeout); spin > Duration::zero()) {
+    const TimePoint end = TimeAfter(context_.clock().Now(), spin);
+    do {
+      PORTCAP_TRY(Look());
+      if (done()) return true;
+    } while (group_.looked_at() < end && !wait.stop.stop_requested());
   }
   do {
     PORTCAP_TRY(Sleep(waiter));

@@ -84,6 +84,7 @@ void Fields(auto& walk, Is<CopyRequest> auto& control) {
 
 void Fields(auto& walk, Is<CopyDone> auto& control) { walk.Field(8, control.refusal); }
 void Fields(auto& walk, Is<Blocked> auto& control) { walk.Field(64, control.consumed); }
+void Fields(auto& /*walk*/, Is<Goodbye> auto& /*control*/) {}
 
 // The address goes before these, as a GID.
 void Fields(auto& walk, Is<ListenAddress> auto& address) {

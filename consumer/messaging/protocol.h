@@ -181,9 +181,12 @@ struct Blocked {
   std::uint64_t consumed = 0;  // As far as it knows.
 };
 
+// Both closes have arrived. Its frame's header says so to the peer, which then ends the session.
+struct Goodbye {};
+
 // The first byte on the wire is the index in this.
 using Control = std::variant<KeyRequest, KeyGrant, KeyRevoked, Fence, AtomicRequest, AtomicAnswer,
-                             CopyRequest, CopyDone, Blocked>;
+                             CopyRequest, CopyDone, Blocked, Goodbye>;
 inline constexpr std::size_t kControlSize = 48;
 
 void EncodeControl(const Control& control, std::span<std::byte, kControlSize> out);

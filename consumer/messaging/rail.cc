@@ -106,7 +106,7 @@ bool Rail::Flush(Ack ack, Outbox* stream, bool must_ack) {
   using enum FrameHeader::Kind;
   bool sent = false;
   for (; !failure_; sent = true) {
-    const Result<void> reposted = frames_->RepostIfDue(connection_);
+    const Result<void> reposted = frames_->RepostIfDue(connection_, sent);
     if (!reposted && !HasEnded(connection_)) Fail(reposted.error());
     if (!reposted || !frames_->can_send()) break;
     const ByteView unsent = stream != nullptr ? stream->unsent() : ByteView();

@@ -21,10 +21,15 @@ std::string NameMessages(std::uint64_t after, std::uint64_t last) {
 void SessionState::AdvanceClose() {
   if (closing_ && own_transfers_ == 0 && !outbox_.closed()) outbox_.AppendClose();
   const bool delivered = own_transfers_ == 0 && outbox_.all_arrived();
-  if (delivered && outbox_.closed() && inbox_.close_arrived()) {
+  const bool both_closed = delivered && outbox_.closed() && inbox_.close_arrived();
+  if (both_closed && peer_said_goodbye_) {
     return End({ErrorCode::kDisconnected, "the session was closed", "open a new one"}, "");
   }
-  if (!leave_at_ || (!delivered && Now() < *leave_at_)) return;
+  // Until the peer is known to have the last acknowledgement, its messages are in doubt for it.
+  if (both_closed && !std::exchange(said_goodbye_, true)) {
+    for (const auto& rail : rails_) rail->Add(Goodbye{});
+  }
+  if (!leave_at_ || ((!delivered || both_closed) && Now() < *leave_at_)) return;
   End({.code = ErrorCode::kDisconnected,
        .cause = fmt::format("the session with {} was destroyed", peer_name_),
        .remedy = "call Close to learn the outcome, or Abort"},

@@ -97,6 +97,7 @@ void SessionState::AddRail(NewRail made) {
       std::make_unique<Rail>(made.identity, std::move(made.connection), std::move(made.frames),
                              status, regions_, context_));
   lost_at_ = TimePoint::max();
+  said_goodbye_ = false;
   if (dialer_) {
     peer_max_message_size_ = dialer_->peer_max_message_size().value_or(0);
     opened_ = true;
@@ -196,6 +197,7 @@ Result<void> SessionState::OnControl(Rail& rail, const Control& control) {
                  [&](const Blocked& blocked) {
                    peer_blocked_at_ = std::max(peer_blocked_at_.value_or(0), blocked.consumed);
                  },
+                 [&](const Goodbye&) { peer_said_goodbye_ = true; },
                  [&](const Fence& fence) { OnFence(rail, fence); },
                  [&](const AtomicRequest& request) {
                    const Result<std::optional<AtomicAnswer>> answer = regions_.Answer(request);

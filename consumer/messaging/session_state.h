@@ -163,6 +163,8 @@ class SessionState {
   std::optional<std::uint64_t> told_blocked_at_;
   std::optional<std::uint64_t> peer_blocked_at_;
   bool closing_ = false;
+  bool said_goodbye_ = false;  // On each rail that there is now.
+  bool peer_said_goodbye_ = false;
   bool lost_transfers_ = false;
   bool reported_ = false;
   std::optional<Result<void>> outcome_;

@@ -4,6 +4,7 @@
 //   pipe --listen [ADDRESS]:PORT >FILE
 //   pipe ADDRESS:PORT[,ADDRESS:PORT...] <FILE
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -42,6 +43,7 @@ static Result<void> ReceiveStream(std::string_view local) {
 static Result<void> SendStream(std::string_view peer) {
   Messenger messenger = PORTCAP_TRY(Messenger::Create());
   const Session session = PORTCAP_TRY(messenger.Connect(peer));
+  fcntl(STDIN_FILENO, F_SETPIPE_SZ, 1 << 20);  // Only large messages use all rails.
   std::vector<std::byte> block(4 << 20);
   while (const ssize_t size = read(STDIN_FILENO, block.data(), block.size())) {
     if (size < 0) return SystemError("read stdin", errno);

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <iterator>
 #include <map>
+#include <sstream>
 #include <utility>
 
 namespace portcap::bench {
@@ -67,6 +69,17 @@ Result<void> Play(const Contest& contest) {
   }
   std::fflush(stdout);
   return {};
+}
+
+Result<double> NumberIn(const std::string& output, const std::string& start, std::size_t place) {
+  std::istringstream lines(output);
+  for (std::string line; std::getline(lines, line);) {
+    std::istringstream stream(line);
+    const std::vector<std::string> words{std::istream_iterator<std::string>(stream), {}};
+    if (words.size() > place && (start.empty() || words[0] == start))
+      return std::stod(words[place]);
+  }
+  return Error{ErrorCode::kWrongResult, "no figure is in: " + output, "run the fabric's tests"};
 }
 
 Result<void> RunSuites(const std::vector<std::string>& names) {

@@ -32,6 +32,9 @@ bool Register(std::string name, Suite suite);
 // Plays a contest and prints its row. A missed target is a result; a failed turn is an error.
 Result<void> Play(const Contest& contest);
 
+// The word at that place in the first line whose first word is `start`, or else in the first line.
+Result<double> NumberIn(const std::string& output, const std::string& start, std::size_t place);
+
 // Runs the suites that are named.
 Result<void> RunSuites(const std::vector<std::string>& names);
 

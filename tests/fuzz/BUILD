@@ -60,6 +60,10 @@ TARGETS = {
         "//fabric/real",
         "//fabric/verbs:test_wire",
     ],
+    "session": [
+        "//tests/messaging:frames",
+        "//tests/messaging:stepped_hosts",
+    ],
     "sim_socket": [
         ":conversations",
         "//base:testing",

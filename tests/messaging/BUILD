@@ -1,6 +1,17 @@
 load("//bazel:rules.bzl", "portcap_library", "portcap_test")
 
 portcap_library(
+    name = "frames",
+    testonly = True,
+    hdrs = ["frames.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//consumer/messaging",
+        "//wire:octets",
+    ],
+)
+
+portcap_library(
     name = "stepped_hosts",
     testonly = True,
     srcs = ["stepped_hosts.cc"],
@@ -25,10 +36,10 @@ portcap_test(
         "session_test.cc",
     ],
     deps = [
+        ":frames",
         ":stepped_hosts",
         "//fabric/simulation:fabric_test",
         "//tests/consumer:meeting",
-        "//wire:octets",
     ],
 )
 

@@ -1,34 +1,19 @@
 // Peers that are not what they should be.
 
-#include "portcap/consumer/messaging/protocol.h"
-
 #include <fmt/format.h>
 
 #include <future>
 
 #include "fixture.h"
-#include "portcap/wire/octets.h"
+#include "portcap/tests/messaging/frames.h"
 
 namespace portcap::messaging {
 namespace {
 
 constexpr SessionKey kKey{1, {2, 3}};
 
-Bytes Frame(const FrameHeader& header, std::initializer_list<ByteView> parts = {}) {
-  Bytes frame(FrameHeader::kSize);
-  header.EncodeTo(std::span(frame).first<FrameHeader::kSize>());
-  for (const ByteView part : parts) octets::Append(frame, part);
-  return frame;
-}
-
 Bytes Stream(std::initializer_list<ByteView> parts, std::uint64_t offset = 0) {
   return Frame({.kind = FrameHeader::Kind::kStream, .offset = offset}, parts);
-}
-
-Bytes ControlFrame(const Control& control) {
-  std::array<std::byte, kControlSize> bytes{};
-  EncodeControl(control, bytes);
-  return Frame({}, {bytes});
 }
 
 class ProtocolTest : public SessionTest {

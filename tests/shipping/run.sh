@@ -53,6 +53,17 @@ by_cmake() {
   echoes
 }
 
+# Each side exits 0 only if the whole stream arrived.
+pipe_by_cmake() {
+  alone sh -ec 'cmake "$@" && make' sh -DCMAKE_PREFIX_PATH="$PREFIX" "$EXAMPLES/pipe"
+  seq 2000000 >sent
+  portcap sim --server './pipe --listen :7000 >received' --client './pipe 192.0.2.1:7000,203.0.113.1:7000 <sent'
+  cmp sent received
+  portcap sim --server '! ./pipe --listen :7000 >/dev/full' --client '! ./pipe 192.0.2.1:7000 <sent' 2>&1 |
+    has 'left without a Close'
+  portcap sim --server '! ./pipe --listen :7000' --client '! ./pipe 192.0.2.1:7000 </' 2>&1 | has 'left without a Close'
+}
+
 library_is_self_contained() {
   readelf --dynamic "$PREFIX/lib/libportcap.so" >dynamic
   has 'SONAME.*\[libportcap\.so\.1\]' <dynamic
@@ -162,7 +173,7 @@ other_bazel_workspace() {
   cd bazel-bin && echoes
 }
 
-cases=(demo rping_in_sim matrix_cell by_pkg_config by_cmake library_is_self_contained man_page
+cases=(demo rping_in_sim matrix_cell by_pkg_config by_cmake pipe_by_cmake library_is_self_contained man_page
   bash_completion zsh_completion static_in_empty_root static_in_guest bad_prefix)
 [[ ${3:-} != --full ]] || cases+=(debian_packages other_bazel_workspace)
 for name in "${cases[@]}"; do

@@ -4,6 +4,7 @@ portcap_library(
     name = "rig",
     srcs = ["rig.cc"],
     hdrs = ["rig.h"],
+    visibility = ["//tests/bench:__subpackages__"],
     deps = ["//base/process"],
 )
 

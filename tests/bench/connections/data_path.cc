@@ -235,7 +235,8 @@ Result<void> PlayOverhead() {
                .unit = "ns",
                .ours = [&] { return nanoseconds(library); },
                .peer = "raw verbs",
-               .theirs = [&] { return nanoseconds(raw); }});
+               .theirs = [&] { return nanoseconds(raw); },
+               .turns = 21});
 }
 
 const bool kDataPathRegistered =

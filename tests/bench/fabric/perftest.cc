@@ -4,8 +4,6 @@
 
 #include <array>
 #include <cstring>
-#include <iterator>
-#include <sstream>
 #include <vector>
 
 #include "portcap/base/environment.h"
@@ -37,18 +35,6 @@ Result<std::string> RunSim(std::vector<std::string> arguments) {
       {.argv = arguments, .streams = OutputCapture::kSeparate}, std::chrono::minutes(5)));
   if (run.status == 0) return run.output;
   return Error{ErrorCode::kWrongResult, "a run failed: " + run.errors, "run the fabric's tests"};
-}
-
-// The word at that place in the first line whose first word is `start`, or else in the first line.
-Result<double> NumberIn(const std::string& output, const std::string& start, std::size_t place) {
-  std::istringstream lines(output);
-  for (std::string line; std::getline(lines, line);) {
-    std::istringstream stream(line);
-    const std::vector<std::string> words{std::istream_iterator<std::string>(stream), {}};
-    if (words.size() > place && (start.empty() || words[0] == start))
-      return std::stod(words[place]);
-  }
-  return Error{ErrorCode::kWrongResult, "no figure is in: " + output, "run the fabric's tests"};
 }
 
 Result<std::string> RunPair(const Transport& transport, std::string_view program,
