@@ -364,6 +364,32 @@ TEST_F(MatrixTest, BadInputIsRefusedBeforeAnyGuestBoots) {
   }
 }
 
+// The build folder has a cached kernel's modules, and an image that is only a header.
+TEST_F(MatrixTest, BisectingSkipsAKernelThatCannotBeTestedAndStopsAtAMistake) {
+  Process prepare = Start({"prepare", "--kernel", "6.12"});
+  ASSERT_EQ(prepare.Wait(Deadline(kLong)), 0);
+  const fs::path cached(Trim(prepare.output()));
+  const fs::path build = Scratch("build");
+  const std::string unpack =
+      R"(mkdir "$0" && cd "$0" && cpio --quiet -id <"$1/initramfs" && mv lib/modules/*/* .)";
+  ASSERT_EQ(Must(RunProcess({{"sh", "-c", unpack, build, cached}}, kLong)).status, 0);
+  std::string image(0x1000, '\0');
+  image.replace(0x202, 4, "HdrS");
+  image[0x20f] = 1;  // Its release is at 0x300.
+  const std::string release = std::string(Trim(Must(ReadFile(cached / "release")))) + " ";
+  Must(ReplaceFile(Scratch("bzImage"), image.replace(0x300, release.size(), release)));
+
+  for (const auto& [file, scenario, status, words] :
+       {std::tuple("unbuilt", "connect", 125, "cannot read"),
+        std::tuple("bzImage", "connect", 125, "boot"),
+        std::tuple("bzImage", "conect", 128, "conect")}) {
+    Process run = Start({"--bisect", "--kernel-image", Scratch(file), "--kernel-modules", build,
+                         "--scenario", scenario, "--boot-timeout", "10s"});
+    EXPECT_EQ(run.Wait(Deadline(kLong)), status) << run.errors();
+    EXPECT_THAT(run.errors(), HasSubstr(words));
+  }
+}
+
 TEST_F(MatrixTest, ARunWithNothingToExecuteFails) {
   Process run = Start({"--device", "mixed", "--scenario", "transfer"});
   EXPECT_EQ(run.Wait(Deadline(kLong)), 1);

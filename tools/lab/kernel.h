@@ -14,6 +14,9 @@ namespace portcap::lab {
 
 inline constexpr std::array<std::string_view, 2> kDebianKernels{"6.1", "6.12"};
 
+// Whichever series the backports of Debian 13 have. It changes, so it runs only if it is named.
+inline constexpr std::string_view kNewestKernel = "newest";
+
 // A kernel that is ready to boot as a guest.
 struct Kernel {
   std::filesystem::path directory;  // Holds vmlinuz and initramfs.

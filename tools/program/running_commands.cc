@@ -149,13 +149,17 @@ void AddOptions(CLI::App& app, SimControlCommand& command) {
 void AddSelectionOptions(CLI::App& app, MatrixCommand& command) {
   app.option_defaults()->group("Cells");
   matrix::Selection& selection = command.selection;
-  CLI::Option* kernel = AddList(app, "--kernel", "6.1,6.12", selection.kernels, "Debian's kernels");
+  CLI::Option* kernel =
+      AddList(app, "--kernel", "6.1,6.12,newest", selection.kernels, "Debian's kernels (6.1,6.12)");
   CLI::Option* image =
       AddText(app, "--kernel-image", "FILE", command.kernel_image, "Your own kernel");
-  CLI::Option* modules =
-      AddText(app, "--kernel-modules", "DIR", command.kernel_modules, "Its lib/modules/RELEASE");
+  CLI::Option* modules = AddText(app, "--kernel-modules", "DIR", command.kernel_modules,
+                                 "Its lib/modules/RELEASE, or its build folder");
   image->needs(modules);
   modules->needs(image);
+  app.add_flag("--bisect", command.bisect,
+               "Exit as `git bisect run` wants: 125 if your kernel cannot be tested")
+      ->needs(image);
   AddList(app, "--device", "rxe,siw,mixed,sim,none", selection.devices,
           "Or single columns, such as mixed-ib1");
   AddList(app, "--topology", "one-host,two-guests,sim-server,sim-client", selection.topologies,

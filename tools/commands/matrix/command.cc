@@ -73,6 +73,33 @@ Result<Exit> List(const std::vector<std::string>& lines, std::string_view key, b
   return Exit::kDone;
 }
 
+// To git, 1 to 124 mean that the commit is bad.
+constexpr auto kBisectSkip = static_cast<Exit>(125);
+constexpr auto kBisectAbort = static_cast<Exit>(128);
+
+Exit Untestable(const Error& why) {
+  NoteError(why);
+  return kBisectSkip;
+}
+
+Result<Exit> Bisect(const MatrixCommand& command, std::vector<matrix::Cell> cells,
+                    const std::optional<matrix::Report>& baseline, bool json) {
+  const Result<Kernels> kernels = Prepare(command, cells);
+  if (!kernels) {
+    if (kernels.error().code != ErrorCode::kInvalidFile) return kernels.error();
+    return Untestable(kernels.error());
+  }
+  for (const auto& [name, kernel] : *kernels) {
+    const Result<void> booted =
+        PORTCAP_TRY(lab::Guest::Start(kernel, command.guest, {}))->AwaitBoot();
+    if (!booted) return Untestable(booted.error());
+  }
+  if (!AllWouldBeSkipped(cells, *kernels))
+    return RunMatrix(command, std::move(cells), *kernels, baseline, json);
+  return Untestable({ErrorCode::kUnsupported, "every cell would be skipped on this kernel",
+                     "run without --bisect to see what it lacks"});
+}
+
 Result<Exit> Act(const MatrixCommand& command, bool json) {
   std::vector<matrix::Cell> cells = PORTCAP_TRY(Plan(command));
   if (cells.empty()) {
@@ -107,6 +134,7 @@ Result<Exit> Act(const MatrixCommand& command, bool json) {
       break;
   }
   const std::optional<matrix::Report> baseline = PORTCAP_TRY(CheckFiles(command));
+  if (command.bisect) return Bisect(command, std::move(cells), baseline, json);
   const Kernels kernels = PORTCAP_TRY(Prepare(command, cells));
   return RunMatrix(command, std::move(cells), kernels, baseline, json);
 }
@@ -118,6 +146,10 @@ Result<Exit> Run(const MatrixCommand& command, bool json) {
   if (command.verdict.run_timeout) InterruptAfter(*command.verdict.run_timeout);
   Result<Exit> exit = Act(command, json);
   ResumeInterrupt();
+  if (!exit && command.bisect) {
+    NoteError(exit.error());
+    return kBisectAbort;
+  }
   return exit;
 }
 

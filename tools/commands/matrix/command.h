@@ -24,6 +24,7 @@ struct MatrixCommand {
 
   std::optional<std::string> kernel_image;
   std::optional<std::string> kernel_modules;
+  bool bisect = false;
   std::optional<std::string> cache;
   lab::GuestOptions guest;
   std::optional<std::uint32_t> jobs;

@@ -185,6 +185,11 @@ Result<std::optional<Report>> CheckFiles(const MatrixCommand& command) {
       matrix::ReadReport(PORTCAP_TRY(ReadInput(*command.baseline)), *command.baseline));
 }
 
+bool AllWouldBeSkipped(const std::vector<Cell>& cells, const Kernels& kernels) {
+  return std::ranges::all_of(cells,
+                             [&](const Cell& cell) { return WhySkip(cell, kernels).has_value(); });
+}
+
 Result<Exit> RunMatrix(const MatrixCommand& command, std::vector<Cell> cells,
                        const Kernels& kernels, const std::optional<Report>& baseline, bool json) {
   for (Cell& cell : cells) cell.skip = WhySkip(cell, kernels);

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Turns a kernel into a bootable lab guest, without root and without installing it.
 #
-#   prepare.sh OUT debian 6.1|6.12
+#   prepare.sh OUT debian 6.1|6.12|newest
 #   prepare.sh OUT custom IMAGE MODULES_DIR
 #
 # Fills the empty directory OUT with files that can be moved to any machine:
@@ -22,7 +22,7 @@ readonly PACK_TOOLS=(busybox:busybox-static cpio:cpio depmod:kmod modinfo:kmod
 readonly DEBIAN_TOOLS=(apt-get:apt dpkg-deb:dpkg gcc-12:gcc-12 make:make xz:xz-utils zstd:zstd)
 
 usage() {
-  die "bad arguments" "run: prepare.sh OUT debian 6.1|6.12, or prepare.sh OUT custom IMAGE MODULES_DIR"
+  die "bad arguments" "run: prepare.sh OUT debian 6.1|6.12|newest, or prepare.sh OUT custom IMAGE MODULES_DIR"
 }
 
 require_tools() {
@@ -68,12 +68,18 @@ prepare_debian() {
 
   local headers=$root/usr/src/linux-headers-$release
   local remedy="see the messages above; it needs: sudo apt-get install gcc-12 libelf1"
-  build siw "$root/siw" "$headers" CONFIG_RDMA_SIW=m ||
+  # Debian 13 builds its kernels with a compiler that Debian 12 lacks.
+  local options=()
+  [[ $series != newest ]] || options=(CC=gcc-12 CONFIG_CC_HAS_MIN_FUNCTION_ALIGNMENT= CONFIG_PAHOLE_VERSION=0)
+  build siw "$root/siw" "$headers" "${options[@]}" CONFIG_RDMA_SIW=m ||
     die "siw does not build for Linux $release" "$remedy"
-  build portcap_mixed "$card_source" "$headers" ||
+  build portcap_mixed "$card_source" "$headers" "${options[@]}" ||
     die "the mixed card does not build for Linux $release" "$remedy"
 
-  sibling unpack_image.sh "$root/boot/vmlinuz-$release" "$out/vmlinuz"
+  # Newer packages keep the image beside the modules.
+  local image=$root/boot/vmlinuz-$release
+  [[ -f $image ]] || image=$modules/vmlinuz
+  sibling unpack_image.sh "$image" "$out/vmlinuz"
   sibling pack_initramfs.sh "$out" "$work" "$release" "$modules" strip
 }
 
@@ -90,6 +96,7 @@ image_release() {
 # A custom kernel is still useful without the card, so this only records why not.
 try_building_card() {
   local tree=$1/build
+  [[ ! -f $1/Makefile ]] || tree=$1 # The modules are still in their build folder.
   if [[ ! -f $tree/Makefile ]]; then
     echo "portcap_mixed: the modules directory has no build tree; install this kernel's headers"
   elif ! command -v make >/dev/null; then
@@ -103,7 +110,7 @@ prepare_custom() {
   local image=$1 modules=$2 release
   [[ -f $image && -r $image ]] || die "cannot read $image" "name a kernel image that you can read"
   [[ -f $modules/modules.builtin ]] ||
-    die "$modules has no modules.builtin" "name a /lib/modules/RELEASE directory, as made by make modules_install"
+    die "$modules has no modules.builtin" "name a /lib/modules/RELEASE directory, as made by make modules_install, or the folder in which the modules were built"
   modules=$(realpath "$modules")
   release=$(image_release "$image")
 
@@ -116,7 +123,7 @@ main() {
   [[ $(uname -m) == x86_64 ]] ||
     die "this host is $(uname -m), and guests run the host's programs on an x86-64 kernel" "use an x86-64 host"
   case $#:${2-}:${3-} in
-    3:debian:6.1 | 3:debian:6.12) require_tools "${PACK_TOOLS[@]}" "${DEBIAN_TOOLS[@]}" ;;
+    3:debian:6.1 | 3:debian:6.12 | 3:debian:newest) require_tools "${PACK_TOOLS[@]}" "${DEBIAN_TOOLS[@]}" ;;
     4:custom:*) require_tools "${PACK_TOOLS[@]}" ;;
     *) usage ;;
   esac
