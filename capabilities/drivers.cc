@@ -23,7 +23,8 @@ constexpr DriverTraits kDrivers[] = {
      .established_depths = kIncomingFirst,
      .first_frame = kTcpSocket,
      .lax_read_sink = true,
-     .mishandles_empty_read = true},
+     .mishandles_empty_read = true,
+     .crashes_on_foreign_reply = true},
     // erdma_cm_upcall, erdma_cm_work_handler.
     {.name = "erdma", .established_depths = kAbsent, .no_listener_errno = ECONNRESET},
     // connect_request_upcall, connect_reply_upcall, status2errno, process_mpa_reply.

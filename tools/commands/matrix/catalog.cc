@@ -28,6 +28,14 @@ Role Ucmatose(std::string_view side) {
               R"(ucmatose -C 3 -S 100 {} "$PORTCAP_SERVER_ADDRESS" -p "$PORTCAP_SERVICE")", side)};
 }
 
+// It exits with 0 even if it could not make a QP.
+Role Cmtime(std::string_view side) {
+  return {
+      .command = fmt::format(
+          R"(! timeout 30 cmtime -c 72 {} "$PORTCAP_SERVER_ADDRESS" -p "$PORTCAP_SERVICE" 2>&1 | grep fail)",
+          side)};
+}
+
 }  // namespace
 
 const std::vector<Target>& SimTargets() {
@@ -55,6 +63,7 @@ const std::vector<Scenario>& BuiltInScenarios() {
   constexpr Needs kRping{.data_path = true, .program = "rping"};
   constexpr Needs kUcmatose{.data_path = true, .program = "ucmatose"};
   constexpr Needs kEthernet{.without_cap = Cap::kTechIb};
+  constexpr Needs kIwarpAlone{.one_host = true, .kernel = true, .cap = Cap::kIwCm};
   constexpr Needs kIpoib{.cap = Cap::kIpoib};
   static const std::vector<Scenario> scenarios{
       {"table",
@@ -114,6 +123,11 @@ const std::vector<Scenario>& BuiltInScenarios() {
        {ServeUcmatose},
        Ucmatose("-s"),
        kUcmatose},
+      {"foreign-service",
+       "`ping` to a TCP service that is not iWARP says so, and leaves the kernel alone",
+       {},
+       {PingForeignService},
+       kIwarpAlone},
       {.name = "cable-pull",
        .summary = "The carrier goes and comes back, and connecting works again",
        .server = {ServeTwoCalls},
@@ -172,7 +186,19 @@ const std::vector<Scenario>& BuiltInScenarios() {
        {},
        {CallAsNonMember},
        kIpoib,
-       {"pkey-absent", "ib0.8003"}}};
+       {"pkey-absent", "ib0.8003"}},
+      {.name = "fault-foreign-reply",
+       .summary = "The kernel outlives a request to a TCP service that is not iWARP",
+       .client = {CallForeignService},
+       .needs = kIwarpAlone,
+       .reproduces_fault = true},
+      {.name = "fault-many-queues",
+       .summary = "One process makes 72 small QPs",
+       .server = Cmtime("-b"),
+       .client = Cmtime("-s"),
+       .needs = {.data_path = true, .one_host = true, .kernel = true, .program = "cmtime"},
+       .reproduces_fault = true,
+       .daemon = true}};
   return scenarios;
 }
 
@@ -199,6 +225,10 @@ std::span<const Deviation> KnownDeviations() {
   constexpr std::string_view kServerSendsFirst =
       "ucmatose's server sends first, which iWARP forbids: siw drops the connection whenever that "
       "data arrives together with the MPA reply";
+  constexpr std::string_view kFlapFails = "Connecting once the link is up again: fails";
+  constexpr std::string_view kQp1Stays =
+      "rxe puts QP1 in the error state when its netdev is set down and never resets it, so the "
+      "device cannot connect until it is made again";
   static constexpr Deviation kDeviations[] = {
       {.scenario = "ucmatose-server",
        .driver = "siw",
@@ -215,9 +245,13 @@ std::span<const Deviation> KnownDeviations() {
       {.scenario = "link-flap",
        .driver = "rxe",
        .kernel = "6.12",
-       .symptom = "Connecting once the link is up again: fails",
-       .reason = "rxe puts QP1 in the error state when its netdev is set down and never resets it, "
-                 "so the device cannot connect until it is made again"},
+       .symptom = kFlapFails,
+       .reason = kQp1Stays},
+      {.scenario = "link-flap",
+       .driver = "rxe",
+       .kernel = "newest",
+       .symptom = kFlapFails,
+       .reason = kQp1Stays},
       {.scenario = "bond-failover",
        .driver = "rxe",
        .symptom = "the old connection is lost",

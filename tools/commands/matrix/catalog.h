@@ -74,9 +74,11 @@ struct Scenario {
   Needs needs;
   Stack stack;
   bool changes_network = false;
-  bool users_own = false;       // Gets guests to itself. As a pair, it fails without RDMA traffic.
-  bool require_attach = false;  // It fails unless RDMA traffic was seen.
-  bool daemon = false;          // Its server ends only at SIGTERM.
+  bool reproduces_fault =
+      false;               // It fails on kernels that have the fault, so it runs only if named.
+  bool users_own = false;  // Gets guests to itself. As a pair, it fails without RDMA traffic.
+  bool require_attach = false;             // It fails unless RDMA traffic was seen.
+  bool daemon = false;                     // Its server ends only at SIGTERM.
   std::optional<Duration> server_timeout;  // For a user's server to end, in place of the default.
 };
 

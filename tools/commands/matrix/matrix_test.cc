@@ -35,6 +35,12 @@ TEST(PlanTest, AGroupNameSelectsItsMembersAndNoMore) {
               FailsWith(ErrorCode::kInvalidArgument, "no scenario"));
 }
 
+TEST(PlanTest, TheNewestKernelAndTheReproducersOfFaultsRunOnlyIfNamed) {
+  EXPECT_THAT(Plan({}), testing::Each(Not(testing::ContainsRegex("^newest/|/fault-"))));
+  EXPECT_THAT(Plan({{"newest"}, {"siw"}, {}, {"ipv4"}, {"fault"}}),
+              testing::Contains("newest/siw/one-host/ipv4/fault-foreign-reply"));
+}
+
 TEST(PlanTest, AUsersCommandRunsWhereVerbsWork) {
   EXPECT_THAT(
       Plan({.families = {"ipv4"}, .custom_kernel = true, .users_own = UsersScenario({}, "true")}),

@@ -68,6 +68,8 @@ Result<Axes> ChooseCommonAxes(const Selection& selection) {
   axes.scenarios = PORTCAP_TRY(
       ChooseNamed("scenario", selection.scenarios,
                   selection.users_own ? std::vector{*selection.users_own} : BuiltInScenarios()));
+  if (selection.scenarios.empty())
+    std::erase_if(axes.scenarios, [](const Scenario& each) { return each.reproduces_fault; });
   return axes;
 }
 
@@ -174,10 +176,12 @@ std::string GuestAddress(std::string_view family, bool client_of_two) {
 
 Result<std::vector<Cell>> PlanCells(const Selection& selection) {
   Axes axes = PORTCAP_TRY(ChooseCommonAxes(selection));
-  Names kernels(lab::kDebianKernels.begin(), lab::kDebianKernels.end());
+  const Names usual(lab::kDebianKernels.begin(), lab::kDebianKernels.end());
+  Names kernels = usual;
+  kernels.emplace_back(lab::kNewestKernel);
   if (selection.custom_kernel) kernels.emplace_back(kCustomKernel);
   axes.kernels = PORTCAP_TRY(Choose("kernel", selection.kernels, kernels,
-                                    selection.custom_kernel ? Names{kernels.back()} : kernels));
+                                    selection.custom_kernel ? Names{kernels.back()} : usual));
   // A kernel that was named by its files always runs.
   if (selection.custom_kernel && axes.kernels.back() != kCustomKernel)
     axes.kernels.push_back(kernels.back());
@@ -208,7 +212,8 @@ Result<std::vector<Cell>> PlanHere(const Selection& selection, const Host& host)
   Axes axes = PORTCAP_TRY(ChooseCommonAxes(selection));
   axes.kernels = {"here"};
   axes.topologies = PORTCAP_TRY(Choose("topology", selection.topologies, {std::string(kOneHost)}));
-  std::erase_if(axes.scenarios, NeedsRig);
+  std::erase_if(axes.scenarios,
+                [](const Scenario& each) { return NeedsRig(each) || each.reproduces_fault; });
   for (const Port& port : host.table.ports) {
     if (!HasConnectionManager(port)) continue;
     axes.targets.push_back({port.Name(), port.Name(), port.device.name, port.number, port.protocol,

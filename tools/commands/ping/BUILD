@@ -67,10 +67,12 @@ portcap_library(
     name = "command",
     srcs = [
         "command.cc",
+        "iwarp_probe.cc",
         "manual_command.cc",
     ],
     hdrs = [
         "command.h",
+        "iwarp_probe.h",
         "manual_command.h",
     ],
     deps = [

@@ -52,7 +52,21 @@ Result<Endpoint> NameOfSocket(const Fd& socket) {
   return Endpoint::FromSockaddr(name).value();
 }
 
-Result<Fd> Call(const Endpoint& peer, Duration timeout) {
+Error CannotListen(const Endpoint& local, int os_error) {
+  Error error = SystemError("listen on TCP at " + local.ToString(), os_error);
+  if (os_error == EADDRINUSE) {
+    error.code = ErrorCode::kAddressInUse;
+    error.remedy = "choose another port; `ss -ltp` shows who has this one";
+  } else if (os_error == EADDRNOTAVAIL) {
+    error.code = ErrorCode::kAddressNotLocal;
+    error.remedy = "choose an address that `ip address` lists, or leave the address out";
+  }
+  return error;
+}
+
+}  // namespace
+
+Result<Fd> CallByTcp(const Endpoint& peer, Duration timeout) {
   Fd socket = PORTCAP_TRY(MakeSocket(peer));
   sockaddr_storage name = peer.ToSockaddr();
   int os_error = connect(socket.get(), Generic(name), SizeOf(name)) == 0 ? 0 : errno;
@@ -76,20 +90,6 @@ Result<Fd> Call(const Endpoint& peer, Duration timeout) {
                "check the address and the firewall; any address of the server will do", os_error};
 }
 
-Error CannotListen(const Endpoint& local, int os_error) {
-  Error error = SystemError("listen on TCP at " + local.ToString(), os_error);
-  if (os_error == EADDRINUSE) {
-    error.code = ErrorCode::kAddressInUse;
-    error.remedy = "choose another port; `ss -ltp` shows who has this one";
-  } else if (os_error == EADDRNOTAVAIL) {
-    error.code = ErrorCode::kAddressNotLocal;
-    error.remedy = "choose an address that `ip address` lists, or leave the address out";
-  }
-  return error;
-}
-
-}  // namespace
-
 ControlChannel::ControlChannel(Fd socket, const Endpoint& peer, Duration timeout)
     : lines_(std::move(socket)), peer_(peer), timeout_(timeout) {
   TurnOn(lines_.fd(), IPPROTO_TCP, TCP_NODELAY);
@@ -100,7 +100,7 @@ Result<ControlChannel> ControlChannel::Dial(std::span<const Endpoint> candidates
   Error failure;
   std::vector<std::string> causes;
   for (const Endpoint& candidate : candidates) {
-    Result<Fd> socket = Call(candidate, timeout);
+    Result<Fd> socket = CallByTcp(candidate, timeout);
     if (socket) return ControlChannel(*std::move(socket), candidate, timeout);
     if (failure.code != ErrorCode::kNoListener) failure = socket.error();
     causes.push_back(socket.error().cause);

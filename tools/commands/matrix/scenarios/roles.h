@@ -41,6 +41,10 @@ Result<void> ServeAcrossFailover(const ScenarioContext& context);
 Result<void> FailOverBond(const ScenarioContext& context);
 Result<void> FailOverToOtherDevice(const ScenarioContext& context);
 
+// foreign_roles.cc
+Result<void> PingForeignService(const ScenarioContext& context);
+Result<void> CallForeignService(const ScenarioContext& context);
+
 // infiniband_roles.cc
 Result<void> ServeAfIb(const ScenarioContext& context);
 Result<void> CallByGid(const ScenarioContext& context);
