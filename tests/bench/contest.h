@@ -10,6 +10,9 @@
 
 namespace portcap::bench {
 
+// The unit of a suite that measures milliseconds in a guest whose clock counts instructions.
+inline constexpr char kCounted[] = "million instructions";
+
 // Does the work once, and gives its cost. Less is better.
 using Turn = std::function<Result<double>()>;
 

@@ -35,6 +35,11 @@ class OneCq {
   Owned<ibv_cq> cq_{nullptr, nullptr};
 };
 
+Result<ConnectionOptions> InOneGroup() {
+  return ConnectionOptions{
+      .queue_depth = 1, .timeout = kTimeout, .group = PORTCAP_TRY(PollGroup::Create())};
+}
+
 Result<void> Call(const ConnectionOptions& options) {
   const std::vector<std::string> peers(Count(), Peer());
   for (const auto& result : ConnectEach(peers, {options})) {
@@ -131,12 +136,12 @@ Result<void> PlayMany() {
   constexpr rlimit kFiles{4 * rlim_t{kCount}, 4 * rlim_t{kCount}};
   if (setrlimit(RLIMIT_NOFILE, &kFiles) != 0) return SystemError("allow more open files", errno);
   PORTCAP_TRY(UseDevice("rxe"));
-  PORTCAP_TRY(Play({.work = "1000 connections on rxe, on one CQ",
-                    .unit = "ms",
-                    .ours = [] { return Milliseconds(Ours("shared", kCount)); },
+  PORTCAP_TRY(Play({.work = "1000 connections on rxe, in a poll group",
+                    .unit = kCounted,
+                    .ours = [] { return Milliseconds(Ours("grouped", kCount)); },
                     .peer = "`cmtime`",
                     .theirs = [] { return Milliseconds(Cmtime(kCount)); },
-                    .target = 1.3,
+                    .target = 1.25,
                     .turns = 3}));
   PORTCAP_TRY(PlayCalls(kCount));
   constexpr int kFewer = 256;  // Under strace, cmtime's spinning takes minutes for more.
@@ -161,6 +166,8 @@ const bool kManyRegistered =
              }) &&
     Register("call-shared", [] { return Call(OneCq().Options()); }) &&
     Register("serve-shared", [] { return Serve(OneCq().Options()); }) &&
+    Register("call-grouped", []() -> Result<void> { return Call(PORTCAP_TRY(InOneGroup())); }) &&
+    Register("serve-grouped", []() -> Result<void> { return Serve(PORTCAP_TRY(InOneGroup())); }) &&
     Register("call-apart", [] { return Call({.queue_depth = 1, .timeout = kTimeout}); }) &&
     Register("serve-apart", [] { return Serve({.queue_depth = 1, .timeout = kTimeout}); });
 

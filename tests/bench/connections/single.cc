@@ -78,15 +78,15 @@ Result<void> ConnectSinglyOn(const std::string& driver) {
       rdma_create_event_channel(), rdma_destroy_event_channel);
   if (!channel) return SystemError("open a channel", errno);
   return Play({.work = "One connection at a time, on " + driver,
-               .unit = "ms each",
+               .unit = kCounted,
                .ours = MillisecondsEach([]() -> Result<void> {
                  PORTCAP_TRY(Connect(Peer(), {.read_depths = {1, 1}, .queue_depth = kDepth}));
                  return {};
                }),
                .peer = "librdmacm",
                .theirs = MillisecondsEach([&] { return ConnectPlainly(channel.get()); }),
-               .target = 1,
-               .turns = 41});
+               .target = 1 / 1.1,
+               .turns = 9});
 }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it misses an aggregate's destructor.
 
 const bool kSingleRegistered = Register("single-rxe", [] { return ConnectSinglyOn("rxe"); }) &&

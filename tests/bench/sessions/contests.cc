@@ -115,12 +115,14 @@ Result<void> PlayUnderSim() {
 
 // fi_pingpong and ib_write_bw can only spin, which on the guest's one CPU keeps their peer waiting.
 Result<void> PlayOnRxe() {
-  constexpr int kCount = 2000;
+  constexpr int kCount = 1000;
   PORTCAP_TRY(UseDevice("rxe"));
-  // UCX would take the link-local GID, by which rxe cannot reach itself.
+  // UCX would take the link-local GID, by which rxe cannot reach itself, and would drop the
+  // datagrams that rxe loops back.
   const std::string gid = PORTCAP_TRY(Run(
       {{"/bin/sh", "-ec", "cd /sys/class/infiniband/rxe0/ports/1/gids; grep -sl :ffff: * || :"}}));
   setenv("UCX_IB_GID_INDEX", std::string(Trim(gid)).c_str(), 1);
+  setenv("UCX_UD_ETH_DGID_CHECK", "n", 1);
   const Pair write = Ours("sink", "write", 40);
   return PlayAll(
       InGuest, "rxe", 1,

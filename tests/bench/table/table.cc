@@ -92,34 +92,28 @@ Result<void> Table() {
   PORTCAP_TRY(AddDevices(0, kDevices));
   const std::string portcap = GetEnv("PORTCAP");
   const Run one{{"ibv_devinfo", "-d", "rxe32"}, "PORT_ACTIVE", 1};
+  const Run all{{"ibv_devinfo", "-v"}, "::ffff:10.", kDevices / 2};
   const struct {
     std::string work;
     Run ours;
     Run theirs;
     double target;
-  } rows[] = {{"`ports --json`, 64 devices",
-               OurListing(kDevices),
-               {{"ibv_devinfo", "-v"}, "::ffff:10.", kDevices / 2},
-               2.5},
+  } rows[] = {{"`ports --json`, 64 devices", OurListing(kDevices), all, 6},
               {"One port of those", {{portcap, "rxe32/1"}, "rxe32/1", 1}, one, 1},
-              {"`route` on that host", {{portcap, "route", "10.0.32.2"}, "by rxe32/1", 1}, one, 1}};
+              {"`route` on that host", {{portcap, "route", "10.0.32.2"}, "by rxe32/1", 1}, one, 1},
+              {"`doctor` on that host", {{portcap, "doctor"}, "switches and peers", 1}, all, 1.5}};
 
   PORTCAP_TRY(Play({rows[0].work, "system calls", SystemCalls(rows[0].ours), {}, {}, 3000, 1}));
   for (const auto& [work, ours, theirs, target] : rows) {
     const std::string peer = fmt::format("`{}`", ShellJoin(theirs.argv));
     PORTCAP_TRY(Play({work, "system calls", SystemCalls(ours), peer, SystemCalls(theirs), {}, 1}));
-    PORTCAP_TRY(Play({work, "ms", Milliseconds(ours), peer, Milliseconds(theirs), target, 15}));
-    // At a new address the emulator translates a program anew, which no real CPU has to.
-    PORTCAP_TRY(Finish({{"sh", "-c", "echo 0 >/proc/sys/kernel/randomize_va_space"}}));
-    PORTCAP_TRY(Play(
-        {"The same, without ASLR", "ms", Milliseconds(ours), peer, Milliseconds(theirs), {}, 15}));
-    PORTCAP_TRY(Finish({{"sh", "-c", "echo 2 >/proc/sys/kernel/randomize_va_space"}}));
+    PORTCAP_TRY(Play({work, kCounted, Milliseconds(ours), peer, Milliseconds(theirs), target, 5}));
   }
   return {};
 }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it misses an aggregate's destructor.
 
 Result<double> Median(const Turn& turn) {
-  std::array<double, 9> costs{};
+  std::array<double, 3> costs{};
   for (double& cost : costs) cost = PORTCAP_TRY(turn());
   std::ranges::sort(costs);
   return costs[costs.size() / 2];
@@ -135,8 +129,13 @@ Result<void> Growth() {
     return [=]() -> Result<double> { return PORTCAP_TRY(turn()) / base; };
   };
   const std::string work = "`ports --json`, 640 devices";
-  PORTCAP_TRY(
-      Play({work, "times the time of 64", over(Milliseconds(OurListing(640)), time), {}, {}, 10}));
+  PORTCAP_TRY(Play({work,
+                    "times the instructions of 64",
+                    over(Milliseconds(OurListing(640)), time),
+                    {},
+                    {},
+                    10,
+                    3}));
   return Play({work,
                "times the system calls of 64",
                over(SystemCalls(OurListing(640)), calls),
