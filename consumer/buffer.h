@@ -24,7 +24,7 @@ class Slice {
  public:
   Slice() = default;
   // NOLINTNEXTLINE(google-explicit-constructor): the whole of it.
-  Slice(const Buffer& buffer);
+  inline Slice(const Buffer& buffer);
   Slice(const Buffer&& temporary) = delete;
 
   std::size_t size() const { return length_; }
@@ -95,6 +95,6 @@ class Buffer {
   Slice whole_;
 };
 
-inline Slice::Slice(const Buffer& buffer) : Slice(buffer.whole_) {}
+Slice::Slice(const Buffer& buffer) : Slice(buffer.whole_) {}
 
 }  // namespace portcap

@@ -142,15 +142,15 @@ Result<void> ConnectionState::Receive(std::span<const Slice> into, std::uint64_t
 }
 
 // A window's key works only once its bind has been carried out, so that is awaited. It takes no
-// longer than the device does, provided that nothing comes before it in the send queue.
+// longer than the device does, provided that nothing comes before it in the send queue. A group's
+// member does without, since a messenger exposes buffers that another thread may be destroying.
 Result<Exposure> ConnectionState::ExposeScoped(Slice memory, std::optional<Access> access) {
-  if (established_ && !end_ && !close_ && !qp_shared_ && work->is_idle()) {
+  if (established_ && !end_ && !close_ && !qp_shared_ && !member && work->is_idle()) {
     auto window = work->registrations().ExposeByWindow(memory, access);
     if (window && work->PostBind(window->bind)) {
       const Deadline deadline(kBindTimeout);
       while (!end_ && !work->is_idle() && !deadline.Passed()) PollCq();
       if (!work->is_idle()) End(SystemError("bind a memory window", ETIMEDOUT));
-      if (member) member->Wake();
       PORTCAP_TRY(CheckOpen());
       return std::move(window->exposure);
     }

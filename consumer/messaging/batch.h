@@ -48,6 +48,7 @@ struct Chunk {
   std::size_t step;
   std::uint64_t offset;  // Within the step.
   std::uint64_t length;
+  bool copied_by_choice = false;  // To spare locked memory, and not because a READ has failed.
 };
 
 // Why the peer refused the operation.

@@ -40,13 +40,14 @@ const KeyGrant* ChunkQueue::KeyFor(const Chunk& chunk, Fifo<Control>& controls) 
   return key->second ? &*key->second : nullptr;
 }
 
-void ChunkQueue::Add(const Chunk& chunk, Fifo<Control>& controls) {
+void ChunkQueue::Add(Chunk chunk, Fifo<Control>& controls) {
   // Only a peer that never revokes what it has granted can make this many.
   if (keys_.size() > 2 * kMaxRegions) {
     std::erase_if(keys_, [](const auto& key) { return key.second.has_value(); });
   }
   backlog_ += chunk.length;
-  if (chunk.batch->reads_message && context_.copies_messages()) return copies_.Add(chunk);
+  chunk.copied_by_choice = chunk.batch->reads_message && context_.copies_messages();
+  if (chunk.copied_by_choice) return copies_.Add(chunk);
   KeyFor(chunk, controls);
   waiting_.push_back(chunk);
 }
@@ -166,9 +167,16 @@ ChunkQueue::Moved ChunkQueue::OnPlaced(std::uint64_t number) {
 }
 
 Result<std::uint64_t> ChunkQueue::OnCopyDone(Refusal refusal) {
-  const std::uint64_t length = PORTCAP_TRY(copies_.OnDone(refusal)).length;
-  OnMoved(length);
-  return length;
+  Chunk chunk = PORTCAP_TRY(copies_.OnDone(refusal));
+  // A dma-buf cannot be copied, but may well be read.
+  if (refusal == Refusal::kCannotRegister && std::exchange(chunk.copied_by_choice, false)) {
+    waiting_.push_back(chunk);
+    return 0;
+  }
+  if (refusal != Refusal::kNone) chunk.batch->Fail(Explain(refusal, chunk.operation()));
+  chunk.Finish();
+  OnMoved(chunk.length);
+  return chunk.length;
 }
 
 void ChunkQueue::OnMoved(std::uint64_t bytes) {

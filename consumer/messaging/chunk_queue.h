@@ -44,7 +44,7 @@ class ChunkQueue {
   bool has_in_flight() const { return !in_flight_.empty(); }
 
   // A key that is not known yet is asked for at once, by adding to `controls`.
-  void Add(const Chunk& chunk, Fifo<Control>& controls);
+  void Add(Chunk chunk, Fifo<Control>& controls);
 
   Result<void> OnGrant(const KeyGrant& grant);
   void OnRevoked(std::uint64_t region);

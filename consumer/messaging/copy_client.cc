@@ -17,8 +17,9 @@ Result<ByteView> CopyClient::NextData(std::span<std::byte> room) const {
   const Chunk& chunk = chunks_.front();
   const std::span<std::byte> data =
       room.first(std::min<std::uint64_t>(room.size(), chunk.length - done_));
-  if (!chunk.local().CopyOut(chunk.offset + done_, data)) return BufferHasGone();
-  return data;
+  if (chunk.local().CopyOut(chunk.offset + done_, data)) return data;
+  chunk.batch->Fail(BufferHasGone());
+  return BufferHasGone();
 }
 
 Result<void> CopyClient::OnData(ByteView data) {
@@ -39,8 +40,6 @@ Result<Chunk> CopyClient::OnDone(Refusal refusal) {
   const Chunk chunk = chunks_.front();
   chunks_.pop_front();
   started_ = false;
-  if (refusal != Refusal::kNone) chunk.batch->Fail(Explain(refusal, chunk.operation()));
-  chunk.Finish();
   return chunk;
 }
 

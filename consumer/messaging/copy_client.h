@@ -26,7 +26,7 @@ class CopyClient {
 
   Result<void> OnData(ByteView data);
 
-  // Gives the chunk, which has ended.
+  // Gives the chunk, for the caller to end.
   Result<Chunk> OnDone(Refusal refusal);
 
  private:

@@ -73,7 +73,8 @@ Result<std::shared_ptr<MessengerState>> MessengerState::Create(
   return self;
 }
 
-// After a failure, the program's next call meets it too.
+// False if the group has failed. The thread then ends, and the program's next call meets the
+// failure.
 bool MessengerState::PollOnThread() {
   const Result<std::size_t> count = group_.Poll(events_);
   if (count.value_or(0) == 0) return static_cast<bool>(count);
@@ -217,7 +218,7 @@ Result<bool> MessengerState::PollForEvent() {
 void MessengerState::Advance(SessionEntry& entry) {
   SessionState& state = entry.state;
   state.Advance();
-  if (state.peer_key() && state.opened() && !std::exchange(entry.was_offered, true)) {
+  if (state.peer_key() && state.opened() && !std::exchange(entry.was_queued, true)) {
     backlog_.push_back(entry.shared_from_this());
   }
   Queue(entry);
@@ -247,7 +248,7 @@ void MessengerState::StopAccepting(const Handles& kept) {
     const auto handle = kept.find(id);
     if (handle != kept.end() && handle->second.use_count() == 1) entry->state.StartLeaving();
     if (entry->handle.expired()) {
-      entry->was_offered = true;
+      entry->was_queued = true;
       entry->state.StartLeaving();
     }
     Touch(*entry);

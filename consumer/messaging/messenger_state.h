@@ -37,7 +37,7 @@ struct SessionEntry : std::enable_shared_from_this<SessionEntry> {
   std::optional<Outbox::Room> refused;
   bool owes_opened = false;
   bool owes_ended = true;
-  bool was_offered = false;  // To Accept.
+  bool was_queued = false;  // For Accept.
   bool is_queued = false;
   bool is_touched = false;
 };
@@ -55,7 +55,7 @@ struct SessionHandle {
 };
 
 // The state of a Messenger, which its sessions keep alive: one poll group, whose events it hands to
-// the listener and the sessions. Apart from the first few, its functions need a Call.
+// the listener and the sessions. Once it is made, each use needs a Call.
 class MessengerState : public std::enable_shared_from_this<MessengerState> {
  public:
   using Handles = std::map<std::uint64_t, std::shared_ptr<SessionHandle>>;

@@ -15,7 +15,7 @@ constexpr std::size_t kMaxControlsInFrame = kMaxPayload / kControlSize;
 
 ConnectionOptions RailOptions(const MessengerOptions& options) {
   // Chunks, frames, and unsignaled frames that have yet to be seen to arrive.
-  constexpr int kDepth = ChunkQueue::kMaxRequests + 2 * kCredits + 1;
+  constexpr int kDepth = static_cast<int>(ChunkQueue::kMaxRequests) + 2 * kCredits + 1;
   return {.queue_depth = kDepth,
           .retries = {.ack_timeout = options.rail_timeout / 16},
           .timeout = 2 * options.rail_timeout,
@@ -102,27 +102,32 @@ bool Rail::SendCopyData(Ack ack) {
   return true;
 }
 
-bool Rail::Flush(Ack ack, Outbox* stream, bool must_ack) {
+// The most urgent frame. False if there is none, or it could not be sent.
+bool Rail::SendNext(Ack ack, Outbox* stream, bool must_ack) {
   using enum FrameHeader::Kind;
+  if (addresses_) {
+    if (!Send({.kind = kAddresses, .ack = ack}, *addresses_)) return false;
+    addresses_.reset();
+    return true;
+  }
+  if (!controls_.empty()) return SendControls(ack);
+  if (const ByteView unsent = stream != nullptr ? stream->unsent() : ByteView(); !unsent.empty()) {
+    const ByteView payload = unsent.first(std::min(unsent.size(), kMaxPayload));
+    if (!Send({.kind = kStream, .offset = stream->next_offset(), .ack = ack}, payload))
+      return false;
+    stream->MarkSent(payload.size());
+    return true;
+  }
+  if (copy_server_.has_data() || chunks_.copies().has_data()) return SendCopyData(ack);
+  return (must_ack || frames_->owes_credits()) && SendControls(ack);
+}
+
+bool Rail::Flush(Ack ack, Outbox* stream, bool must_ack) {
   bool sent = false;
   for (; !failure_; sent = true) {
     const Result<void> reposted = frames_->RepostIfDue(connection_, sent);
     if (!reposted && !HasEnded(connection_)) Fail(reposted.error());
-    if (!reposted || !frames_->can_send()) break;
-    const ByteView unsent = stream != nullptr ? stream->unsent() : ByteView();
-    if (addresses_) {
-      if (!Send({.kind = kAddresses, .ack = ack}, *addresses_)) break;
-      addresses_.reset();
-    } else if (controls_.empty() && !unsent.empty()) {
-      const ByteView payload = unsent.first(std::min(unsent.size(), kMaxPayload));
-      if (!Send({.kind = kStream, .offset = stream->next_offset(), .ack = ack}, payload)) break;
-      stream->MarkSent(payload.size());
-    } else if (controls_.empty() && (copy_server_.has_data() || chunks_.copies().has_data())) {
-      if (!SendCopyData(ack)) break;
-    } else {
-      const bool due = !controls_.empty() || frames_->owes_credits() || (must_ack && !sent);
-      if (!due || !SendControls(ack)) break;
-    }
+    if (!reposted || !frames_->can_send() || !SendNext(ack, stream, must_ack && !sent)) break;
   }
   return sent;
 }
@@ -181,7 +186,7 @@ void Rail::Grant(std::uint64_t id) {
   const RegionTable::Entry* region = regions_.Find(id);
   if (region == nullptr) return Add(KeyGrant{id, Refusal::kUnknownRegion});
   const bool can_copy = region->memory.has_bytes();
-  if (can_copy && region->of_message && context_.copies_messages())
+  if (can_copy && region->is_message() && context_.copies_messages())
     return Add(KeyGrant{id, Refusal::kCopyInstead});
   const Result<std::optional<RemoteRegion>> exposed = Expose(id, *region);
   if (!exposed && can_copy && IsShortOfLockedMemory(exposed.error())) {

@@ -90,6 +90,7 @@ class Rail {
 
  private:
   bool Send(FrameHeader header, ByteView payload);
+  bool SendNext(Ack ack, Outbox* stream, bool must_ack);
   bool SendControls(Ack ack);
   bool SendCopyData(Ack ack);
   void NotePace();

@@ -17,10 +17,11 @@ class RegionTable {
   struct Entry {
     bool may_read() const { return access != Access::kWrite; }
     bool may_write() const { return access != Access::kRead; }
+    bool is_message() const { return retention != nullptr; }
 
     HeldSlice memory;
     Access access;
-    BufferState::Retention of_message;  // Null unless it is a large message.
+    BufferState::Retention retention;  // Only a large message outlasts its Buffer.
   };
 
   RegionTable();

@@ -65,7 +65,7 @@ void SessionState::OnPeerEnded(ByteView reason) {
 void SessionState::Break(const Error& cause) {
   if (outcome_) return;
   End(cause, "it says that " + cause.cause);
-  if (outcome_.value_or(cause)) outcome_ = cause;
+  if (outcome_.value_or(cause)) outcome_ = cause;  // It is no success, even if nothing was lost.
 }
 
 void SessionState::LoseForLackOfRails() {

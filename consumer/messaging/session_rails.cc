@@ -7,9 +7,6 @@
 namespace portcap::messaging {
 namespace {
 
-// A peer that returns credits has at most one answer waiting for each region and each chunk.
-constexpr std::size_t kMaxControlsWaiting = 2 * kMaxRegions;
-
 constexpr int kMaxFailuresWithoutProgress = 4;
 
 template <typename... Visitors>
@@ -96,7 +93,6 @@ void SessionState::AddRail(NewRail made) {
   Rail& rail = *rails_.emplace_back(
       std::make_unique<Rail>(made.identity, std::move(made.connection), std::move(made.frames),
                              status, regions_, context_));
-  lost_at_ = TimePoint::max();
   said_goodbye_ = false;
   if (dialer_) {
     peer_max_message_size_ = dialer_->peer_max_message_size().value_or(0);
@@ -104,6 +100,8 @@ void SessionState::AddRail(NewRail made) {
   } else {
     rail.Announce(context_.addresses);
   }
+  // A peer that never speaks is hidden from the program, so it must not keep its place for ever.
+  if (opened_) lost_at_ = TimePoint::max();
   transfers_.RepeatControls(rails_);
   ChooseStreamRail();
 }
@@ -119,7 +117,7 @@ void SessionState::ChooseStreamRail() {
 
 Result<void> SessionState::OnFrame(Rail& rail, const ibv_wc& completion) {
   const auto [header, payload] = PORTCAP_TRY(rail.OnReceived(completion));
-  opened_ = true;
+  if (!std::exchange(opened_, true)) lost_at_ = TimePoint::max();
   PORTCAP_TRY(OnAck(header.ack));
   switch (header.kind) {
     case FrameHeader::Kind::kStream:
@@ -131,7 +129,6 @@ Result<void> SessionState::OnFrame(Rail& rail, const ibv_wc& completion) {
       for (const Control& control : PORTCAP_TRY(DecodeControls(payload))) {
         PORTCAP_TRY(OnControl(rail, control));
       }
-      if (rail.controls_waiting() > kMaxControlsWaiting) return Violation("takes no answers");
       break;
     case FrameHeader::Kind::kAddresses:
       if (!dialer_) return Violation("sent addresses, though it opened the session");
@@ -183,13 +180,24 @@ void SessionState::OnMessageRead(const Result<void>& result) {
   }
 }
 
+void SessionState::OnAskedFor(std::uint64_t region) {
+  const auto offered = std::ranges::find(offered_, region, &Offered::region);
+  if (offered != offered_.end()) offered->is_being_read = true;
+}
+
 Result<void> SessionState::OnControl(Rail& rail, const Control& control) {
   Result<void> result;
   std::visit(
-      Overloaded{[&](const KeyRequest& request) { rail.Grant(request.region); },
+      Overloaded{[&](const KeyRequest& request) {
+                   OnAskedFor(request.region);
+                   rail.Grant(request.region);
+                 },
                  [&](const KeyGrant& grant) { result = rail.chunks().OnGrant(grant); },
                  [&](const KeyRevoked& revoked) { rail.chunks().OnRevoked(revoked.region); },
-                 [&](const CopyRequest& request) { result = rail.OnCopyRequest(request); },
+                 [&](const CopyRequest& request) {
+                   OnAskedFor(request.region);
+                   result = rail.OnCopyRequest(request);
+                 },
                  [&](const CopyDone& done) {
                    failures_without_progress_ = 0;
                    result = rail.OnCopyDone(done.refusal);
@@ -241,8 +249,10 @@ void SessionState::Drop(std::unique_ptr<Rail> rail) {
   const bool is_fenced = rail->is_fenced();
   const bool had_stream = rail.get() == stream_rail_;
   ChunkQueue::Remains remains = rail->chunks().remains();
+  // While the peer reads a large message, only it can see whether that gets anywhere.
+  const bool peer_reads = !offered_.empty() && offered_.front().is_being_read;
   const bool had_work =
-      remains.bytes_in_flight > 0 || (had_stream && !outbox_.all_arrived() && offered_.empty());
+      rail->chunks().backlog() > 0 || (had_stream && !outbox_.all_arrived() && !peer_reads);
   RailStatus& status = rail->status();
   ++status.failures;
   status.bytes_moved_elsewhere += remains.bytes_in_flight;
@@ -263,7 +273,7 @@ void SessionState::Drop(std::unique_ptr<Rail> rail) {
   must_ack_ = true;
   told_blocked_at_.reset();
   if (dialer_) dial_at_ = dialer_->Advance(rails_);
-  if (rails_.empty()) lost_at_ = After(context_.options.outage_timeout);
+  if (rails_.empty() && opened_) lost_at_ = After(context_.options.outage_timeout);
 
   if (!had_work) return;
   if (failures_without_progress_++ == 0) first_such_failure_ = Now();

@@ -15,6 +15,9 @@ constexpr Duration kAckDelay = 10ms;
 // Memory that a burst has needed is freed after one or two of these.
 constexpr Duration kShrinkDelay = 1s;
 
+// A peer that returns credits has at most one answer waiting for each region and each chunk.
+constexpr std::size_t kMaxControlsWaiting = 2 * kMaxRegions;
+
 }  // namespace
 
 SessionState::SessionState(Context& context, std::uint64_t id)
@@ -148,6 +151,7 @@ void SessionState::Flush() {
   const Ack ack = inbox_.ack();
   must_ack_ = must_ack_ || ack.consumed - told_.consumed >= kStreamWindow / 4;
   for (const auto& rail : rails_) {
+    if (rail->controls_waiting() > kMaxControlsWaiting) return Break(Violation("takes no answers"));
     const bool has_stream = rail.get() == stream_rail_;
     if (!rail->Flush(ack, has_stream ? &outbox_ : nullptr, has_stream && must_ack_)) continue;
     told_ = ack;

@@ -90,6 +90,7 @@ class SessionState {
     std::uint64_t end;  // Of its record.
     std::uint64_t region;
     OnDone on_done;
+    bool is_being_read = false;
   };
 
   SessionState(Context& context, std::uint64_t id);
@@ -103,6 +104,7 @@ class SessionState {
   Result<void> OnFrame(Rail& rail, const ibv_wc& completion);
   Result<void> OnAck(Ack ack);
   Result<void> OnControl(Rail& rail, const Control& control);
+  void OnAskedFor(std::uint64_t region);
   void OnFence(Rail& carrier, const Fence& fence);
   Result<Region> AddRegion(Slice memory, Access access, bool is_message);
   void StartReads();

@@ -41,6 +41,12 @@ Result<HeldSlice> CheckOperation(const Operation& operation) {
   return local;
 }
 
+std::uint64_t BacklogOf(const Rails& rails) {
+  std::uint64_t bytes = 0;
+  for (const auto& rail : rails) bytes += rail->chunks().backlog();
+  return bytes;
+}
+
 // How long it would take over what it has, and one chunk more.
 double BusyFor(const std::unique_ptr<Rail>& rail) {
   const ChunkQueue& chunks = rail->chunks();
@@ -73,11 +79,12 @@ Result<void> TransferQueue::Add(std::span<const Operation> operations, OnDone on
 }
 
 void TransferQueue::Advance(const Rails& rails) {
-  // Chunks that fail make room for more.
-  for (std::size_t left = SIZE_MAX; !rails.empty() && left != waiting_.size();) {
-    left = waiting_.size();
+  while (!rails.empty()) {
     ShareOut(rails);
+    const std::uint64_t shared_out = BacklogOf(rails);
     for (const auto& rail : rails) rail->PostChunks();
+    // Chunks that fail there make room for more.
+    if (waiting_.empty() || BacklogOf(rails) == shared_out) break;
   }
   SendAtomic(rails);
   while (!batches_.empty() && batches_.front().chunks_left == 0) CompleteFirst();
@@ -92,13 +99,9 @@ void TransferQueue::CompleteFirst() {
 // Each rail gets as much as lets them all finish together.
 void TransferQueue::ShareOut(const Rails& rails) {
   if (waiting_.empty()) return;
-  auto bytes = static_cast<double>(waiting_bytes_);
   double pace = 0;
-  for (const auto& rail : rails) {
-    bytes += static_cast<double>(rail->chunks().backlog());
-    pace += rail->chunks().pace().bytes_per_second();
-  }
-  const double seconds_for_all = bytes / pace;
+  for (const auto& rail : rails) pace += rail->chunks().pace().bytes_per_second();
+  const double seconds_for_all = static_cast<double>(waiting_bytes_ + BacklogOf(rails)) / pace;
 
   while (!waiting_.empty()) {
     Rail& rail = **std::ranges::min_element(rails, {}, BusyFor);

@@ -45,7 +45,10 @@ std::string InPort(std::string_view protocol) {
 
 TEST(RefusalTest, FaultsThatAreNarrowedToNothing) {
   ExpectRefused(std::string(kHost) + "[[wire]]\nname = 'w'\n",
-                {{"from = 'b'", "no host named \"b\"; use a"}, {"larger_than = -1", "65535"}});
+                {{"from = 'b'", "no host named \"b\"; use a"},
+                 {"larger_than = -1", "65535"},
+                 {"gbps = 0", "Gb/s"},
+                 {"gbps = nan", "Gb/s"}});
 }
 
 TEST(RefusalTest, WhatIsNoFabricFile) {

@@ -82,7 +82,8 @@ class Exchange {
     if (step == Step::kWait) hosts_.Step(1s);
     const auto number =
         step == Step::kSend || step == Step::kTransfer ? script.Take<std::uint8_t>() : 0U;
-    if (session_ && step == Step::kSend) Succeeded(session_->Send(Bytes(number * number * 2), 0s));
+    if (session_ && step == Step::kSend)
+      Succeeded(session_->Send(Bytes(std::size_t{2} * number * number), 0s));
     if (session_ && step == Step::kShutdown) session_->Shutdown();
     if (session_ && step == Step::kTransfer) {
       const Operation operation{static_cast<Opcode>(1 + number % 4), local_.slice(8, 8),

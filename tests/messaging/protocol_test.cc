@@ -36,7 +36,9 @@ class ProtocolTest : public SessionTest {
       Must(std::move(request).Reject(answer));
       return Error{};
     });
-    return Must(Messenger::Create({}, On("b"))).Connect(kServerAddress);
+    Result<Session> session = Must(Messenger::Create({}, On("b"))).Connect(kServerAddress);
+    server.wait();
+    return session;
   }
 };
 
@@ -102,6 +104,14 @@ TEST_F(ProtocolTest, AClientThatIsNoMessengerIsRejectedAndNeverSeen) {
   }
   const Connection silent = Must(Dial(Hello{.key = kKey}.Encode()));
   EXPECT_THAT(listening.Accept(20ms), FailsWith(ErrorCode::kTimedOut, "no session"));
+}
+
+TEST_F(ProtocolTest, AClientThatNeverSpeaksLosesItsPlace) {
+  const Messenger listening =
+      Must(Messenger::Listen(":7000", {.max_sessions = 1, .outage_timeout = 200ms}, On("a")));
+  Connection silent = Must(Dial(Hello{.key = kKey}.Encode()));
+  EXPECT_THAT(silent.AwaitCompletion(kLongWait), FailsWith(ErrorCode::kDisconnected, ""));
+  Must(Must(Messenger::Create({}, On("b"))).Connect(kServerAddress));
 }
 
 TEST_F(ProtocolTest, OnlyTheWholeKeyJoinsASession) {

@@ -40,6 +40,7 @@ class RailsTest : public testing::Test {
     for (const Duration end = hosts.now() + span; hosts.now() < end;
          hosts.Step(std::min<Duration>(span / 100, end - hosts.now()))) {
       for (Messenger* messenger : {&listening, &connecting}) {
+        if (messenger == &listening && server_is_stopped) continue;
         while (const std::optional<SessionEvent> event = Must(messenger->PollEvent()))
           Handle(*event, messenger == &listening);
       }
@@ -76,6 +77,7 @@ class RailsTest : public testing::Test {
   Messenger connecting;
   const Session client = connecting.StartConnect(kServerAddress);
   std::optional<Session> server;
+  bool server_is_stopped = false;
   int written = 0;
   std::vector<Error> failures;  // The client's transfers', and then its session's.
 
@@ -137,6 +139,21 @@ TEST_F(RailsTest, FailsOverAtOnceWhenEitherEndLosesItsPortAndTakesItBack) {
   EXPECT_EQ(rail.last_failure.value().code, ErrorCode::kPortDown);
 }
 
+// Its device could still place them, after those that are sent again.
+TEST_F(RailsTest, SendsWritesAgainOnlyOnceThePeerHasDroppedTheirRail) {
+  StartWriting(1);
+  Run(100ms);
+  UntilNextWrite();
+  Run(1ms);
+  server_is_stopped = true;
+  Apply({Change::Kind::kPortDown, "b", "mixed0/1"});
+  const int before = written;
+  Run(1s);
+  EXPECT_EQ(written, before);
+  server_is_stopped = false;
+  EXPECT_LT(UntilNextWrite(), 50ms);
+}
+
 TEST_F(RailsTest, DropsASilentRailWithinItsTimeout) {
   StartWriting();
   for (const char* wire : {"ib", "iwarp"}) {
@@ -182,6 +199,24 @@ TEST_F(RailsTest, GivesUpOnRailsThatConnectButCarryNothing) {
   EXPECT_LT(RunUntil([&] { return failures.size() == 2; }), 1min);
   EXPECT_THAT(Result<void>(failures.at(1)),
               FailsWith(ErrorCode::kUnreachable, "fail when they carry data"));
+}
+
+TEST_F(RailsTest, GivesUpWhenALargeMessagesOfferCannotGetThrough) {
+  for (const char* wire : {"ib", "roce", "iwarp"})
+    Must(hosts.fabric().SetFaults(wire, {.drop = 1, .larger_than = 500}));
+  const Buffer large(1 << 20, Access::kRead);
+  Must(client.Send(Bytes(2000)));
+  Must(client.StartSend(0, large));
+  EXPECT_LT(RunUntil([&] { return failures.size() == 2; }), 1min);
+  EXPECT_THAT(Result<void>(failures.at(1)),
+              FailsWith(ErrorCode::kUnreachable, "fail when they carry data"));
+}
+
+TEST_F(RailsTest, ALargeTransferIsRefusedAtOnce) {
+  const Buffer memory(16 << 20, Access::kRead);
+  const Region region = Must(server.value().Expose(memory, Access::kRead));
+  Must(client.StartTransfer(0, {Operation::Write(memory, region)}));
+  EXPECT_LT(RunUntil([&] { return !failures.empty(); }), 10ms);
 }
 
 // Two hosts, each with four RoCE ports on one subnet.

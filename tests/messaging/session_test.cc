@@ -5,6 +5,7 @@
 
 #include "fixture.h"
 #include "portcap/base/blocking_io.h"
+#include "portcap/fabric/verbs/calls.h"
 
 namespace portcap::messaging {
 namespace {
@@ -188,6 +189,48 @@ TEST_P(LimitedMemoryTest, WhatCannotBeLockedIsCopied) {
               FailsWith(ErrorCode::kTransferFailed, "allow writes"));
   EXPECT_THAT(ends.client.Transfer({Operation::Read(sink, {readable.id, UINT64_MAX}, 1)}),
               FailsWith(ErrorCode::kTransferFailed, "within"));
+}
+
+TEST_P(LimitedMemoryTest, ACopyFromABufferThatHasGoneCostsOnlyItsTransfer) {
+  Ends ends = Open();
+  const Buffer target(12 << 20, Access::kWrite);
+  const Region region = Must(ends.server.Expose(target, Access::kWrite));
+  Bytes own(8);
+  std::optional<Buffer> source = Buffer::Borrow(own);
+  Apply({Change::Kind::kSilenceHost, "a"});
+  Must(ends.client.StartTransfer(1, {Operation::Write(*source, region)}));
+  source.reset();
+  Apply({Change::Kind::kResumeHost, "a"});
+  EXPECT_THAT(NextEvent(ends.connecting).result,
+              FailsWith(ErrorCode::kInvalidArgument, "destroyed"));
+  Must(ends.client.Send("still here"));
+  EXPECT_EQ(NextText(ends.server), "still here");
+}
+
+// The sender's provider takes any descriptor for one array.
+TEST_P(LimitedMemoryTest, AMessageInADmabufIsReadWhileOthersAreCopied) {
+  alignas(4096) static std::array<char, 128 << 10> exported{'x'};
+  static constexpr DmabufVerbs kVerbs{[](ibv_pd* pd, std::uint64_t offset, std::size_t length,
+                                         std::uint64_t iova, int, int access) {
+    return fabric::verbs::RegMrIova(pd, &exported.at(offset), length, iova,
+                                    static_cast<unsigned>(access));
+  }};
+  Environment sender = On("b");
+  static QueryInterfaceFunction* inner = nullptr;
+  inner = std::exchange(sender.provider.query_interface,
+                        [](void* self, const InterfaceGuid* guid, const PortName* port) {
+                          return *guid == DmabufVerbs::kGuid ? &kVerbs : inner(self, guid, port);
+                        });
+  Messenger listening = Must(Messenger::Listen(":7000", {}, On("a")));
+  Messenger connecting = Must(Messenger::Create({}, sender));
+  const Session client = Must(connecting.Connect(kServerAddress));
+  const Session server = Must(listening.Accept(kLongWait));
+  Must(client.Send(Bytes(12 << 20)));
+  Must(server.Receive(kLongWait));
+
+  const Buffer message = Buffer::BorrowDmabuf(0, 0, exported.size(), Access::kRead);
+  Must(client.StartSend(1, message));
+  EXPECT_EQ(NextText(server), std::string_view(exported.data(), exported.size()));
 }
 
 INSTANTIATE_TEST_SUITE_P(OnHosts, LimitedMemoryTest, testing::Values("a", "b", "ab"));

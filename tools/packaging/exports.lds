@@ -20,7 +20,7 @@ PORTCAP_1 {
     "portcap::BufferPool::Block::first(unsigned long) const &";
     "portcap::BufferPool::Block::operator=(portcap::BufferPool::Block)";
     "portcap::BufferPool::Block::~Block()";
-    "portcap::BufferPool::BufferPool(unsigned long, unsigned long, portcap::Access)";
+    "portcap::BufferPool::BufferPool(unsigned long, unsigned long)";
     "portcap::BufferPool::Take() const";
     "portcap::CarrierOf(portcap::Port const&, std::span<portcap::Link const, 18446744073709551615ul>)";
     "portcap::CheckPrivateData(portcap::Port const&, portcap::Family, portcap::HandshakeMessage, unsigned long)";
@@ -204,6 +204,7 @@ PORTCAP_1 {
     "portcap::Session::Revoke(portcap::Region) const";
     "portcap::Session::Send(std::basic_string_view<char, std::char_traits<char> >, portcap::Wait const&) const";
     "portcap::Session::Send(std::span<std::byte const, 18446744073709551615ul>, portcap::Wait const&) const";
+    "portcap::Session::Shutdown() const";
     "portcap::Session::StartSend(unsigned long, portcap::Slice) const";
     "portcap::Session::StartTransfer(unsigned long, std::vector<portcap::Operation, std::allocator<portcap::Operation> > const&, std::optional<std::span<std::byte const, 18446744073709551615ul> >) const";
     "portcap::Session::Transfer(std::vector<portcap::Operation, std::allocator<portcap::Operation> > const&, std::optional<std::span<std::byte const, 18446744073709551615ul> >) const";
@@ -263,6 +264,7 @@ PORTCAP_1 {
     "portcap_session_retain";
     "portcap_session_revoke";
     "portcap_session_send";
+    "portcap_session_shutdown";
     "portcap_session_start_send";
     "portcap_session_start_transfer";
     "portcap_session_transfer";

@@ -66,8 +66,13 @@ Error CannotListen(const Endpoint& local, int os_error) {
 
 }  // namespace
 
-Result<Fd> CallByTcp(const Endpoint& peer, Duration timeout) {
+Result<Fd> CallByTcp(const Endpoint& peer, Duration timeout, const std::optional<Address>& source) {
   Fd socket = PORTCAP_TRY(MakeSocket(peer));
+  if (source) {
+    sockaddr_storage local = Endpoint{*source, 0}.ToSockaddr();
+    if (bind(socket.get(), Generic(local), SizeOf(local)) != 0)
+      return SystemError("send from " + ToString(*source), errno);
+  }
   sockaddr_storage name = peer.ToSockaddr();
   int os_error = connect(socket.get(), Generic(name), SizeOf(name)) == 0 ? 0 : errno;
   if (os_error == EINPROGRESS) {

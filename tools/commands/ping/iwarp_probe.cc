@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <cerrno>
-#include <cstdlib>
 
 #include "portcap/addr/simulated.h"
+#include "portcap/base/environment.h"
 #include "portcap/base/printable.h"
 #include "portcap/base/text.h"
 #include "portcap/capabilities/drivers.h"
@@ -24,10 +24,10 @@ Error NotIwarp(const Endpoint& peer, ErrorCode code, std::string_view evidence) 
           "check the port number, and that `portcap ping --listen` runs there"};
 }
 
-Result<void> Probe(const Endpoint& peer, Duration timeout) {
+Result<void> Probe(const Endpoint& peer, const std::optional<Address>& source, Duration timeout) {
   constexpr std::size_t kMaxQuoted = 40;
   const Deadline deadline(timeout);
-  Result<Fd> socket = CallByTcp(peer, timeout);
+  Result<Fd> socket = CallByTcp(peer, timeout, source);
   if (!socket && socket.error().os_error == ETIMEDOUT)
     return NotIwarp(peer, ErrorCode::kTimedOut, "does not answer on TCP");
   if (!socket) return {};  // rdma_cm will fail likewise, and the library says why.
@@ -52,14 +52,14 @@ Result<void> Probe(const Endpoint& peer, Duration timeout) {
 Result<std::vector<Endpoint>> SafeToConnect(std::span<const Endpoint> candidates, const Host& host,
                                             const std::optional<Address>& source,
                                             Duration timeout) {
-  const bool on_kernel = std::getenv(kSimVariable) == nullptr;
+  const bool on_kernel = GetEnv(kSimVariable).empty();
   std::vector<Endpoint> safe;
   std::optional<Error> refusal;
   for (const Endpoint& peer : candidates) {
     const Result<Path, NoPath> path = Resolve(host, peer.address, source);
     const bool at_risk = on_kernel && path && !path->obstacle &&
                          TraitsOf(path->port.device).crashes_on_foreign_reply;
-    if (const Result<void> probed = at_risk ? Probe(peer, timeout) : Result<void>()) {
+    if (const Result<void> probed = at_risk ? Probe(peer, source, timeout) : Result<void>()) {
       safe.push_back(peer);
     } else {
       refusal = probed.error();
