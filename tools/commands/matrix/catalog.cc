@@ -28,13 +28,7 @@ Role Ucmatose(std::string_view side) {
               R"(ucmatose -C 3 -S 100 {} "$PORTCAP_SERVER_ADDRESS" -p "$PORTCAP_SERVICE")", side)};
 }
 
-// It exits with 0 even if it could not make a QP.
-Role Cmtime(std::string_view side) {
-  return {
-      .command = fmt::format(
-          R"(! timeout 30 cmtime -c 72 {} "$PORTCAP_SERVER_ADDRESS" -p "$PORTCAP_SERVICE" 2>&1 | grep fail)",
-          side)};
-}
+constexpr char kCmtime[] = R"(cmtime -c 72 -p "$PORTCAP_SERVICE")";
 
 }  // namespace
 
@@ -194,8 +188,11 @@ const std::vector<Scenario>& BuiltInScenarios() {
        .reproduces_fault = true},
       {.name = "fault-many-queues",
        .summary = "One process makes 72 small QPs",
-       .server = Cmtime("-b"),
-       .client = Cmtime("-s"),
+       .server = {.command = fmt::format(R"(exec {} -b "$PORTCAP_SERVER_ADDRESS")", kCmtime)},
+       // It exits with 0 even if it could not make a QP.
+       .client = {.command = fmt::format(
+                      R"(said=$({} -s "$PORTCAP_SERVER_ADDRESS" 2>&1) && ! grep fail <<<"$said")",
+                      kCmtime)},
        .needs = {.data_path = true, .one_host = true, .kernel = true, .program = "cmtime"},
        .reproduces_fault = true,
        .daemon = true}};
