@@ -142,10 +142,9 @@ Result<void> ConnectionState::Receive(std::span<const Slice> into, std::uint64_t
 }
 
 // A window's key works only once its bind has been carried out, so that is awaited. It takes no
-// longer than the device does, provided that nothing comes before it in the send queue. A group's
-// member does without, since a messenger exposes buffers that another thread may be destroying.
+// longer than the device does, provided that nothing comes before it in the send queue.
 Result<Exposure> ConnectionState::ExposeScoped(Slice memory, std::optional<Access> access) {
-  if (established_ && !end_ && !close_ && !qp_shared_ && !member && work->is_idle()) {
+  if (established_ && !end_ && !close_ && !qp_shared_ && work->is_idle()) {
     auto window = work->registrations().ExposeByWindow(memory, access);
     if (window && work->PostBind(window->bind)) {
       const Deadline deadline(kBindTimeout);

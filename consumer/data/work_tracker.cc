@@ -65,8 +65,9 @@ WorkTracker::WorkTracker(QueuePair queue_pair, const Port& port, const Connectio
           {.trusts_peer = options.share_protection_domain,
            .sees_completions = queue_pair.cq_is_ours(),
            .has_atomics = !iwarp_,
+           // A messenger's group exposes buffers that another thread may destroy during a bind.
            .trusts_windows = TraitsOf(port.device).has_exact_windows && queue_pair.cq_is_ours() &&
-                             !options.share_protection_domain}),
+                             !options.share_protection_domain && !options.group}),
       delivery_(iwarp_),
       hold_(std::make_shared<SendHold>(queue_pair.qp())),
       queue_pair_(std::move(queue_pair)) {}

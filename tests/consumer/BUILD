@@ -4,6 +4,18 @@ TESTS = glob(["*_test.cc"])
 
 # For the software fabric and for the lab.
 portcap_library(
+    name = "imitated_dmabuf",
+    testonly = True,
+    hdrs = ["imitated_dmabuf.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//base:testing",
+        "//consumer",
+        "//fabric/verbs",
+    ],
+)
+
+portcap_library(
     name = "meeting",
     testonly = True,
     srcs = [

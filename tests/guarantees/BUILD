@@ -45,5 +45,6 @@ portcap_test(
         "//fabric/hub:attachment",
         "//fabric/simulation:fabric_test",
         "//fabric/verbs",
+        "//tests/consumer:imitated_dmabuf",
     ],
 )

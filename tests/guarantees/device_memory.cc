@@ -1,10 +1,10 @@
 // What only some devices have: memory windows, and dma-bufs.
 
-#include <array>
+#include <future>
 
 #include "on_fabric.h"
 #include "portcap/fabric/simulation/fabric_test.h"
-#include "portcap/fabric/verbs/calls.h"
+#include "portcap/tests/consumer/imitated_dmabuf.h"
 #include "portcap/tests/guarantees/region_log.h"
 #include "portcap/tests/guarantees/testbed.h"
 
@@ -46,6 +46,19 @@ TEST_F(DeviceMemoryTest, ExposesRegisteredMemoryByWindows) {
   EXPECT_EQ(RegionsMadeForExposures(), 0U);
 }
 
+TEST_F(DeviceMemoryTest, AMemberOfAPollGroupBindsNoWindows) {
+  const RegionLog log(server);
+  Listener listener = Must(Listener::Open("198.51.100.1:0", On("a")));
+  const ConnectionOptions options{.group = Must(PollGroup::Create(server))};
+  auto accepted = std::async([&] { return Must(Must(listener.AwaitRequest(kLongWait)).Accept()); });
+  Connection member = Must(Connect(listener.endpoints(), {options}, server));
+  const Connection peer = accepted.get();
+  const Buffer memory(8, Access::kRead);
+  Must(member.Register(memory));
+  const Exposure exposure = Must(member.ExposeScoped(memory));
+  EXPECT_EQ(log.registrations(), 2U);
+}
+
 TEST_F(RxeMemoryTest, AvoidsWindowsThatCanBeOverrun) { EXPECT_EQ(RegionsMadeForExposures(), 3U); }
 
 TEST_F(DeviceMemoryTest, SaysThatTheDeviceTakesNoDmabuf) {
@@ -54,27 +67,14 @@ TEST_F(DeviceMemoryTest, SaysThatTheDeviceTakesNoDmabuf) {
               FailsWith(ErrorCode::kUnsupported, "mixed0 cannot register a dma-buf"));
 }
 
-// This provider takes any descriptor for one array.
 TEST_F(DeviceMemoryTest, UsesADmabufByItsOffsets) {
-  static constexpr int kFd = 77;
-  alignas(4096) static std::array<char, 3 << 12> exported{};
-  static constexpr DmabufVerbs kVerbs{[](ibv_pd* pd, std::uint64_t offset, std::size_t length,
-                                         std::uint64_t iova, int fd, int access) {
-    EXPECT_EQ(fd, kFd);
-    return fabric::verbs::RegMrIova(pd, &exported.at(offset), length, iova,
-                                    static_cast<unsigned>(access));
-  }};
-  static QueryInterfaceFunction* inner = nullptr;
-  inner = std::exchange(server.provider.query_interface,
-                        [](void* self, const InterfaceGuid* guid, const PortName* port) {
-                          return *guid == DmabufVerbs::kGuid ? &kVerbs : inner(self, guid, port);
-                        });
+  ImitatedDmabuf::AddTo(server);
   Ends ends = Join();
-  const Buffer buffer = Buffer::BorrowDmabuf(kFd, 4100, 5000, Access::kWrite);
+  const Buffer buffer = Buffer::BorrowDmabuf(ImitatedDmabuf::kFd, 4100, 5000, Access::kWrite);
   EXPECT_EQ(std::pair(buffer.size(), buffer.bytes().size()), std::pair(5000UL, 0UL));
   const Buffer text = BufferOf("data");
   ASSERT_TRUE(Writes(ends.client, text, Must(ends.server.Expose(buffer.slice(4500, 4)))));
-  EXPECT_STREQ(&exported[8600], "data");
+  EXPECT_STREQ(&ImitatedDmabuf::memory[8600], "data");
 
   const Buffer inbox(4);
   Must(ends.client.PostReceive(inbox));

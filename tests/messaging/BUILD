@@ -39,6 +39,7 @@ portcap_test(
         ":frames",
         ":stepped_hosts",
         "//fabric/simulation:fabric_test",
+        "//tests/consumer:imitated_dmabuf",
         "//tests/consumer:meeting",
     ],
 )

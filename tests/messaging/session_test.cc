@@ -5,7 +5,7 @@
 
 #include "fixture.h"
 #include "portcap/base/blocking_io.h"
-#include "portcap/fabric/verbs/calls.h"
+#include "portcap/tests/consumer/imitated_dmabuf.h"
 
 namespace portcap::messaging {
 namespace {
@@ -207,20 +207,11 @@ TEST_P(LimitedMemoryTest, ACopyFromABufferThatHasGoneCostsOnlyItsTransfer) {
   EXPECT_EQ(NextText(ends.server), "still here");
 }
 
-// The sender's provider takes any descriptor for one array.
 TEST_P(LimitedMemoryTest, AMessageInADmabufIsReadWhileOthersAreCopied) {
-  alignas(4096) static std::array<char, 128 << 10> exported{'x'};
-  static constexpr DmabufVerbs kVerbs{[](ibv_pd* pd, std::uint64_t offset, std::size_t length,
-                                         std::uint64_t iova, int, int access) {
-    return fabric::verbs::RegMrIova(pd, &exported.at(offset), length, iova,
-                                    static_cast<unsigned>(access));
-  }};
   Environment sender = On("b");
-  static QueryInterfaceFunction* inner = nullptr;
-  inner = std::exchange(sender.provider.query_interface,
-                        [](void* self, const InterfaceGuid* guid, const PortName* port) {
-                          return *guid == DmabufVerbs::kGuid ? &kVerbs : inner(self, guid, port);
-                        });
+  ImitatedDmabuf::AddTo(sender);
+  auto& exported = ImitatedDmabuf::memory;
+  exported.front() = 'x';
   Messenger listening = Must(Messenger::Listen(":7000", {}, On("a")));
   Messenger connecting = Must(Messenger::Create({}, sender));
   const Session client = Must(connecting.Connect(kServerAddress));
@@ -228,7 +219,8 @@ TEST_P(LimitedMemoryTest, AMessageInADmabufIsReadWhileOthersAreCopied) {
   Must(client.Send(Bytes(12 << 20)));
   Must(server.Receive(kLongWait));
 
-  const Buffer message = Buffer::BorrowDmabuf(0, 0, exported.size(), Access::kRead);
+  const Buffer message =
+      Buffer::BorrowDmabuf(ImitatedDmabuf::kFd, 0, exported.size(), Access::kRead);
   Must(client.StartSend(1, message));
   EXPECT_EQ(NextText(server), std::string_view(exported.data(), exported.size()));
 }
