@@ -197,8 +197,8 @@ SessionEvent MessengerState::TakeEvent(Handles& kept) {
   return event;
 }
 
+// The loop's descriptor stays readable until this finds nothing, however few events a turn takes.
 Result<bool> MessengerState::PollForEvent() {
-  loop_sleeps_ = false;
   if (HasEvent()) {
     PORTCAP_TRY(LookUnlessWithin(kLookInterval));
   } else {

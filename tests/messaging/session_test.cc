@@ -279,6 +279,16 @@ TEST_F(SessionTest, ALoopIsWokenForWhatWasTakenWhileItWasElsewhere) {
   }
 }
 
+TEST_F(SessionTest, TheDescriptorStaysReadableUntilAPollGivesNothing) {
+  Ends ends = Open();
+  for (int i = 0; i < 50; ++i) {
+    EXPECT_FALSE(Must(ends.connecting.PollEvent()));
+    Must(ends.server.Send("one of many"));
+    EXPECT_EQ(NextEvent(ends.connecting).kind, kMessage);
+    ASSERT_TRUE(IsReadable(Must(ends.connecting.fd()), 0s));
+  }
+}
+
 TEST_F(SessionTest, CompletionsThatAreNotTakenAreLimited) {
   Ends ends = Open();
   for (std::uint64_t tag = 0; tag < 1024; ++tag) Must(ends.client.StartTransfer(tag, {}));
