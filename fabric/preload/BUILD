@@ -22,6 +22,7 @@ portcap_library(
     name = "replacements",
     srcs = [
         "cm_file.cc",
+        "exit.cc",
         "files.cc",
         "host_paths.cc",
         "interface_ioctls.cc",

@@ -2,7 +2,7 @@
 {
   global:
     ibv_*; _ibv_*; verbs_open_device;
-    dlsym; dlvsym;
+    dlsym; dlvsym; exit;
     open; open64; openat; openat64; __open_2; __open64_2; __openat_2; __openat64_2;
     fopen; fopen64; opendir; scandir; scandir64; glob; glob64; chdir;
     access; faccessat; euidaccess; eaccess;

@@ -39,10 +39,6 @@ constinit std::atomic<const host::HostsFile*> names = nullptr;
 constinit verbs::UnmapLog unmap_log;
 constinit std::atomic<bool> logs_unmaps = false;
 
-[[gnu::destructor]] void BeforeExit() {
-  if (const Attached* now = attached) now->driver->BeforeExit();
-}
-
 void BeforeFork() {
   attaching.lock();
   fork_safe.lock();
@@ -122,6 +118,8 @@ void PrintError(std::string_view action, const Error& error) {
                   action, error.cause, error.remedy);
   (void)WriteAll(STDERR_FILENO, Printable(text, "\n"), "a note");
 }
+
+const Attached* IfAttached() { return attached; }
 
 const Attached* Attach() {
   if (const Attached* now = attached) return now;

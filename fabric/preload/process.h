@@ -41,6 +41,9 @@ struct Attached {
 // A forked child attaches afresh. On failure this gives null, sets errno, and says why on stderr.
 const Attached* Attach();
 
+// Null until then.
+const Attached* IfAttached();
+
 // Null until the process first attaches. It takes no lock.
 verbs::UnmapLog* UnmapLogIfAttached();
 

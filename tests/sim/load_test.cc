@@ -46,6 +46,10 @@ TEST(LoadTest, AWriteThatWasSeenIsAcknowledgedThoughItsTargetExits) {
   }
 }
 
+TEST(LoadTest, TheFirstThreadToExitDecidesTheStatus) {
+  EXPECT_THAT(SimWorkload("exit-twice roce"), Ends(0, ""));
+}
+
 TEST(LoadTest, RunsWhereTheRingsCannotBeMapped) {
   EXPECT_THAT(SimScript("ulimit -v 4000000; workload exchange ib 4 2 300000"), Ends(0, "KiB"));
 }

@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <string>
+#include <thread>
 
 #include "portcap/tests/sim/workload/ranks.h"
 #include "portcap/tests/sim/workload/workloads.h"
@@ -252,6 +254,17 @@ void ExitOnWrite(const Arguments& arguments) {
         });
     ranks.AwaitSuccess();
   }
+}
+
+void ExitTwice(const Arguments& arguments) {
+  const Node node(arguments.wire, 0);
+  // exit flushes streams last of all.
+  const auto flush = [](void*, const char*, std::size_t size) {
+    std::thread([] { std::exit(3); }).detach();  // NOLINT(concurrency-mt-unsafe): on purpose.
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    return static_cast<ssize_t>(size);
+  };
+  std::fputc('.', fopencookie(nullptr, "w", {.write = flush}));
 }
 
 void RegisterAll(const Arguments& arguments) {

@@ -23,6 +23,7 @@ constexpr Workload kWorkloads[] = {
     {"stopped-datagram-peer", 0, StoppedDatagramPeer},
     {"replies", 1, Replies},
     {"exit-on-write", 1, ExitOnWrite},
+    {"exit-twice", 0, ExitTwice},
     {"chaos", 2, Chaos},
     {"reuse-buffer", 2, ReuseBuffer},
     {"destroy-early", 2, DestroyEarly},

@@ -30,6 +30,9 @@ void Replies(const Arguments& arguments);
 // ROUNDS: a peer exits as soon as it sees a WRITE in its memory.
 void ExitOnWrite(const Arguments& arguments);
 
+// A second thread exits with an error while the main thread is ending the process.
+void ExitTwice(const Arguments& arguments);
+
 // FIRST_SEED SEEDS: one of several busy processes is stopped or killed at a random moment.
 void Chaos(const Arguments& arguments);
 
