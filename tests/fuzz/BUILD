@@ -60,6 +60,7 @@ TARGETS = {
         "//fabric/real",
         "//fabric/verbs:test_wire",
     ],
+    "rings": ["//fabric/link"],
     "session": [
         "//tests/messaging:frames",
         "//tests/messaging:stepped_hosts",
