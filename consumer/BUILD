@@ -65,6 +65,7 @@ portcap_library(
         "//capabilities/linux:verbs_probe",
         "//provider:ibverbs_provider",
         "//ucma:kernel_channel",
+        "//wire/iwarp:mpa_keys",
     ],
 )
 

@@ -42,6 +42,9 @@ struct Environment {
   // Told when a connection is destroyed with sends or writes that may not have arrived, and no call
   // has reported its end. It must not throw.
   std::function<void(const Error&)> report_loss = PrintToStderr;
+
+  // siw crashes the kernel if its peer is not iWARP, so a plain TCP connection asks first.
+  bool probe_iwarp_peers = true;
 };
 
 // The live host, the kernel's connection manager and libibverbs.

@@ -62,6 +62,7 @@ portcap_library(
     deps = [
         ":pointers",
         ":ucma",
+        "//addr:simulated",
         "//addr/linux",
     ],
 )

@@ -57,6 +57,9 @@ class ChannelSource {
  public:
   virtual ~ChannelSource() = default;
   virtual Result<std::unique_ptr<Channel>> Open() = 0;
+
+  // Whether its ids drive real devices, and so the host's own network.
+  virtual bool is_kernel() const { return false; }
 };
 
 }  // namespace portcap

@@ -12,6 +12,8 @@
 #include <optional>
 #include <vector>
 
+#include "portcap/addr/simulated.h"
+#include "portcap/base/environment.h"
 #include "portcap/base/fd.h"
 #include "portcap/ucma/pointers.h"
 #include "portcap/ucma/port_query.h"
@@ -156,6 +158,8 @@ class KernelSource final : public ChannelSource {
     }
     return error;
   }
+
+  bool is_kernel() const override { return GetEnv(kSimVariable).empty(); }
 
  private:
   const std::shared_ptr<HostSource> host_;

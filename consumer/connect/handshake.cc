@@ -108,6 +108,7 @@ Handshake::Started Handshake::Connect(ConnectionParts parts, const std::optional
     PORTCAP_TRY(
         connection_state.cm_events.id().SetAckTimeout(TimeCodeOf(*options.retries.ack_timeout)));
   }
+  self->source_ = source;
   self->resolution_.emplace(connection_state.environment, connection_state.cm_events,
                             connection_state.path, connection_state.peer, source, self->deadline_);
   return self;
@@ -136,7 +137,11 @@ ConnectOperation::Progress Handshake::Advance() {
       return *loss;
   }
   if (resolution_) {
-    if (!PORTCAP_TRY(resolution_->Advance(connection_state_.watch))) return std::nullopt;
+    if (!probe_) {
+      if (!PORTCAP_TRY(resolution_->Advance(connection_state_.watch))) return std::nullopt;
+      PORTCAP_TRY(StartProbeIfNeeded());
+    }
+    if (probe_ && !PORTCAP_TRY(PollProbe())) return std::nullopt;
     PORTCAP_TRY(SendRequest(resolution_->initial()));
     resolution_.reset();
   }
@@ -161,11 +166,15 @@ ConnectOperation::Progress Handshake::Advance() {
 
 void Handshake::AddTo(WaitSet& wait_set) const {
   connection_state_.watch.AddTo(wait_set);
-  if (resolution_) {
+  if (resolution_ && !probe_) {
     resolution_->AddTo(wait_set);
     return;
   }
   wait_set.WakeAt(deadline_);
+  if (probe_) {
+    wait_set.Add(probe_->fd());
+    return;
+  }
   // A call that ends after Advance has looked must still wake us, whether or not an event follows.
   if (call_ && !(call_->done() && call_->result())) {
     wait_set.Add(call_->fd());
@@ -179,6 +188,29 @@ ExpectedEvent Handshake::expected() const {
   const bool confirms = connection_state_.dial && port().Has(Cap::kIbCm);
   return {confirms ? CmEventType::kConnectResponse : CmEventType::kEstablished,
           CmEventType::kUnreachable};
+}
+
+Result<void> Handshake::StartProbeIfNeeded() {
+  const Environment& environment = connection_state_.environment;
+  if (!TraitsOf(port().device).crashes_on_foreign_reply || !environment.probe_iwarp_peers ||
+      !environment.channels->is_kernel()) {
+    return {};
+  }
+  probe_ = PORTCAP_TRY(environment.resource_cache->ProbeOf(
+      connection_state_.peer, source_, connection_state_.cm_events.thread_pool(),
+      environment.linger));
+  return {};
+}
+
+// False while it is under way.
+Result<bool> Handshake::PollProbe() {
+  if (!probe_->done()) {
+    if (!deadline_.Passed()) return false;
+    return TimedOutWaitingFor(expected(), port(), connection_state_.peer, deadline_);
+  }
+  const Result<void> safe = std::exchange(probe_, {})->verdict();
+  if (!safe) return ExplainCommand(safe.error(), port(), connection_state_.peer);
+  return true;
 }
 
 Result<void> Handshake::SendRequest(const std::optional<ib_uverbs_qp_attr>& initial) {

@@ -5,6 +5,7 @@
 
 #include "portcap/base/thread/async_call.h"
 #include "portcap/consumer/connect/connect_operation.h"
+#include "portcap/consumer/connect/mpa_probe.h"
 #include "portcap/consumer/connect/resolution.h"
 #include "portcap/consumer/data/connection_state.h"
 
@@ -28,6 +29,8 @@ class Handshake final : public ConnectOperation {
   void AddTo(WaitSet& wait_set) const override;
 
  private:
+  Result<void> StartProbeIfNeeded();
+  Result<bool> PollProbe();
   Result<void> SendRequest(const std::optional<ib_uverbs_qp_attr>& initial);
   Result<void> SendAccept(const CmParameters& request);
   Result<void> TakeReply(const CmParameters& reply);
@@ -46,7 +49,9 @@ class Handshake final : public ConnectOperation {
   Connection connection_;
   ConnectionOptions options_;
   Deadline deadline_;
+  std::optional<Address> source_;
   std::optional<Resolution> resolution_;
+  std::shared_ptr<const MpaProbe> probe_;  // Between the resolution and the request.
 
   // On iWARP: the command that sends the request, until that has been answered.
   std::optional<AsyncCall<Result<void>>> call_;

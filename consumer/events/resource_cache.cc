@@ -62,6 +62,7 @@ struct ResourceCache::Store {
   std::atomic<int> path_queries = 0;
   Register<DeviceKey, const Domain> domains;
   Register<std::pair<std::thread::id, const ChannelSource*>, EventChannel> channels;
+  Register<std::string, const MpaProbe> probes;
 
   std::mutex mutex;
   std::shared_ptr<PathCache> paths;            // Guarded by mutex.
@@ -132,6 +133,20 @@ Result<std::shared_ptr<EventChannel>> ResourceCache::ChannelOfThisThread(
   }
   store().Keep(channel, linger);
   return channel;
+}
+
+Result<std::shared_ptr<const MpaProbe>> ResourceCache::ProbeOf(const Endpoint& peer,
+                                                               const std::optional<Address>& source,
+                                                               ThreadPool& thread_pool,
+                                                               Duration linger) {
+  const std::string key = peer.ToString() + (source ? " from " + ToString(*source) : "");
+  std::shared_ptr<const MpaProbe> probe = store().probes.Find(key);
+  if (probe && probe->is_current()) return probe;
+  probe = std::make_shared<const MpaProbe>(
+      PORTCAP_TRY(MpaProbe::Start(peer, source, thread_pool, linger)));
+  store().probes.Enter(key, probe);
+  store().Keep(probe, linger);
+  return probe;
 }
 
 std::shared_ptr<PathCache> ResourceCache::PathsOn(const std::shared_ptr<const Host>& host) {

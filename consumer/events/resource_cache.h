@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "portcap/base/thread/timer_thread.h"
+#include "portcap/consumer/connect/mpa_probe.h"
 #include "portcap/consumer/connect/path_cache.h"
 #include "portcap/consumer/environment.h"
 #include "portcap/consumer/events/id_event_queue.h"
@@ -41,6 +42,11 @@ class ResourceCache {
   // also shuts it out of the devices that are open.
   Result<std::shared_ptr<EventChannel>> ChannelOfThisThread(
       const std::shared_ptr<ChannelSource>& source, Duration linger, bool anew = false);
+
+  // Starts one, unless another connection's will do.
+  Result<std::shared_ptr<const MpaProbe>> ProbeOf(const Endpoint& peer,
+                                                  const std::optional<Address>& source,
+                                                  ThreadPool& thread_pool, Duration linger);
 
   // Only the latest host's are kept.
   std::shared_ptr<PathCache> PathsOn(const std::shared_ptr<const Host>& host);

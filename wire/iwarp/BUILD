@@ -9,6 +9,11 @@ portcap_library(
     hdrs = ["parameters.h"],
 )
 
+portcap_library(
+    name = "mpa_keys",
+    hdrs = ["mpa_keys.h"],
+)
+
 # It computes no CRC, so that the preload library can use it without ISA-L.
 portcap_library(
     name = "ddp",
@@ -35,6 +40,7 @@ portcap_library(
     ],
     deps = [
         ":ddp",
+        ":mpa_keys",
         ":parameters",
         "//wire:crc",
         "//wire:octets",

@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <string_view>
 
+#include "portcap/wire/iwarp/mpa_keys.h"
 #include "portcap/wire/octets.h"
 
 namespace portcap::iwarp {
@@ -13,9 +14,6 @@ namespace {
 using octets::Append;
 using octets::AppendBig;
 using octets::ReadBig;
-
-constexpr std::string_view kRequestKey = "MPA ID Req Frame";
-constexpr std::string_view kReplyKey = "MPA ID Rep Frame";
 
 constexpr std::size_t kFlagsAt = 16;
 constexpr std::size_t kRevisionAt = 17;

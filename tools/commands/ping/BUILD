@@ -59,6 +59,7 @@ portcap_library(
         "//capabilities:describe",
         "//provider",
         "//tools/common",
+        "//wire/iwarp:mpa_keys",
         "@portcap_nettle",
     ],
 )
@@ -67,12 +68,10 @@ portcap_library(
     name = "command",
     srcs = [
         "command.cc",
-        "iwarp_probe.cc",
         "manual_command.cc",
     ],
     hdrs = [
         "command.h",
-        "iwarp_probe.h",
         "manual_command.h",
     ],
     deps = [

@@ -9,7 +9,6 @@
 #include "portcap/addr/lookup.h"
 #include "portcap/base/printable.h"
 #include "portcap/base/text.h"
-#include "portcap/tools/commands/ping/iwarp_probe.h"
 #include "portcap/tools/commands/ping/manual_command.h"
 #include "portcap/tools/commands/ping/ping.h"
 #include "portcap/tools/commands/ping/view.h"
@@ -66,9 +65,7 @@ Result<Exit> RunClient(const PingCommand& command, std::span<const Endpoint> can
   // With the table already read, the time to connect is the connection's alone.
   Environment environment = DefaultEnvironment();
   environment.host = FixedHostSource(host);
-  const std::vector<Endpoint> safe =
-      PORTCAP_TRY(ping::SafeToConnect(candidates, host, options.source, options.timeout));
-  const auto report = ping::RunClient(safe, options, environment);
+  const auto report = ping::RunClient(candidates, options, environment);
   if (!report) return WithOtherModeInMind(report.error());
   PORTCAP_TRY(Show(*report, options, json));
   return Exit::kDone;

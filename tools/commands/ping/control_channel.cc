@@ -10,12 +10,12 @@
 #include "portcap/base/blocking_io.h"
 #include "portcap/base/printable.h"
 #include "portcap/base/text.h"
+#include "portcap/wire/iwarp/mpa_keys.h"
 
 namespace portcap::ping {
 namespace {
 
 constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
-constexpr std::string_view kIwarpRequest = "MPA ID Req";
 
 sockaddr* Generic(sockaddr_storage& storage) { return reinterpret_cast<sockaddr*>(&storage); }
 
@@ -52,27 +52,8 @@ Result<Endpoint> NameOfSocket(const Fd& socket) {
   return Endpoint::FromSockaddr(name).value();
 }
 
-Error CannotListen(const Endpoint& local, int os_error) {
-  Error error = SystemError("listen on TCP at " + local.ToString(), os_error);
-  if (os_error == EADDRINUSE) {
-    error.code = ErrorCode::kAddressInUse;
-    error.remedy = "choose another port; `ss -ltp` shows who has this one";
-  } else if (os_error == EADDRNOTAVAIL) {
-    error.code = ErrorCode::kAddressNotLocal;
-    error.remedy = "choose an address that `ip address` lists, or leave the address out";
-  }
-  return error;
-}
-
-}  // namespace
-
-Result<Fd> CallByTcp(const Endpoint& peer, Duration timeout, const std::optional<Address>& source) {
+Result<Fd> Call(const Endpoint& peer, Duration timeout) {
   Fd socket = PORTCAP_TRY(MakeSocket(peer));
-  if (source) {
-    sockaddr_storage local = Endpoint{*source, 0}.ToSockaddr();
-    if (bind(socket.get(), Generic(local), SizeOf(local)) != 0)
-      return SystemError("send from " + ToString(*source), errno);
-  }
   sockaddr_storage name = peer.ToSockaddr();
   int os_error = connect(socket.get(), Generic(name), SizeOf(name)) == 0 ? 0 : errno;
   if (os_error == EINPROGRESS) {
@@ -95,6 +76,20 @@ Result<Fd> CallByTcp(const Endpoint& peer, Duration timeout, const std::optional
                "check the address and the firewall; any address of the server will do", os_error};
 }
 
+Error CannotListen(const Endpoint& local, int os_error) {
+  Error error = SystemError("listen on TCP at " + local.ToString(), os_error);
+  if (os_error == EADDRINUSE) {
+    error.code = ErrorCode::kAddressInUse;
+    error.remedy = "choose another port; `ss -ltp` shows who has this one";
+  } else if (os_error == EADDRNOTAVAIL) {
+    error.code = ErrorCode::kAddressNotLocal;
+    error.remedy = "choose an address that `ip address` lists, or leave the address out";
+  }
+  return error;
+}
+
+}  // namespace
+
 ControlChannel::ControlChannel(Fd socket, const Endpoint& peer, Duration timeout)
     : lines_(std::move(socket)), peer_(peer), timeout_(timeout) {
   TurnOn(lines_.fd(), IPPROTO_TCP, TCP_NODELAY);
@@ -105,7 +100,7 @@ Result<ControlChannel> ControlChannel::Dial(std::span<const Endpoint> candidates
   Error failure;
   std::vector<std::string> causes;
   for (const Endpoint& candidate : candidates) {
-    Result<Fd> socket = CallByTcp(candidate, timeout);
+    Result<Fd> socket = Call(candidate, timeout);
     if (socket) return ControlChannel(*std::move(socket), candidate, timeout);
     if (failure.code != ErrorCode::kNoListener) failure = socket.error();
     causes.push_back(socket.error().cause);
@@ -134,7 +129,7 @@ Result<void> ControlChannel::ReceiveInto(const std::function<void(Json&)>& descr
   while (lines_.unread().empty()) {
     if (const Result<void> filled = lines_.Fill(deadline); !filled) return Explain(filled.error());
   }
-  if (lines_.unread().starts_with(kIwarpRequest)) {
+  if (lines_.unread().starts_with(iwarp::kRequestKey)) {
     return Error{ErrorCode::kWrongResult, peer_.ToString() + " came through rdma_cm, over iWARP",
                  "give --manual to both ends, or to neither"};
   }

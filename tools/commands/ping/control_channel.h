@@ -12,10 +12,6 @@
 
 namespace portcap::ping {
 
-// A connected socket that does not block.
-Result<Fd> CallByTcp(const Endpoint& peer, Duration timeout,
-                     const std::optional<Address>& source = {});
-
 // A TCP connection that carries one JSON document a line. Each message has `timeout` in all,
 // however slowly it comes. Not thread-safe.
 class ControlChannel {
