@@ -19,44 +19,48 @@ class Writer final : public Json {
   using Tree = nlohmann::ordered_json;
 
  public:
-  explicit Writer(Tree& root) : here_(&root) {}
+  Tree Build(const Visit& visit) {
+    Value child;
+    Value* parent = std::exchange(here_, &child);
+    visit();
+    here_ = parent;
+    if (child.members.empty()) return std::move(child.tree);
+    return Tree::object_t(std::move_iterator(child.members.begin()),
+                          std::move_iterator(child.members.end()));
+  }
 
   void Refuse(std::string_view) override {}
   bool reading() const override { return false; }
-  void Scalar(bool& value) override { *here_ = value; }
-  void Scalar(std::int64_t& value) override { *here_ = value; }
-  void Scalar(double& value) override { *here_ = value; }
-  void Scalar(std::string& value) override { *here_ = value; }
+  void Scalar(bool& value) override { here_->tree = value; }
+  void Scalar(std::int64_t& value) override { here_->tree = value; }
+  void Scalar(double& value) override { here_->tree = value; }
+  void Scalar(std::string& value) override { here_->tree = value; }
   bool Present(bool present) override { return present; }
 
   std::size_t Array(std::size_t size) override {
-    *here_ = Tree::array();
+    here_->tree = Tree::array();
     return size;
   }
 
   std::vector<std::string> Object(std::vector<std::string> keys) override {
-    if (here_->is_null()) *here_ = Tree::object();
+    here_->tree = Tree::object();
     return keys;
   }
 
-  void Element(std::size_t, const Visit& visit) override { here_->push_back(Build(visit)); }
+  void Element(std::size_t, const Visit& visit) override { here_->tree.push_back(Build(visit)); }
 
   void Member(std::string_view key, const Visit& visit) override {
-    Object({});
-    // Indexing would search all the keys so far.
-    here_->get_ref<Tree::object_t&>().emplace_back(key, Build(visit));
+    here_->members.emplace_back(key, Build(visit));
   }
 
  private:
-  Tree Build(const Visit& visit) {
-    Tree child;
-    Tree* parent = std::exchange(here_, &child);
-    visit();
-    here_ = parent;
-    return child;
-  }
+  // An ordered_json object copies all its members, whole, each time that it grows.
+  struct Value {
+    Tree tree;
+    std::vector<std::pair<std::string, Tree>> members;
+  };
 
-  Tree* here_;
+  Value* here_ = nullptr;
 };
 
 struct RepeatedKey {
@@ -203,9 +207,8 @@ void Describe(Json& json, Error& error) {
 }
 
 std::string WriteJson(const std::function<void(Json&)>& describe, JsonLayout layout) {
-  nlohmann::ordered_json root;
-  Writer writer(root);
-  describe(writer);
+  Writer writer;
+  const nlohmann::ordered_json root = writer.Build([&] { describe(writer); });
   return root.dump(layout == JsonLayout::kIndented ? 2 : -1, ' ', /*ensure_ascii=*/true,
                    nlohmann::json::error_handler_t::replace) +
          '\n';

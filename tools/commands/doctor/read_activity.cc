@@ -108,6 +108,7 @@ Sample TakeSample(const std::filesystem::path& root, const PortTable& table,
 
 Result<std::vector<std::string>> ReadStoppedPorts(const PortTable& table) {
   std::vector<std::string> stopped;
+  nldev::SocketPool sockets;
   for (const Port& port : table.ports) {
     if (!port.Has(Cap::kIbCm) || !IsActive(port)) continue;
     // Asked for by its id, since a listing would have the driver report on every QP.
@@ -118,7 +119,8 @@ Result<std::vector<std::string>> ReadStoppedPorts(const PortTable& table) {
         .attributes = {{RDMA_NLDEV_ATTR_DEV_INDEX, BytesOf(device)},
                        {RDMA_NLDEV_ATTR_PORT_INDEX, BytesOf(port.number)},
                        {RDMA_NLDEV_ATTR_RES_LQPN, BytesOf(id)}}};
-    const Result<std::vector<Bytes>> replies = PORTCAP_TRY(nldev::Open()).Ask(request);
+    const Result<std::vector<Bytes>> replies =
+        sockets.With([&](Netlink& socket) { return socket.Ask(request); });
     if (!replies || replies->empty()) {
       return Error{.code = ErrorCode::kUnavailable,
                    .cause = "the kernel does not show QP1 of " + port.Name()};

@@ -95,15 +95,33 @@ std::optional<bool> ListsProvider(const path& root, const Device& device) {
 }
 
 // What the table does not keep of opening a device.
-void AskVerbs(const Port& port, VerbsMaker verbs, Duration timeout, DeviceFacts& facts) {
-  const bool opens = port.device.can_open == true;
-  if (opens) facts.provider = true;
-  // libibverbs waits for seconds for a node that is missing.
-  if (opens ? !port.Has(Cap::kIwCm) : facts.node.access != Access::kGranted) return;
-  const auto probed =
-      Within(timeout, [=, name = port.device.name] { return verbs().prober({})(name); });
-  if (probed && *probed) facts.shared_receive_queues = (*probed)->shared_receive_queues;
-  if (probed && !*probed && probed->error().code == ErrorCode::kUnsupported) facts.provider = false;
+void AskVerbs(const PortTable& table, VerbsMaker verbs, Duration timeout,
+              std::map<std::string, DeviceFacts>& devices) {
+  std::set<std::string> wanted;
+  for (const Port& port : table.ports) {
+    DeviceFacts& facts = devices[port.device.name];
+    const bool opens = port.device.can_open == true;
+    if (opens) facts.provider = true;
+    // libibverbs waits for seconds for a node that is missing.
+    if (opens ? port.Has(Cap::kIwCm) : facts.node.access == Access::kGranted)
+      wanted.insert(port.device.name);
+  }
+  if (wanted.empty()) return;
+
+  const VerbsProbe probe = verbs().prober({});
+  std::vector<std::shared_ptr<Result<VerbsFacts>>> answers;
+  std::vector<std::function<void()>> jobs;
+  for (const std::string& name : wanted) {
+    answers.push_back(std::make_shared<Result<VerbsFacts>>(VerbsFacts{}));
+    jobs.emplace_back([probe, name, answer = answers.back()] { *answer = probe(name); });
+  }
+  const std::vector<bool> finished = RunWithWatchdog(std::move(jobs), timeout);
+  for (std::size_t i = 0; const std::string& name : wanted) {
+    const Result<VerbsFacts>& answer = *answers[i];
+    if (!finished[i++]) continue;
+    if (answer) devices[name].shared_receive_queues = answer->shared_receive_queues;
+    if (!answer && answer.error().code == ErrorCode::kUnsupported) devices[name].provider = false;
+  }
 }
 
 void ReadDevices(const PortTable& table, const Viewer& viewer, VerbsMaker verbs, Duration timeout,
@@ -117,8 +135,11 @@ void ReadDevices(const PortTable& table, const Viewer& viewer, VerbsMaker verbs,
     DeviceFacts& device = devices[port.device.name];
     // A sandbox may hide that part of sysfs.
     if (port.device.can_open == true && device.node.path.empty()) device.node = {};
-    if (verbs != nullptr) AskVerbs(port, verbs, timeout, device);
-    if (viewer.root != "/") device.provider = ListsProvider(viewer.root, port.device);
+  }
+  if (verbs != nullptr) AskVerbs(table, verbs, timeout, devices);
+  for (const Port& port : table.ports) {
+    if (viewer.root != "/")
+      devices[port.device.name].provider = ListsProvider(viewer.root, port.device);
   }
   const SysfsDirectory cm("/", "sys/class/misc/rdma_cm");
   facts.cm_node = LookAt(viewer.root, kCmNode, cm, permits);
@@ -146,15 +167,20 @@ void ReadArp(const Host& host, Facts& facts) {
     facts.unknown["arp"] = all ? "the host's addresses are unknown" : all.error().cause;
     return;
   }
+  const auto read = [&](std::string_view link) {
+    const auto number = [&](const char* name) {
+      return (settings / link).Number(name).value_or(0);
+    };
+    return std::array{number("arp_ignore"), number("arp_announce"), number("arp_filter")};
+  };
+  const std::array common = read("all");
   auto& links = facts.arp.emplace();
   for (const LocalAddress& local : host.ip->addresses) {
     const Link* link = FindLink(host.links, local.link);
     if (link == nullptr || local.prefix.address.family != Family::kInet) continue;
-    const auto in_force = [&](std::string_view name) {
-      return std::max((settings / "all").Number(name).value_or(0),
-                      (settings / link->name).Number(name).value_or(0));
-    };
-    links[link->name] = {in_force("arp_ignore"), in_force("arp_announce"), in_force("arp_filter")};
+    const std::array own = read(link->name);
+    const auto in_force = [&](std::size_t i) { return std::max(common.at(i), own.at(i)); };
+    links[link->name] = {in_force(0), in_force(1), in_force(2)};
   }
 }
 
