@@ -9,7 +9,7 @@ portcap_library(
         exclude = ["*_test.cc"],
     ),
     hdrs = glob(["*.h"]),
-    copts = ["-O1"],
+    copts = ["-O2"],
     deps = [
         "//cma:settings",
         "//fabric",
@@ -24,6 +24,7 @@ portcap_test(
     name = "differential_test",
     size = "medium",
     srcs = ["differential_test.cc"],
+    copts = ["-O2"],  # Its copies of inline functions are the ones that get linked.
     data = glob(["scripts/*.txt"]),
     tags = ["manual"],
     deps = [":harness"],

@@ -25,9 +25,9 @@ bool IsGid(std::string_view address) { return address.find("gid") != std::string
 }  // namespace
 
 Generator::Generator(const Rig& rig, std::uint64_t seed) : rig_(rig), random_(seed) {
-  usual_kind_ = Rng(rig.iwarp() ? 90 : 55) ? "ps=tcp" : Pick(kKinds);
+  usual_kind_ = Chance(rig.iwarp() ? 90 : 55) ? "ps=tcp" : Pick(kKinds);
   usual_address_ = Pick({"v4", "v4", "v4", "v6", "v6", "link_local"});
-  if (rig.port().Has(Cap::kTechIb) && Rng(35)) usual_address_ = Pick({"gid", "gid", "full"});
+  if (rig.port().Has(Cap::kTechIb) && Chance(35)) usual_address_ = Pick({"gid", "gid", "full"});
 }
 
 std::string Generator::Pick(Choices choices) {
@@ -35,7 +35,7 @@ std::string Generator::Pick(Choices choices) {
 }
 
 std::string Generator::Maybe(unsigned percent, std::string_view key, Choices values) {
-  return Rng(percent) ? fmt::format(" {}={}", key, Pick(values)) : "";
+  return Chance(percent) ? fmt::format(" {}={}", key, Pick(values)) : "";
 }
 
 Step Generator::Next() {
@@ -46,19 +46,20 @@ Step Generator::Next() {
 }
 
 std::string Generator::Propose() {
-  if (Rng(holding_ ? 20 : 4)) return holding_ ? "read" : "hold";
-  if (holding_ && !rig_.iwarp() && Rng(15)) return "get_event" + Maybe(50, "on", {"2"});
-  if (ids_.size() < 2 || (ids_.size() < kMaxIds && Rng(7))) return Create();
-  if (!groups_.empty() && Rng(4)) return "leave " + groups_[random_() % groups_.size()];
+  if (Chance(holding_ ? 20 : 4)) return holding_ ? "read" : "hold";
+  if (holding_ && !rig_.iwarp() && Chance(15)) return "get_event" + Maybe(50, "on", {"2"});
+  if (ids_.size() < 2 || (ids_.size() < kMaxIds && Chance(7))) return Create();
+  if (!groups_.empty() && Chance(4)) return "leave " + groups_[random_() % groups_.size()];
   const auto& [name, id] = *std::next(ids_.begin(), static_cast<long>(random_() % ids_.size()));
-  if (Rng(10)) return "inspect " + name;
-  if (Rng(82)) return Advance(name, id);
+  if (Chance(10)) return "inspect " + name;
+  if (Chance(82)) return Advance(name, id);
   const std::string line = Meddle(name);
   return line.empty() ? line : line + Maybe(4, "on", {"1", "2"});
 }
 
 std::string Generator::Create() {
-  std::string line = fmt::format("create i{} {}", ++names_, Rng(88) ? usual_kind_ : Pick(kKinds));
+  std::string line =
+      fmt::format("create i{} {}", ++names_, Chance(88) ? usual_kind_ : Pick(kKinds));
   line += Maybe(40, "on", {"2"});
   return line + Maybe(1, "uid", {"0"});
 }
@@ -67,23 +68,23 @@ std::string Generator::Create() {
 std::string Generator::Advance(const std::string& name, const Id& id) {
   switch (id.stage) {
     case Stage::kIdle:
-      if (Rng(12)) return Option(name);
-      return id.serves || Rng(10) ? Bind(name, Rng(10)) : Resolve(name, Rng(8));
+      if (Chance(12)) return Option(name);
+      return id.serves || Chance(10) ? Bind(name, Chance(10)) : Resolve(name, Chance(8));
     case Stage::kBound:
       if (id.serves) return "listen " + name + Maybe(30, "backlog", {"1", "2", "2000"});
-      return Resolve(name, Rng(8));
+      return Resolve(name, Chance(8));
     case Stage::kAddressed:
-      if (id.kind != "ps=tcp" && Rng(25)) return Join(name);
-      return Rng(6) ? "set_path " + name : "resolve_route " + name;
+      if (id.kind != "ps=tcp" && Chance(25)) return Join(name);
+      return Chance(6) ? "set_path " + name : "resolve_route " + name;
     case Stage::kRouted:
       return "connect " + name + Parameters();
     case Stage::kRequested:
-      return Rng(85) ? "accept " + name + Parameters()
-                     : "reject " + name + Maybe(60, "data", {"1", "136", "148", "149"});
+      return Chance(85) ? "accept " + name + Parameters()
+                        : "reject " + name + Maybe(60, "data", {"1", "136", "148", "149"});
     case Stage::kAnswered:
-      return Rng(88) ? "accept " + name + " valid=0" : "reject " + name;
+      return Chance(88) ? "accept " + name + " valid=0" : "reject " + name;
     case Stage::kConnected:
-      return Rng(50) ? Pick({"disconnect ", "disconnect ", "inspect ", "destroy "}) + name : "";
+      return Chance(50) ? Pick({"disconnect ", "disconnect ", "inspect ", "destroy "}) + name : "";
     case Stage::kOver:
       return Pick({"disconnect ", "destroy ", "destroy "}) + name;
     case Stage::kListening:
@@ -106,9 +107,9 @@ std::string Generator::Meddle(const std::string& name) {
   if (verb == "resolve") return Resolve(name, true);
   if (verb == "set_option") return Option(name);
   if (verb == "join") return Join(name);
-  if (verb == "close") return Rng(40) ? "close on=" + Pick({"1", "2"}) : "";
+  if (verb == "close") return Chance(40) ? "close on=" + Pick({"1", "2"}) : "";
   if (verb == "connect") return line + Parameters();
-  if (verb == "accept") return line + (Rng(50) ? Parameters() : " valid=0");
+  if (verb == "accept") return line + (Chance(50) ? Parameters() : " valid=0");
   if (verb == "reject") return line + Maybe(40, "reason", {"28", "35", "8"});
   if (verb == "resolve_route") return line + Maybe(20, "ms", {"0"});
   if (verb == "notify") return line + Maybe(30, "event", {"0", "1"});
@@ -131,14 +132,14 @@ std::string Generator::AnyAddress() {
 
 std::string Generator::IbDetails() {
   const bool datagram = usual_kind_ == "ps=udp";
-  const std::string prefix = Rng(90) ? (datagram ? "udp" : "tcp") : Pick({"ib", "udp", "7"});
+  const std::string prefix = Chance(90) ? (datagram ? "udp" : "tcp") : Pick({"ib", "udp", "7"});
   return " prefix=" + prefix + Maybe(8, "pkey", {"0x8001", "0x7fff", "0x8003"});
 }
 
 std::string Generator::Bind(const std::string& name, bool wild) {
   std::string address = wild ? AnyAddress() : usual_address_;
-  if (!wild && Rng(30)) address = IsGid(address) ? "any_gid" : Pick({"any4", "any6", "any6"});
-  const std::string verb = !IsGid(address) && Rng(30) ? "bind_ip" : "bind";
+  if (!wild && Chance(30)) address = IsGid(address) ? "any_gid" : Pick({"any4", "any6", "any6"});
+  const std::string verb = !IsGid(address) && Chance(30) ? "bind_ip" : "bind";
   const std::string port = Pick({"p1", "p1", "p2", "p3", "0"});
   return fmt::format("{} {} at={}@{}{}", verb, name, address, port,
                      IsGid(address) ? IbDetails() : "");
@@ -149,12 +150,12 @@ std::string Generator::Resolve(const std::string& name, bool wild) {
   for (const auto& [other, id] : ids_) {
     if (id.stage == Stage::kListening) places.push_back(id.place);
   }
-  if (places.empty() && Rng(85)) return "";
+  if (places.empty() && Chance(85)) return "";
   std::string to = places.empty() ? usual_address_ + "@p1" : places[random_() % places.size()];
   if (wild) to = AnyAddress() + to.substr(to.find('@'));
   std::string line =
-      fmt::format("{} {} to={}", !IsGid(to) && Rng(30) ? "resolve_ip" : "resolve", name, to);
-  if (Rng(25)) {
+      fmt::format("{} {} to={}", !IsGid(to) && Chance(30) ? "resolve_ip" : "resolve", name, to);
+  if (Chance(25)) {
     line += " from=" + (wild ? AnyAddress() : usual_address_);
     line += Pick({"", "", "@p4", "@p5"});
   }
@@ -164,7 +165,7 @@ std::string Generator::Resolve(const std::string& name, bool wild) {
 std::string Generator::Join(const std::string& name) {
   const std::string group = Pick({"239.1.2.3", "239.1.2.4", "ff0e::7", "any4", "group_gid"});
   const std::string line = fmt::format(" {} at={} group=g{}", name, group, ++names_);
-  return Rng(30) ? "join_ip" + line : "join" + line + Maybe(30, "flags", {"1", "1", "2"});
+  return Chance(30) ? "join_ip" + line : "join" + line + Maybe(30, "flags", {"1", "1", "2"});
 }
 
 std::string Generator::Option(const std::string& name) {
@@ -176,10 +177,11 @@ std::string Generator::Option(const std::string& name) {
 }
 
 std::string Generator::Parameters() {
-  std::string text = Rng(90) ? Maybe(70, "data", {"1", "17", "56"})
-                             : Maybe(100, "data", {"57", "92", "136", "180", "196", "251", "255"});
+  std::string text = Chance(90)
+                         ? Maybe(70, "data", {"1", "17", "56"})
+                         : Maybe(100, "data", {"57", "92", "136", "180", "196", "251", "255"});
   for (const std::string_view key : {"resources", "depth"}) {
-    text += Rng(97) ? Maybe(60, key, {"1", "4", "16", "128"}) : Maybe(100, key, {"129", "255"});
+    text += Chance(97) ? Maybe(60, key, {"1", "4", "16", "128"}) : Maybe(100, key, {"129", "255"});
   }
   for (const std::string_view key : {"retry", "rnr"}) text += Maybe(40, key, {"1", "6", "7", "9"});
   for (const std::string_view key : {"flow", "srq"}) text += Maybe(25, key, {"1", "2"});
@@ -191,7 +193,11 @@ std::string Generator::Parameters() {
 
 bool Generator::CanConnect(const Id& id) const {
   if (rig_.iwarp()) {
-    return !id.place.starts_with("loop") && (id.port.empty() || id.port != id.peer_port);
+    const auto is_its_wildcard = [&](const auto& other) {
+      return other.second.listens_on_any && other.second.port == id.peer_port;
+    };
+    const bool to_one_link = id.peer == "link_local" || std::ranges::any_of(ids_, is_its_wildcard);
+    return (id.port.empty() || id.port != id.peer_port) && !(id.from_loopback && to_one_link);
   }
   constexpr std::array<std::string_view, 6> kOnTheLink = {"",   "v4",         "second",
                                                           "v6", "link_local", "unscoped"};
@@ -206,7 +212,6 @@ bool Generator::IsSafe(const Step& step) const {
   if (step.verb == "close") return std::ranges::none_of(ids_, dialling);
   const auto id = ids_.find(step.subject);
   if (id == ids_.end()) return true;
-  if (rig_.iwarp() && step.Text("from").starts_with("loop")) return false;
   if (step.verb == "inspect" || step.verb.starts_with("query")) {
     return !rig_.iwarp() || !(id->second.refused || (holding_ && dialling(*id)));
   }
@@ -220,11 +225,14 @@ bool Generator::IsSafe(const Step& step) const {
 
 void Generator::Observe(const Step& step, const Outcome& outcome) {
   if (step.verb == "hold" || step.verb == "read") holding_ = step.verb == "hold";
+  // A lookup that fails may still have bound its id.
+  if (step.Text("from").starts_with("loop") && ids_.contains(step.subject))
+    ids_.at(step.subject).from_loopback = true;
   if (step.verb == "close") {
     std::erase_if(ids_, [&](const auto& id) { return id.second.channel == step.Number("on"); });
   } else if (!step.subject.empty() && outcome.at(0).error == 0) {
     ObserveSuccess(step);
-  } else if (ids_.contains(step.subject) && step.verb != "inspect" && Rng(25)) {
+  } else if (ids_.contains(step.subject) && step.verb != "inspect" && Chance(25)) {
     Stage& stage = ids_.at(step.subject).stage;  // It may be stuck.
     if (stage == Stage::kRouted || stage == Stage::kAddressed || stage == Stage::kBound ||
         stage == Stage::kRequested || stage == Stage::kAnswered) {
@@ -248,7 +256,7 @@ void Generator::ObserveSuccess(const Step& step) {
     const bool served = std::ranges::any_of(ids_, [](const auto& id) { return id.second.serves; });
     ids_[step.subject] = {.kind = fmt::format("ps={}", step.Text("ps")),
                           .place = usual_address_ + "@" + step.subject,
-                          .serves = !served || Rng(15),
+                          .serves = !served || Chance(15),
                           .channel = step.Number("on", 1)};
   }
   if (verb == "destroy") ids_.erase(step.subject);
@@ -259,6 +267,7 @@ void Generator::ObserveSuccess(const Step& step) {
   if (stages.contains(verb)) id.stage = stages.at(verb);
   if (verb == "accept" && step.Text("valid") == "0") id.stage = Stage::kConnected;
   if (verb == "migrate") id.channel = step.Number("on");
+  if (verb == "listen") id.listens_on_any = !id.has_address;
   ObserveAddresses(step, id);
 }
 
@@ -272,7 +281,9 @@ void Generator::ObserveAddresses(const Step& step, Id& id) {
   const std::string port(text.substr(at + 1));
   if (binds) {
     id.port = port;
-    if (!address.starts_with("any")) id.place = address + "@" + step.subject;
+    id.has_address = !address.starts_with("any");
+    if (id.has_address) id.place = address + "@" + step.subject;
+    id.from_loopback = address.starts_with("loop");
   } else {
     id.peer = address;
     id.peer_port = ids_.contains(port) ? ids_.at(port).port : port;

@@ -45,6 +45,9 @@ class Generator {
     std::string port;   // Its own, if it chose one.
     std::string peer;
     std::string peer_port;
+    bool has_address = false;  // It was bound to one that is no wildcard.
+    bool from_loopback = false;
+    bool listens_on_any = false;
     bool serves = false;
     bool refused = false;
     std::uint64_t channel = 1;
@@ -52,7 +55,7 @@ class Generator {
 
   using Choices = std::initializer_list<std::string_view>;
 
-  bool Rng(unsigned percent) { return random_() % 100 < percent; }
+  bool Chance(unsigned percent) { return random_() % 100 < percent; }
   std::string Pick(Choices choices);
   std::string Maybe(unsigned percent, std::string_view key, Choices values);
 
