@@ -113,9 +113,11 @@ void Run(std::string_view input) {
     if (step == Step::kWait) timers.Advance(Rings::kSlotTimeout);
   }
 
-  receive();
-  receive();
-  Require(victim.Send(kBystander, 100) && bystander.Send(kVictim, 100), "the other pair goes on");
+  for (const auto& [from, to] : {std::pair(&victim, kBystander), {&bystander, kVictim}}) {
+    receive();
+    receive();
+    Require(from->Send(to, 100), "the other pair goes on");
+  }
   receive();
   Require(bystander.received == victim.sent && victim.received == bystander.sent,
           "the other pair loses nothing");
