@@ -249,6 +249,9 @@ Result<std::unique_ptr<Stream>> Network::Dial(const FabricPort& from, const Endp
     return ErrnoError(EADDRNOTAVAIL, "another TCP connection has the same addresses and ports");
   }
   const IpAddress destination = TcpDestination(*source, *dialled);
+  if (source->IsLinkLocal() && destination.IsLoopback()) {
+    return ErrnoError(ENETUNREACH, "a link-local source cannot leave its link");
+  }
   const std::optional<IpArrival> arrival =
       destination.IsLoopback() ? IpArrival{&from} : topology_.Follow(from, *source, destination);
   if (!arrival && external_ && from.Works()) return external_->Dial(local, remote);

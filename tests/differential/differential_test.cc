@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 #include <rdma/rdma_user_cm.h>
+#include <sys/prctl.h>
 
 #include <cstdlib>
 
@@ -20,6 +21,7 @@ using namespace std::chrono_literals;
 
 constexpr std::uint64_t kQuickShare = 20;
 constexpr std::size_t kStepsInSequence = 60;
+constexpr std::uint64_t kReportEvery = 500;
 constexpr int kMaxFailures = 10;
 
 // How long each attempt waits for a missing event. A guest that the host has stalled sees timers
@@ -81,6 +83,7 @@ class DifferentialTest : public lab::LabTest, public testing::WithParamInterface
 
   void RunSeed(std::uint64_t seed) {
     SCOPED_TRACE(fmt::format("PORTCAP_SEED={}", seed));
+    prctl(PR_SET_NAME, fmt::format("seed {}", seed).c_str());  // A kernel's oops then names it.
     Sequence steps;
     std::vector<Outcome> ours;
     {
@@ -200,9 +203,16 @@ TEST_P(DifferentialTest, AgreesOnABond) {
 
 TEST_P(DifferentialTest, AgreesOnRandomSequences) {
   Build();
+  lab::Shell(
+      "echo 1 >/proc/sys/kernel/panic_on_oops");  // Or the guest may hang for its time limit.
   const std::uint64_t first = Setting<std::uint64_t>("PORTCAP_SEED", 1);
   const std::uint64_t runs = Setting<std::uint64_t>("PORTCAP_RUNS", kQuickShare);
-  for (std::uint64_t run = 0; run < runs && !GaveUp(); ++run) RunSeed(first + run);
+  const Deadline stopwatch(kForever);
+  for (std::uint64_t run = 1; run <= runs && !GaveUp(); ++run) {
+    RunSeed(first + run - 1);
+    if (run % kReportEvery != 0) continue;
+    fmt::print(stderr, "{} sequences in {}\n", run, FormatDuration(stopwatch.Elapsed()));
+  }
   tally().Print();
   if (runs < kQuickShare || HasFailure()) return;
   EXPECT_GE(tally().connections, runs / 3);

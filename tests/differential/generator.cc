@@ -191,14 +191,20 @@ std::string Generator::Parameters() {
   return text;
 }
 
+// A socket that is tied to the link cannot answer a loopback address, and nor can IPv6's reset.
+bool Generator::GetsNoAnswer(const Id& id) const {
+  if (id.loopback.empty()) return false;
+  const auto has_listener = [&](std::string_view address) {
+    return std::ranges::any_of(ids_, [&](const auto& other) {
+      return other.second.listens_at == address && other.second.port == id.peer_port;
+    });
+  };
+  if (id.peer == "link_local" || has_listener("any")) return true;
+  return id.loopback == "loop6" && id.peer != "loop6" && !has_listener(id.peer);
+}
+
 bool Generator::CanConnect(const Id& id) const {
-  if (rig_.iwarp()) {
-    const auto is_its_wildcard = [&](const auto& other) {
-      return other.second.listens_on_any && other.second.port == id.peer_port;
-    };
-    const bool to_one_link = id.peer == "link_local" || std::ranges::any_of(ids_, is_its_wildcard);
-    return (id.port.empty() || id.port != id.peer_port) && !(id.from_loopback && to_one_link);
-  }
+  if (rig_.iwarp()) return (id.port.empty() || id.port != id.peer_port) && !GetsNoAnswer(id);
   constexpr std::array<std::string_view, 6> kOnTheLink = {"",   "v4",         "second",
                                                           "v6", "link_local", "unscoped"};
   return rig_.column().name != "rxe" || std::ranges::count(kOnTheLink, id.peer) > 0;
@@ -215,6 +221,7 @@ bool Generator::IsSafe(const Step& step) const {
   if (step.verb == "inspect" || step.verb.starts_with("query")) {
     return !rig_.iwarp() || !(id->second.refused || (holding_ && dialling(*id)));
   }
+  if (step.Text("to").starts_with("unscoped")) return rig_.iwarp() || !id->second.routed;
   if (step.verb == "connect") return CanConnect(id->second);
   if (step.verb == "migrate") return !holding_ || id->second.stage != Stage::kListening;
   if (step.verb == "destroy" || step.verb == "disconnect") return !dialling(*id);
@@ -227,7 +234,7 @@ void Generator::Observe(const Step& step, const Outcome& outcome) {
   if (step.verb == "hold" || step.verb == "read") holding_ = step.verb == "hold";
   // A lookup that fails may still have bound its id.
   if (step.Text("from").starts_with("loop") && ids_.contains(step.subject))
-    ids_.at(step.subject).from_loopback = true;
+    ids_.at(step.subject).loopback = step.Text("from").substr(0, 5);
   if (step.verb == "close") {
     std::erase_if(ids_, [&](const auto& id) { return id.second.channel == step.Number("on"); });
   } else if (!step.subject.empty() && outcome.at(0).error == 0) {
@@ -267,7 +274,8 @@ void Generator::ObserveSuccess(const Step& step) {
   if (stages.contains(verb)) id.stage = stages.at(verb);
   if (verb == "accept" && step.Text("valid") == "0") id.stage = Stage::kConnected;
   if (verb == "migrate") id.channel = step.Number("on");
-  if (verb == "listen") id.listens_on_any = !id.has_address;
+  if (verb == "resolve_route") id.routed = true;
+  if (verb == "listen") id.listens_at = id.address;
   ObserveAddresses(step, id);
 }
 
@@ -281,9 +289,10 @@ void Generator::ObserveAddresses(const Step& step, Id& id) {
   const std::string port(text.substr(at + 1));
   if (binds) {
     id.port = port;
-    id.has_address = !address.starts_with("any");
-    if (id.has_address) id.place = address + "@" + step.subject;
-    id.from_loopback = address.starts_with("loop");
+    if (address.starts_with("any")) return;
+    id.address = address;
+    id.place = address + "@" + step.subject;
+    if (address.starts_with("loop")) id.loopback = address;
   } else {
     id.peer = address;
     id.peer_port = ids_.contains(port) ? ids_.at(port).port : port;

@@ -45,10 +45,11 @@ class Generator {
     std::string port;   // Its own, if it chose one.
     std::string peer;
     std::string peer_port;
-    bool has_address = false;  // It was bound to one that is no wildcard.
-    bool from_loopback = false;
-    bool listens_on_any = false;
+    std::string address = "any";  // That it was bound to.
+    std::string listens_at;
+    std::string loopback;  // Its source, if that may be one.
     bool serves = false;
+    bool routed = false;
     bool refused = false;
     std::uint64_t channel = 1;
   };
@@ -70,6 +71,7 @@ class Generator {
   std::string Parameters();
   std::string AnyAddress();
   std::string IbDetails();
+  bool GetsNoAnswer(const Id& id) const;
   bool CanConnect(const Id& id) const;
   bool IsSafe(const Step& step) const;
 

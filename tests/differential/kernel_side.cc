@@ -55,7 +55,10 @@ class Kernel final : public Side {
 
   // No packet leaves the guest, so the kernel is done when no other thread can run.
   void Settle() override {
-    while (OthersCanRun()) std::this_thread::sleep_for(std::chrono::microseconds(100));
+    for (const Deadline deadline(std::chrono::seconds(30)); OthersCanRun();) {
+      if (deadline.Passed()) throw std::runtime_error("the kernel does not come to rest");
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+    }
   }
 
   Duration Pass(Duration span) override { return span; }

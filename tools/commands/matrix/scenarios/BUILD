@@ -8,12 +8,14 @@ portcap_library(
         "context.cc",
         "hollow_provider.cc",
         "kernel_oracle.cc",
+        "mpa_peer.cc",
     ] + glob(["*_roles.cc"]),
     hdrs = [
         "call.h",
         "context.h",
         "hollow_provider.h",
         "kernel_oracle.h",
+        "mpa_peer.h",
         "roles.h",
     ],
     visibility = ["//tools:__subpackages__"],
@@ -22,5 +24,6 @@ portcap_library(
         "//base/process",
         "//consumer",
         "//tools/commands/ping",
+        "//wire/iwarp",
     ],
 )

@@ -61,7 +61,9 @@ Result<void> PingForeignService(const ScenarioContext& context) {
 Result<void> CallForeignService(const ScenarioContext& context) {
   ForeignService service;
   PORTCAP_TRY(service.Start(context.server));
-  const Result<Call, ConnectError> call = Call::Dial(context);
+  ScenarioContext unguarded = context;
+  unguarded.environment.probe_iwarp_peers = false;
+  const Result<Call, ConnectError> call = Call::Dial(unguarded);
   return Expect(!call && call.error().code != ErrorCode::kTimedOut, "the attempt fails at once");
 }
 

@@ -45,6 +45,14 @@ Result<void> FailOverToOtherDevice(const ScenarioContext& context);
 Result<void> PingForeignService(const ScenarioContext& context);
 Result<void> CallForeignService(const ScenarioContext& context);
 
+// reproducer_roles.cc
+Result<void> ProvokeTerminate(const ScenarioContext& context);
+Result<void> ReadNothingFromBusySender(const ScenarioContext& context);
+Result<void> SendRightAfterReply(const ScenarioContext& context);
+Result<void> CallOpeningListener(const ScenarioContext& context);
+Result<void> ResolveRoutedIdAgain(const ScenarioContext& context);
+Result<void> MigrateWithoutAlternatePath(const ScenarioContext& context);
+
 // infiniband_roles.cc
 Result<void> ServeAfIb(const ScenarioContext& context);
 Result<void> CallByGid(const ScenarioContext& context);
