@@ -64,7 +64,8 @@ struct Addressing {
   // From the link, or from AF_IB addresses. On Ethernet these "GIDs" are MAC addresses.
   int link = 0;
   bool over_infiniband = false;
-  bool routed = false;  // A lookup has found an IP route, even if it then failed.
+  bool routed = false;         // A lookup has found an IP route, even if it then failed.
+  bool link_from_gid = false;  // An AF_IB source has named the link, which Linux never does.
   Gid local_gid;
   Gid remote_gid;
   Gid broadcast_gid;

@@ -41,7 +41,9 @@ void Attach(CmPort& cm_port, const GidEntry& entry, const HostContext& context, 
   ends.gid_entry = entry;
   // Ethernet needs a link, which an AF_IB address names only through its GID.
   if (ends.source.Is(Family::kIb) && entry.netdev && TakesAfIb(context, cm_port.port)) {
-    if (const Link* link = FindLink(context.host->links, *entry.netdev)) ends.link = link->index;
+    const Link* link = FindLink(context.host->links, *entry.netdev);
+    ends.link_from_gid = link != nullptr;
+    if (link != nullptr) ends.link = link->index;
   }
 }
 

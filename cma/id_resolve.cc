@@ -61,7 +61,7 @@ Result<void> Id::ResolveAddress(const std::optional<SocketAddress>& source,
   if (state_ == State::kBound) {
     ends_.destination = destination;
   } else {
-    PORTCAP_TRY(Expect(State::kIdle));
+    // As on Linux, even if the id is then refused for its state.
     if (!source && IsLinkLocal(destination)) ends_.link = destination.ip().scope;
     PORTCAP_TRY(BindFor(source.value_or(SourceFor(destination)), destination));
   }

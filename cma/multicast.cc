@@ -83,6 +83,8 @@ Result<Event> JoinOnEthernet(const HostContext& context, Addressing& ends,
     return ErrnoError(kNotSupportedInternally, "Linux joins only IPv4 groups on RoCE v2");
   }
   if (ends.qkey == 0) ends.qkey = kUdpQkey;
+  // The source has to be a GID of the port's. Linux gives no status when it is not.
+  if (ends.source.IsLoopback()) return Event{.type = CmEventType::kMulticastError};
   ib::PathRecord path{.remote_gid = group.ib().gid,
                       .hop_limit = routable ? kRoutedHopLimit : std::uint8_t{1}};
   if (group.IsLoopback()) {

@@ -33,8 +33,9 @@ void UseOwnGidEntry(const Addressing& ends, ib::PathRecord& path) {
 
 GidPair GidsOf(const Addressing& ends) {
   if (!ends.cm_port->port.Has(Cap::kEthAh)) return {ends.local_gid, ends.remote_gid};
-  // Without a link, or beside an IP source, AF_IB addresses have not been read as RoCE's.
-  if (ends.source.Is(Family::kIb) && ends.link == 0) return {};
+  // Unless one has named the link, or beside an IP source, AF_IB addresses have not been read as
+  // RoCE's.
+  if (ends.source.Is(Family::kIb) && !ends.link_from_gid) return {};
   const bool stray = ends.destination.Is(Family::kIb) && !ends.source.Is(Family::kIb);
   return {ends.source.ib().gid, stray ? Gid{} : ends.destination.ib().gid};
 }

@@ -222,6 +222,8 @@ bool Generator::IsSafe(const Step& step) const {
     return !rig_.iwarp() || !(id->second.refused || (holding_ && dialling(*id)));
   }
   if (step.Text("to").starts_with("unscoped")) return rig_.iwarp() || !id->second.routed;
+  if (step.verb == "resolve_route")
+    return rig_.iwarp() || !IsGid(id->second.peer) || !id->second.has_tried_ip;
   if (step.verb == "connect") return CanConnect(id->second);
   if (step.verb == "migrate") return !holding_ || id->second.stage != Stage::kListening;
   if (step.verb == "destroy" || step.verb == "disconnect") return !dialling(*id);
@@ -232,9 +234,7 @@ bool Generator::IsSafe(const Step& step) const {
 
 void Generator::Observe(const Step& step, const Outcome& outcome) {
   if (step.verb == "hold" || step.verb == "read") holding_ = step.verb == "hold";
-  // A lookup that fails may still have bound its id.
-  if (step.Text("from").starts_with("loop") && ids_.contains(step.subject))
-    ids_.at(step.subject).loopback = step.Text("from").substr(0, 5);
+  if (ids_.contains(step.subject)) ObserveAttempt(step, ids_.at(step.subject));
   if (step.verb == "close") {
     std::erase_if(ids_, [&](const auto& id) { return id.second.channel == step.Number("on"); });
   } else if (!step.subject.empty() && outcome.at(0).error == 0) {
@@ -248,6 +248,14 @@ void Generator::Observe(const Step& step, const Outcome& outcome) {
   }
   for (const Record& record : outcome) {
     if (record.event) ObserveEvent(record);
+  }
+}
+
+// A bind or a lookup that fails may still leave its source, or its link, in the id.
+void Generator::ObserveAttempt(const Step& step, Id& id) {
+  if (step.Text("from").starts_with("loop")) id.loopback = step.Text("from").substr(0, 5);
+  for (const std::string_view address : {step.Text("at"), step.Text("from"), step.Text("to")}) {
+    if (!address.empty() && !IsGid(address)) id.has_tried_ip = true;
   }
 }
 

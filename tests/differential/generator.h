@@ -49,6 +49,7 @@ class Generator {
     std::string listens_at;
     std::string loopback;  // Its source, if that may be one.
     bool serves = false;
+    bool has_tried_ip = false;
     bool routed = false;
     bool refused = false;
     std::uint64_t channel = 1;
@@ -75,6 +76,7 @@ class Generator {
   bool CanConnect(const Id& id) const;
   bool IsSafe(const Step& step) const;
 
+  static void ObserveAttempt(const Step& step, Id& id);
   void ObserveSuccess(const Step& step);
   void ObserveAddresses(const Step& step, Id& id);
   void ObserveEvent(const Record& record);
