@@ -44,7 +44,7 @@ Result<void> Id::BindFor(const SocketAddress& source, const SocketAddress& desti
     PORTCAP_TRY(AttachBySource(context_, ends_));
   }
   if (!one_family_chosen_ && !source.Is(Family::kIb)) ends_.one_family = source.Is(Family::kInet);
-  ends_.destination = destination.As(source.family());
+  ends_.destination.CopyAs(source.family(), destination);
 
   auto lease = context_.numbers.Take(ends_, privileged_);
   if (!lease) {

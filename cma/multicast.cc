@@ -4,6 +4,7 @@
 #include <cerrno>
 
 #include "portcap/base/errno_error.h"
+#include "portcap/cma/attach.h"
 #include "portcap/cma/route.h"
 
 namespace portcap::cma {
@@ -30,10 +31,13 @@ Gid BroadcastGid(const Addressing& ends) {
 
 // IPoIB joins it when its link comes up, and all other groups take after it.
 Result<Group> BroadcastGroup(const HostContext& context, const Addressing& ends) {
-  const Link* link = FindLink(context.host->links, ends.link);
   const Port& port = ends.cm_port->port;
   if (!port.Has(Cap::kIbMcast)) return ErrnoError(ENODEV, "the port has no IPoIB broadcast group");
-  if (link != nullptr && link->up && link->arp_type == ArpType::kInfiniBand) {
+  const auto has_joined = [&](const Link& link) {
+    return link.up && link.arp_type == ArpType::kInfiniBand &&
+           GidOf(link.broadcast) == BroadcastGid(ends);
+  };
+  if (std::ranges::any_of(context.host->links, has_joined)) {
     if (Result<Group> group = context.network.FindGroup(port, {BroadcastGid(ends), ends.pkey})) {
       return group;
     }

@@ -63,6 +63,10 @@ SocketAddress SocketAddress::As(Family family) const {
   return other;
 }
 
+void SocketAddress::CopyAs(Family family, const SocketAddress& other) {
+  std::ranges::copy(other.As(family).bytes(), bytes_.begin());
+}
+
 ByteView SocketAddress::bytes() const {
   return ByteView(bytes_).first(SizeOf(Field<sa_family_t>(0)));
 }

@@ -25,6 +25,9 @@ class SocketAddress {
   // The same bytes, read as another family's.
   SocketAddress As(Family family) const;
 
+  // Takes as many of the other's bytes as that family has, and keeps its own beyond them.
+  void CopyAs(Family family, const SocketAddress& other);
+
   ByteView bytes() const;
   bool Is(Family family) const;
 

@@ -73,12 +73,6 @@ Result<std::vector<DeviceInfo>> ListDevices(Netlink& socket) {
   return devices;
 }
 
-Result<void> CheckExists(Netlink& socket, int device_index) {
-  PORTCAP_TRY(socket.Ask({.type = MessageType(RDMA_NLDEV_CMD_GET),
-                          .attributes = {{RDMA_NLDEV_ATTR_DEV_INDEX, BytesOf(device_index)}}}));
-  return {};
-}
-
 Result<VerbsNode> FindVerbsNode(Netlink& socket, int device_index) {
   const Bytes reply =
       PORTCAP_TRY(AskAboutDevice(socket, RDMA_NLDEV_CMD_GET_CHARDEV, device_index,

@@ -59,7 +59,6 @@ class SocketPool {
 // Answered from memory, so safe while a device's firmware is wedged. The list comes a device at a
 // time, and if one that it has named is removed meanwhile, another is left out.
 Result<std::vector<DeviceInfo>> ListDevices(Netlink& socket);
-Result<void> CheckExists(Netlink& socket, int device_index);
 Result<VerbsNode> FindVerbsNode(Netlink& socket, int device_index);
 
 // Asks the driver, and may hang with it.

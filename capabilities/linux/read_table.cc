@@ -100,16 +100,6 @@ void PrepareToOpen(Listing& listing, const VerbsProber& verbs) {
   }
 }
 
-// Listing takes the kernel a time that grows with the square of the devices, and this does not.
-bool AllOpenedAndRemain(const std::map<DeviceKey, std::shared_ptr<DeviceReader>>& read,
-                        nldev::SocketPool& sockets) {
-  return std::ranges::all_of(read, [&](const auto& entry) {
-    return !entry.second->FailedToOpen() && sockets.With([&](Netlink& socket) {
-      return nldev::CheckExists(socket, entry.first.second);
-    });
-  });
-}
-
 }  // namespace
 
 // A device leaves the kernel's list before anything else of it goes. So a reading stands if all
@@ -137,12 +127,8 @@ Result<PortTable> ReadLiveTable(std::span<const Link> links, const VerbsProber& 
     }
     ReadAll(readers, timeout);
 
-    bool stands = listing.begin()->second.nldev && AllOpenedAndRemain(done, *sockets);
-    if (!stands) {
-      const Listing before = std::exchange(listing, PORTCAP_TRY(ListLiveDevices(sockets)));
-      stands = std::ranges::includes(std::views::keys(listing), std::views::keys(before));
-    }
-    if (stands) {
+    const Listing before = std::exchange(listing, PORTCAP_TRY(ListLiveDevices(sockets)));
+    if (std::ranges::includes(std::views::keys(listing), std::views::keys(before))) {
       const auto all = std::views::values(done);
       return Assemble({all.begin(), all.end()}, links, timeout);
     }

@@ -119,7 +119,7 @@ std::string Generator::Meddle(const std::string& name) {
   if (verb == "migrate")
     return fmt::format("{} from={} on={}", line, ids_.at(name).channel, Pick({"1", "2"}));
   if (verb != "query") return line;
-  const std::string what = Maybe(100, "what", {"addr", "path", "gid", "3"});
+  const std::string what = Maybe(100, "what", {"addr", "path", "gid", "4"});
   return line + what + Maybe(60, "out", {"7", "8", "79", "80", "271", "272", "440"});
 }
 
@@ -203,6 +203,13 @@ bool Generator::GetsNoAnswer(const Id& id) const {
   return id.loopback == "loop6" && id.peer != "loop6" && !has_listener(id.peer);
 }
 
+bool Generator::SharesPortWithIp(std::string_view place) const {
+  const std::string_view port = place.substr(place.find('@') + 1);
+  return std::ranges::any_of(ids_, [&](const auto& other) {
+    return other.second.port == port && other.second.has_tried_ip;
+  });
+}
+
 bool Generator::CanConnect(const Id& id) const {
   if (rig_.iwarp()) return (id.port.empty() || id.port != id.peer_port) && !GetsNoAnswer(id);
   constexpr std::array<std::string_view, 6> kOnTheLink = {"",   "v4",         "second",
@@ -222,6 +229,7 @@ bool Generator::IsSafe(const Step& step) const {
     return !rig_.iwarp() || !(id->second.refused || (holding_ && dialling(*id)));
   }
   if (step.Text("to").starts_with("unscoped")) return rig_.iwarp() || !id->second.routed;
+  if (step.verb == "bind" && IsGid(step.Text("at"))) return !SharesPortWithIp(step.Text("at"));
   if (step.verb == "resolve_route")
     return rig_.iwarp() || !IsGid(id->second.peer) || !id->second.has_tried_ip;
   if (step.verb == "connect") return CanConnect(id->second);

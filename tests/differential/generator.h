@@ -73,6 +73,7 @@ class Generator {
   std::string AnyAddress();
   std::string IbDetails();
   bool GetsNoAnswer(const Id& id) const;
+  bool SharesPortWithIp(std::string_view place) const;
   bool CanConnect(const Id& id) const;
   bool IsSafe(const Step& step) const;
 
