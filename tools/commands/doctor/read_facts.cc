@@ -137,8 +137,8 @@ void ReadDevices(const PortTable& table, const Viewer& viewer, VerbsMaker verbs,
     if (port.device.can_open == true && device.node.path.empty()) device.node = {};
   }
   if (verbs != nullptr) AskVerbs(table, verbs, timeout, devices);
-  for (const Port& port : table.ports) {
-    if (viewer.root != "/")
+  if (viewer.root != "/") {
+    for (const Port& port : table.ports)
       devices[port.device.name].provider = ListsProvider(viewer.root, port.device);
   }
   const SysfsDirectory cm("/", "sys/class/misc/rdma_cm");
