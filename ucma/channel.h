@@ -58,7 +58,7 @@ class ChannelSource {
   virtual ~ChannelSource() = default;
   virtual Result<std::unique_ptr<Channel>> Open() = 0;
 
-  // Whether its ids drive real devices, and so the host's own network.
+  // Whether its ids drive real devices, and so the host's own network. A wrapper passes it on.
   virtual bool is_kernel() const { return false; }
 };
 

@@ -192,10 +192,10 @@ ExpectedEvent Handshake::expected() const {
 
 Result<void> Handshake::StartProbeIfNeeded() {
   const Environment& environment = connection_state_.environment;
-  if (!TraitsOf(port().device).crashes_on_foreign_reply || !environment.probe_iwarp_peers ||
-      !environment.channels->is_kernel()) {
-    return {};
-  }
+  const Device& device = port().device;
+  const bool at_risk =
+      device.driver ? TraitsOf(device).crashes_on_foreign_reply : port().Has(Cap::kIwCm);
+  if (!at_risk || !environment.probe_iwarp_peers || !environment.channels->is_kernel()) return {};
   probe_ = PORTCAP_TRY(environment.resource_cache->ProbeOf(
       connection_state_.peer, source_, connection_state_.cm_events.thread_pool(),
       environment.linger));
@@ -204,10 +204,11 @@ Result<void> Handshake::StartProbeIfNeeded() {
 
 // False while it is under way.
 Result<bool> Handshake::PollProbe() {
-  if (!probe_->done()) {
-    if (!deadline_.Passed()) return false;
+  if (deadline_.Passed())
     return TimedOutWaitingFor(expected(), port(), connection_state_.peer, deadline_);
-  }
+  if (!probe_->done()) return false;
+  const Environment& environment = connection_state_.environment;
+  environment.resource_cache->KeepProbe(probe_, environment.linger);
   const Result<void> safe = std::exchange(probe_, {})->verdict();
   if (!safe) return ExplainCommand(safe.error(), port(), connection_state_.peer);
   return true;

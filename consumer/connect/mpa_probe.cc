@@ -37,11 +37,12 @@ Result<Fd> ConnectByTcp(const Endpoint& peer, const std::optional<Address>& sour
   return tcp;
 }
 
-// At least as much as a key, unless the peer hangs up first. Nothing if it does neither in time.
+// Until it is clear whether it starts with the key, or the peer hangs up. Nothing after a time-out.
+// This side must not hang up first, which crashes a listener that has CVE-2023-52513.
 std::optional<std::string> ReadAnswer(const Fd& tcp) {
   const Deadline deadline(kReplyTimeout);
   std::string answer;
-  while (answer.size() < iwarp::kReplyKey.size()) {
+  while (answer.size() < iwarp::kReplyKey.size() && iwarp::kReplyKey.starts_with(answer)) {
     if (!IsReadable(tcp.get(), deadline.Remaining())) return std::nullopt;
     std::array<char, 40> part{};
     const ssize_t size = recv(tcp.get(), part.data(), part.size(), 0);

@@ -11,6 +11,8 @@ namespace portcap {
 // other answer. Connections that start together share one. Thread-safe.
 class MpaProbe {
  public:
+  static constexpr Duration kLifetime = std::chrono::seconds(1);
+
   static Result<MpaProbe> Start(const Endpoint& peer, const std::optional<Address>& source,
                                 ThreadPool& thread_pool, Duration linger);
 
@@ -31,7 +33,7 @@ class MpaProbe {
   explicit MpaProbe(AsyncCall<Result<Peer>> call) : call_(std::move(call)) {}
 
   AsyncCall<Result<Peer>> call_;
-  Deadline expiry_{std::chrono::seconds(1)};
+  Deadline expiry_{kLifetime};
 };
 
 }  // namespace portcap

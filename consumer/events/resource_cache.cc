@@ -145,8 +145,11 @@ Result<std::shared_ptr<const MpaProbe>> ResourceCache::ProbeOf(const Endpoint& p
   probe = std::make_shared<const MpaProbe>(
       PORTCAP_TRY(MpaProbe::Start(peer, source, thread_pool, linger)));
   store().probes.Enter(key, probe);
-  store().Keep(probe, linger);
   return probe;
+}
+
+void ResourceCache::KeepProbe(const std::shared_ptr<const MpaProbe>& probe, Duration linger) {
+  if (probe->is_current()) store().Keep(probe, std::min(linger, MpaProbe::kLifetime));
 }
 
 std::shared_ptr<PathCache> ResourceCache::PathsOn(const std::shared_ptr<const Host>& host) {

@@ -48,6 +48,9 @@ class ResourceCache {
                                                   const std::optional<Address>& source,
                                                   ThreadPool& thread_pool, Duration linger);
 
+  // For the next connection, if it is of any use to that.
+  void KeepProbe(const std::shared_ptr<const MpaProbe>& probe, Duration linger);
+
   // Only the latest host's are kept.
   std::shared_ptr<PathCache> PathsOn(const std::shared_ptr<const Host>& host);
 
