@@ -1,0 +1,50 @@
+# Reads lines of "SECONDS PROCESS DESCRIPTORS THREADS KIB", and fails if any of those grows.
+# It is given `span`, the seconds of the run, and `count`, the number of processes.
+#
+# The first quarter of the run warms up. The rest is cut into windows, and a line is fitted to their
+# medians, which leave out what a fault opens or closes for a moment.
+BEGIN {
+  windows = 9
+  split("descriptors threads KiB", names)
+  split("1 1 1024", limits) # The rise over all the windows must stay below these.
+}
+
+# Keeps each window's values in order.
+function insert(key, value, at) {
+  for (at = ++size[key]; at > 1 && values[key, at - 1] > value; at--) values[key, at] = values[key, at - 1]
+  values[key, at] = value
+}
+
+function median(key) {
+  if (!(key in size)) missing = 1
+  return values[key, int((size[key] + 1) / 2)]
+}
+
+{
+  window = int(($1 / span - 0.25) / 0.75 * windows + 1)
+  if (window < 1 || window > windows) next
+  processes[$2]
+  for (i = 1; i <= 3; i++) insert($2 SUBSEP i SUBSEP window, $(2 + i) + 0)
+}
+
+END {
+  for (process in processes) {
+    count--
+    line = process ":"
+    for (i = 1; i <= 3; i++) {
+      moment = spread = 0
+      for (window = 1; window <= windows; window++) {
+        last = median(process SUBSEP i SUBSEP window)
+        offset = window - (windows + 1) / 2
+        moment += offset * last
+        spread += offset * offset
+      }
+      rise = moment / spread * windows
+      if (rise >= limits[i]) grows = 1
+      line = line sprintf(" %d %s (%+.1f)", last, names[i], rise)
+    }
+    print line
+  }
+  if (count != 0 || missing) print "samples are missing"
+  exit count != 0 || missing || grows
+}
