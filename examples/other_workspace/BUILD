@@ -7,3 +7,10 @@
     "client",
     "server",
 ]]
+
+cc_binary(
+    name = "pipe",
+    srcs = ["pipe.cc"],
+    copts = ["-std=c++20"],
+    deps = ["@portcap"],
+)

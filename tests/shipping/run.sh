@@ -53,12 +53,26 @@ by_cmake() {
   echoes
 }
 
+# build_pipe PREFIX
+build_pipe() {
+  alone sh -ec 'cmake "$@" && make' sh -DCMAKE_PREFIX_PATH="$1" "$1/share/doc/portcap/examples/pipe"
+}
+
+pipes() {
+  seq 2000000 >sent
+  alone portcap sim --server './pipe --listen :7000 >received' --client './pipe 192.0.2.1:7000,203.0.113.1:7000 <sent'
+  cmp sent received
+}
+
+ucx_in_sim() {
+  local program='UCX_TLS=rc ucx_perftest -t tag_bw -s 20000 -n 100 -w 10'
+  alone portcap sim --server "$program" --client "$program 192.0.2.1" | has Final:
+}
+
 # Each side exits 0 only if the whole stream arrived.
 pipe_by_cmake() {
-  alone sh -ec 'cmake "$@" && make' sh -DCMAKE_PREFIX_PATH="$PREFIX" "$EXAMPLES/pipe"
-  seq 2000000 >sent
-  portcap sim --server './pipe --listen :7000 >received' --client './pipe 192.0.2.1:7000,203.0.113.1:7000 <sent'
-  cmp sent received
+  build_pipe "$PREFIX"
+  pipes
   portcap sim --server '! ./pipe --listen :7000 >/dev/full' --client '! ./pipe 192.0.2.1:7000 <sent' 2>&1 |
     has 'left without a Close'
   portcap sim --server '! ./pipe --listen :7000' --client '! ./pipe 192.0.2.1:7000 </' 2>&1 | has 'left without a Close'
@@ -158,24 +172,48 @@ debian_packages() {
   for package in ./*.deb; do dpkg-deb --extract "$package" root; done
   PATH=$PWD/root/usr/bin:$PATH
   demo
-  alone sh -ec 'cmake "$@" && make -j 2' sh -DCMAKE_PREFIX_PATH="$PWD/root/usr" root/usr/share/doc/portcap/examples/echo
-  echoes
+  ucx_in_sim
+  build_pipe "$PWD/root/usr"
+  pipes
 }
 
-other_bazel_workspace() {
+# The checkout as it is now, as a repository named `remote`.
+publish() {
   mkdir remote
   (cd "$CHECKOUT" && tar -c --exclude=./.git --exclude='./bazel-*' --exclude=./test-results .) | tar -x -C remote
   git -C remote init --quiet --initial-branch main && git -C remote add .
   git -C remote -c user.name=test -c user.email=test@portcap.invalid commit --quiet --message all
-  cp -rL remote/examples/other_workspace own && cd own
-  sed -i "s|/path/to/portcap|${PWD%/*}/remote|" WORKSPACE
-  bazel --batch --output_base="${PWD%/*}/base" build --dynamic_mode=off //:all
-  cd bazel-bin && echoes
 }
 
-cases=(demo rping_in_sim matrix_cell by_pkg_config by_cmake pipe_by_cmake library_is_self_contained man_page
+install_from_clone() {
+  publish
+  git clone --quiet remote clone
+  printf 'startup --batch --output_base=%s\n' "$PWD/base" >clone/user.bazelrc
+  PORTCAP_STRICT='' clone/tools/install --prefix "$PWD/root"
+  chmod -R u+w base && rm -rf remote clone base
+  PATH=$PWD/root/bin:$PATH
+  demo
+  ucx_in_sim
+  build_pipe "$PWD/root"
+  pipes
+}
+
+other_bazel_workspace() {
+  publish
+  cp -rL remote/examples/other_workspace own && cd own
+  sed -i "s|/path/to/portcap|${PWD%/*}/remote|" WORKSPACE
+  bazel --batch --output_base="${PWD%/*}/base" build --dynamic_mode=off //:all @portcap//tools:portcap
+  mkdir ../bin && cp bazel-bin/{echo_client,echo_server,pipe,external/portcap/tools/portcap} ../bin
+  cd ../bin && PATH=$PWD:$PATH
+  demo
+  ucx_in_sim
+  echoes
+  pipes
+}
+
+cases=(demo rping_in_sim ucx_in_sim matrix_cell by_pkg_config by_cmake pipe_by_cmake library_is_self_contained man_page
   bash_completion zsh_completion static_in_empty_root static_in_guest bad_prefix)
-[[ ${3:-} != --full ]] || cases+=(debian_packages other_bazel_workspace)
+[[ ${3:-} != --full ]] || cases+=(debian_packages install_from_clone other_bazel_workspace)
 for name in "${cases[@]}"; do
   check "$name" "$name"
 done

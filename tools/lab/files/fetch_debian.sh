@@ -67,6 +67,11 @@ use_fresh_lists() {
   apt-get "${apt_options[@]}" -o Acquire::Languages=none update >&2 || true
 }
 
+# Debian 13 has no Linux 6.1.
+download_from_debian_12() {
+  use_fresh_lists "deb http://deb.debian.org/debian"{" bookworm","-security bookworm-security"}" main" && download
+}
+
 # Sets `series` too. The C library is for the kernel's build tools, which the host's may be too old for.
 download_newest() {
   use_fresh_lists "deb http://deb.debian.org/debian $STABLE"{,-backports}" main"
@@ -119,9 +124,9 @@ if [[ $1 == newest ]]; then
     die "apt cannot download the kernel of Debian's $STABLE-backports" \
       "check the network and that debian-archive-keyring is up to date, or copy a kernel prepared elsewhere"
 else
-  download || { use_fresh_lists && download; } ||
+  download || { use_fresh_lists && download; } || download_from_debian_12 ||
     die "apt cannot download Debian's Linux $series" \
-      "check the network and that apt has Debian 12's main and security sources, or copy a kernel prepared elsewhere"
+      "check the network and that debian-archive-keyring is up to date, or copy a kernel prepared elsewhere"
 fi
 say "unpacking Linux $release"
 unpack_kernel
