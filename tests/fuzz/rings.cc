@@ -75,13 +75,28 @@ enum class Step : std::uint8_t {
   kCount,
 };
 
+// The scribbler's steps.
+void Scribble(Step step, ScriptReader& script, const SharedMemory& memory) {
+  Ring& ring = memory.segment(kScribbler).rings[kVictim];
+  if (step == Step::kDescribe) {
+    Descriptor& descriptor = ring.descriptors[script.Take<std::uint8_t>() % Ring::kSize];
+    descriptor = script.Take<Descriptor>();
+    if (descriptor.address.hop_limit == kHonest) descriptor.address.hop_limit = 0;
+  }
+  if (step == Step::kProduce) ring.produced = script.Take<std::uint32_t>();
+  if (step == Step::kConsume) ring.consumed = script.Take<std::uint32_t>();
+  if (step == Step::kRing) {
+    memory.doorbell(kVictim).Mark(script.Take<MemberId>() % kMaxMembers);
+    memory.doorbell(script.Take<std::uint8_t>() % 3).wants_room = 1;
+  }
+}
+
 void Run(std::string_view input) {
   const std::unique_ptr<SharedMemory> memory = SharedMemory::Create();
   TimerQueue timers;
   Member victim(*memory, kVictim, timers);
   const Member scribbler(*memory, kScribbler, timers);
   Member bystander(*memory, kBystander, timers);
-  Ring& ring = scribbler.place->memory().segment(kScribbler).rings[kVictim];
   const auto receive = [&] {
     victim.place->doorbell().Mark(kScribbler);
     victim.rings.Receive();
@@ -90,22 +105,13 @@ void Run(std::string_view input) {
 
   for (ScriptReader script(input); !script.done();) {
     const auto step = script.Choose<Step>();
-    if (step == Step::kDescribe) {
-      Descriptor& descriptor = ring.descriptors[script.Take<std::uint8_t>() % Ring::kSize];
-      descriptor = script.Take<Descriptor>();
-      if (descriptor.address.hop_limit == kHonest) descriptor.address.hop_limit = 0;
-    }
-    if (step == Step::kProduce) ring.produced = script.Take<std::uint32_t>();
-    if (step == Step::kConsume) ring.consumed = script.Take<std::uint32_t>();
-    if (step == Step::kRing) {
-      victim.place->doorbell().Mark(script.Take<MemberId>() % kMaxMembers);
-      memory->doorbell(script.Take<std::uint8_t>() % 3).wants_room = 1;
-    }
+    Scribble(step, script, scribbler.place->memory());
     if (step == Step::kSend) {
       const MemberId to = script.Take<std::uint8_t>() % 3;
-      const int count = script.Take<std::uint8_t>() % Ring::kSize;
+      const std::uint32_t count = script.Take<std::uint8_t>() % Ring::kSize;
       const auto size = script.Take<std::uint8_t>();
-      for (int i = 0; i < count; ++i) (to == kVictim ? bystander : victim).Send(to, size);
+      Member& sender = to == kVictim ? bystander : victim;
+      for (std::uint32_t i = 0; i < count; ++i) sender.Send(to, size);
     }
     if (step == Step::kReceive) receive();
     if (step == Step::kFence) victim.rings.ReceiveAfter(script.Take<std::uint16_t>());
@@ -126,7 +132,7 @@ void Run(std::string_view input) {
 std::vector<std::string> Seeds() {
   using enum Step;
   using Byte = std::uint8_t;
-  const auto send = [](MemberId to) { return Script(kSend, Byte(to), Byte{40}, Byte{100}); };
+  const auto send = [](Byte to) { return Script(kSend, to, Byte{40}, Byte{100}); };
   const std::string honest = send(kBystander) + send(kVictim) + Script(kReceive);
   return {Script(kDescribe, Byte{0}, Descriptor{.size = 20}, kProduce, 1U) + honest,
           Script(kDescribe, Byte{0}, Descriptor{.fence = 1, .size = 4000, .slot = 3}, kProduce, 1U,
