@@ -9,8 +9,8 @@ const Clock& RealClock() {
   class Steady final : public Clock {
     TimePoint Now() const override { return std::chrono::steady_clock::now(); }
   };
-  static const Steady clock;
-  return clock;
+  static const Clock* const clock = new Steady;  // Threads and destructors use it during exit.
+  return *clock;
 }
 
 Duration Deadline::Remaining() const {

@@ -3,7 +3,9 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <memory_resource>
 #include <vector>
 
 namespace portcap {
@@ -22,8 +24,10 @@ Result<bool> Waiter::Sleep(std::span<const int> fds, Duration at_most) {
   if (stop_->stop_possible() && !stopped_) stopped_ = PORTCAP_TRY(Latch::Create());
   const std::stop_callback wake(*stop_, [this] { stopped_->Set(); });
 
-  thread_local std::vector<pollfd> watched;  // Kept, so that a sleep does not allocate.
-  watched.clear();
+  std::array<pollfd, 32> room;  // So that a usual sleep does not allocate.
+  std::pmr::monotonic_buffer_resource stack(room.data(), sizeof room);
+  std::pmr::vector<pollfd> watched(&stack);
+  watched.reserve(fds.size() + 1);
   for (const int fd : fds) watched.push_back({.fd = fd, .events = POLLIN});
   if (stopped_) watched.push_back({.fd = stopped_->fd(), .events = POLLIN});
   const Duration nap = std::clamp<Duration>(

@@ -10,6 +10,11 @@ def _flags(source, context):
         flags += [prefix + directory for directory in directories.to_list()]
     return flags
 
+# Such code may be called while the program exits, so none of its objects may be destroyed then.
+def _runs_in_other_programs(ctx):
+    own_programs = ["examples", "tests", "tools"]
+    return ctx.label.package.partition("/")[0] not in own_programs and not getattr(ctx.rule.attr, "testonly", False)
+
 def _clang_tidy_impl(target, ctx):
     if CcInfo not in target:
         return []
@@ -19,6 +24,7 @@ def _clang_tidy_impl(target, ctx):
     if ctx.attr._analyze and getattr(ctx.rule.attr, "testonly", False):
         return []
     checks = ["--checks=-*,clang-analyzer-*" if ctx.attr._analyze else "--checks=-clang-analyzer-*"]
+    warnings = ["-Wexit-time-destructors"] if _runs_in_other_programs(ctx) else []
     folder = "analyzer" if ctx.attr._analyze else "tidy"
     stamps = []
     for source in getattr(ctx.rule.files, "srcs", []):
@@ -30,7 +36,7 @@ def _clang_tidy_impl(target, ctx):
             outputs = [stamp],
             command = 'out=$1; shift; clang-tidy-22 --quiet "$@" >"$out" 2>&1 || { cat "$out"; exit 1; }',
             arguments = [stamp.path, "--config-file=" + ctx.file._config.path] + checks +
-                        [source.path, "--"] + _flags(source, context),
+                        [source.path, "--"] + _flags(source, context) + warnings,
             mnemonic = "ClangTidy",
             progress_message = "clang-tidy " + source.short_path,
             use_default_shell_env = True,

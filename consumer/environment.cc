@@ -15,10 +15,13 @@ void PrintToStderr(const Error& error) {
 }
 
 const Environment& DefaultEnvironment() {
-  static const std::shared_ptr<HostSource> host = LiveHostSource(MakeVerbsAccess);
-  static const Environment environment{
-      .host = host, .channels = KernelChannelSource(host), .provider = IbverbsProvider()};
-  return environment;
+  // It is never destroyed, since threads and destructors may connect during exit.
+  static const Environment* const environment = [] {
+    const std::shared_ptr<HostSource> host = LiveHostSource(MakeVerbsAccess);
+    return new Environment{
+        .host = host, .channels = KernelChannelSource(host), .provider = IbverbsProvider()};
+  }();
+  return *environment;
 }
 
 }  // namespace portcap
