@@ -54,6 +54,13 @@ portcap_library(
 )
 
 portcap_library(
+    name = "tcp",
+    srcs = ["tcp.cc"],
+    hdrs = ["tcp.h"],
+    deps = [":addr"],
+)
+
+portcap_library(
     name = "simulated",
     hdrs = ["simulated.h"],
 )

@@ -208,5 +208,15 @@ TEST(WatchdogTest, GivesUpOnHungJobsButNotEarly) {
   release->count_down();
 }
 
+TEST(WatchdogTest, OnlyAHungCallHasNoAnswer) {
+  const auto release = std::make_shared<std::latch>(1);
+  const auto square = [release](int number) {
+    if (number == 2) release->wait();
+    return number * number;
+  };
+  EXPECT_THAT(AskEachWithin(500ms, std::array{1, 2, 3}, square), ElementsAre(1, std::nullopt, 9));
+  release->count_down();
+}
+
 }  // namespace
 }  // namespace portcap

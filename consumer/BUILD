@@ -56,8 +56,10 @@ portcap_library(
     deps = [
         ":fit",
         "//addr:lookup",
+        "//addr:tcp",
         "//addr/linux",
         "//base:netlink",
+        "//base/io:line_stream",
         "//base/io:poller",
         "//base/io:timer_queue",
         "//base/thread:thread_pool",

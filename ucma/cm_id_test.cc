@@ -127,6 +127,13 @@ TEST_F(CmIdTest, ReadsEventsAndBindings) {
             std::tuple(std::optional<int>(), 0x1122, 2));
 }
 
+// Otherwise a program that has lost LD_PRELOAD would reach siw without the probe.
+TEST(KernelChannelTest, SimsVariableAloneDoesNotHideTheKernel) {
+  setenv("PORTCAP_SIM", "/nonexistent", 1);
+  EXPECT_TRUE(KernelChannelSource(FixedHostSource({}))->is_kernel());
+  unsetenv("PORTCAP_SIM");
+}
+
 TEST(KernelChannelTest, SaysWhatToLoadWhenTheNodeIsMissing) {
   const auto channel = KernelChannelSource(FixedHostSource({}), "/nonexistent/rdma_cm")->Open();
   ASSERT_THAT(channel, FailsWith(ErrorCode::kUnavailable, "/nonexistent/rdma_cm"));

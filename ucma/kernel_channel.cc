@@ -1,5 +1,6 @@
 #include "portcap/ucma/kernel_channel.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <rdma/rdma_user_cm.h>
 #include <sys/uio.h>
@@ -13,7 +14,6 @@
 #include <vector>
 
 #include "portcap/addr/simulated.h"
-#include "portcap/base/environment.h"
 #include "portcap/base/fd.h"
 #include "portcap/ucma/pointers.h"
 #include "portcap/ucma/port_query.h"
@@ -159,7 +159,7 @@ class KernelSource final : public ChannelSource {
     return error;
   }
 
-  bool is_kernel() const override { return GetEnv(kSimVariable).empty(); }
+  bool is_kernel() const override { return dlsym(RTLD_DEFAULT, kSimSymbol) == nullptr; }
 
  private:
   const std::shared_ptr<HostSource> host_;

@@ -142,13 +142,12 @@ std::optional<NetlinkListener> Notifier::Listen(int protocol, std::initializer_l
 // Without nldev's list there might be no word of the device's removal, so it is not held.
 bool Notifier::Listen(const DeviceKey& device, const VerbsAccess& verbs, Duration timeout) {
   if (!nldev_ || !device.second) return false;
-  const auto listener = std::make_shared<std::unique_ptr<DeviceListener>>();
-  const auto open = [listener, listen = verbs.listen, name = device.first] {
-    if (auto opened = listen(name)) *listener = *std::move(opened);
-  };
-  if (!RunWithWatchdog({open}, timeout).front() || !*listener) return false;
-  if (!Watch((*listener)->fd())) return false;
-  devices_[device] = std::move(*listener);
+  auto opened =
+      AskWithin(timeout, [listen = verbs.listen, name = device.first] { return listen(name); });
+  if (!opened || !*opened) return false;
+  std::unique_ptr<DeviceListener> listener = **std::move(opened);
+  if (!listener || !Watch(listener->fd())) return false;
+  devices_[device] = std::move(listener);
   return true;
 }
 

@@ -109,18 +109,12 @@ Result<std::vector<Link>> ReadLiveLinks(Netlink& rtnetlink) {
 std::vector<Link> ReadSysrootLinks(const std::filesystem::path& root, Duration timeout) {
   const SysfsDirectory net(root, "sys/class/net");
   const std::vector<std::string> names = net.List().value_or({});
-  const auto read = std::make_shared<std::vector<Link>>(names.size());
-  std::vector<std::function<void()>> jobs;
-  jobs.reserve(names.size());
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    jobs.emplace_back([=, name = names[i]] { (*read)[i] = ReadLink(net / name, name); });
-  }
-  const std::vector<bool> finished = RunWithWatchdog(std::move(jobs), timeout);
-
+  const auto read = AskEachWithin(
+      timeout, names, [net](const std::string& name) { return ReadLink(net / name, name); });
   std::vector<Link> links;
   for (std::size_t i = 0; i < names.size(); ++i) {
     // bonding_masters is a file.
-    if (finished[i] && (net / names[i]).List()) links.push_back((*read)[i]);
+    if (read[i] && (net / names[i]).List()) links.push_back(*read[i]);
   }
   std::ranges::sort(links, {}, [](const Link& link) { return std::tie(link.index, link.name); });
   return links;

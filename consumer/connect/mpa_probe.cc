@@ -1,12 +1,11 @@
 #include "portcap/consumer/connect/mpa_probe.h"
 
 #include <fmt/core.h>
-#include <sys/socket.h>
 
-#include <array>
 #include <cerrno>
 
-#include "portcap/base/blocking_io.h"
+#include "portcap/addr/tcp.h"
+#include "portcap/base/io/line_stream.h"
 #include "portcap/base/printable.h"
 #include "portcap/wire/iwarp/mpa_keys.h"
 
@@ -18,52 +17,38 @@ namespace {
 constexpr std::string_view kAfterKey{"\0\xff\0\0\r\n\r\n", 8};
 
 constexpr Duration kReplyTimeout = std::chrono::seconds(10);  // As siw's own.
+constexpr std::size_t kLongestQuote = 40;
 
 Error NotIwarp(const Endpoint& peer, ErrorCode code, std::string_view evidence) {
   return {code, fmt::format("{} {}", peer.ToString(), evidence),
           "check the port number, and that an iWARP program listens there"};
 }
 
-// It blocks for as long as TCP keeps trying, as the driver would.
-Result<Fd> ConnectByTcp(const Endpoint& peer, const std::optional<Address>& source) {
-  const sockaddr_storage name = peer.ToSockaddr();
-  const sockaddr_storage local = source ? Endpoint{*source}.ToSockaddr() : sockaddr_storage{};
-  Fd tcp(socket(name.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  if (!tcp ||
-      (source && bind(tcp.get(), reinterpret_cast<const sockaddr*>(&local), sizeof local) != 0) ||
-      connect(tcp.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) != 0) {
-    return SystemError("connect by TCP", errno);
-  }
-  return tcp;
-}
-
 // Until it is clear whether it starts with the key, or the peer hangs up. Nothing after a time-out.
 // This side must not hang up first, which crashes a listener that has CVE-2023-52513.
-std::optional<std::string> ReadAnswer(const Fd& tcp) {
-  const Deadline deadline(kReplyTimeout);
-  std::string answer;
-  while (answer.size() < iwarp::kReplyKey.size() && iwarp::kReplyKey.starts_with(answer)) {
-    if (!IsReadable(tcp.get(), deadline.Remaining())) return std::nullopt;
-    std::array<char, 40> part{};
-    const ssize_t size = recv(tcp.get(), part.data(), part.size(), 0);
-    if (size <= 0) break;
-    answer.append(part.data(), static_cast<std::size_t>(size));
+std::optional<std::string> ReadAnswer(LineStream& tcp, const Deadline& deadline) {
+  while (tcp.unread().size() < iwarp::kReplyKey.size() &&
+         iwarp::kReplyKey.starts_with(tcp.unread())) {
+    const Result<void> more = tcp.Fill(deadline);
+    if (!more && more.error().code == ErrorCode::kTimedOut) return std::nullopt;
+    if (!more) break;
   }
-  return answer;
+  return std::string(tcp.unread().substr(0, kLongestQuote));
 }
 
 }  // namespace
 
 Result<MpaProbe::Peer> MpaProbe::Ask(const Endpoint& peer, const std::optional<Address>& source) {
-  const Result<Fd> tcp = ConnectByTcp(peer, source);
+  Result<Fd> tcp = ConnectByTcp(peer, source);
   // A port mapper may still know of a listener, on another TCP port.
   if (!tcp && tcp.error().os_error == ECONNREFUSED) return Peer::kAbsent;
   if (!tcp) return tcp.error();
 
+  LineStream stream(*std::move(tcp));
+  const Deadline deadline(kReplyTimeout);
   // If this fails, the peer may still have spoken before it hung up.
-  const std::string request = std::string(iwarp::kRequestKey).append(kAfterKey);
-  send(tcp->get(), request.data(), request.size(), MSG_NOSIGNAL);
-  const std::optional<std::string> answer = ReadAnswer(*tcp);
+  std::ignore = stream.Write(std::string(iwarp::kRequestKey).append(kAfterKey), deadline);
+  const std::optional<std::string> answer = ReadAnswer(stream, deadline);
   if (!answer) {
     return NotIwarp(peer, ErrorCode::kTimedOut, "takes a TCP connection, and does not answer");
   }

@@ -18,7 +18,7 @@
     ioctl; getifaddrs; if_nameindex; if_nametoindex; if_indextoname;
     uname; gethostname; __gethostname_chk;
     getaddrinfo; gethostbyname; gethostbyname2; gethostbyname_r;
-    __asan_default_options; __tsan_default_suppressions;
+    portcap_sim_is_preloaded; __asan_default_options; __tsan_default_suppressions;
   local:
     *;
 };

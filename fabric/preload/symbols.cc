@@ -164,6 +164,8 @@ void* dlvsym(void* handle, const char* name, const char* version) noexcept {
   return real(handle, name, version);
 }
 
+void portcap_sim_is_preloaded() {}  // kSimSymbol.
+
 // `portcap sim` sets variables to the same effect. These hold where a script has replaced them.
 const char* __asan_default_options() { return portcap::fabric::host::kAsanOptions; }
 const char* __tsan_default_suppressions() { return portcap::fabric::host::kTsanSuppressions; }

@@ -75,18 +75,13 @@ QueuePair ParseQueuePair(const std::string& device, const Attributes& entry) {
 std::map<std::string, Counters> ReadTotals(const std::filesystem::path& root,
                                            const PortTable& table, Duration timeout) {
   const SysfsDirectory devices(root, "sys/class/infiniband");
-  const auto read = std::make_shared<std::vector<Counters>>(table.ports.size());
-  std::vector<std::function<void()>> jobs;
-  for (const Port& port : table.ports) {
-    const SysfsDirectory files = devices / port.device.name / "ports" / std::to_string(port.number);
-    jobs.emplace_back([read, files, hung = port.device.timed_out, i = jobs.size()] {
-      if (!hung) (*read)[i] = ReadCounters(files);
-    });
-  }
-  const std::vector<bool> finished = RunWithWatchdog(std::move(jobs), timeout);
+  const auto read = AskEachWithin(timeout, table.ports, [devices](const Port& port) {
+    if (port.device.timed_out) return Counters{};
+    return ReadCounters(devices / port.device.name / "ports" / std::to_string(port.number));
+  });
   std::map<std::string, Counters> totals;
-  for (std::size_t i = 0; i < finished.size(); ++i) {
-    if (finished[i] && !(*read)[i].empty()) totals[table.ports[i].Name()] = (*read)[i];
+  for (std::size_t i = 0; i < read.size(); ++i) {
+    if (read[i] && !read[i]->empty()) totals[table.ports[i].Name()] = *read[i];
   }
   return totals;
 }

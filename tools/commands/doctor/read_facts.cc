@@ -24,15 +24,6 @@ using std::filesystem::path;
 
 constexpr char kCmNode[] = "/dev/infiniband/rdma_cm";
 
-// What a thread that may hang returns. Empty if it did hang.
-template <typename Read>
-auto Within(Duration timeout, const Read& read) {
-  using Answer = std::optional<decltype(read())>;
-  const auto answer = std::make_shared<Answer>();
-  const bool finished = RunWithWatchdog({[=] { answer->emplace(read()); }}, timeout).front();
-  return finished ? *answer : Answer();
-}
-
 template <typename T>
 void Record(Facts& facts, const char* key, std::optional<T>& field,
             const std::optional<Result<std::type_identity_t<T>>>& answer) {
@@ -108,19 +99,15 @@ void AskVerbs(const PortTable& table, VerbsMaker verbs, Duration timeout,
   }
   if (wanted.empty()) return;
 
-  const VerbsProbe probe = verbs().prober({});
-  std::vector<std::shared_ptr<Result<VerbsFacts>>> answers;
-  std::vector<std::function<void()>> jobs;
-  for (const std::string& name : wanted) {
-    answers.push_back(std::make_shared<Result<VerbsFacts>>(VerbsFacts{}));
-    jobs.emplace_back([probe, name, answer = answers.back()] { *answer = probe(name); });
-  }
-  const std::vector<bool> finished = RunWithWatchdog(std::move(jobs), timeout);
+  const auto answers = AskEachWithin(timeout, wanted, verbs().prober({}));
   for (std::size_t i = 0; const std::string& name : wanted) {
-    const Result<VerbsFacts>& answer = *answers[i];
-    if (!finished[i++]) continue;
-    if (answer) devices[name].shared_receive_queues = answer->shared_receive_queues;
-    if (!answer && answer.error().code == ErrorCode::kUnsupported) devices[name].provider = false;
+    const std::optional<Result<VerbsFacts>>& answer = answers[i++];
+    if (!answer) continue;
+    if (*answer) {
+      devices[name].shared_receive_queues = (*answer)->shared_receive_queues;
+    } else if (answer->error().code == ErrorCode::kUnsupported) {
+      devices[name].provider = false;
+    }
   }
 }
 
@@ -171,16 +158,17 @@ void ReadArp(const Host& host, Facts& facts) {
     const auto number = [&](const char* name) {
       return (settings / link).Number(name).value_or(0);
     };
-    return std::array{number("arp_ignore"), number("arp_announce"), number("arp_filter")};
+    return ArpSettings{number("arp_ignore"), number("arp_announce"), number("arp_filter")};
   };
-  const std::array common = read("all");
+  const ArpSettings common = read("all");
   auto& links = facts.arp.emplace();
   for (const LocalAddress& local : host.ip->addresses) {
     const Link* link = FindLink(host.links, local.link);
     if (link == nullptr || local.prefix.address.family != Family::kInet) continue;
-    const std::array own = read(link->name);
-    const auto in_force = [&](std::size_t i) { return std::max(common.at(i), own.at(i)); };
-    links[link->name] = {in_force(0), in_force(1), in_force(2)};
+    const ArpSettings own = read(link->name);
+    links[link->name] = {.ignore = std::max(common.ignore, own.ignore),
+                         .announce = std::max(common.announce, own.announce),
+                         .filter = std::max(common.filter, own.filter)};
   }
 }
 
@@ -212,10 +200,10 @@ Facts ReadLiveFacts(const Host& host, const Viewer& viewer, VerbsMaker verbs, Du
   ReadPortMapper(facts);
   // The kernel asks the driver for the state of each QP.
   Record(facts, "stopped_ports", facts.stopped_ports,
-         Within(timeout, [table = host.table] { return ReadStoppedPorts(table); }));
+         AskWithin(timeout, [table = host.table] { return ReadStoppedPorts(table); }));
   if (viewer.job) {
     Record(facts, "queue_pairs", facts.queue_pairs,
-           Within(timeout, [threads = viewer.threads] { return ReadQueuePairs(threads); }));
+           AskWithin(timeout, [threads = viewer.threads] { return ReadQueuePairs(threads); }));
   }
   return facts;
 }
@@ -224,12 +212,13 @@ void ReadHardware(const path& root, const Host& host, bool live, Duration timeou
   hardware::Hardware& found = facts.hardware;
   const Host ports{.table = host.table, .links = host.links};
   Record(facts, "cards", found.cards,
-         Within(timeout, [=] { return hardware::ReadCards(root, ports.table); }));
-  Record(facts, "pci", found.pci, Within(timeout, [=] { return hardware::ReadPciTree(root); }));
+         AskWithin(timeout, [=] { return hardware::ReadCards(root, ports.table); }));
+  Record(facts, "pci", found.pci, AskWithin(timeout, [=] { return hardware::ReadPciTree(root); }));
   Record(facts, "qos", found.qos,
-         Within(timeout, [=] { return hardware::ReadQos(root, ports, live); }));
+         AskWithin(timeout, [=] { return hardware::ReadQos(root, ports, live); }));
   if (found.Gpus().empty()) return;
-  Record(facts, "gpu_direct", found.gpu_direct, Within(timeout, [=, gpu = *found.Gpus().front()] {
+  Record(facts, "gpu_direct", found.gpu_direct,
+         AskWithin(timeout, [=, gpu = *found.Gpus().front()] {
            return hardware::ReadGpuDirect(root, gpu);
          }));
 }

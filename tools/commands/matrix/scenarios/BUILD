@@ -21,6 +21,7 @@ portcap_library(
     visibility = ["//tools:__subpackages__"],
     deps = [
         "//addr:snapshot",
+        "//addr:tcp",
         "//base/process",
         "//consumer",
         "//tools/commands/ping",

@@ -4,6 +4,7 @@
 
 #include <cerrno>
 
+#include "portcap/addr/tcp.h"
 #include "portcap/base/blocking_io.h"
 #include "portcap/tools/commands/matrix/scenarios/context.h"
 #include "portcap/wire/iwarp/mpa.h"
@@ -11,10 +12,7 @@
 namespace portcap::matrix {
 
 Result<MpaPeer> MpaPeer::SendRequest(const Endpoint& server) {
-  const sockaddr_storage name = server.ToSockaddr();
-  MpaPeer peer(Fd(socket(name.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0)));
-  if (connect(peer.tcp_.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) != 0)
-    return SystemError("connect by TCP", errno);
+  MpaPeer peer(PORTCAP_TRY(ConnectByTcp(server)));
   PORTCAP_TRY(peer.Write(iwarp::Encode(iwarp::Frame{.enhancement = {{.depths = {1, 1}}}})));
   return peer;
 }

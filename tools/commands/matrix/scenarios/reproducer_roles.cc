@@ -66,9 +66,12 @@ Result<void> ReadNothing(MpaPeer& peer, std::uint32_t msn) {
 }
 
 // Debian's kernels up to 6.12 are by default preempted only at certain points.
-void AllowPreemption() {
-  mount("none", "/sys/kernel/debug", "debugfs", 0, nullptr);
-  std::ofstream("/sys/kernel/debug/sched/preempt") << "full";
+Result<void> AllowPreemption() {
+  mount("none", "/sys/kernel/debug", "debugfs", 0, nullptr);  // It may be there already.
+  std::ofstream mode("/sys/kernel/debug/sched/preempt");
+  // A kernel whose mode is fixed has no such file.
+  return Expect(!mode.is_open() || (mode << "full").flush().good(),
+                "the kernel allows full preemption");
 }
 
 }  // namespace
@@ -101,7 +104,7 @@ Result<void> ReadNothingFromBusySender(const ScenarioContext& context) {
 }
 
 Result<void> SendRightAfterReply(const ScenarioContext& context) {
-  AllowPreemption();
+  PORTCAP_TRY(AllowPreemption());
   const Buffer inbox(8);
   const auto prepare = [&](Connection& connection) { return connection.PostReceive(inbox); };
   Listener listener = PORTCAP_TRY(ListenAt(context.server, context));
