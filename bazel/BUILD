@@ -3,10 +3,16 @@ load(":rules.bzl", "COPTS", "TEST_COPTS")
 
 package(default_visibility = ["//:__subpackages__"])
 
-# It compiles each file alone and without the precompiled headers, so it finds a missing #include.
+# It does without the precompiled headers.
 config_setting(
     name = "clang",
     flag_values = {"@bazel_tools//tools/cpp:compiler": "clang"},
+)
+
+# Each file is taken alone, which also finds a missing #include.
+config_setting(
+    name = "file_by_file",
+    define_values = {"units": "0"},
 )
 
 config_setting(

@@ -39,7 +39,7 @@ def _sources(name, srcs, testonly):
     translation_unit(name = name + ".unit", srcs = files, testonly = testonly)
     cc_library(name = name + ".files", textual_hdrs = files, testonly = testonly)
     joined = [src for src in srcs if src not in files] + [name + ".unit"]
-    return select({"//bazel:clang": srcs, "//conditions:default": joined}), [name + ".files"]
+    return select({"//bazel:file_by_file": srcs, "//conditions:default": joined}), [name + ".files"]
 
 def _compile(name, srcs, testonly, deps, copts):
     header = "for_tests" if testonly else "for_code"
