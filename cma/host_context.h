@@ -26,6 +26,15 @@ struct CmPort {
   std::vector<std::unique_ptr<ib::Id>> listens;  // One for each port space.
 };
 
+// A port asks the subnet administrator once for each of these, and its ids share the answer.
+struct GroupKey {
+  std::string port;
+  Gid gid;
+  bool send_only = false;
+
+  auto operator<=>(const GroupKey&) const = default;
+};
+
 // What the ids of one host share.
 struct HostContext {
   TimerQueue& timer_queue;
@@ -38,8 +47,9 @@ struct HostContext {
   std::vector<std::unique_ptr<CmPort>> cm_ports;  // In order of registration.
 
   std::uint64_t ids_made = 0;
-  std::map<std::uint64_t, Id*> ids;             // Oldest first.
-  std::multimap<std::uint16_t, Id*> listeners;  // By port number, newest first.
+  std::map<std::uint64_t, Id*> ids;                    // Oldest first.
+  std::multimap<std::uint16_t, Id*> listeners;         // By port number, the last bound first.
+  std::multimap<GroupKey, std::uint32_t> group_qkeys;  // One for each membership on InfiniBand.
 
   bool Has(Quirk quirk) const { return settings.quirks.Has(quirk); }
 

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 #include <infiniband/verbs.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "portcap/base/errno_error.h"
@@ -98,7 +99,10 @@ Result<void> Id::Listen(std::uint32_t backlog, RequestHandler on_request) {
   }
 
   const std::uint16_t number = ends_.source.port();
-  context_.listeners.emplace_hint(context_.listeners.lower_bound(number), number, this);
+  const auto [first, last] = context_.listeners.equal_range(number);
+  const auto older = std::find_if(
+      first, last, [&](const auto& other) { return lease_->IsNewerThan(*other.second->lease_); });
+  context_.listeners.emplace_hint(older, number, this);
   on_request_ = std::move(on_request);
   state_ = State::kListening;
   return {};
@@ -159,13 +163,15 @@ Result<ib_uverbs_qp_attr> Id::QpAttributes(std::uint32_t state) {
   return attributes;
 }
 
-Result<Timer> Id::Join(const SocketAddress& group, Handler on_answer) {
+Result<Id::Membership> Id::Join(const SocketAddress& group, Handler on_answer, bool send_only) {
   if (state_ != State::kBound) PORTCAP_TRY(Expect(State::kAddressResolved));
   if (port() == nullptr || ends_.qp_type != QpType::kUd) {
     return ErrnoError(EINVAL, "only a datagram id that is on a port can join a group");
   }
-  return context_.timer_queue.After(
-      {}, std::bind_front(std::move(on_answer), PORTCAP_TRY(JoinGroup(context_, ends_, group))));
+  auto [event, place] = PORTCAP_TRY(JoinGroup(context_, ends_, group, send_only));
+  return Membership{
+      context_.timer_queue.After({}, std::bind_front(std::move(on_answer), std::move(event))),
+      std::move(place)};
 }
 
 }  // namespace portcap::cma

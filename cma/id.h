@@ -78,8 +78,12 @@ class Id {
   // What to give ibv_modify_qp to reach an ibv_qp_state.
   Result<ib_uverbs_qp_attr> QpAttributes(std::uint32_t state);
 
-  // The answer goes to `on_answer`, unless the timer is dropped first.
-  Result<Timer> Join(const SocketAddress& group, Handler on_answer);
+  // Dropping it leaves the group, and withdraws an answer that has not come yet.
+  struct Membership {
+    Timer answer;
+    std::shared_ptr<void> place;
+  };
+  Result<Membership> Join(const SocketAddress& group, Handler on_answer, bool send_only = false);
 
  private:
   friend class Manager;

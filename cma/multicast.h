@@ -16,7 +16,13 @@ Result<void> UseDefaultQkey(const HostContext& context, Addressing& ends);
 // Fails if the id already has another.
 Result<void> UseQkey(Addressing& ends, std::uint32_t qkey);
 
-// The event that answers the join, which may be an error. Needs a CM port.
-Result<Event> JoinGroup(const HostContext& context, Addressing& ends, const SocketAddress& group);
+struct JoinOutcome {
+  Event event;                  // It may be an error.
+  std::shared_ptr<void> place;  // In the port's group, until it is dropped. The context must last.
+};
+
+// Needs a CM port.
+Result<JoinOutcome> JoinGroup(HostContext& context, Addressing& ends, const SocketAddress& group,
+                              bool send_only);
 
 }  // namespace portcap::cma

@@ -138,7 +138,7 @@ TEST(PortChoiceTest, GroupsAreJoinedThroughTheAdministratorOnlyWithIbMcast) {
     auto& id = context.NewId(PortSpace::kUdp);
     Must(id->Bind(At(source)));
     Gid group;
-    const Result<Timer> joined = id->Join(At("239.1.2.3"), [&](const Event& event) {
+    const auto joined = id->Join(At("239.1.2.3"), [&](const Event& event) {
       group = Load<Gid>(BytesOf(event.address.grh.dgid));
     });
     context.Settle();
@@ -202,7 +202,7 @@ TEST(QuirkTest, Ipv6GroupsOnRoce) {
     TestContext context(ThreeKinds(), std::move(settings));
     auto& id = context.NewId(PortSpace::kUdp);
     Must(id->Bind(At("2001:db8::1")));
-    const Result<Timer> joined = id->Join(At("ff0e::1"), [](const Event&) {});
+    const auto joined = id->Join(At("ff0e::1"), [](const Event&) {});
     return joined ? 0 : joined.error().os_error;
   };
   EXPECT_EQ(join({}), 524);

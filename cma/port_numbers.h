@@ -36,6 +36,7 @@ class PortNumbers {
   const std::uint16_t last_ephemeral_;
   std::minstd_rand random_;
   std::uint16_t last_picked_ = 0;
+  std::uint64_t leases_made_ = 0;
   Holders holders_;
 };
 
@@ -46,6 +47,8 @@ class PortNumbers::Lease {
   Lease& operator=(const Lease&) = delete;
   ~Lease() { table_.holders_.erase(entry_); }
 
+  bool IsNewerThan(const Lease& other) const { return serial_ > other.serial_; }
+
   // Fails if it is shared only by leave of reuseaddr.
   Result<void> CheckExclusive() const {
     return table_.CheckFree(entry_->first, *entry_->second, false);
@@ -54,6 +57,7 @@ class PortNumbers::Lease {
  private:
   PortNumbers& table_;
   const Holders::iterator entry_;
+  const std::uint64_t serial_ = table_.leases_made_++;
 };
 
 }  // namespace portcap::cma

@@ -341,30 +341,32 @@ class Commands {
   Result<void> JoinIpMulticast(const rdma_ucm_join_ip_mcast& command) {
     const SocketAddress group = PORTCAP_TRY(ReadAddress(command.addr));
     PORTCAP_TRY(NeedRoom(sizeof(rdma_ucm_create_id_resp)));
-    return Join(command.id, command.uid, group);
+    return Join(command.id, command.uid, group, RDMA_MC_JOIN_FLAG_FULLMEMBER);
   }
 
-  // Whether a member only sends matters to the QP, and not to the CM.
   Result<void> JoinMulticast(const rdma_ucm_join_mcast& command) {
     PORTCAP_TRY(ReadAddress(command.addr));
     PORTCAP_TRY(NeedRoom(sizeof(rdma_ucm_create_id_resp)));
     if (command.join_flags > RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER) {
       return ErrnoError(EINVAL, "there is no such kind of membership");
     }
-    return Join(command.id, command.uid, PORTCAP_TRY(ReadAddress(command.addr, command.addr_size)));
+    return Join(command.id, command.uid, PORTCAP_TRY(ReadAddress(command.addr, command.addr_size)),
+                command.join_flags);
   }
 
-  Result<void> Join(std::uint32_t number, std::uint64_t uid, const SocketAddress& group) {
+  Result<void> Join(std::uint32_t number, std::uint64_t uid, const SocketAddress& group,
+                    std::uint16_t kind) {
     Entry& entry = *PORTCAP_TRY(session_.Find(number));
     PORTCAP_TRY(session_.CheckRoomForMembership());
     Membership& membership = session_.Join(entry, uid);
-    Result<Timer> answer =
-        entry.id->Join(group, std::bind_front(Session::OnJoin, std::ref(membership)));
-    if (!answer) {
+    Result<cma::Id::Membership> joined =
+        entry.id->Join(group, std::bind_front(Session::OnJoin, std::ref(membership)),
+                       kind == RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER);
+    if (!joined) {
       session_.Leave(membership);
-      return answer.error();
+      return joined.error();
     }
-    membership.answer = *std::move(answer);
+    membership.joined = *std::move(joined);
     return Answer(rdma_ucm_create_id_resp{membership.number});
   }
 

@@ -80,7 +80,7 @@ class Server {
     std::uint32_t number = 0;
     Entry* member = nullptr;
     std::uint64_t uid = 0;
-    Timer answer;
+    cma::Id::Membership joined;
     std::uint32_t events_read = 0;
   };
 

@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 
 #include <cstdlib>
+#include <functional>
 
 #include "portcap/base/environment.h"
 #include "portcap/base/test_setting.h"
@@ -61,6 +62,12 @@ struct Tally {
   }
 };
 
+// Steps, and what our side made of them.
+struct Played {
+  Sequence steps;
+  std::vector<Outcome> ours;
+};
+
 struct Verdict {
   std::optional<std::size_t> first_difference;
   std::string report;
@@ -84,18 +91,20 @@ class DifferentialTest : public lab::LabTest, public testing::WithParamInterface
   void RunSeed(std::uint64_t seed) {
     SCOPED_TRACE(fmt::format("PORTCAP_SEED={}", seed));
     prctl(PR_SET_NAME, fmt::format("seed {}", seed).c_str());  // A kernel's oops then names it.
-    Sequence steps;
-    std::vector<Outcome> ours;
-    {
+    // The steps follow from our answers, which a clash of random port numbers can change.
+    const auto generate = [&](std::size_t attempt) {
       Generator generator(*rig_, seed);
-      Player player(*rig_, Reference(seed));
+      Player player(*rig_, Reference(seed + attempt));
+      Played played;
+      auto& [steps, ours] = played;
       while (steps.size() <= kStepsInSequence) {
         steps.push_back(steps.size() < kStepsInSequence ? generator.Next() : Step{"read"});
         ours.push_back(player.Play(steps.back()));
         generator.Observe(steps.back(), ours.back());
       }
-    }
-    const Verdict verdict = Judge(steps, ours, std::nullopt);
+      return played;
+    };
+    const Verdict verdict = Judge(generate, std::nullopt);
     if (verdict.first_difference) Fail(verdict.report);
   }
 
@@ -121,25 +130,26 @@ class DifferentialTest : public lab::LabTest, public testing::WithParamInterface
     } else {
       expected = script.steps.size() - 1;
     }
-    const Verdict verdict = Judge(script.steps, PlayOurs(script.steps, 0), expected);
+    const auto play = [&](std::size_t attempt) {
+      Player player(*rig_, Reference(attempt));
+      Played played{script.steps};
+      for (const Step& step : script.steps) played.ours.push_back(player.Play(step));
+      return played;
+    };
+    const Verdict verdict = Judge(play, expected);
     if (verdict.first_difference == expected) return;
     Fail(verdict.first_difference ? verdict.report : "no longer differs: " + script.differs);
   }
 
-  std::vector<Outcome> PlayOurs(const Sequence& steps, std::uint64_t seed) {
-    Player player(*rig_, Reference(seed));
-    std::vector<Outcome> outcomes;
-    for (const Step& step : steps) outcomes.push_back(player.Play(step));
-    return outcomes;
-  }
-
-  Verdict Judge(const Sequence& steps, std::vector<Outcome> ours,
+  Verdict Judge(const std::function<Played(std::size_t attempt)>& play,
                 std::optional<std::size_t> expected) {
     ++tally_.sequences;
+    Played played = play(0);
+    const auto& [steps, ours] = played;
     Verdict verdict = Replay(steps, ours, kTimeout[0]);
     for (std::size_t i = 1; i < kTimeout.size() && verdict.first_difference != expected; ++i) {
       const std::string earlier = verdict.report;
-      ours = PlayOurs(steps, i);
+      played = play(i);
       verdict = Replay(steps, ours, kTimeout.at(i));
       if (verdict.first_difference != expected) continue;
       ++tally_.repeated;
