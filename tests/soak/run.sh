@@ -18,14 +18,15 @@ pick() { echo "${@:1+RANDOM%$#:1}"; }
 
 # sample NAME PID: a line of the file `samples` each second, for as long as the process lives.
 sample() {
-  local descriptors key value threads memory
+  local descriptors key value threads private shared
   while [[ -d /proc/$2/fd ]]; do
     descriptors=("/proc/$2/fd"/*)
     while read -r key value _; do
       [[ $key != Threads: ]] || threads=$value
-      [[ $key != RssAnon: ]] || memory=$value
+      [[ $key != RssAnon: ]] || private=$value
+      [[ $key != RssShmem: ]] || shared=$value
     done <"/proc/$2/status" || break
-    echo "$SECONDS $1 ${#descriptors[@]} $threads $memory" >>samples
+    echo "$SECONDS $1 ${#descriptors[@]} $threads $private $shared" >>samples
     sleep 1
   done
 }

@@ -1,12 +1,12 @@
-# Reads lines of "SECONDS PROCESS DESCRIPTORS THREADS KIB", and fails if any of those grows.
+# Reads lines of "SECONDS PROCESS DESCRIPTORS THREADS PRIVATE_KIB SHARED_KIB", and fails if any of those grows.
 # It is given `span`, the seconds of the run, and `count`, the number of processes.
 #
 # The first quarter of the run warms up. The rest is cut into windows, and a line is fitted to their
 # medians, which leave out what a fault opens or closes for a moment.
 BEGIN {
   windows = 9
-  split("descriptors threads KiB", names)
-  split("1 1 1024", limits) # The rise over all the windows must stay below these.
+  figures = split("descriptors,threads,KiB private,KiB shared", names, ",")
+  split("1 1 1024 1024", limits) # The rise over all the windows must stay below these.
 }
 
 # Keeps each window's values in order.
@@ -24,14 +24,14 @@ function median(key) {
   window = int(($1 / span - 0.25) / 0.75 * windows + 1)
   if (window < 1 || window > windows) next
   processes[$2]
-  for (i = 1; i <= 3; i++) insert($2 SUBSEP i SUBSEP window, $(2 + i) + 0)
+  for (i = 1; i <= figures; i++) insert($2 SUBSEP i SUBSEP window, $(2 + i) + 0)
 }
 
 END {
   for (process in processes) {
     count--
     line = process ":"
-    for (i = 1; i <= 3; i++) {
+    for (i = 1; i <= figures; i++) {
       moment = spread = 0
       for (window = 1; window <= windows; window++) {
         last = median(process SUBSEP i SUBSEP window)

@@ -178,9 +178,11 @@ void StoppedDatagramPeer(const Arguments& arguments) {
     addresses[rank] = node.AddressOf(qp);
     PostReceive(qp, memory);
     ++progress[0];
-    for (; rank > 0; ++progress[1]) {
-      node.AwaitSuccess();
-      PostReceive(qp, memory);
+    if (rank > 0) {
+      for (;; ++progress[1]) {
+        node.AwaitSuccess();
+        PostReceive(qp, memory);
+      }
     }
     AwaitUntil([&] { return progress[0] == 4; }, "see the peer stopped");
     for (std::size_t i = 0; i < kDatagrams; ++i) {
