@@ -39,7 +39,8 @@ std::optional<Rate> ParseRate(std::string_view text) {
   const char* end = begin + text.size();
   const auto [stop, error] = std::from_chars(begin, end, rate.gbps, std::chars_format::fixed);
   std::string_view rest(stop, end);
-  if (error != std::errc{} || !std::isfinite(rate.gbps) || rate.gbps < 0) return std::nullopt;
+  if (error != std::errc{} || !std::isfinite(rate.gbps) || std::signbit(rate.gbps))
+    return std::nullopt;
   if (!rest.starts_with(kUnit)) return std::nullopt;
   rest = Trim(rest.substr(kUnit.size()));
   if (rest.starts_with('(') && rest.ends_with(')')) rate.lanes = rest.substr(1, rest.size() - 2);

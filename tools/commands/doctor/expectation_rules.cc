@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <set>
 
 #include "portcap/tools/commands/doctor/rules.h"
@@ -122,7 +123,8 @@ std::optional<Expectation> Expectation::Parse(std::string_view text) {
   const char* stop = std::from_chars(begin, end, expected.rate_gbps, std::chars_format::fixed).ptr;
   const std::string unit = cli::Lower(std::string_view(stop, end));
   const bool in_gbps = unit.empty() || unit == "g" || unit == "gbps" || unit == "gb/s";
-  return in_gbps && expected.rate_gbps > 0 ? std::optional(expected) : std::nullopt;
+  const bool is_rate = in_gbps && expected.rate_gbps > 0 && std::isfinite(expected.rate_gbps);
+  return is_rate ? std::optional(expected) : std::nullopt;
 }
 
 void CheckExpectations(const HostFacts& subject, const Roles& roles, const Question& question,
