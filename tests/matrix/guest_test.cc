@@ -64,6 +64,9 @@ class MatrixTest : public testing::Test {
     return found;
   }
 
+  // A shell's background jobs ignore it, and our children would inherit that.
+  void SetUp() override { std::signal(SIGINT, SIG_DFL); }
+
   void TearDown() override {
     EXPECT_THAT(RunningGuests(), IsEmpty());
     EXPECT_THAT(Must(ListDirectory(temporary_.path())), IsEmpty());
@@ -274,7 +277,7 @@ TEST_F(MatrixTest, HereUsesTheMachinesOwnPortsAndChangesNothing) {
          {"--artifacts", Scratch("out"), "--timeout", "4m"});
   const json report =
       json::parse(Must(ReadFile(Scratch("out") / "6.12_siw_one-host_ipv4_command/here.json")));
-  EXPECT_EQ(report["passed"].get<int>() + report["deviated"].get<int>(), 15);
+  EXPECT_EQ(report["passed"].get<int>() + report["deviated"].get<int>(), 16);
   for (const json& cell : report["cells"]) {
     EXPECT_EQ(cell["device"], "siw0/1");
     EXPECT_THAT(cell["scenario"], Not(testing::AnyOf("link-flap", "device-removed", "vlan")));

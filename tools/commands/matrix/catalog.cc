@@ -266,6 +266,12 @@ std::span<const Deviation> KnownDeviations() {
        .driver = "siw",
        .symptom = "CONNECT_ERROR, error: -22",
        .reason = kServerSendsFirst},
+      {.scenario = "rping-server",
+       .driver = "siw",
+       .topology = "one-host",
+       .symptom = "siw: got TERMINATE. layer 0, type 1, code 2",
+       .reason = "siw ends the connection if an empty READ, such as the one by which Disconnect "
+                 "confirms delivery, arrives while it is still sending"},
       {.scenario = "rping-client",
        .symptom = "DISCONNECT EVENT...\nrdma_get_cm_event: Bad file descriptor",
        .reason = "rping closes its event channel as it ends, and fails if its other thread reads "
