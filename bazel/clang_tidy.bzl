@@ -1,5 +1,12 @@
 """Runs clang-tidy as build actions, so that only what changed is checked again."""
 
+_ANALYZER_CHECKS = ",".join([
+    "--checks=-*,clang-analyzer-*",
+    "-clang-analyzer-optin.core.EnumCastOutOfRange",  # An Exit may be a child's status.
+    "-clang-analyzer-optin.performance.Padding",  # Fields are grouped by their meaning.
+    "-clang-analyzer-unix.Chroot",  # It does not know fchdir.
+])
+
 def _flags(source, context):
     flags = ["-std=c++20" if source.extension == "cc" else "-std=gnu99", "-iquote."]
 
@@ -23,7 +30,7 @@ def _clang_tidy_impl(target, ctx):
     # Path-by-path analysis of GoogleTest's macros takes minutes and finds nothing of ours.
     if ctx.attr._analyze and getattr(ctx.rule.attr, "testonly", False):
         return []
-    checks = ["--checks=-*,clang-analyzer-*" if ctx.attr._analyze else "--checks=-clang-analyzer-*"]
+    checks = [_ANALYZER_CHECKS if ctx.attr._analyze else "--checks=-clang-analyzer-*"]
     warnings = ["-Wexit-time-destructors"] if _runs_in_other_programs(ctx) else []
     folder = "analyzer" if ctx.attr._analyze else "tidy"
     stamps = []

@@ -18,21 +18,25 @@ namespace portcap::cma {
 
 class Id;
 
+// A port asks the subnet administrator once for each of these, and its ids share the answer.
+struct GroupKey {
+  Gid gid;
+  bool send_only = false;
+
+  auto operator<=>(const GroupKey&) const = default;
+};
+
+using GroupQkeys = std::multimap<GroupKey, std::uint32_t>;  // One for each membership.
+
 // A port that has a connection manager. It stays where it is while the table changes.
 struct CmPort {
   Port port;
   DeviceSettings settings;
   std::unique_ptr<ib::Agent> agent;              // With `ib_cm`.
   std::vector<std::unique_ptr<ib::Id>> listens;  // One for each port space.
-};
 
-// A port asks the subnet administrator once for each of these, and its ids share the answer.
-struct GroupKey {
-  std::string port;
-  Gid gid;
-  bool send_only = false;
-
-  auto operator<=>(const GroupKey&) const = default;
+  // Memberships may outlive the port.
+  std::shared_ptr<GroupQkeys> groups = std::make_shared<GroupQkeys>();
 };
 
 // What the ids of one host share.
@@ -47,9 +51,8 @@ struct HostContext {
   std::vector<std::unique_ptr<CmPort>> cm_ports;  // In order of registration.
 
   std::uint64_t ids_made = 0;
-  std::map<std::uint64_t, Id*> ids;                    // Oldest first.
-  std::multimap<std::uint16_t, Id*> listeners;         // By port number, the last bound first.
-  std::multimap<GroupKey, std::uint32_t> group_qkeys;  // One for each membership on InfiniBand.
+  std::map<std::uint64_t, Id*> ids;             // Oldest first.
+  std::multimap<std::uint16_t, Id*> listeners;  // By port number, the last bound first.
 
   bool Has(Quirk quirk) const { return settings.quirks.Has(quirk); }
 

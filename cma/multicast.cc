@@ -71,19 +71,21 @@ JoinOutcome Refused(int os_error) {
   return {{.type = CmEventType::kMulticastError, .status = -os_error}};
 }
 
-Result<JoinOutcome> JoinThroughAdministrator(HostContext& context, Addressing& ends,
+Result<JoinOutcome> JoinThroughAdministrator(const HostContext& context, Addressing& ends,
                                              const SocketAddress& address, bool send_only) {
   PORTCAP_TRY(BroadcastGroup(context, ends));
   if (ends.qkey == 0) PORTCAP_TRY(UseDefaultQkey(context, ends));
   const Port& port = ends.cm_port->port;
-  const GroupKey key{port.Name(), InfinibandGroupOf(address, ends), send_only};
-  auto& qkeys = context.group_qkeys;
-  if (const auto member = qkeys.find(key); member != qkeys.end() && member->second != ends.qkey) {
+  const GroupKey key{InfinibandGroupOf(address, ends), send_only};
+  const std::shared_ptr<GroupQkeys> qkeys = ends.cm_port->groups;
+  if (const auto member = qkeys->find(key); member != qkeys->end() && member->second != ends.qkey) {
     return Refused(EINVAL);
   }
   const Result<Group> group = context.network.FindGroup(port, {key.gid, ends.pkey, ends.qkey});
   if (!group) return Refused(group.error().os_error);
-  const auto leave = [&qkeys, entry = qkeys.emplace(key, ends.qkey)](void*) { qkeys.erase(entry); };
+  const auto leave = [qkeys, entry = qkeys->emplace(key, ends.qkey)](void*) {
+    qkeys->erase(entry);
+  };
   return JoinOutcome{
       Joined(ends, {.remote_gid = group->gid, .remote_lid = group->lid, .rate = group->rate}),
       {nullptr, leave}};
@@ -148,8 +150,8 @@ Result<void> UseQkey(Addressing& ends, std::uint32_t qkey) {
   return {};
 }
 
-Result<JoinOutcome> JoinGroup(HostContext& context, Addressing& ends, const SocketAddress& group,
-                              bool send_only) {
+Result<JoinOutcome> JoinGroup(const HostContext& context, Addressing& ends,
+                              const SocketAddress& group, bool send_only) {
   const Port& port = ends.cm_port->port;
   if (port.Has(Cap::kIbMcast)) return JoinThroughAdministrator(context, ends, group, send_only);
   if (port.Has(Cap::kEthAh)) return JoinOutcome{PORTCAP_TRY(JoinOnEthernet(context, ends, group))};

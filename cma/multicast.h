@@ -18,11 +18,11 @@ Result<void> UseQkey(Addressing& ends, std::uint32_t qkey);
 
 struct JoinOutcome {
   Event event;                  // It may be an error.
-  std::shared_ptr<void> place;  // In the port's group, until it is dropped. The context must last.
+  std::shared_ptr<void> place;  // In the port's group, until it is dropped.
 };
 
 // Needs a CM port.
-Result<JoinOutcome> JoinGroup(HostContext& context, Addressing& ends, const SocketAddress& group,
-                              bool send_only);
+Result<JoinOutcome> JoinGroup(const HostContext& context, Addressing& ends,
+                              const SocketAddress& group, bool send_only);
 
 }  // namespace portcap::cma

@@ -159,7 +159,10 @@ class KernelSource final : public ChannelSource {
     return error;
   }
 
-  bool is_kernel() const override { return dlsym(RTLD_DEFAULT, kSimSymbol) == nullptr; }
+  bool is_kernel() const override {
+    static const bool simulated = dlsym(RTLD_DEFAULT, kSimSymbol) != nullptr;
+    return !simulated;
+  }
 
  private:
   const std::shared_ptr<HostSource> host_;

@@ -30,8 +30,8 @@ std::optional<std::string> ReadAnswer(LineStream& tcp, const Deadline& deadline)
   while (tcp.unread().size() < iwarp::kReplyKey.size() &&
          iwarp::kReplyKey.starts_with(tcp.unread())) {
     const Result<void> more = tcp.Fill(deadline);
-    if (!more && more.error().code == ErrorCode::kTimedOut) return std::nullopt;
-    if (!more) break;
+    if (!more && more.error().code == ErrorCode::kDisconnected) break;
+    if (!more) return std::nullopt;
   }
   return std::string(tcp.unread().substr(0, kLongestQuote));
 }

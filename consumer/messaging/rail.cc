@@ -111,7 +111,8 @@ bool Rail::SendNext(Ack ack, Outbox* stream, bool must_ack) {
     return true;
   }
   if (!controls_.empty()) return SendControls(ack);
-  if (const ByteView unsent = stream != nullptr ? stream->unsent() : ByteView(); !unsent.empty()) {
+  if (stream != nullptr && !stream->unsent().empty()) {
+    const ByteView unsent = stream->unsent();
     const ByteView payload = unsent.first(std::min(unsent.size(), kMaxPayload));
     if (!Send({.kind = kStream, .offset = stream->next_offset(), .ack = ack}, payload))
       return false;

@@ -21,8 +21,9 @@ Result<std::unique_ptr<HostServer>> HostServer::Start(const Directory& run,
                                                       Networking networking, Hub& hub,
                                                       OnWarning warn) {
   HostSet hosts = PORTCAP_TRY(HostSet::Create(run, description, networking, std::move(warn)));
+  Poller poller = PORTCAP_TRY(Poller::Create());
   std::unique_ptr<HostServer> server(
-      new HostServer(description, hub, std::move(hosts), PORTCAP_TRY(Poller::Create())));
+      new HostServer(description, hub, std::move(hosts), std::move(poller)));
   PORTCAP_TRY(server->Listen(run.HostSocket()));
   hub.SetObserver(server.get());
   server->thread_ = PORTCAP_TRY(StartQuietThread([&self = *server] { self.Run(); }));

@@ -172,7 +172,7 @@ Result<void> RunScale() {
                .unit = "ms",
                .ours = StartOfThousandHosts,
                .target = 1000});
-}
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it misses an aggregate's destructor.
 
 const bool kPerftestRegistered = Register("perftest", RunPerftest) && Register("scale", RunScale);
 

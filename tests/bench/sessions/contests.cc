@@ -90,7 +90,7 @@ Result<void> PlayAll(const Runner& run, std::string_view where, int turns,
                       row.peer, TurnOf(run, row.theirs), row.target, turns}));
   }
   return {};
-}
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it misses an aggregate's destructor.
 
 Result<void> PlayUnderSim() {
   constexpr int kCount = 200'000;

@@ -82,6 +82,7 @@ TEST(DoctorTest, BadUsage) {
       {{"--expect-ports", "many"}, "many"},
       {{"--expect", "rails=8"}, "compute=8@400"},
       {{"--expect", "compute=8@nan"}, "compute=8@400"},
+      {{"--expect", "compute=8@inf"}, "compute=8@400"},
       {{"--expect", "compute=-1"}, "compute=8@400"},
       {{"--like", "no-such.json"}, "no-such.json"},
       {{"--from", "192.0.2.1"}, "DEST"},

@@ -21,7 +21,8 @@ class ForeignService {
   Result<void> Start(const Endpoint& local) {
     const sockaddr_storage name = local.ToSockaddr();
     listener_ = Fd(socket(name.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    if (bind(listener_.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) != 0 ||
+    if (!listener_ ||
+        bind(listener_.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) != 0 ||
         listen(listener_.get(), 1) != 0) {
       return SystemError("listen on TCP", errno);
     }

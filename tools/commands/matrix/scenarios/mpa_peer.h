@@ -2,6 +2,7 @@
 
 #include "portcap/addr/address.h"
 #include "portcap/base/fd.h"
+#include "portcap/base/result.h"
 #include "portcap/wire/iwarp/ddp.h"
 
 namespace portcap::matrix {
