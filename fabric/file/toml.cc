@@ -7,6 +7,7 @@
 // Its test for non-ASCII white space takes letters such as U+00E9 for unreachable, which is
 // undefined. In that one header, the answer is to be no. Version 3.4 renamed the files.
 // clang-format off
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #include <cstdint>
 #if __has_include(<toml++/toml.hpp>)
 #include <toml++/impl/preprocessor.hpp>
@@ -20,6 +21,7 @@
 #define TOML_UNREACHABLE return false
 #include PORTCAP_TOML_UNICODE
 #pragma pop_macro("TOML_UNREACHABLE")
+// NOLINTEND(bugprone-macro-parentheses)
 // clang-format on
 
 #include <fmt/core.h>
