@@ -67,7 +67,9 @@ Result<void> ReadNothing(MpaPeer& peer, std::uint32_t msn) {
 
 // Debian's kernels up to 6.12 are by default preempted only at certain points.
 Result<void> AllowPreemption() {
-  mount("none", "/sys/kernel/debug", "debugfs", 0, nullptr);  // It may be there already.
+  if (mount("none", "/sys/kernel/debug", "debugfs", 0, nullptr) != 0 && errno != EBUSY) {
+    return SystemError("mount debugfs, to allow full preemption", errno);
+  }
   std::ofstream mode("/sys/kernel/debug/sched/preempt");
   // A kernel whose mode is fixed has no such file.
   return Expect(!mode.is_open() || (mode << "full").flush().good(),
