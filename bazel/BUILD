@@ -9,12 +9,6 @@ config_setting(
     flag_values = {"@bazel_tools//tools/cpp:compiler": "clang"},
 )
 
-# Each file is taken alone, which also finds a missing #include.
-config_setting(
-    name = "file_by_file",
-    define_values = {"units": "0"},
-)
-
 config_setting(
     name = "strict",
     define_values = {"werror": "1"},

@@ -22,6 +22,12 @@ def _runs_in_other_programs(ctx):
     own_programs = ["examples", "tests", "tools"]
     return ctx.label.package.partition("/")[0] not in own_programs and not getattr(ctx.rule.attr, "testonly", False)
 
+# The analyzer looks into included sources only from a file with this word in its name.
+def _as_unified_source(ctx, unit):
+    copy = ctx.actions.declare_file(ctx.label.name + ".UnifiedSource.cc")
+    ctx.actions.expand_template(template = unit, output = copy, substitutions = {})
+    return copy
+
 def _clang_tidy_impl(target, ctx):
     if CcInfo not in target:
         return []
@@ -37,6 +43,8 @@ def _clang_tidy_impl(target, ctx):
     for source in getattr(ctx.rule.files, "srcs", []):
         if source.extension not in ["c", "cc"] or not (source.is_source or source.path.endswith(".unit.cc")):
             continue
+        if ctx.attr._analyze and not source.is_source:
+            source = _as_unified_source(ctx, source)
         stamp = ctx.actions.declare_file("%s.%s/%s" % (ctx.label.name, folder, source.basename))
         ctx.actions.run_shell(
             inputs = depset([source, ctx.file._config], transitive = [context.headers]),

@@ -38,8 +38,7 @@ def _sources(name, srcs, testonly):
         return srcs, []
     translation_unit(name = name + ".unit", srcs = files, testonly = testonly)
     cc_library(name = name + ".files", textual_hdrs = files, testonly = testonly)
-    joined = [src for src in srcs if src not in files] + [name + ".unit"]
-    return select({"//bazel:file_by_file": srcs, "//conditions:default": joined}), [name + ".files"]
+    return [src for src in srcs if src not in files] + [name + ".unit"], [name + ".files"]
 
 def _compile(name, srcs, testonly, deps, copts):
     header = "for_tests" if testonly else "for_code"

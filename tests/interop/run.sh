@@ -28,7 +28,7 @@ if [[ $PEER != sim-* ]]; then
   find /etc/libibverbs.d -name '*.driver' ! -name "$PEER.driver" -delete # The others only cost time.
   rdma link add "${PEER}0" type "$PEER" netdev theirs || exit
 fi
-options=() family=IPV4 number=20000
+options=() family=IPV4 number=20000 largest=$((8 << 20))
 
 # start SIDE SERVER'S_SIDE COMMAND: in the background and in a session of its own, whose id it leaves
 # in a file. The command gets the server's address as $A and $A4, a port number as $P, and its GID index as $G.
@@ -105,8 +105,8 @@ reliable_programs() {
   rping
   rstream
   for test in send write read; do
-    [[ $PROTOCOL == iwarp ]] || perftest "ib_${test}_bw" '-x $G -n 5 -s 8388608'
-    [[ $PROTOCOL == roce ]] || perftest "ib_${test}_bw" '-R -n 5 -s 8388608'
+    [[ $PROTOCOL == iwarp ]] || perftest "ib_${test}_bw" "-x \$G -n 5 -s $largest"
+    [[ $PROTOCOL == roce ]] || perftest "ib_${test}_bw" "-R -n 5 -s $largest"
     perftest "ib_${test}_lat" '-R -n 20 -s 100'
   done
   [[ $PROTOCOL == roce ]] || return 0
@@ -254,6 +254,8 @@ else
 fi
 
 if [[ $PROTOCOL == roce ]]; then
+  # Each lost packet has many sent again, which takes an emulated guest minutes with larger messages.
+  [[ $PEER == sim-* ]] || largest=$((1 << 20))
   for impairment in 'loss 1%' 'delay 1ms reorder 1%'; do
     label=", $impairment"
     # shellcheck disable=SC2086 # They are several words.

@@ -35,6 +35,7 @@ struct RemoteMemory {
 struct Region {
   ibv_sge Sge() const {
     return {reinterpret_cast<std::uintptr_t>(bytes.data()),
+            // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it misses that Require exits.
             static_cast<std::uint32_t>(bytes.size()), mr->lkey};
   }
   RemoteMemory Remote() const { return {Sge().addr, mr->rkey}; }
