@@ -6,6 +6,8 @@
 // write-denied or read-denied. `every-operation` uses each opcode before a write is denied.
 // `last-words` is client-killed after megabytes of small writes, and `endless-writes` never stops.
 
+#include <unistd.h>
+
 #include <csignal>
 #include <cstring>
 #include <string_view>
@@ -98,6 +100,8 @@ void Call(Peer& peer, std::string_view scenario) {
   if (answer.type != RDMA_CM_EVENT_ESTABLISHED) return;
   Welcome welcome;
   std::memcpy(static_cast<void*>(&welcome), answer.data.data(), sizeof welcome);
+  // Linux's siw can miss what arrives while it is still accepting: see docs/transports.md.
+  if (IsIwarp(peer)) usleep(200'000);
 
   for (int i = 0; scenario == "endless-writes" || (scenario == "last-words" && i < 1000); ++i) {
     peer.Post({.opcode = IBV_WR_RDMA_WRITE, .wr = {.rdma = {welcome.address, welcome.rkey}}},

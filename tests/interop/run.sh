@@ -25,6 +25,7 @@ esac
 LIMIT=30s
 if [[ $PEER != sim-* ]]; then
   LIMIT=2m
+  echo 0 >/proc/sys/kernel/randomize_va_space # So that the emulator need not translate each program anew.
   find /etc/libibverbs.d -name '*.driver' ! -name "$PEER.driver" -delete # The others only cost time.
   rdma link add "${PEER}0" type "$PEER" netdev theirs || exit
 fi
@@ -225,6 +226,7 @@ reports_lost_data() {
 label=''
 reliable_programs
 [[ $PROTOCOL == iwarp ]] || unreliable_programs
+[[ $PEER == sim-* ]] || largest=$((1 << 20)) # An emulated guest is too slow to repeat the large ones.
 
 label=', IPv6' family=IPV6
 rping
@@ -254,8 +256,6 @@ else
 fi
 
 if [[ $PROTOCOL == roce ]]; then
-  # Each lost packet has many sent again, which takes an emulated guest minutes with larger messages.
-  [[ $PEER == sim-* ]] || largest=$((1 << 20))
   for impairment in 'loss 1%' 'delay 1ms reorder 1%'; do
     label=", $impairment"
     # shellcheck disable=SC2086 # They are several words.
