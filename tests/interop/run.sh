@@ -13,6 +13,10 @@ RESULTS=$(realpath "$1")
 readonly RESULTS PEER=$2 PORTCAP=${PORTCAP:-$PWD/bazel-bin/tools/portcap}
 source "${0%/*}/../cases.sh"
 source "${0%/*}/network.sh"
+if [[ $PEER != sim-* && ! -x /run/portcap/modprobe ]]; then
+  echo "$PEER as the peer changes the whole machine's settings; run this in a guest of portcap matrix" >&2
+  exit 2
+fi
 enter_own_network "$@" || { check "$PEER" skip "this machine allows no network namespace"; exit; }
 make_network 1500
 cp "${PORTCAP%/tools/portcap}"/tests/interop/{endings,nvme_host,late_second_call.so} "$bin"
