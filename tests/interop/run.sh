@@ -29,7 +29,6 @@ esac
 LIMIT=30s
 if [[ $PEER != sim-* ]]; then
   LIMIT=2m
-  echo 0 >/proc/sys/kernel/randomize_va_space # So that the emulator need not translate each program anew.
   find /etc/libibverbs.d -name '*.driver' ! -name "$PEER.driver" -delete # The others only cost time.
   rdma link add "${PEER}0" type "$PEER" netdev theirs || exit
 fi

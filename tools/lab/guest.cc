@@ -23,6 +23,13 @@ constexpr const char* kKernelArguments =
     "console=ttyS0 quiet panic=-1 "
     "mitigations=off no_timer_check tsc=reliable cryptomgr.notests noreplace-smp rodata=off";
 
+// With ERMS and FSRM, copies use `rep movsb`, which QEMU emulates a byte at a time. LA57 adds a
+// level to each walk of the page tables.
+constexpr const char* kTcgCpu = "max,erms=off,fsrm=off,la57=off";
+
+// QEMU translates a program anew for each address that it is loaded at.
+constexpr const char* kTcgKernelArguments = "norandmaps";
+
 Result<void> CheckVisible(const fs::path& path) {
   for (const std::string_view own : {"/run/", "/dev/", "/proc/", "/sys/"}) {
     if (!(path / "").native().starts_with(own)) continue;
@@ -73,9 +80,11 @@ ProcessOptions QemuCommand(const Kernel& kernel, const GuestOptions& options, co
   const auto add = [&](const char* option, std::string_view value) {
     qemu.argv.insert(qemu.argv.end(), {option, std::string(value)});
   };
+  // A guest that counts instructions should run the code that hardware would.
+  const bool tuned = options.accelerator == Accelerator::kTcg;
   add("-accel", options.accelerator == Accelerator::kKvm ? "kvm" : "tcg");
   if (options.accelerator == Accelerator::kIcount) add("-icount", "shift=0");
-  add("-cpu", "max");
+  add("-cpu", tuned ? kTcgCpu : "max");
   add("-smp", std::to_string(options.cpus));
   add("-m", std::to_string(options.memory_mib));
   add("-display", "none");
@@ -83,7 +92,7 @@ ProcessOptions QemuCommand(const Kernel& kernel, const GuestOptions& options, co
   add("-serial", "stdio");
   add("-kernel", (kernel.directory / "vmlinuz").native());
   add("-initrd", (kernel.directory / "initramfs").native());
-  add("-append", kKernelArguments);
+  add("-append", fmt::format("{} {}", kKernelArguments, tuned ? kTcgKernelArguments : ""));
   add("-virtfs", Share("/", "host") + ",readonly=on");
   add("-virtfs", Share(job, "job"));
   add("-device", "virtio-serial-pci");
