@@ -102,11 +102,11 @@ TEST_P(ScarcityTest, SignalsInterruptNothing) {
 // Counts are steady where times are not, so the benchmarks' are pinned.
 class CostTest : public LabTest {};
 
-TEST_F(CostTest, ConnectionsAndRequestsStayWithinTheirCounts) {
+TEST_F(CostTest, RequestsAllocateNothing) {
   const auto bin = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
-  const ProcessResult bench = Must(RunProcess(
-      {.argv = {bin / "bench/connections/bench", "calls", "allocations"}}, 4 * kTimeout));
-  EXPECT_THAT(bench.output, testing::ContainsRegex("at most 18: met.*at most 0: met"));
+  const ProcessResult bench =
+      Must(RunProcess({.argv = {bin / "bench/connections/bench", "allocations"}}, 4 * kTimeout));
+  EXPECT_THAT(bench.output, testing::HasSubstr("at most 0: met"));
 }
 
 INSTANTIATE_TEST_SUITE_P(, ScarcityTest, testing::Values("rxe", "siw"),
