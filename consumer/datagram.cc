@@ -178,7 +178,9 @@ class DatagramSocket::State {
   }
 
   WaitSet wait_set(int other_fd = -1) const {
-    WaitSet wait_set{.fds = {channel_->ready_fd(), other_fd}};
+    WaitSet wait_set;
+    wait_set.fds.Add(channel_->ready_fd());
+    wait_set.fds.Add(other_fd);
     watch_.AddTo(wait_set);
     return wait_set;
   }

@@ -79,7 +79,8 @@ class Listener::State {
   }
 
   WaitSet wait_set() const {
-    WaitSet wait_set{.fds = {channel_->ready_fd()}};
+    WaitSet wait_set;
+    wait_set.fds.Add(channel_->ready_fd(), channel_);
     watch_.AddTo(wait_set);
     if (looked_at_ != watch_.generation()) wait_set.WakeAfter(Duration::zero());
     return wait_set;

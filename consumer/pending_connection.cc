@@ -46,15 +46,17 @@ Result<std::optional<Connection>, ConnectError> PendingConnection::Advance(WaitS
   }
   ConnectOperation::Progress progress = Drive(*operation_, wait_set);
   if (progress && !*progress) {
-    if (wait_set_fd_) PORTCAP_TRY(wait_set_fd_->WatchAnew(wait_set));
-    if (member_) PORTCAP_TRY(member_->WatchAnew(wait_set));
+    if (wait_set_fd_) PORTCAP_TRY(wait_set_fd_->Watch(wait_set));
+    if (member_) PORTCAP_TRY(member_->Watch(wait_set));
     return progress;
   }
   member_.reset();
   operation_.reset();
-  if (progress && wait_set_fd_) {
-    wait_set = {.wake_after = Duration::zero()};
-    PORTCAP_TRY(wait_set_fd_->WatchAnew(wait_set));
+  wait_set.Clear();
+  if (!wait_set_fd_) return progress;
+  PORTCAP_TRY(wait_set_fd_->Watch(wait_set));
+  if (progress) {
+    wait_set_fd_->Wake();
     (*progress)->wait_set_fd_ = std::move(wait_set_fd_);
   }
   return progress;

@@ -1,6 +1,5 @@
 #include "portcap/base/io/poller.h"
 
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -31,11 +30,7 @@ void Poller::Modify(int fd, std::uint32_t events) const {
   Control(epoll_, EPOLL_CTL_MOD, fd, events);
 }
 
-// By now another thread's file may have the number. Linux knows an entry by its file too, and so
-// does nothing, but ThreadSanitizer's wrapper of epoll_ctl would report a race with that thread.
-void Poller::Remove(int fd) const {
-  syscall(SYS_epoll_ctl, epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
-}
+void Poller::Remove(int fd) const { Control(epoll_, EPOLL_CTL_DEL, fd, 0); }
 
 std::span<const epoll_event> Poller::Take(std::span<epoll_event> events, int timeout_ms) const {
   const auto count = TEMP_FAILURE_RETRY(

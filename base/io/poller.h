@@ -21,7 +21,7 @@ class Poller {
   // Does nothing to a descriptor that is being watched already.
   Result<void> Add(int fd, std::uint32_t events = EPOLLIN) const;
 
-  // These allocate nothing, so they cannot fail for a descriptor that is being watched.
+  // These allocate nothing, so they cannot fail for a descriptor that is open and being watched.
   void Modify(int fd, std::uint32_t events) const;
   void Remove(int fd) const;
 

@@ -24,7 +24,7 @@ class AsyncCall {
       if (state->done) state->done->Set();
     };
     PORTCAP_TRY(thread_pool.Start(run, linger));
-    // The descriptor closes with the last copy, and not later, while the caller tidies its poller.
+    // The descriptor closes with its last user, even if the job is never done.
     return AsyncCall({state.get(), [state](State*) {
                         const std::scoped_lock lock(state->mutex);
                         state->done.reset();
@@ -32,7 +32,7 @@ class AsyncCall {
   }
 
   bool done() const { return state_->done->IsSet(); }
-  int fd() const { return state_->done->fd(); }  // Readable once it is done.
+  std::shared_ptr<const Latch> done_latch() const { return {state_, state_->done.get()}; }
 
   // Only once it is done.
   const T& result() const { return *state_->result; }

@@ -84,7 +84,7 @@ Handshake::~Handshake() {
   connection_state_.member.reset();  // A group is for this thread alone.
   const auto left = std::make_shared<std::optional<Connection>>(std::move(connection_));
   const auto reap = [left, call = *call_] {
-    while (!call.done()) std::ignore = WaitReadable({call.fd()}, Deadline(kForever));
+    while (!call.done()) std::ignore = WaitReadable({call.done_latch()->fd()}, Deadline(kForever));
     left->reset();
   };
   // The caller may destroy its own verbs objects next, so ours must be off them by then.
@@ -172,12 +172,12 @@ void Handshake::AddTo(WaitSet& wait_set) const {
   }
   wait_set.WakeAt(deadline_);
   if (probe_) {
-    wait_set.Add(probe_->fd());
+    wait_set.Add(probe_->done_latch());
     return;
   }
   // A call that ends after Advance has looked must still wake us, whether or not an event follows.
   if (call_ && !(call_->done() && call_->result())) {
-    wait_set.Add(call_->fd());
+    wait_set.Add(call_->done_latch());
   } else {
     wait_set.event_queues.push_back(&connection_state_.cm_events);
   }

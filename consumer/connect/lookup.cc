@@ -64,7 +64,7 @@ Result<std::optional<std::vector<Endpoint>>> Lookup::Poll(const Deadline& deadli
 }
 
 void Lookup::AddTo(WaitSet& wait_set) const {
-  if (call_) wait_set.Add(call_->fd());
+  if (call_) wait_set.Add(call_->done_latch());
 }
 
 }  // namespace portcap

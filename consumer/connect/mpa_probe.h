@@ -17,7 +17,7 @@ class MpaProbe {
                                 ThreadPool& thread_pool, Duration linger);
 
   bool done() const { return call_.done(); }
-  int fd() const { return call_.fd(); }
+  std::shared_ptr<const Latch> done_latch() const { return call_.done_latch(); }
 
   // Once it is done: succeeds if a request can be sent safely.
   Result<void> verdict() const;

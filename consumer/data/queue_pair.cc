@@ -179,7 +179,7 @@ Result<std::optional<ibv_wc>> QueuePair::Poll() {
 }
 
 void QueuePair::AddTo(WaitSet& wait_set) const {
-  wait_set.Add(event_fd());
+  wait_set.fds.Add(event_fd());
   if (cq_ && !cqs_->has_channel()) wait_set.WakeAfter(std::chrono::milliseconds(1));
 }
 

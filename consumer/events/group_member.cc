@@ -10,7 +10,7 @@ GroupMember::GroupMember(std::shared_ptr<GroupState> group, std::uint64_t tag)
 }
 
 GroupMember::~GroupMember() {
-  for (const int fd : fds_) group_->Unwatch(fd, this);
+  for (const int fd : fds_.numbers()) group_->Unwatch(fd, this);
   ForgetIds();
   if (next_ready_ != nullptr) group_->RemoveReady(*this);
 }
@@ -36,21 +36,9 @@ void GroupMember::WakeBy(TimePoint time) {
 }
 
 Result<void> GroupMember::Watch(const WaitSet& wait_set) {
-  if (wait_set.fds != fds_ || wait_set.generation != generation_) return WatchAnew(wait_set);
-  return WatchIdsAndTime(wait_set);
-}
-
-Result<void> GroupMember::WatchAnew(const WaitSet& wait_set) {
-  for (const int fd : fds_) {
-    if (std::ranges::count(wait_set.fds, fd) == 0) group_->Unwatch(fd, this);
-  }
-  fds_ = wait_set.fds;
-  generation_ = wait_set.generation;
-  for (const int fd : fds_) PORTCAP_TRY(group_->Watch(fd, this));
-  return WatchIdsAndTime(wait_set);
-}
-
-Result<void> GroupMember::WatchIdsAndTime(const WaitSet& wait_set) {
+  PORTCAP_TRY(fds_.Update(
+      wait_set.fds, [this](int fd) { return group_->Watch(fd, this); },
+      [this](int fd) { group_->Unwatch(fd, this); }));
   Duration delay = wait_set.wake_after;
   ForgetIds();
   for (IdEventQueue* queue : wait_set.event_queues) {

@@ -23,10 +23,8 @@ class GroupMember {
   GroupState& group() const { return *group_; }
   std::uint64_t tag() const { return tag_; }
 
-  // Replaces what it waits for. The first costs no system call if the descriptors are the same, and
-  // the second is for a wait set that keeps no generation.
+  // Replaces what it waits for. Costs no system call if the descriptors are the same.
   Result<void> Watch(const WaitSet& wait_set);
-  Result<void> WatchAnew(const WaitSet& wait_set);
 
   // As if what it waits for had come: now, or by then at the latest.
   void Wake();
@@ -43,13 +41,11 @@ class GroupMember {
   virtual void OnCompletion(ibv_wc& /*completion*/) {}
   virtual void OnCqFailure(int /*os_error*/) {}
 
-  Result<void> WatchIdsAndTime(const WaitSet& wait_set);
   void ForgetIds();
 
   const std::shared_ptr<GroupState> group_;
   const std::uint64_t tag_;
-  std::vector<int> fds_;
-  std::uint64_t generation_ = 0;
+  FdSet fds_;
   std::vector<std::uint32_t> ids_;
   TimePoint due_ = TimePoint::max();
   Timer timer_;

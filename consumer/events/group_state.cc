@@ -65,11 +65,9 @@ void GroupState::Detach(const CqSet& cqs, std::uint32_t qp) {
   devices_.erase(device);
 }
 
-// The number may be that of a file that another member watched and has closed since. So it is added
-// each time, and removed only when nobody has it.
 Result<void> GroupState::Watch(int fd, GroupMember* member) {
   if (fd < 0) return {};
-  PORTCAP_TRY(poller_.Add(fd));
+  if (!watchers_.contains(fd)) PORTCAP_TRY(poller_.Add(fd));
   watchers_[fd].insert(member);
   return {};
 }

@@ -121,9 +121,8 @@ std::optional<Error> HostWatch::Follow(SharedPath& path) {
 }
 
 void HostWatch::AddTo(WaitSet& wait_set) const {
-  if (next_change_) wait_set.Add(next_change_->fd());
+  if (next_change_) wait_set.Add(next_change_);
   if (unreadable_) wait_set.WakeAfter(std::chrono::seconds(1));
-  wait_set.generation += generation_;
 }
 
 }  // namespace portcap

@@ -53,6 +53,7 @@ class IdEventQueue {
   ~IdEventQueue();
 
   CmId& id() { return id_; }
+  const std::shared_ptr<EventChannel>& channel() const { return channel_; }
 
   // For commands that block. Linux takes them only with the credentials that opened the channel, so
   // each channel has threads of its own.

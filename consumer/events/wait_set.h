@@ -1,10 +1,12 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
+#include <memory>
 #include <vector>
 
+#include "portcap/base/latch.h"
 #include "portcap/base/waiter.h"
+#include "portcap/consumer/events/fd_set.h"
 #include "portcap/consumer/events/id_event_queue.h"
 
 namespace portcap {
@@ -17,16 +19,11 @@ inline TimePoint TimeAfter(TimePoint now, Duration delay) {
 // What an object is waiting for: any of some descriptors, an event in any of some queues, or a
 // time.
 struct WaitSet {
-  std::vector<int> fds;  // Negative ones are ignored.
+  FdSet fds;
   std::vector<IdEventQueue*> event_queues;
   Duration wake_after = kForever;
 
-  // Rises when a number in `fds` may have come to mean another file.
-  std::uint64_t generation = 0;
-
-  void Add(int fd) {
-    if (std::ranges::count(fds, fd) == 0) fds.push_back(fd);
-  }
+  void Add(const std::shared_ptr<const Latch>& latch) { fds.Add(latch->fd(), latch); }
   void WakeAfter(Duration delay) { wake_after = std::min(wake_after, delay); }
   void WakeAt(const Deadline& deadline) {
     if (deadline.timeout() != kForever) WakeAfter(deadline.timeout() - deadline.Elapsed());

@@ -14,25 +14,8 @@ Result<int> WaitSetFd::FdOf(std::unique_ptr<WaitSetFd>& wait_set_fd) {
 
 Result<void> WaitSetFd::Watch(WaitSet& wait_set) {
   PORTCAP_TRY(wait_set.UsePrivateChannel());
-  if (wait_set.fds != watched_.fds || wait_set.generation != watched_.generation) {
-    return WatchAnew(wait_set);
-  }
-  timer_.Set(wait_set.wake_after);
-  return {};
-}
-
-Result<void> WaitSetFd::WatchAnew(WaitSet& wait_set) {
-  PORTCAP_TRY(wait_set.UsePrivateChannel());
-  for (const int fd : watched_.fds) {
-    // One that has been closed is gone already.
-    if (std::ranges::count(wait_set.fds, fd) == 0) poller_.Remove(fd);
-  }
-  watched_.fds.clear();
-  for (const int fd : wait_set.fds) {
-    if (fd >= 0) PORTCAP_TRY(poller_.Add(fd));
-    watched_.fds.push_back(fd);
-  }
-  watched_.generation = wait_set.generation;
+  PORTCAP_TRY(watched_.Update(
+      wait_set.fds, [&](int fd) { return poller_.Add(fd); }, [&](int fd) { poller_.Remove(fd); }));
   timer_.Set(wait_set.wake_after);
   return {};
 }

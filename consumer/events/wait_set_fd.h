@@ -19,16 +19,13 @@ class WaitSetFd {
   // Costs no system call if nothing has changed.
   Result<void> Watch(WaitSet& wait_set);
 
-  // For a wait set that keeps no generation.
-  Result<void> WatchAnew(WaitSet& wait_set);
-
   // Readable until the next Watch.
   void Wake() { timer_.Expire(); }
 
  private:
   Poller poller_;
   TimerFd timer_;
-  WaitSet watched_;
+  FdSet watched_;
 };
 
 }  // namespace portcap

@@ -47,7 +47,10 @@ portcap_test(
     size = "medium",
     srcs = TESTS,
     tags = ["manual"],
-    deps = [":fixture"],
+    deps = [
+        ":fixture",
+        "//tests/lab:child",
+    ],
 )
 
 # The same with only the library and the tests instrumented, which builds in a fraction of the time.
@@ -71,5 +74,8 @@ portcap_test(
     srcs = [":one_source"],
     copts = SANITIZE,
     linkopts = SANITIZE,
-    deps = [":fixture"],
+    deps = [
+        ":fixture",
+        "//tests/lab:child",
+    ],
 )

@@ -3,15 +3,20 @@ load("//bazel:rules.bzl", "portcap_binary", "portcap_library", "portcap_test")
 package(default_visibility = ["//tools:__subpackages__"])
 
 portcap_library(
+    name = "child",
+    testonly = True,
+    hdrs = ["child.h"],
+    visibility = ["//tests:__subpackages__"],
+)
+
+portcap_library(
     name = "fixture",
     testonly = True,
     srcs = ["fixture.cc"],
-    hdrs = [
-        "child.h",
-        "fixture.h",
-    ],
+    hdrs = ["fixture.h"],
     visibility = ["//tests:__subpackages__"],
     deps = [
+        ":child",
         "//base:json",
         "//base:testing",
         "//base/process",
