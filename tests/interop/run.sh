@@ -115,7 +115,8 @@ reliable_programs() {
   done
   [[ $PROTOCOL == roce ]] || return 0
   both_ways "ucmatose$label" passes 'ucmatose -c 3 -S 5000 -b $A -p $P' 'ucmatose -c 3 -S 5000 -s $A -p $P'
-  pingpong rc 20000
+  # Each side exits at its last completion, so it could not repeat a last acknowledgement that is lost.
+  [[ $label == *loss* ]] || pingpong rc 20000
   perftest ib_atomic_bw '-x $G -n 200 -A FETCH_AND_ADD'
   perftest ib_atomic_lat '-x $G -n 20 -A CMP_AND_SWAP'
 }
