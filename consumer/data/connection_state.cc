@@ -286,10 +286,17 @@ void ConnectionState::SendReadyToReceive() {
   }
 }
 
+// A SEND or a WRITE that no READ follows may be the unread frame too.
+bool ConnectionState::FirstFrameMayBeUnread() const {
+  const Delivery& delivery = work->delivery();
+  return !shut_down_ && delivery.confirmed() == 0 && !work->has_received() &&
+         (delivery.awaits_answer() || delivery.has_unconfirmed_outbound());
+}
+
 void ConnectionState::RetryFirstFrame() {
   Drain();
   const Duration next = 2 * std::exchange(first_frame_retry_, std::nullopt)->timeout();
-  if (end_ || work->delivery().confirmed() > 0 || !work->delivery().awaits_answer()) return;
+  if (!FirstFrameMayBeUnread()) return;
   work->PostEmptyWrite();
   if (next <= kLastFirstFrameRetry) first_frame_retry_.emplace(next, *environment.clock);
 }
@@ -362,8 +369,7 @@ WaitSet& ConnectionState::WaitSetWithoutCq() {
   watch.AddTo(wait_set_);
   if (keepalive_) wait_set_.WakeAt(keepalive_->next_check());
   // A group does not ask again after a post.
-  if (first_frame_retry_ &&
-      (member || (work->delivery().confirmed() == 0 && work->delivery().awaits_answer()))) {
+  if (first_frame_retry_ && (member || FirstFrameMayBeUnread())) {
     wait_set_.WakeAt(*first_frame_retry_);
   }
   if (work->hold() && hold_is_timed_) wait_set_.WakeAfter(kHoldRecheck);

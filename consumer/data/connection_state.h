@@ -152,6 +152,7 @@ class ConnectionState : public ConnectionParts {
 
   bool sends_first_frame() const { return dial && iwarp() && work->queue_pair().cq_is_ours(); }
   void SendReadyToReceive();
+  bool FirstFrameMayBeUnread() const;
   void RetryFirstFrame();
   void PollHold();
   void CheckKeepalive();

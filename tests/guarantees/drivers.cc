@@ -55,20 +55,38 @@ TEST_P(IwarpDriverTest, PrivateDataArrivesAsItWasSent) {
   EXPECT_EQ(ToBytes(ends.client.private_data()), ToBytes("yes"));
 }
 
-// siw can leave a frame unread that comes before its accept has returned, until another follows.
-TEST_P(IwarpDriverTest, AFirstFrameWithNoAnswerIsFollowedByAnother) {
+// From now on, the opcode of the first request of each post on that end's device.
+const std::vector<ibv_wr_opcode>& RecordPosts(Connection& end) {
   static decltype(ibv_context_ops::post_send) real_post;
   static std::vector<ibv_wr_opcode> posted;
-  Ends ends = Join();
   posted.clear();
-  real_post = std::exchange(ends.client.qp()->context->ops.post_send,
+  real_post = std::exchange(end.qp()->context->ops.post_send,
                             [](ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** refused) {
                               posted.push_back(request->opcode);
                               return real_post(qp, request, refused);
                             });
+  return posted;
+}
+
+constexpr std::chrono::milliseconds kPastFirstRetry(400);
+
+// siw can leave a frame unread that comes before its accept has returned, until another follows.
+TEST_P(IwarpDriverTest, AFirstFrameWithNoAnswerIsFollowedByAnother) {
+  Ends ends = Join();
+  const auto& posted = RecordPosts(ends.client);
   Apply({fabric::Change::Kind::kSilenceHost, "b"});
-  EXPECT_THAT(ends.client.Probe(std::chrono::milliseconds(400)), FailsWith(kTimedOut, "probe"));
+  EXPECT_THAT(ends.client.Probe(kPastFirstRetry), FailsWith(kTimedOut, "probe"));
   EXPECT_THAT(posted, testing::IsSupersetOf({IBV_WR_RDMA_READ, IBV_WR_RDMA_WRITE}));
+}
+
+TEST_P(IwarpDriverTest, AFirstSendThatNoReadFollowsIsFollowedByAWrite) {
+  const Buffer inbox(8);
+  Ends ends = Join({.confirm_each_request = false}, {.prepare = Receiving(inbox)});
+  const auto& posted = RecordPosts(ends.client);
+  Must(ends.client.PostSend({}));
+  Must(ends.client.AwaitCompletion(kLongWait));
+  EXPECT_THAT(ends.client.AwaitCompletion(kPastFirstRetry), FailsWith(kTimedOut, "completion"));
+  EXPECT_THAT(posted, testing::IsSupersetOf({IBV_WR_SEND, IBV_WR_RDMA_WRITE}));
 }
 
 TEST_P(IwarpDriverTest, SiwIsSentNoEmptyRead) {
