@@ -54,15 +54,16 @@ Lines Events(const ProcessResult& run, int status = 0) {
 }
 
 TEST(WatchTest, ShowsEachEventAsALineOfText) {
+  // Changes that one reading finds together come in the order of the devices' names.
   const ProcessResult run =
-      UnderSim("watch -c 3; ctl port-down mixed0/1; ctl port-down iwarp0/1; finish");
+      UnderSim("watch -c 3; ctl port-down iwarp0/1; ctl port-down mixed0/1; finish");
   EXPECT_EQ(run.status, 0);
   EXPECT_EQ(run.errors, "watching 3 ports\n");
   EXPECT_THAT(run.output,
               testing::MatchesRegex(
-                  "[-0-9]{10}T[:.0-9]{12}Z  mixed0/1 +port_down +its state is down .polling.\n"
-                  ".*Z  mixed0/1 +lid_changed +LID [0-9]+, no subnet manager\n"
-                  ".*Z  iwarp0/1 +port_down +eth[0-9] has no carrier\n"));
+                  "[-0-9]{10}T[:.0-9]{12}Z  iwarp0/1 +port_down +eth[0-9] has no carrier\n"
+                  ".*Z  mixed0/1 +port_down +its state is down .polling.\n"
+                  ".*Z  mixed0/1 +lid_changed +LID [0-9]+, no subnet manager\n"));
 }
 
 TEST(WatchTest, ShowsEachEventAsALineOfJson) {
