@@ -117,7 +117,11 @@ TEST_P(SlowProgramTest, Dapl) {
       fmt::format("cma u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 \"{} 0\" \"\"\n",
                   GetParam() == "roce" ? "eth0" : "ib0")));
   const std::string dtest = "DAT_OVERRIDE=dat.conf dtest -P cma -b 4096 ";
-  ExpectToNeedTheWire({OverTcp(dtest + "-s", dtest + "-h"), "PASSED"}, GetParam());
+  // Each side exits with 0 whatever its verdict.
+  const std::string script = fmt::format(R"(({}) | tee verdicts
+      [[ $(grep -c 'Test Complete. PASSED' verdicts) == 2 ]] && echo both sides passed)",
+                                         OverTcp(dtest + "-s", dtest + "-h"));
+  ExpectToNeedTheWire({script, "both sides passed"}, GetParam());
 }
 
 }  // namespace
