@@ -9,6 +9,7 @@
 #include <future>
 
 #include "portcap/base/blocking_io.h"
+#include "portcap/base/file.h"
 #include "portcap/base/text.h"
 #include "portcap/fabric/hub/test_hub.h"
 
@@ -250,7 +251,8 @@ TEST(AttachmentTest, LearnsOfItsHostThroughAPrivateSocket) {
   Description description = BuiltinFabric();
   description.hosts[1].port_options["iwarp0/1"].lax_read_sink = true;
   auto hub = Must(Hub::Start(StartFabric(description)));
-  const std::filesystem::path path = "/tmp/portcap-hub-test-" + std::to_string(getpid());
+  const TemporaryDirectory directory = Must(TemporaryDirectory::CreateIn("/tmp"));
+  const std::filesystem::path path = directory.path() / "hub";
   Must(hub->ListenAt(path));
   EXPECT_FALSE(hub->ListenAt(path));
   EXPECT_EQ(std::filesystem::status(path).permissions(), std::filesystem::perms{0600});
@@ -277,9 +279,8 @@ TEST_F(HubTest, ACancelledThreadFinishesItsCall) {
 
 class DeathOfAProcessTest : public testing::Test {
  protected:
-  ~DeathOfAProcessTest() override { std::filesystem::remove(path); }
-
-  const std::filesystem::path path = "/tmp/portcap-hub-test-" + std::to_string(getpid());
+  const TemporaryDirectory directory = Must(TemporaryDirectory::CreateIn("/tmp"));
+  const std::filesystem::path path = directory.path() / "hub";
 };
 
 TEST_F(DeathOfAProcessTest, ItsPeersAreDisconnected) {

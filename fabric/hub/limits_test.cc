@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "portcap/base/blocking_io.h"
+#include "portcap/base/file.h"
 #include "portcap/fabric/hub/pool.h"
 #include "portcap/fabric/hub/test_hub.h"
 #include "portcap/ucma/server.h"
@@ -182,8 +183,6 @@ TEST_F(HubTest, ThePoolCannotBeTurnedAgainstIt) {
 // A hub in a process of its own, which has little of one resource.
 class StraitenedHubTest : public testing::Test {
  protected:
-  ~StraitenedHubTest() override { std::filesystem::remove(path); }
-
   // `allowance` is asked in that process, once the hub is running.
   void Start(int resource, const std::function<rlim_t()>& allowance) {
     child.emplace([&](const Fd& parent) {
@@ -200,7 +199,8 @@ class StraitenedHubTest : public testing::Test {
 
   Fd Dial() const { return Must(ConnectToHub(path)); }
 
-  const std::filesystem::path path = "/tmp/portcap-hub-test-" + std::to_string(getpid());
+  const TemporaryDirectory directory = Must(TemporaryDirectory::CreateIn("/tmp"));
+  const std::filesystem::path path = directory.path() / "hub";
   std::optional<Child> child;
 };
 
