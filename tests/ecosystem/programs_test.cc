@@ -118,7 +118,7 @@ TEST_P(SlowProgramTest, Dapl) {
                   GetParam() == "roce" ? "eth0" : "ib0")));
   const std::string dtest = "DAT_OVERRIDE=dat.conf dtest -P cma -b 4096 ";
   // Each side exits with 0 whatever its verdict.
-  const std::string script = fmt::format(R"(({}) | tee verdicts
+  const std::string script = fmt::format(R"(set -o pipefail; ({}) | tee verdicts &&
       [[ $(grep -c 'Test Complete. PASSED' verdicts) == 2 ]] && echo both sides passed)",
                                          OverTcp(dtest + "-s", dtest + "-h"));
   ExpectToNeedTheWire({script, "both sides passed"}, GetParam());
