@@ -51,8 +51,8 @@ Rings::Peer& Rings::PeerAt(MemberId member) {
   if (member >= peers_.size()) peers_.resize(member + 1U);
   std::unique_ptr<Peer>& peer = peers_[member];
   if (!peer) {
-    const Ring& in = membership_->memory().segment(member).rings[membership_->id()];
-    peer = std::make_unique<Peer>(Peer{member, own_.rings[member], in});
+    const Ring& in = membership_->memory().segment(member).receivers[membership_->id()].ring;
+    peer = std::make_unique<Peer>(Peer{member, own_.receivers[member].ring, in});
     if (member != membership_->id()) ++other_members_;
   }
   return *peer;
@@ -141,12 +141,12 @@ std::span<std::byte> Rings::Reserve(const Route& route, std::size_t size, bool m
     free_slots_.pop_back();
     ++peer.common_slots;
   } else if (MayUseOwnSlot(peer)) {
-    next.slot = Segment::kCommonSlots + peer.id;
+    next.slot = Segment::kOwnSlot;
     peer.holds_own_slot = true;
   } else {
     return {};
   }
-  return std::span(own_.slots[next.slot]).first(size);
+  return std::span(own_.slot(next.slot, peer.id)).first(size);
 }
 
 std::uint32_t Rings::Commit(const Route& route, const PacketDetails& details) {
@@ -224,12 +224,12 @@ void Rings::Consume(Peer& peer) {
 void Rings::Deliver(const Peer& peer, Descriptor& copy) {
   std::optional<Packet> packet = copy.address.ToPacket();
   const bool in_slot = copy.size > kMaxInline;
-  if (!packet || copy.size > sizeof(Segment::Slot) || (in_slot && copy.slot >= Segment::kSlots)) {
+  if (!packet || copy.size > sizeof(Segment::Slot) || (in_slot && copy.slot > Segment::kOwnSlot)) {
     return;
   }
-  std::byte* const content = in_slot
-                                 ? membership_->memory().segment(peer.id).slots[copy.slot].data()
-                                 : copy.content.data();
+  Segment& senders = membership_->memory().segment(peer.id);
+  std::byte* const content =
+      in_slot ? senders.slot(copy.slot, membership_->id()).data() : copy.content.data();
   packet->segment_size = copy.segment_size;
   packet->content = PacketBuffer::Unowned({content, copy.size});
   receiver_.OnRingPacket(*packet);
@@ -240,7 +240,7 @@ void Rings::Reclaim(Peer& peer, std::uint32_t consumed) {
   for (; peer.reclaimed != consumed; ++peer.reclaimed) {
     const Descriptor& done = peer.out.descriptors[peer.reclaimed % Ring::kSize];
     if (done.size <= kMaxInline) continue;
-    if (done.slot >= Segment::kCommonSlots) {
+    if (done.slot == Segment::kOwnSlot) {
       peer.holds_own_slot = false;
     } else {
       free_slots_.push_back(done.slot);
@@ -258,8 +258,7 @@ void Rings::Forget(MemberId member) {
   Consume(PeerAt(member));  // It may have died before it could leave a mark.
   const std::unique_ptr<Peer> peer = std::move(peers_[member]);
   Reclaim(*peer, peer->produced);
-  peer->out.produced = 0;
-  peer->out.consumed = 0;
+  own_.receivers[member].Reset();
   blocked_.remove(peer.get());
   --other_members_;
   fenced_.erase(member);

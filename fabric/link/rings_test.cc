@@ -1,6 +1,7 @@
 #include "portcap/fabric/link/rings.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <deque>
 #include <functional>
@@ -174,6 +175,29 @@ TEST_F(RingsTest, TakesWhatADeadSenderLeftAndThenServesItsSuccessor) {
   EXPECT_EQ(next.Take().size(), Rings::kMaxInFlight);
 }
 
+TEST_F(RingsTest, KeepsNoPageForAPeerThatHasGone) {
+  for (int i = 0; i < 20; ++i) a.Fill(Member::To(Add()));
+  timer_queue.Advance(Rings::kSlotTimeout);  // From now on, each peer gets a slot of its own.
+  const auto blocks_after_visits = [&](MemberId first, MemberId end) {
+    for (MemberId id = first; id < end; ++id) {
+      Member visitor(*memory, id, timer_queue);
+      EXPECT_TRUE(a.Send(Member::To(visitor), id));
+      EXPECT_THAT(visitor.Take(), ElementsAre(id));
+      a.rings.Forget(id);
+      EXPECT_TRUE(memory->Clear(id));
+    }
+    struct stat status{};
+    EXPECT_EQ(fstat(memory->fd(), &status), 0);
+    return status.st_blocks;
+  };
+  for (MemberId id = 100; id < 200; ++id) {  // The hub's own pages stay.
+    ++memory->control(id).lease;
+    memory->doorbell(id).Reset();
+  }
+  const blkcnt_t before = blocks_after_visits(100, 101);
+  EXPECT_EQ(blocks_after_visits(101, 200), before);
+}
+
 TEST_F(RingsTest, ASenderThatHearsNothingBackStillFindsRoom) {
   for (std::uint32_t i = 0; i < 1000; ++i) {
     ASSERT_EQ(a.rings.Reserve(Member::To(b), kLarge, false).size(), kLarge);
@@ -185,14 +209,14 @@ TEST_F(RingsTest, ASenderThatHearsNothingBackStillFindsRoom) {
 TEST_F(RingsTest, APeerThatScribblesHarmsNoOtherPair) {
   Member& c = Add();
   Rng rng(2);
-  Ring& ring = b.place->memory().segment(1).rings[0];
+  Ring& ring = b.place->memory().segment(1).receivers[0].ring;
   for (std::uint32_t i = 0; i < 5000; ++i) {
     for (Descriptor& descriptor : ring.descriptors) {
       descriptor.size = static_cast<std::uint32_t>(rng.Next() >> (32 + rng.Below(32)));
       descriptor.slot = static_cast<std::uint16_t>(rng.Next() >> (48 + rng.Below(16)));
       descriptor.address.gid_type = static_cast<std::uint8_t>(rng.Below(5));
     }
-    const std::uint32_t consumed = a.place->memory().segment(0).rings[1].consumed;
+    const std::uint32_t consumed = a.place->memory().segment(0).receivers[1].ring.consumed;
     ring.produced = consumed + static_cast<std::uint32_t>(rng.OneIn(2) ? rng.Below(3) : rng.Next());
     ring.consumed = static_cast<std::uint32_t>(rng.Next() >> (32 + rng.Below(32)));
     a.place->doorbell().Mark(1);

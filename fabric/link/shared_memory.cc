@@ -57,11 +57,18 @@ class Mappings {
 
 template <typename Part>
 bool MakeWritable(Part& part) {
-  static_assert(sizeof part % (64 << 10) == 0, "it must be whole pages, whatever their size");
+  static_assert(sizeof part % kLargestPage == 0);
   return mprotect(&part, sizeof part, PROT_READ | PROT_WRITE) == 0;
 }
 
 }  // namespace
+
+void Segment::PerReceiver::Reset() {
+  static_assert(offsetof(Segment, receivers) % kLargestPage == 0);
+  ring.produced = 0;  // Pages that the program has locked are not removed.
+  ring.consumed = 0;
+  madvise(this, sizeof *this, MADV_REMOVE);
+}
 
 std::unique_ptr<SharedMemory> SharedMemory::Create() {
   // Going past this limit would raise SIGXFSZ.

@@ -14,6 +14,9 @@
 // zeros. Apart from the doorbells, each part has one writer, and the others map it read-only.
 namespace portcap::fabric::link {
 
+// Parts that are protected or freed alone are multiples of this, so any host's pages fit them.
+inline constexpr std::size_t kLargestPage = 64 << 10;
+
 // One packet in a ring. Its content lies here if it fits, and otherwise in a slot of the sender's.
 struct Descriptor {
   Address address;
@@ -43,15 +46,28 @@ struct Counter {
 struct Segment {
   static constexpr std::uint16_t kCounters = 4096;
 
-  // Any receiver may get the first slots. Each also has one of its own after them, for when
-  // receivers that have stopped hold all of those.
+  // Any receiver may get the common slots. Each also has one of its own, for when receivers that
+  // have stopped hold all of those.
   static constexpr std::uint16_t kCommonSlots = 64;
-  static constexpr std::uint16_t kSlots = kCommonSlots + kMaxMembers;
+  static constexpr std::uint16_t kOwnSlot = kCommonSlots;
   using Slot = std::array<std::byte, Packet::kUsualMaxSize>;
 
+  struct PerReceiver {
+    // Starts the counts anew, and gives the pages back to the system.
+    void Reset();
+
+    Ring ring;
+    Slot slot;
+    std::array<std::byte, 2 * kLargestPage - sizeof(Ring) - sizeof(Slot)> padding;
+  };
+
+  Slot& slot(std::uint16_t number, MemberId receiver) {
+    return number == kOwnSlot ? receivers[receiver].slot : common_slots[number];
+  }
+
   std::array<Counter, kCounters> counters;
-  std::array<Ring, kMaxMembers> rings;  // By receiver.
-  std::array<Slot, kSlots> slots;
+  std::array<Slot, kCommonSlots> common_slots;
+  std::array<PerReceiver, kMaxMembers> receivers;
 };
 
 // What the hub writes for one process.

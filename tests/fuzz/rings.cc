@@ -77,7 +77,7 @@ enum class Step : std::uint8_t {
 
 // The scribbler's steps.
 void Scribble(Step step, ScriptReader& script, const SharedMemory& memory) {
-  Ring& ring = memory.segment(kScribbler).rings[kVictim];
+  Ring& ring = memory.segment(kScribbler).receivers[kVictim].ring;
   if (step == Step::kDescribe) {
     Descriptor& descriptor = ring.descriptors[script.Take<std::uint8_t>() % Ring::kSize];
     descriptor = script.Take<Descriptor>();
