@@ -2,7 +2,8 @@
 # It is given `span`, the seconds of the run, and `count`, the number of processes.
 #
 # The first quarter of the run warms up. The rest is cut into windows, and a line is fitted to their
-# medians, which leave out what a fault opens or closes for a moment.
+# interquartile means. Those leave out what a fault opens or closes for a moment, and unlike medians
+# they do not jump where a count spends half its time at each of two values.
 BEGIN {
   windows = 9
   figures = split("descriptors,threads,KiB private,KiB shared", names, ",")
@@ -15,9 +16,14 @@ function insert(key, value, at) {
   values[key, at] = value
 }
 
-function median(key) {
-  if (!(key in size)) missing = 1
-  return values[key, int((size[key] + 1) / 2)]
+function interquartile_mean(key, quarter, at, sum) {
+  if (!(key in size)) {
+    missing = 1
+    return 0
+  }
+  quarter = int(size[key] / 4)
+  for (at = quarter + 1; at <= size[key] - quarter; at++) sum += values[key, at]
+  return sum / (size[key] - 2 * quarter)
 }
 
 {
@@ -34,14 +40,14 @@ END {
     for (i = 1; i <= figures; i++) {
       moment = spread = 0
       for (window = 1; window <= windows; window++) {
-        last = median(process SUBSEP i SUBSEP window)
+        last = interquartile_mean(process SUBSEP i SUBSEP window)
         offset = window - (windows + 1) / 2
         moment += offset * last
         spread += offset * offset
       }
       rise = moment / spread * windows
       if (rise >= limits[i]) grows = 1
-      line = line sprintf(" %d %s (%+.1f)", last, names[i], rise)
+      line = line sprintf(" %.0f %s (%+.1f)", last, names[i], rise)
     }
     print line
   }
