@@ -70,3 +70,9 @@ portcap_test(
     srcs = ["fork_test.cc"],
     deps = [":ibverbs_provider"],
 )
+
+portcap_test(
+    name = "registrable_memory_test",
+    srcs = ["registrable_memory_test.cc"],
+    deps = [":provider"],
+)
