@@ -22,9 +22,13 @@ portcap_library(
     "nvme_host",
 ]]
 
-cc_binary(
-    name = "late_second_call.so",
+# Each is preloaded into one of other people's programs, to remove a race of that program's own.
+[cc_binary(
+    name = name + ".so",
     testonly = True,
-    srcs = ["late_second_call.c"],
+    srcs = [name + ".c"],
     linkshared = True,
-)
+) for name in [
+    "keep_event_channel",
+    "late_second_call",
+]]

@@ -19,7 +19,8 @@ if [[ $PEER != sim-* && ! -x /run/portcap/modprobe ]]; then
 fi
 enter_own_network "$@" || { check "$PEER" skip "this machine allows no network namespace"; exit; }
 make_network 1500
-cp "${PORTCAP%/tools/portcap}"/tests/interop/{endings,nvme_host,late_second_call.so} "$bin"
+cp "${PORTCAP%/tools/portcap}"/tests/interop/{endings,nvme_host,keep_event_channel.so,late_second_call.so} "$bin"
+readonly RPING="LD_PRELOAD=$bin/keep_event_channel.so:\$LD_PRELOAD rping"
 export PATH=$bin:$PATH HOME=/tmp
 
 case $PEER in
@@ -96,7 +97,8 @@ pingpong() {
 }
 
 rping() {
-  both_ways "rping$label" passes 'rping -s -V -C 5 -S 60000 -a $A -p $P' 'rping -c -V -C 5 -S 60000 -a $A -p $P'
+  local command="$RPING -V -C 5 -S 60000 -a \$A -p \$P"
+  both_ways "rping$label" passes "$command -s" "$command -c"
 }
 
 rstream() {
@@ -196,7 +198,8 @@ withstands_nonsense() {
   local flood='for i in {1..500}; do head -c $((1 + RANDOM % 1400)) /dev/urandom >/dev/udp/$A/4791; done'
   [[ $PROTOCOL == roce ]] ||
     flood='for i in {1..600}; do exec {fd}<>/dev/tcp/$A/$P; ((i % 3 == 0)) || head -c 64 /dev/urandom >&$fd; done'
-  passes ours 'rping -s -V -C 5 -a $A -p $P' "$flood; rping -c -V -C 5 -a \$A -p \$P"
+  local command="$RPING -V -C 5 -a \$A -p \$P"
+  passes ours "$command -s" "$flood; $command -c"
   if [[ $PROTOCOL == roce ]]; then refused=500; fi
   has " $refused refused packets" <server.err
 }
