@@ -89,8 +89,22 @@ TEST_F(MatrixTest, RpingPassesOnRxeAndSiwBetweenTwoGuests) {
   for (const json& cell : cells) EXPECT_THAT(cell["log"], HasSubstr("rdma-ping-2"));
 }
 
-constexpr const char* kRpingServer = "rping -s -C 1 -a $PORTCAP_SERVER_ADDRESS";
-constexpr const char* kRpingClient = "rping -c -C 1 -a $PORTCAP_SERVER_ADDRESS";
+// The RTC is the host's clock, in whole seconds.
+TEST_F(MatrixTest, AGuestIsGivenItsClockRateAndKeepsTheHostsTime) {
+  Script(0, "none", R"(
+    [[ $(</proc/cmdline) =~ tsc_early_khz=([0-9]+)([0-9]{3}) ]]
+    dmesg | grep "tsc: Detected ${BASH_REMATCH[1]}.${BASH_REMATCH[2]} MHz"
+    lead() { echo $((EPOCHSECONDS - $(</sys/class/rtc/rtc0/since_epoch))); }
+    before=$(lead); sleep 8; after=$(lead)
+    ((before - 2 <= after && after <= before + 2)))");
+}
+
+constexpr const char* kRpingServer =
+    "env LD_PRELOAD=bazel-bin/tests/interop/keep_event_channel.so "
+    "rping -s -C 1 -a $PORTCAP_SERVER_ADDRESS";
+constexpr const char* kRpingClient =
+    "env LD_PRELOAD=bazel-bin/tests/interop/keep_event_channel.so "
+    "rping -c -C 1 -a $PORTCAP_SERVER_ADDRESS";
 
 class VerdictTest : public MatrixTest {
  protected:

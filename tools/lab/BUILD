@@ -46,6 +46,7 @@ portcap_library(
         "kernel.cc",
         "terminal_relay.cc",
         "traffic_meter.cc",
+        "tsc.cc",
     ],
     hdrs = [
         "agent.h",
@@ -55,6 +56,7 @@ portcap_library(
         "machine.h",
         "terminal_relay.h",
         "traffic_meter.h",
+        "tsc.h",
     ],
     deps = [
         ":preparation_files",

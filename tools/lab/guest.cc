@@ -9,6 +9,7 @@
 #include "portcap/base/process/interrupt.h"
 #include "portcap/base/text.h"
 #include "portcap/tools/lab/agent.h"
+#include "portcap/tools/lab/tsc.h"
 
 namespace portcap::lab {
 namespace {
@@ -27,8 +28,13 @@ constexpr const char* kKernelArguments =
 // level to each walk of the page tables.
 constexpr const char* kTcgCpu = "max,erms=off,fsrm=off,la57=off";
 
-// QEMU translates a program anew for each address that it is loaded at.
-constexpr const char* kTcgKernelArguments = "norandmaps";
+std::string TcgKernelArguments() {
+  // QEMU translates a program anew for each address that it is loaded at.
+  std::string arguments = "norandmaps";
+  // A guest that is descheduled while it calibrates can get a clock that runs many times too fast.
+  if (const auto khz = HostTscKhz()) arguments += fmt::format(" tsc_early_khz={}", *khz);
+  return arguments;
+}
 
 Result<void> CheckVisible(const fs::path& path) {
   for (const std::string_view own : {"/run/", "/dev/", "/proc/", "/sys/"}) {
@@ -92,7 +98,7 @@ ProcessOptions QemuCommand(const Kernel& kernel, const GuestOptions& options, co
   add("-serial", "stdio");
   add("-kernel", (kernel.directory / "vmlinuz").native());
   add("-initrd", (kernel.directory / "initramfs").native());
-  add("-append", fmt::format("{} {}", kKernelArguments, tuned ? kTcgKernelArguments : ""));
+  add("-append", fmt::format("{} {}", kKernelArguments, tuned ? TcgKernelArguments() : ""));
   add("-virtfs", Share("/", "host") + ",readonly=on");
   add("-virtfs", Share(job, "job"));
   add("-device", "virtio-serial-pci");
