@@ -1,6 +1,7 @@
 #include "portcap/consumer/data/work_tracker.h"
 
 #include <endian.h>
+#include <sched.h>
 
 #include <array>
 #include <cerrno>
@@ -190,6 +191,8 @@ inline Work& WorkTracker::StageWork(ibv_send_wr& request, ibv_wr_opcode opcode, 
 // To the program and its peer the request is empty, even where it reads a probe byte.
 void WorkTracker::AimAtNothing(ibv_send_wr& request) {
   const bool reads = request.opcode == IBV_WR_RDMA_READ;
+  // A peer on this host whose message woke us may have lost its core to us while it was sending.
+  if (reads && probe_is_risky()) sched_yield();
   const bool reads_byte = reads && peer_probe_byte_;
   const auto [address, key] = reads_byte ? *peer_probe_byte_ : RemoteAddress{.key = kUnusedKey};
   request.wr.rdma = {address, key};

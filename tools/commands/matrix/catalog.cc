@@ -253,6 +253,10 @@ std::span<const Deviation> KnownDeviations() {
   constexpr std::string_view kServerSendsFirst =
       "ucmatose's server sends first, which iWARP forbids: siw drops the connection whenever that "
       "data arrives together with the MPA reply";
+  constexpr std::string_view kTerminated = "siw: got TERMINATE. layer 0, type 1, code 2";
+  constexpr std::string_view kEmptyRead =
+      "siw ends the connection if an empty READ, such as the one by which Disconnect confirms "
+      "delivery, arrives while it is still sending";
   constexpr std::string_view kFlapFails = "Connecting once the link is up again: fails";
   constexpr std::string_view kQp1Stays =
       "rxe puts QP1 in the error state when its netdev is set down and never resets it, so the "
@@ -269,9 +273,13 @@ std::span<const Deviation> KnownDeviations() {
       {.scenario = "rping-server",
        .driver = "siw",
        .topology = "one-host",
-       .symptom = "siw: got TERMINATE. layer 0, type 1, code 2",
-       .reason = "siw ends the connection if an empty READ, such as the one by which Disconnect "
-                 "confirms delivery, arrives while it is still sending"},
+       .symptom = kTerminated,
+       .reason = kEmptyRead},
+      {.scenario = "ucmatose-client",
+       .driver = "siw",
+       .topology = "one-host",
+       .symptom = kTerminated,
+       .reason = kEmptyRead},
       {.scenario = "rping-client",
        .symptom = "DISCONNECT EVENT...\nrdma_get_cm_event: Bad file descriptor",
        .reason = "rping closes its event channel as it ends, and fails if its other thread reads "
