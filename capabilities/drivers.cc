@@ -17,13 +17,14 @@ constexpr DriverTraits kDrivers[] = {
      .established_depths = kByQuirk,
      .first_frame = kReceivePsn,
      .has_exact_windows = true},
-    // siw_cm_upcall, siw_proc_mpareply, siw_proc_rresp, siw_activate_tx.
+    // siw_cm_upcall, siw_proc_mpareply, siw_proc_rresp, siw_activate_tx, siw_qp_sq_process.
     {.name = "siw",
      .request_has_depths = true,
      .established_depths = kIncomingFirst,
      .first_frame = kTcpSocket,
      .lax_read_sink = true,
      .mishandles_empty_read = true,
+     .misreports_close = true,
      .crashes_on_foreign_reply = true},
     // erdma_cm_upcall, erdma_cm_work_handler.
     {.name = "erdma", .established_depths = kAbsent, .no_listener_errno = ECONNRESET},

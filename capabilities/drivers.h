@@ -43,6 +43,8 @@ struct DriverTraits {
   FirstFrame first_frame = FirstFrame::kUnseen;
   bool lax_read_sink = false;          // The sink of an RDMA READ needs no remote write access.
   bool mishandles_empty_read = false;  // One that arrives while it is sending ends the connection.
+  // A request that it is sending as the stream closes gets LOC_QP_OP_ERR, as for a bad local key.
+  bool misreports_close = false;
   bool crashes_on_foreign_reply = false;  // The kernel does, if the peer answers but not in MPA.
 
   std::uint32_t max_message = 1U << 31;  // What its ports report.

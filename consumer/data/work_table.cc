@@ -4,6 +4,13 @@
 
 namespace portcap {
 
+bool Work::HasSoundKeys() const {
+  const auto is_sound = [](const RegistrationRef& held) {
+    return !held || (!held->revoked() && held->buffer().memory().region == nullptr);
+  };
+  return is_sound(registration) && std::ranges::all_of(further, is_sound);
+}
+
 void Work::LetGoOfFurther() {
   if (reads_memory()) {
     for (const RegistrationRef& each : further) each.RemoveSender();

@@ -50,6 +50,9 @@ struct Work {
   }
   void LetGoOfFurther();
 
+  // Whether each of its local keys is of an MR that the library made, and that still exists.
+  bool HasSoundKeys() const;
+
   std::uint64_t id = 0;  // Its wr_id.
   std::uint64_t tag = 0;
   std::uint64_t sequence = 0;  // Its place in its queue, from 1.

@@ -59,6 +59,7 @@ WorkTracker::WorkTracker(QueuePair queue_pair, const Port& port, const Connectio
       iwarp_(port.Has(Cap::kIwCm)),
       sinks_need_remote_write_(port.Has(Cap::kReadInv) && !TraitsOf(port.device).lax_read_sink),
       needs_probe_byte_(iwarp_ && TraitsOf(port.device).mishandles_empty_read),
+      misreports_close_(TraitsOf(port.device).misreports_close),
       wants_each_confirmed_(iwarp_ && options.confirm_each_request),
       rules_(queue_pair, port),
       registrations_(
@@ -344,6 +345,10 @@ void WorkTracker::PostOwn(ibv_wr_opcode opcode, int max_in_flight) {
   const bool succeeded = completion.status == IBV_WC_SUCCESS;
   if (!succeeded) [[unlikely]] {
     completion.opcode = work.opcode;
+    if (misreports_close_ && completion.status == IBV_WC_LOC_QP_OP_ERR && !work.is_receive() &&
+        work.HasSoundKeys()) {
+      completion.status = IBV_WC_WR_FLUSH_ERR;
+    }
     Fail({.completion = completion, .of_probe = work.role != Role::kTransfer});
   } else if (work.is_receive()) {
     OnSignOfLife();

@@ -172,6 +172,7 @@ class WorkTracker {
   const bool iwarp_;
   const bool sinks_need_remote_write_;
   const bool needs_probe_byte_;
+  const bool misreports_close_;
   const bool wants_each_confirmed_;
   bool confirms_each_ = false;
   bool started_ = false;

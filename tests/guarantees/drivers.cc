@@ -111,6 +111,43 @@ TEST_P(IwarpDriverTest, SiwIsSentNoEmptyRead) {
   EXPECT_THAT(read_lengths, testing::ElementsAre(GetParam() == "siw" ? 1 : 0));
 }
 
+// From now on, each SEND on that end's device completes with LOC_QP_OP_ERR.
+void FailSends(Connection& end) {
+  static decltype(ibv_context_ops::poll_cq) real_poll;
+  real_poll = std::exchange(end.qp()->context->ops.poll_cq, [](ibv_cq* cq, int room, ibv_wc* into) {
+    const int count = real_poll(cq, room, into);
+    for (ibv_wc& each : std::span(into, static_cast<std::size_t>(std::max(count, 0)))) {
+      if (each.opcode == IBV_WC_SEND) each.status = IBV_WC_LOC_QP_OP_ERR;
+    }
+    return count;
+  });
+}
+
+TEST_P(IwarpDriverTest, OnSiwALocalErrorWithSoundKeysIsThePeersClose) {
+  const Buffer inbox(8);
+  const Buffer message(8);
+  Ends ends = Join({}, {.prepare = Receiving(inbox)});
+  FailSends(ends.client);
+  Must(ends.client.PostSend(message));
+  EXPECT_THAT(ends.client.AwaitCompletion(kLongWait),
+              GetParam() == "siw" ? FailsWith(kDisconnected, "ended")
+                                  : FailsWith(kTransferFailed, "local QP operation error"));
+}
+
+TEST_P(IwarpDriverTest, ALocalErrorWithTheProgramsOwnMrIsReportedAsItIs) {
+  const Buffer inbox(8);
+  Bytes memory(8);
+  Ends ends = Join({}, {.prepare = Receiving(inbox)});
+  const std::unique_ptr<ibv_mr, int (*)(ibv_mr*)> region(
+      ibv_reg_mr(ends.client.qp()->pd, memory.data(), memory.size(), 0), ibv_dereg_mr);
+  ASSERT_NE(region, nullptr);
+  const Buffer message = Buffer::BorrowRegistered(*region);
+  FailSends(ends.client);
+  Must(ends.client.PostSend(message));
+  EXPECT_THAT(ends.client.AwaitCompletion(kLongWait),
+              FailsWith(kTransferFailed, "local QP operation error"));
+}
+
 TEST_P(MellanoxTest, AMessageBeyondThePortsLimitIsRefusedAndTheConnectionGoesOn) {
   const Buffer huge((1 << 30) + 1);
   Ends ends = Join();
