@@ -152,6 +152,7 @@ class Connection {
                                            LateRequests late = LateRequests::kRefuse);
 
  private:
+  friend class ConnectionState;
   friend class Handshake;
   friend class PendingConnection;
 

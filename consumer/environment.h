@@ -45,6 +45,10 @@ struct Environment {
 
   // siw crashes the kernel if its peer is not iWARP, so a plain TCP connection asks first.
   bool probe_iwarp_peers = true;
+
+  // Called when there is too little locked memory for a new connection's queues, which are then
+  // tried once more. A Messenger drops its idle registrations first. It must not throw.
+  std::function<void()> free_locked_memory;
 };
 
 // The live host, the kernel's connection manager and libibverbs.

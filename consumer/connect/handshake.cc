@@ -11,6 +11,7 @@
 #include "portcap/consumer/connect/explain.h"
 #include "portcap/consumer/connect/from_abi.h"
 #include "portcap/consumer/data/connection_member.h"
+#include "portcap/consumer/data/locked_memory.h"
 #include "portcap/consumer/events/group_state.h"
 #include "portcap/consumer/events/resource_cache.h"
 
@@ -298,9 +299,9 @@ Result<CmParameters> Handshake::Prepare(ReadDepths depths,
                                .shares_pd = options_.share_protection_domain,
                                .limits = {options_.max_slices, options_.max_inline_data},
                                .group = group.get()};
-  connection_state_.work.emplace(
-      PORTCAP_TRY(QueuePair::Create(connection_state_.environment, port(), shape, own)), port(),
-      options_);
+  const Environment& environment = connection_state_.environment;
+  const auto create = [&] { return QueuePair::Create(environment, port(), shape, own); };
+  connection_state_.work.emplace(PORTCAP_TRY(MakeLocked(environment, create)), port(), options_);
   if (group) {
     connection_state_.member =
         PORTCAP_TRY(ConnectionMember::Join(group, options_.group_tag, connection_state_));

@@ -35,6 +35,8 @@ class ConnectionState : public ConnectionParts {
  public:
   explicit ConnectionState(ConnectionParts parts) : ConnectionParts(std::move(parts)) {}
 
+  static ConnectionState& Of(Connection& connection) { return *connection.connection_state_; }
+
   std::optional<WorkTracker> work;      // From when the handshake has made the QP.
   std::unique_ptr<GroupMember> member;  // Null unless it is in a poll group.
 

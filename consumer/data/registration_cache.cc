@@ -144,6 +144,12 @@ void RegistrationCache::Evict(const BufferState& buffer) {
   if (std::distance(first, last) >= kMaxScatteredRegions) local_.erase(first, last);
 }
 
+void RegistrationCache::DropLocalExcept(Slice kept) {
+  if (!policy_.sees_completions) return;
+  recent_ = {};
+  std::erase_if(local_, [&](const auto& entry) { return entry.first.first != kept.buffer_; });
+}
+
 // A request that is in flight has its own hold on it.
 void RegistrationCache::Drop(const RegistrationRef& registration) {
   if (!policy_.sees_completions) kept_.push_back(registration.shared());

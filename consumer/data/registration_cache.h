@@ -62,6 +62,9 @@ class RegistrationCache {
   // Now, and all of it. A remotely writable one is made only where it may stay.
   Result<void> RegisterAhead(const Buffer& buffer, bool remotely_writable);
 
+  // Drops what requests have registered, but for that buffer. Those in flight keep theirs.
+  void DropLocalExcept(Slice kept);
+
   Result<RemoteAddress> Expose(Slice memory);
   Result<Exposure> ExposeScoped(Slice memory, std::optional<Access> access);
 

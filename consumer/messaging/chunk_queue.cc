@@ -3,6 +3,7 @@
 #include <array>
 #include <cerrno>
 
+#include "portcap/consumer/data/locked_memory.h"
 #include "portcap/consumer/messaging/frame_queue.h"
 
 namespace portcap::messaging {
@@ -20,11 +21,6 @@ Refusal RefusalOf(const KeyGrant& grant, const Operation& operation) {
 }
 
 }  // namespace
-
-// Linux gives EPERM for a limit of zero.
-bool IsShortOfLockedMemory(const Error& error) {
-  return error.code == ErrorCode::kSystem && (error.os_error == ENOMEM || error.os_error == EPERM);
-}
 
 bool HasEnded(Connection& connection) { return !connection.Post(std::span<const WorkRequest>()); }
 

@@ -89,7 +89,6 @@ class ChunkQueue {
   Pace pace_;
 };
 
-bool IsShortOfLockedMemory(const Error& error);
 bool HasEnded(Connection& connection);
 
 // Whether a call failed because the connection or its device has gone, and not for its memory.

@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <array>
 
+#include "portcap/consumer/data/connection_state.h"
+#include "portcap/consumer/data/locked_memory.h"
+
 namespace portcap::messaging {
 
 Result<void> FrameQueue::Start(Connection& connection) {
-  PORTCAP_TRY(connection.Register(memory_));
+  const Environment& environment = ConnectionState::Of(connection).environment;
+  PORTCAP_TRY(MakeLocked(environment, [&] { return connection.Register(memory_); }));
   return PostReceives(connection, kReceiveSlots);
 }
 

@@ -25,6 +25,7 @@ class FrameQueue {
       : credits_(connects ? kCredits : 0), owed_(connects ? kCredits : 0) {}
 
   Result<void> Start(Connection& connection);
+  const Buffer& memory() const { return memory_; }
 
   // A frame's header and payload. The payload lasts until the next Send or Repost.
   Result<std::pair<FrameHeader, ByteView>> OnReceived(std::size_t size);

@@ -88,7 +88,14 @@ MessengerState::MessengerState(Context context)
     : context_(std::move(context)),
       group_(*GroupState::Of(context_.group)),
       spin_(std::thread::hardware_concurrency() > 1 ? context_.options.spin : Duration::zero()),
-      host_member_(GroupState::Of(context_.group), kHostTag) {}
+      host_member_(GroupState::Of(context_.group), kHostTag) {
+  // A transfer can do without locked memory, and a rail cannot.
+  context_.environment.free_locked_memory = [this, more = context_.environment.free_locked_memory] {
+    context_.OnShortOfLockedMemory();
+    for (const auto& [id, entry] : sessions_) entry->state.DropIdleRegistrations();
+    if (more) more();
+  };
+}
 
 // Every session has ended, but its peer may not have heard yet.
 // NOLINTNEXTLINE(bugprone-exception-escape): only if memory runs out.

@@ -5,6 +5,8 @@
 #include <array>
 
 #include "portcap/base/text.h"
+#include "portcap/consumer/data/connection_state.h"
+#include "portcap/consumer/data/locked_memory.h"
 
 namespace portcap::messaging {
 namespace {
@@ -207,6 +209,11 @@ void Rail::Grant(std::uint64_t id) {
 
 void Rail::Revoke(std::uint64_t id) {
   if (exposures_.erase(id) > 0) Add(KeyRevoked{id});
+}
+
+void Rail::DropIdleRegistrations() {
+  std::optional<WorkTracker>& work = ConnectionState::Of(connection_).work;
+  if (work) work->registrations().DropLocalExcept(frames_->memory());
 }
 
 void Rail::CheckLiveness(TimePoint now) {

@@ -85,6 +85,9 @@ class Rail {
   void Revoke(std::uint64_t id);
   void RevokeAll() { exposures_.clear(); }
 
+  // Later transfers register their memory again, or are copied.
+  void DropIdleRegistrations();
+
   TimePoint next_check() const { return liveness_.next_check(); }
   void CheckLiveness(TimePoint now);
 

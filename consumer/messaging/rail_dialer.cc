@@ -151,7 +151,8 @@ Result<void> RailDialer::OnFailure(Dial& dial, const ConnectError& error, bool h
       error.event ? Hello::Decode(error.event->parameters.private_data) : std::nullopt;
   last_failure_ = answer ? ExplainAnswer(*answer, peer_) : Error(error);
   if (!answer && error.code == ErrorCode::kRejected) {
-    last_failure_->remedy = "check that the peer is a portcap Messenger, and look in its log";
+    last_failure_->remedy =
+        "check that the peer is a portcap Messenger, with locked memory (ulimit -l) to spare";
   }
   // An address that has never worked may be another host's.
   const bool is_forgotten =

@@ -35,6 +35,10 @@ void SessionState::AnnounceAddresses() {
   for (const auto& rail : rails_) rail->Announce(context_.addresses);
 }
 
+void SessionState::DropIdleRegistrations() {
+  for (const auto& rail : rails_) rail->DropIdleRegistrations();
+}
+
 void SessionState::OnEvent(const GroupEvent& event) {
   using enum GroupEvent::Kind;
   if (event.member == tags_.own()) {

@@ -30,6 +30,7 @@ class SessionState {
   void OnRequest(Request request);
   void OnHostChanged();
   void AnnounceAddresses();
+  void DropIdleRegistrations();
   void Advance();
 
   // The side that accepted counts from the peer's first frame, since a peer may try several

@@ -5,6 +5,7 @@
 
 #include "fixture.h"
 #include "portcap/base/blocking_io.h"
+#include "portcap/fabric/verbs/calls.h"
 #include "portcap/tests/consumer/imitated_dmabuf.h"
 
 namespace portcap::messaging {
@@ -189,6 +190,61 @@ TEST_P(LimitedMemoryTest, WhatCannotBeLockedIsCopied) {
               FailsWith(ErrorCode::kTransferFailed, "allow writes"));
   EXPECT_THAT(ends.client.Transfer({Operation::Read(sink, {readable.id, UINT64_MAX}, 1)}),
               FailsWith(ErrorCode::kTransferFailed, "within"));
+}
+
+// Leaves 7 MiB registered at each end, and then opens sessions that need over 2 MiB at each.
+void OpenSessionsAfterReads(const Environment& listens, const Environment& connects) {
+  Messenger listening = Must(Messenger::Listen(":7000", {}, listens));
+  Messenger connecting = Must(Messenger::Create({.max_rails = 1}, connects));
+  const Session client = Must(connecting.Connect(kServerAddress));
+  const Session server = Must(listening.Accept(kLongWait));
+  const Buffer memory(256 << 10, Access::kRead);
+  std::vector<Buffer> sinks;
+  while (sinks.size() < 28) sinks.emplace_back(memory.size());
+  const auto read = [&](const Session& reader, const Session& owner) {
+    const Region region = Must(owner.Expose(memory, Access::kRead));
+    for (const Buffer& sink : sinks) Must(reader.Transfer({Operation::Read(sink, region)}));
+    owner.Revoke(region);
+  };
+  read(client, server);
+  read(server, client);
+
+  std::vector<Session> more;
+  while (more.size() < 40) more.push_back(Must(connecting.Connect(kServerAddress)));
+  memory.bytes().back() = std::byte{1};
+  read(client, server);
+  for (const Buffer& sink : sinks) EXPECT_EQ(sink.bytes().back(), std::byte{1});
+}
+
+TEST_P(LimitedMemoryTest, FinishedTransfersLeaveRoomForRails) {
+  OpenSessionsAfterReads(On("a"), On("b"));
+}
+
+// A card's queues are locked memory too, so there it is the QP that fails first.
+Environment WithLockedQueues(Environment environment) {
+  static QueryInterfaceFunction* const kInner = environment.provider.query_interface;
+  environment.provider.query_interface = [](void* self, const InterfaceGuid* guid,
+                                            const PortName* port) -> const void* {
+    const void* inner = kInner(self, guid, port);
+    if (inner == nullptr || *guid != BaseVerbs::kGuid) return inner;
+    static const BaseVerbs kVerbs = [inner] {
+      BaseVerbs verbs = *static_cast<const BaseVerbs*>(inner);
+      verbs.create_qp = [](ibv_pd* pd, ibv_qp_init_attr* attributes) -> ibv_qp* {
+        Bytes queues(128 << 10);
+        ibv_mr* locked = fabric::verbs::RegMr(pd, queues.data(), queues.size(), 0);
+        if (locked == nullptr) return nullptr;
+        fabric::verbs::DeregMr(locked);
+        return fabric::verbs::CreateQp(pd, attributes);
+      };
+      return verbs;
+    }();
+    return &kVerbs;
+  };
+  return environment;
+}
+
+TEST_P(LimitedMemoryTest, FinishedTransfersLeaveRoomForLockedQueues) {
+  OpenSessionsAfterReads(WithLockedQueues(On("a")), WithLockedQueues(On("b")));
 }
 
 TEST_P(LimitedMemoryTest, ACopyFromABufferThatHasGoneCostsOnlyItsTransfer) {
