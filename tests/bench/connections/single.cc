@@ -36,8 +36,9 @@ Result<void> Await(int asked, rdma_event_channel* channel, rdma_cm_event_type wa
   return {};
 }
 
-// It makes what Connect makes: a completion channel, a CQ and a QP of the same depth.
-Result<void> ConnectPlainly(rdma_event_channel* channel) {
+// It makes what Connect makes: a PD, a completion channel, a CQ and a QP of the same depth, and on
+// siw a region for the ProbeByte.
+Result<void> ConnectPlainly(rdma_event_channel* channel, bool registers_byte) {
   rdma_cm_id* id = nullptr;
   if (rdma_create_id(channel, &id, nullptr, RDMA_PS_TCP) != 0)
     return SystemError("make an id", errno);
@@ -48,6 +49,14 @@ Result<void> ConnectPlainly(rdma_event_channel* channel) {
                     channel, RDMA_CM_EVENT_ADDR_RESOLVED));
   PORTCAP_TRY(Await(rdma_resolve_route(id, kTimeoutMs), channel, RDMA_CM_EVENT_ROUTE_RESOLVED));
 
+  const Owned<ibv_pd> pd(ibv_alloc_pd(id->verbs), ibv_dealloc_pd);
+  if (!pd) return SystemError("make a PD", errno);
+  std::byte byte{};
+  Owned<ibv_mr> region(nullptr, ibv_dereg_mr);
+  if (registers_byte) {
+    region.reset(ibv_reg_mr(pd.get(), &byte, 1, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ));
+    if (!region) return SystemError("register a byte", errno);
+  }
   const Owned<ibv_comp_channel> events(ibv_create_comp_channel(id->verbs),
                                        ibv_destroy_comp_channel);
   const Owned<ibv_cq> cq(ibv_create_cq(id->verbs, 2 * kDepth, nullptr, events.get(), 0),
@@ -56,7 +65,7 @@ Result<void> ConnectPlainly(rdma_event_channel* channel) {
                           .recv_cq = cq.get(),
                           .cap = {kDepth, kDepth, 1, 1},
                           .qp_type = IBV_QPT_RC};
-  if (!cq || rdma_create_qp(id, nullptr, &queues) != 0) return SystemError("make a QP", errno);
+  if (!cq || rdma_create_qp(id, pd.get(), &queues) != 0) return SystemError("make a QP", errno);
   const std::unique_ptr<rdma_cm_id, void (*)(rdma_cm_id*)> owned_qp(id, rdma_destroy_qp);
   rdma_conn_param offer{.responder_resources = 1, .initiator_depth = 1, .retry_count = 7};
   return Await(rdma_connect(id, &offer), channel, RDMA_CM_EVENT_ESTABLISHED);
@@ -77,16 +86,17 @@ Result<void> ConnectSinglyOn(const std::string& driver) {
   const std::unique_ptr<rdma_event_channel, void (*)(rdma_event_channel*)> channel(
       rdma_create_event_channel(), rdma_destroy_event_channel);
   if (!channel) return SystemError("open a channel", errno);
-  return Play({.work = "One connection at a time, on " + driver,
-               .unit = kCounted,
-               .ours = MillisecondsEach([]() -> Result<void> {
-                 PORTCAP_TRY(Connect(Peer(), {.read_depths = {1, 1}, .queue_depth = kDepth}));
-                 return {};
-               }),
-               .peer = "librdmacm",
-               .theirs = MillisecondsEach([&] { return ConnectPlainly(channel.get()); }),
-               .target = 1 / 1.1,
-               .turns = 9});
+  return Play(
+      {.work = "One connection at a time, on " + driver,
+       .unit = kCounted,
+       .ours = MillisecondsEach([]() -> Result<void> {
+         PORTCAP_TRY(Connect(Peer(), {.read_depths = {1, 1}, .queue_depth = kDepth}));
+         return {};
+       }),
+       .peer = "librdmacm",
+       .theirs = MillisecondsEach([&] { return ConnectPlainly(channel.get(), driver == "siw"); }),
+       .target = 1 / 1.1,
+       .turns = 9});
 }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it misses an aggregate's destructor.
 
 const bool kSingleRegistered = Register("single-rxe", [] { return ConnectSinglyOn("rxe"); }) &&
